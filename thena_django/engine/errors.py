@@ -1,0 +1,171 @@
+"""Every exception that a caller or a tool's author meets."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class ThenaError(Exception):
+    """Base class of this package's errors."""
+
+
+class DefinitionError(ThenaError):
+    """A workflow, agent, tool or provider is declared wrongly."""
+
+    def __init__(self, problem: str, hint: str = "") -> None:
+        super().__init__(f"{problem} {hint}".strip())
+        self.problem = problem
+        self.hint = hint
+
+
+class InvalidInput(ThenaError, ValueError):
+    """The request was refused, and nothing of it was stored."""
+
+
+class UnknownWorkflow(InvalidInput, LookupError):
+    """No workflow is registered under that name."""
+
+
+class LimitExceeded(InvalidInput):
+    """The request is past one of the limits in settings."""
+
+
+class IdempotencyConflict(InvalidInput):
+    """The idempotency key was already used for a different request."""
+
+
+class UnknownRun(ThenaError, LookupError):
+    """No run has that id."""
+
+
+class UnknownApproval(ThenaError, LookupError):
+    """The run never asked for approval of that call."""
+
+
+class SessionBusy(ThenaError):
+    """Another run holds the conversation. The message was not stored."""
+
+
+class WouldDeadlock(ThenaError, RuntimeError):
+    """The call would wait for something that cannot happen until it returns."""
+
+
+class ContextUnavailable(ThenaError, RuntimeError):
+    """The context, or that part of it, does not exist here."""
+
+
+class MissingAmbientValue(ThenaError, LookupError):
+    """A value asked for with `required=True` is empty."""
+
+
+class RunFailed(ThenaError):
+    """The run ended with an error."""
+
+    def __init__(self, run_id: str, error: str) -> None:
+        super().__init__(run_id, error)
+        self.run_id = run_id
+        self.error = error
+
+    def __str__(self) -> str:
+        return f"Run {self.run_id} failed: {self.error}"
+
+
+class RunAborted(ThenaError):
+    """The run was aborted."""
+
+    def __init__(self, run_id: str, reason: object = None) -> None:
+        super().__init__(run_id, reason)
+        self.run_id = run_id
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"Run {self.run_id} was aborted" + (f": {self.reason}" if self.reason else ".")
+
+
+class RunPaused(ThenaError):
+    """An inline run is waiting for approval. A worker carries on once someone decides."""
+
+    def __init__(self, run_id: str, call_ids: list[str]) -> None:
+        super().__init__(run_id, call_ids)
+        self.run_id = run_id
+        self.call_ids = call_ids
+
+    def __str__(self) -> str:
+        return (
+            f"Run {self.run_id} is waiting for approval of {', '.join(self.call_ids)}. "
+            "Call RunHandle(run_id).approve(call_id) or .reject(call_id, reason)."
+        )
+
+
+class ToolError(ThenaError):
+    """Raise this in a tool to tell the model, in your words, what went wrong."""
+
+
+class AgentError(ThenaError):
+    """An agent could not reach an answer."""
+
+
+class MaxTurnsExceeded(AgentError):
+    """The agent used all its turns."""
+
+
+class MaxFailsExceeded(AgentError):
+    """Too many turns in a row failed."""
+
+
+class InvalidOutput(AgentError):
+    """The model's answers never matched `output_type`."""
+
+
+class ProviderError(ThenaError):
+    """A model call failed. `transient` means that the same call may work later."""
+
+    def __init__(self, message: str, *, transient: bool = False) -> None:
+        super().__init__(message)
+        self.transient = transient
+
+
+class ContextOverflow(ProviderError):
+    """The request is too long for the model."""
+
+
+class FatalError(ThenaError):
+    """Fails the run: it is never shown to a model, and `on_error` cannot replace it."""
+
+
+class FatalToolError(FatalError):
+    """Raise this in a tool to fail the run."""
+
+
+class BudgetExceeded(FatalError):
+    """A budget in "raise" mode ran out."""
+
+
+class MissingPrice(FatalError):
+    """A budget limits cost, but the model has no price."""
+
+
+class TooDeep(FatalError):
+    """Sub-workflows are nested past the limit."""
+
+
+class CannotResume(FatalError):
+    """Going on from the stored position would not be safe."""
+
+
+# The next two are not Exceptions, so that `except Exception` in user code lets them through.
+
+
+class Aborted(BaseException):
+    """Unwinds the code of a run that was aborted."""
+
+
+class Suspended(BaseException):
+    """Unwinds a run that will go on later: it awaits approval, or its worker is leaving."""
+
+
+def did_you_mean(wrong: object, known: Iterable[str]) -> str:
+    """A sentence that names the nearest right choice, or else all of them."""
+    choices = {choice.lower(): choice for choice in sorted(known)}
+    if nearest := difflib.get_close_matches(str(wrong).lower(), choices, n=1):
+        return f"Did you mean {choices[nearest[0]]!r}?"
+    return f"Choose one of: {', '.join(choices.values())}." if choices else "There are none."

@@ -1,0 +1,56 @@
+"""Shows an answer to viewers while the model writes it."""
+
+from .rescue import start_of_possible_call
+from .trace import Node
+from .values import clean_text
+
+
+class LiveText:
+    """The `TextSink` of one model call. Viewers end up with exactly the stored answer."""
+
+    def __init__(self, node: Node, *, for_contact: bool, may_rescue: bool) -> None:
+        self.written = ""
+        #: False holds everything back until `settle`.
+        self.is_live = True
+        self._shown = ""
+        self._node = node
+        self._for_contact = for_contact
+        self._may_rescue = may_rescue
+
+    def write(self, text: str) -> None:
+        self.written += clean_text(text)
+        if self.is_live:
+            end = start_of_possible_call(self.written) if self._may_rescue else None
+            self._show(self.written[:end])
+
+    def reset(self) -> None:
+        self.written = ""
+        self._show("")
+
+    def settle(self, text: str, message_sequence: str) -> None:
+        """Show the accepted text, which from now on is read from its message."""
+        self._show(text)
+        self._node.record.draft = ""
+        if self._shown:
+            self._node.record.message_sequence = message_sequence
+
+    def leave(self, message_sequence: str) -> None:
+        """End a call that was cut. Text that was held back stays unseen."""
+        if self._shown == self.written:
+            self.settle(self.written, message_sequence)
+
+    def _show(self, text: str) -> None:
+        if not self._for_contact or text == self._shown:
+            return
+        record, trace = self._node.record, self._node.trace
+        if not text.startswith(self._shown):
+            self._shown = ""
+            record.draft_version += 1
+            trace.emit(record.event(trace.run_id, "text.reset"))
+        delta, self._shown = text[len(self._shown) :], text
+        record.draft = text
+        if delta and trace.host.listeners:
+            trace.emit(record.event(trace.run_id, "text.delta", text=delta))
+        if trace.host.record_steps:
+            trace.changed(record)
+            trace.journal.commit_soon()

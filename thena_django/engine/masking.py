@@ -1,0 +1,58 @@
+"""Keeping credentials out of errors, steps and logs."""
+
+import re
+import traceback
+from collections.abc import Callable
+
+from .values import clean_text
+
+MASK = "***"
+_SECRET_NAME = r"(?:api[_-]?key|secret(?:[_-]?key)?|password|passwd|token)"
+# In each pattern, group 1 stays and the rest of the match is the secret.
+_PATTERNS = [
+    re.compile(r"(\bBearer\s+)[\w.~+/=-]{6,}", re.IGNORECASE),
+    re.compile(r"(\bAuthorization['\"]?\s*[:=]\s*['\"]?(?:Basic|Token)\s+)[\w.~+/=-]+", re.I),
+    re.compile(r"(://[^\s/:@]{0,200}:)[^\s/]{1,500}(?=@)"),
+    re.compile(rf"({_SECRET_NAME}['\"]?\s{{0,3}}[:=]\s{{0,3}}['\"])[^'\"\n]+", re.IGNORECASE),
+    re.compile(rf"({_SECRET_NAME}\s{{0,3}}[:=]\s{{0,3}}|[?&]key=)[^\s'\"&,;)}}]+", re.IGNORECASE),
+    re.compile(r"()\b(?:sk|rk|gsk|xai|hf|ghp|thena)[-_](?=[\w-]{0,200}[\dA-Z])[\w-]{16,}"),
+    re.compile(r"()\b(?:AIza[\w-]{30,}|AKIA[0-9A-Z]{16}|EAA[0-9A-Za-z]{30,})"),
+]
+_SECRET_KEY = re.compile(rf"(?:{_SECRET_NAME}|authorization)$", re.IGNORECASE)
+
+Mask = Callable[[str], str]
+
+
+def mask_secrets(text: str) -> str:
+    """Hide bearer tokens, well-known key formats, `password=` pairs and passwords in URLs."""
+    for pattern in _PATTERNS:
+        text = pattern.sub(rf"\g<1>{MASK}", text)
+    return text
+
+
+def mask_named_secrets(value: object) -> object:
+    """Hide the values that a JSON object keeps under a name such as "password"."""
+    if isinstance(value, list):
+        return [mask_named_secrets(item) for item in value]
+    if isinstance(value, dict):
+        return {
+            key: MASK if _SECRET_KEY.search(key) else mask_named_secrets(item)
+            for key, item in value.items()
+        }
+    return value
+
+
+def summarise_error(error: BaseException, mask: Mask) -> str:
+    """The error's class and text."""
+    return mask(clean_text(f"{type(error).__name__}: {error}".removesuffix(": ")))
+
+
+def format_traceback(error: BaseException, mask: Mask) -> str:
+    return mask(clean_text("".join(traceback.format_exception(error))))
+
+
+def locate_error(error: BaseException) -> str:
+    """The error's class and place without its text, which may quote a customer."""
+    places = traceback.extract_tb(error.__traceback__)
+    name = type(error).__name__
+    return f"{name} at {places[-1].filename}:{places[-1].lineno}" if places else name

@@ -1,0 +1,61 @@
+"""What can be learnt about a workflow without running it."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from .agents import Agent
+from .errors import DefinitionError
+from .position import OutputCodec
+from .steps import Loop, Parallel, Route, Runnable, SubWorkflow, is_runnable, name_of, steps_of
+
+
+class Outline:
+    """Every step that a workflow can reach, sub-workflows included."""
+
+    def __init__(self, root: Runnable) -> None:
+        self.runnables: list[Runnable] = []
+        self.functions: list[Any] = []
+        shape = " ".join(self._describe(root))
+        #: Differs when steps are added, removed, renamed or moved, which would misplace a
+        #: stored position. A new prompt or a new plain tool leaves it as it is.
+        self.fingerprint = hashlib.sha256(shape.encode()).hexdigest()[:16]
+        self.agents = [each for each in self.runnables if issubclass(each, Agent)]
+        self.codec = OutputCodec(agent.output_type for agent in self.agents if agent.output_type)
+        self.max_history = max([Agent.max_history, *(a.max_history for a in self.agents)])
+
+    def _describe(self, step: Any) -> Iterator[str]:
+        label, children = self._open(step)
+        yield f"{label}("
+        for child in children:
+            yield from self._describe(child)
+        yield ")"
+
+    def _open(self, step: Any) -> tuple[str, Sequence[Any]]:
+        match step:
+            case Parallel():
+                return "parallel", step.branches
+            case Loop():
+                return "loop", (step.steps, step.on_exhausted or ())
+            case Route():
+                return "route", (*(option for _, option in step.options), step.default or ())
+            case list() | tuple():
+                return "", step
+            case type() if is_runnable(step):
+                return name_of(step), self._open_runnable(step)
+            case _ if callable(step) and not isinstance(step, type):
+                self.functions.append(step)
+                return name_of(step), ()
+        raise DefinitionError(
+            f"{step!r} cannot be a step.",
+            "A step is an Agent or Workflow class (not an instance), a function of ctx, "
+            "or the result of parallel(), loop() or route().",
+        )
+
+    def _open_runnable(self, runnable: Runnable) -> Sequence[Any]:
+        if runnable in self.runnables:  # An agent may have itself as a tool.
+            return ()
+        self.runnables.append(runnable)
+        if issubclass(runnable, Agent):
+            return [each.target for each in runnable.tools if isinstance(each, SubWorkflow)]
+        return (steps_of(runnable),)

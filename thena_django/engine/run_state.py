@@ -1,0 +1,123 @@
+"""The live state of a run, by who shares it: all steps, one line of work, or one workflow."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from .abort_signal import AbortSignal
+from .chat import Provider
+from .history import History
+from .host import Host, Journal
+from .messages import ToolCall, TurnInfo
+from .position import OutputCodec, dump_typed, load_typed, require_json
+from .state import Notes
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The answer to a request for approval."""
+
+    approved: bool
+    reason: str = ""
+
+
+@dataclass
+class Control:
+    """What the run has been asked to do. It is safe to ask from any thread."""
+
+    signal: AbortSignal = field(default_factory=AbortSignal)
+    stop_requested: bool = False
+    #: The worker is leaving: the run is suspended before its next turn or step.
+    draining: bool = False
+    ended: bool = False
+
+    def abort(self, reason: object = None) -> bool:
+        return not self.ended and self.signal.trigger(reason)
+
+    def stop(self) -> bool:
+        if self.ended or self.stop_requested or self.signal.aborted:
+            return False
+        self.stop_requested = True
+        return True
+
+    def as_json(self) -> dict[str, Any]:
+        return {"stop_requested": self.stop_requested}
+
+
+class Attributes:
+    """Holds the free attributes of `ctx`."""
+
+    def __init__(self, stored: dict[str, Any] | None) -> None:
+        self.values: dict[str, object] = stored or {}
+
+    def as_json(self) -> dict[str, Any]:
+        named = list(self.values.items())  # A tool's thread may be adding one.
+        return {n: require_json(value, f"ctx.{n}") for n, value in named if not n.startswith("_")}
+
+
+@dataclass(kw_only=True)
+class RunState:
+    """What every step of the run shares."""
+
+    run_id: str
+    data: Any
+    host: Host
+    journal: Journal
+    control: Control
+    notes: Notes
+    attributes: dict[str, object]
+    codec: OutputCodec
+    #: How many times staff have retried the run. A step that failed runs again only after one.
+    retries: int
+    decisions: Mapping[str, Decision]
+    awaiting_approval: list[ToolCall] = field(default_factory=list)
+    #: Whether a model call, tool or step has ended since the run was claimed.
+    has_progressed: bool = False
+    providers_by_factory: dict[object, Provider | str] = field(default_factory=dict)
+    factory_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def note_progress(self) -> None:
+        self.has_progressed = True
+        self.journal.commit_soon()
+
+
+@dataclass
+class Strand:
+    """One line of work, in which steps follow each other: the run, a branch or a sub-workflow."""
+
+    history: History
+    codec: OutputCodec
+    output: Any = None
+    reply: str = ""
+    turn: TurnInfo | None = None
+    #: A branch reads its parent's output and turn until it has its own.
+    parent: "Strand | None" = None
+
+    @property
+    def last_output(self) -> Any:
+        return self.parent.last_output if self.output is None and self.parent else self.output
+
+    @property
+    def last_turn(self) -> TurnInfo | None:
+        return self.parent.last_turn if self.turn is None and self.parent else self.turn
+
+    def restore(self, stored: dict[str, Any] | None) -> "Strand":
+        if stored:
+            self.output, self.reply = self.codec.load(stored["output"]), stored["reply"]
+            self.turn = TurnInfo(**stored["turn"]) if stored["turn"] else None
+        return self
+
+    def as_json(self) -> dict[str, Any]:
+        turn = asdict(self.turn) if self.turn else None
+        return {"output": self.codec.dump(self.output), "reply": self.reply, "turn": turn}
+
+
+class WorkflowState:
+    """Holds the instance of a workflow's `workflow_state_class`."""
+
+    def __init__(self, cls: type, stored: Any) -> None:
+        self.value = cls() if stored is None else load_typed(cls, stored)
+
+    def as_json(self) -> Any:
+        return dump_typed(self.value, "ctx.workflow_state")

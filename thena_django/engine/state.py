@@ -1,0 +1,110 @@
+"""`ctx.state`: the three buckets that make up what the model sees."""
+
+import threading
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NoReturn, TypeVar, get_args
+
+from .errors import InvalidInput, did_you_mean
+from .history import History
+from .messages import ChatMessage, Role
+from .values import clean_text
+
+T = TypeVar("T")
+Bucket = Literal["history", "memory", "tasks"]
+
+
+@dataclass
+class Notes:
+    """The run's `memory` and `tasks`, which all its steps share."""
+
+    buckets: dict[str, list[str]] = field(default_factory=dict)
+    _changed: set[str] = field(default_factory=set)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def read(self, bucket: str) -> list[str]:
+        return self.buckets.get(bucket, [])
+
+    def write(self, bucket: str, texts: list[str], *, append: bool) -> None:
+        with self._lock:
+            self.buckets[bucket] = self.read(bucket) + texts if append else texts
+            self._changed.add(bucket)
+
+    def take_changes(self) -> dict[str, list[str]]:
+        with self._lock:
+            changed, self._changed = self._changed, set()
+            return {bucket: self.buckets[bucket] for bucket in changed}
+
+
+class _ReadOnly(list[T]):
+    """A copy of a bucket. A change to it would be lost, so it refuses."""
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError("Change a bucket with state.append(bucket, value) or state.set(...).")
+
+    append = extend = insert = remove = pop = clear = sort = reverse = _refuse
+    __setitem__ = __delitem__ = __iadd__ = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
+
+class State:
+    """What the model sees. Read a bucket by name; change it with `append` or `set`."""
+
+    def __init__(self, history: History, notes: Notes) -> None:
+        self._history = history
+        self._notes = notes
+
+    @property
+    def history(self) -> list[ChatMessage]:
+        return _ReadOnly(entry.message for entry in self._history.entries())
+
+    @property
+    def memory(self) -> list[str]:
+        return _ReadOnly(self._notes.read("memory"))
+
+    @property
+    def tasks(self) -> list[str]:
+        return _ReadOnly(self._notes.read("tasks"))
+
+    def append(self, bucket: Bucket, value: str | ChatMessage | Mapping[str, Any]) -> None:
+        """Add a message to `history`, or a string to `memory` or `tasks`."""
+        if _known(bucket) == "history":
+            self._history.add(_as_message(value), injected=True)
+        else:
+            self._notes.write(bucket, [_as_note(bucket, value)], append=True)
+
+    def set(self, bucket: Bucket, values: Iterable[str | ChatMessage | Mapping[str, Any]]) -> None:
+        """Replace a bucket. Messages that leave the history are hidden, never erased."""
+        if isinstance(values, str):
+            raise InvalidInput(f"state.set({bucket!r}, ...) takes a list, not one string.")
+        if _known(bucket) == "history":
+            self._history.replace([_as_message(value) for value in values])
+        else:
+            self._notes.write(bucket, [_as_note(bucket, value) for value in values], append=False)
+
+
+def _known(bucket: str) -> str:
+    if bucket not in get_args(Bucket):
+        raise InvalidInput(f"No bucket is named {bucket!r}. {did_you_mean(bucket, get_args(Bucket))}")
+    return bucket
+
+
+def _as_note(bucket: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise InvalidInput(f"The {bucket} bucket holds strings, not {type(value).__name__}.")
+    return clean_text(value)
+
+
+def _as_message(value: object) -> ChatMessage:
+    if isinstance(value, str):
+        value = ChatMessage("user", value)
+    elif isinstance(value, Mapping):
+        value = ChatMessage(**value)
+    if not isinstance(value, ChatMessage) or not isinstance(value.content, str):
+        raise InvalidInput('The history holds ChatMessages, or {"role": ..., "content": "..."}.')
+    if value.role not in get_args(Role):
+        raise InvalidInput(f"No role is {value.role!r}. {did_you_mean(value.role, get_args(Role))}")
+    content = clean_text(value.content)
+    return value if content == value.content else replace(value, content=content)

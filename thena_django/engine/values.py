@@ -1,0 +1,87 @@
+"""Turning whatever comes from outside into text and JSON that every database accepts."""
+
+import dataclasses
+import json
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping
+from enum import Enum
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import to_jsonable_python
+
+MAX_NESTING = 100
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def clean_text(text: str) -> str:
+    """Drop NUL and replace lone surrogates; PostgreSQL refuses both."""
+    if not _UNSTORABLE.search(text):
+        return text
+    # By way of UTF-16, so that the two halves of a split pair become their character again.
+    return text.replace("\x00", "").encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def to_json(value: object, text: Callable[[str], str] = clean_text, _depth: int = 0) -> Any:
+    """The nearest JSON value, with `text` applied to each string. It may evaluate a QuerySet."""
+    if isinstance(value, Enum):
+        value = value.value
+    if value is None or isinstance(value, bool | int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    if isinstance(value, bytes | bytearray | memoryview):
+        value = bytes(value).decode(errors="replace")
+    if isinstance(value, str):
+        return text(value)
+    if _depth > MAX_NESTING:
+        return "..."
+    if isinstance(value, BaseModel):
+        value = value.model_dump()
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return {text(str(key)): to_json(item, text, _depth + 1) for key, item in value.items()}
+    # A lazy translation can be iterated too, but is text; unlike a collection, it has `upper`.
+    if isinstance(value, Iterable) and not hasattr(value, "upper"):
+        return [to_json(item, text, _depth + 1) for item in value]
+    return text(str(to_jsonable_python(value, fallback=str)))
+
+
+def to_text(value: object) -> str:
+    """A value as a model should read it: text as it is, anything else as JSON."""
+    plain = to_json(value)
+    return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+
+
+def find_non_json(value: object, where: str, max_depth: int = MAX_NESTING) -> str | None:
+    """Say where `value` stops being JSON, without quoting any of it. None means it is JSON."""
+    if value is None or isinstance(value, str | bool | int):
+        return None
+    if isinstance(value, float):
+        return None if math.isfinite(value) else f"{where} is not a finite number"
+    if not isinstance(value, dict | list | tuple):
+        return f"{where} is of type {type(value).__name__}"
+    if max_depth <= 0:
+        return f"{where[:60]} is nested too deeply"
+    if isinstance(value, dict) and not all(isinstance(key, str) for key in value):
+        return f"{where} has a key that is not a string"
+    for key, item in list(value.items() if isinstance(value, dict) else enumerate(value)):
+        if problem := find_non_json(item, f"{where}[{key!r}]", max_depth - 1):
+            return problem
+    return None
+
+
+def describe_invalid(error: ValidationError) -> str:
+    """Pydantic's complaints in one line, without the values that it would quote."""
+    return "; ".join(
+        f"{'.'.join(map(str, item['loc']))}: {item['msg']}" if item["loc"] else item["msg"]
+        for item in error.errors(include_url=False, include_input=False)[:20]
+    )
+
+
+def shorten(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    return f"{text[:limit]}\n[Cut: {len(text) - limit:,} more characters are not shown.]"
