@@ -171,7 +171,9 @@ class AgentLoop:
             ToolCallRunner(
                 self.agent, call, place, self.scope, turn.child(index), self.run_subworkflow
             )
-            for index, (call, place) in enumerate(zip(request.tool_calls, due["places"], strict=True))
+            for index, (call, place) in enumerate(
+                zip(request.tool_calls, due["places"], strict=True)
+            )
             if place not in entries
         ]
         await run_together([runner.run() for runner in runners])

@@ -10,7 +10,8 @@ from .errors import Suspended
 async def run_together(coroutines: Sequence[Coroutine[Any, Any, None]]) -> None:
     """Run all to their end. One that fails cancels the rest; one that is suspended does not."""
     if len(coroutines) == 1:
-        return await coroutines[0]
+        await coroutines[0]
+        return
     tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
     try:
         pending = set(tasks)

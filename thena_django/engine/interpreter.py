@@ -60,9 +60,10 @@ async def _run_agent(agent: type[Agent], scope: Scope, frame: Frame) -> None:
 
 async def _run_workflow(workflow: Runnable, scope: Scope, frame: Frame) -> None:
     cleanups = Cleanups(scope.run.run_id, scope.run.host)
-    with scope.step("workflow", name_of(workflow), frame) as node, scope.nested(
-        cleanups=cleanups
-    ) as own:
+    with (
+        scope.step("workflow", name_of(workflow), frame) as node,
+        scope.nested(cleanups=cleanups) as own,
+    ):
         try:
             async with _own_state_and_budget(workflow, own, frame) as inner:
                 await run_sequence(steps_of(workflow), inner, frame)

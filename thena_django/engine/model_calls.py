@@ -87,7 +87,9 @@ async def ask_model(
         text.is_live = request.live
         response = await provider.chat(request, text)
         # Counted here, so that an answer from a cache costs nothing.
-        _count_tokens(scope, node, request, replace(response, model=response.model or provider.model))
+        _count_tokens(
+            scope, node, request, replace(response, model=response.model or provider.model)
+        )
         return response
 
     entries, name = scope.strand.history.entries(), name_of(type(agent))

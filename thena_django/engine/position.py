@@ -95,10 +95,11 @@ def require_json(value: object, where: str) -> Any:
 def dump_typed(value: Any, where: str) -> Any:
     """A dataclass or pydantic model as JSON, if its annotations bring it back unchanged."""
     try:
-        adapter = adapter_for(type(value))
+        cls: type = type(value)
+        adapter = adapter_for(cls)
         dumped = adapter.dump_python(value, mode="json", by_alias=True, warnings=False)
         before = adapter.dump_python(value, warnings=False)
-        after = adapter.dump_python(load_typed(type(value), dumped), warnings=False)
+        after = adapter.dump_python(load_typed(cls, dumped), warnings=False)
     except (PydanticUserError, PydanticSerializationError, ValueError, RuntimeError):
         raise NotJson(f"{where} holds a value that pydantic cannot store") from None
     if before != after:

@@ -87,7 +87,9 @@ class State:
 
 def _known(bucket: str) -> str:
     if bucket not in get_args(Bucket):
-        raise InvalidInput(f"No bucket is named {bucket!r}. {did_you_mean(bucket, get_args(Bucket))}")
+        raise InvalidInput(
+            f"No bucket is named {bucket!r}. {did_you_mean(bucket, get_args(Bucket))}"
+        )
     return bucket
 
 

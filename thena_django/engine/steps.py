@@ -94,7 +94,9 @@ def loop(
     return Loop(steps, _ANSWERED if until_answered else until, max_iterations, on_exhausted)
 
 
-def route(choose: OfContext, options: Mapping[Any, Step], *, default: "Step | None" = None) -> Route:
+def route(
+    choose: OfContext, options: Mapping[Any, Step], *, default: "Step | None" = None
+) -> Route:
     """Run the step under the key that `choose` returns, or `default` for any other key."""
     return Route(choose, tuple(options.items()), default)
 

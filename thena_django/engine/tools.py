@@ -41,7 +41,7 @@ class Tool(Generic[P, R]):
     ) -> None:
         update_wrapper(self, function, updated=())
         self.function = function
-        self.name: str = name or getattr(function, "__name__", type(function).__name__)
+        self.name: str = name or str(getattr(function, "__name__", type(function).__name__))
         self.description = description
         self.timeout = timeout
         self.idempotent = idempotent

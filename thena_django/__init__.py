@@ -1,0 +1,162 @@
+"""LLM agent workflows for Django that staff can watch, stop and trust."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from .engine.abort_signal import AbortSignal
+from .engine.agents import Agent
+from .engine.ambient import (
+    acurrent_user,
+    ambient,
+    current_name,
+    current_phone,
+    current_session,
+    current_tenant,
+    current_user,
+)
+from .engine.budget import Budget, BudgetUsage
+from .engine.chat import ChatRequest, ChatResponse, Provider, TextSink, TokenUsage, ToolSpec
+from .engine.context import AgentContext, Context, context
+from .engine.errors import (
+    AgentError,
+    BudgetExceeded,
+    CannotResume,
+    ContextOverflow,
+    ContextUnavailable,
+    DefinitionError,
+    FatalToolError,
+    IdempotencyConflict,
+    InvalidInput,
+    InvalidOutput,
+    LimitExceeded,
+    MaxFailsExceeded,
+    MaxTurnsExceeded,
+    MissingAmbientValue,
+    ProviderError,
+    RunAborted,
+    RunFailed,
+    RunPaused,
+    SessionBusy,
+    ThenaError,
+    ToolError,
+    UnknownApproval,
+    UnknownRun,
+    UnknownWorkflow,
+    WouldDeadlock,
+)
+from .engine.events import ExecutionEvent
+from .engine.masking import mask_secrets
+from .engine.messages import ChatMessage, ToolCall, ToolResult, TurnInfo
+from .engine.middleware import Middleware
+from .engine.registry import register
+from .engine.steps import Workflow, as_tool, loop, parallel, route, step, until_answered
+from .engine.tools import Tool, tool
+
+if TYPE_CHECKING:
+    from .execution.erasing import aerase, erase
+    from .execution.handle import RunHandle, RunResult
+    from .execution.inline import arun, run
+    from .execution.signals import approval_requested, run_finished, run_started
+    from .execution.starting import astart, start
+    from .execution.threads import Thread
+
+# These need Django's models, so they are imported on first use: a settings module or a
+# models.py may import this package before the apps are loaded.
+_MODULE_OF = {
+    "RunHandle": "execution.handle",
+    "RunResult": "execution.handle",
+    "Thread": "execution.threads",
+    "aerase": "execution.erasing",
+    "approval_requested": "execution.signals",
+    "arun": "execution.inline",
+    "astart": "execution.starting",
+    "erase": "execution.erasing",
+    "run": "execution.inline",
+    "run_finished": "execution.signals",
+    "run_started": "execution.signals",
+    "start": "execution.starting",
+}
+
+__all__ = [
+    "AbortSignal",
+    "Agent",
+    "AgentContext",
+    "AgentError",
+    "Budget",
+    "BudgetExceeded",
+    "BudgetUsage",
+    "CannotResume",
+    "ChatMessage",
+    "ChatRequest",
+    "ChatResponse",
+    "Context",
+    "ContextOverflow",
+    "ContextUnavailable",
+    "DefinitionError",
+    "ExecutionEvent",
+    "FatalToolError",
+    "IdempotencyConflict",
+    "InvalidInput",
+    "InvalidOutput",
+    "LimitExceeded",
+    "MaxFailsExceeded",
+    "MaxTurnsExceeded",
+    "Middleware",
+    "MissingAmbientValue",
+    "Provider",
+    "ProviderError",
+    "RunAborted",
+    "RunFailed",
+    "RunHandle",
+    "RunPaused",
+    "RunResult",
+    "SessionBusy",
+    "TextSink",
+    "ThenaError",
+    "Thread",
+    "TokenUsage",
+    "Tool",
+    "ToolCall",
+    "ToolError",
+    "ToolResult",
+    "ToolSpec",
+    "TurnInfo",
+    "UnknownApproval",
+    "UnknownRun",
+    "UnknownWorkflow",
+    "Workflow",
+    "WouldDeadlock",
+    "acurrent_user",
+    "aerase",
+    "ambient",
+    "approval_requested",
+    "arun",
+    "as_tool",
+    "astart",
+    "context",
+    "current_name",
+    "current_phone",
+    "current_session",
+    "current_tenant",
+    "current_user",
+    "erase",
+    "loop",
+    "mask_secrets",
+    "parallel",
+    "register",
+    "route",
+    "run",
+    "run_finished",
+    "run_started",
+    "start",
+    "step",
+    "tool",
+    "until_answered",
+]
+
+if not TYPE_CHECKING:  # Hidden from type checkers, so that they still reject a misspelt name.
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)

@@ -1,0 +1,128 @@
+"""The `THENA` setting, validated, with a default for every key."""
+
+from collections.abc import Callable
+from decimal import Decimal
+from functools import cache
+from typing import Any, TypeVar
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.core.signals import setting_changed
+from django.dispatch import receiver
+from django.utils.module_loading import import_string
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+
+from .engine.errors import did_you_mean
+
+T = TypeVar("T")
+#: A dotted path, or the object itself.
+Importable = str | Callable[..., Any]
+
+
+class Section(BaseModel):
+    """A dict of settings in which a misspelt key is an error that names the nearest right one."""
+
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"There is no key {key!r}. {did_you_mean(key, cls.model_fields)}")
+        return given
+
+
+class ProviderSettings(Section):
+    BACKEND: Importable = "thena_django.providers.OpenAIProvider"
+    OPTIONS: dict[str, Any] = Field(default={}, repr=False)
+    #: The alias to call when this provider is down.
+    FALLBACK: str = ""
+
+
+class PriceSettings(Section):
+    """US dollars for a million tokens."""
+
+    input: Decimal = Field(ge=0)
+    output: Decimal = Field(ge=0)
+    cached_input: Decimal | None = Field(default=None, ge=0)
+
+
+class Settings(Section):
+    PROVIDERS: dict[str, ProviderSettings] = {}
+    PRICES: dict[str, PriceSettings] = {}
+    MIDDLEWARE: list[Importable] = []
+    LISTENERS: list[Importable] = []
+    RECORD_STEPS: bool = True
+    MASK_SECRETS: Importable = "thena_django.mask_secrets"
+    RUN_SCOPE: Importable | None = None
+    ACCESS_POLICY: Importable | None = None
+
+    EMBEDDED_WORKER: bool = True
+    MAX_CONCURRENT_RUNS: PositiveInt = 200
+    TOOL_THREADS: PositiveInt = 16
+    LEASE_SECONDS: PositiveFloat = 30
+    POLL_SECONDS: PositiveFloat = 1
+    DRAIN_SECONDS: NonNegativeFloat = 20
+    APPROVAL_SECONDS: PositiveFloat = 24 * 60 * 60
+    BUSY_WAIT_SECONDS: NonNegativeFloat = 10
+
+    #: Runs that one ordinary user may start over HTTP or a socket; None for no limit.
+    USER_RATE_LIMIT: str | None = Field(default="60/m", pattern=r"^[1-9]\d*/[smhd]$")
+    MAX_MESSAGE_LENGTH: PositiveInt = 100_000
+    MAX_DATA_BYTES: PositiveInt = 256 * 1024
+    MAX_JSON_DEPTH: int = Field(default=64, ge=1, le=100)
+    MAX_QUEUED_RUNS: PositiveInt = 100
+    MAX_SUBWORKFLOW_DEPTH: PositiveInt = 8
+    MAX_TOOL_RESULT_LENGTH: PositiveInt = 100_000
+
+
+_derived: list[Any] = []
+
+
+def from_settings(function: Callable[..., T]) -> Callable[..., T]:
+    """Cache what `function` builds from settings, until a test changes them."""
+    cached = cache(function)
+    _derived.append(cached)
+    return cached
+
+
+@receiver(setting_changed)
+def _forget_settings(*, setting: str, **kwargs: object) -> None:
+    if setting == "THENA":
+        for cached in _derived:
+            cached.cache_clear()
+
+
+@from_settings
+def get_settings() -> Settings:
+    try:
+        return Settings.model_validate(getattr(settings, "THENA", {}))
+    except ValidationError as error:
+        problems = [
+            "THENA{}: {}".format(
+                "".join(f"[{key!r}]" for key in item["loc"]),
+                item["msg"].removeprefix("Value error, "),
+            )
+            for item in error.errors(include_input=False)
+        ]
+        raise ImproperlyConfigured("\n".join(problems)) from None
+
+
+def load(value: Importable, key: str) -> Any:
+    """The object that a setting names. `key` is the setting as an error should spell it."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return import_string(value)
+    except ImportError as error:
+        raise ImproperlyConfigured(f"{key}: {value!r} cannot be imported: {error}") from error

@@ -1,0 +1,71 @@
+"""Finds the provider that an agent names."""
+
+import inspect
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from django.core.exceptions import ImproperlyConfigured
+
+from ..conf import from_settings, get_settings, load
+from ..engine.chat import Provider
+from ..engine.errors import DefinitionError, did_you_mean
+from .fallback import FallbackProvider
+
+# Not a ContextVar: a test's replacement must reach workers on other threads.
+_replacements: list[Provider | Mapping[str, Provider]] = []
+
+
+def resolve_provider(chosen: str | Provider) -> Provider:
+    for replacement in reversed(_replacements):
+        if isinstance(replacement, Provider):
+            return replacement
+        if isinstance(chosen, str) and chosen in replacement:
+            return replacement[chosen]
+    return provider_named(chosen) if isinstance(chosen, str) else chosen
+
+
+@contextmanager
+def replace_providers(replacement: Provider | Mapping[str, Provider]) -> Iterator[None]:
+    """Stand in for every provider or, given a mapping, for those aliases."""
+    _replacements.append(replacement)
+    try:
+        yield
+    finally:
+        _replacements.remove(replacement)
+
+
+@from_settings
+def provider_named(alias: str) -> Provider:
+    aliases = [alias]
+    first = _build(alias)
+    others = []
+    while fallback := get_settings().PROVIDERS[aliases[-1]].FALLBACK:
+        if fallback in aliases:  # Two providers may name each other.
+            break
+        aliases.append(fallback)
+        others.append(_build(fallback))
+    return FallbackProvider(first, *others) if others else first
+
+
+def _build(alias: str) -> Provider:
+    configured = get_settings().PROVIDERS
+    if alias not in configured:
+        hint = did_you_mean(alias, configured) if configured else "Add it to your settings."
+        raise DefinitionError(f"THENA['PROVIDERS'] has no alias {alias!r}.", hint)
+    key, options = f"THENA['PROVIDERS'][{alias!r}]", configured[alias].OPTIONS
+    backend = load(configured[alias].BACKEND, f"{key}['BACKEND']")
+    signature = inspect.signature(backend)
+    try:
+        signature.bind(**options)
+    except TypeError as error:
+        unknown = [name for name in options if name not in signature.parameters]
+        problem = (
+            f"There is no option {unknown[0]!r}. {did_you_mean(unknown[0], signature.parameters)}"
+            if unknown
+            else f"{error}."
+        )
+        raise ImproperlyConfigured(f"{key}['OPTIONS']: {problem}") from None
+    provider = backend(**options)
+    if not isinstance(provider, Provider):
+        raise ImproperlyConfigured(f"{key}['BACKEND'] is not a subclass of thena_django.Provider.")
+    return provider
