@@ -1,0 +1,31 @@
+"""Time as the database tells it, so that workers whose clocks differ still agree."""
+
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db import connection, models
+from django.db.models.expressions import Combinable
+from django.db.models.functions import Now
+from django.utils import timezone
+
+
+def database_now(plus_seconds: float = 0) -> Combinable:
+    offset = timedelta(seconds=plus_seconds)
+    if connection.vendor == "sqlite":  # It runs in this process, and its own clock ignores USE_TZ.
+        return models.Value(timezone.now() + offset, output_field=models.DateTimeField())
+    return Now() + offset if offset else Now()
+
+
+def as_stored(moment: datetime) -> datetime:
+    """`moment` as this site stores times: aware or naive, by USE_TZ."""
+    if settings.USE_TZ:
+        return as_aware(moment)
+    if timezone.is_naive(moment):
+        return moment
+    return timezone.make_naive(moment, timezone.get_default_timezone())
+
+
+def as_aware(moment: datetime) -> datetime:
+    if timezone.is_aware(moment):
+        return moment
+    return timezone.make_aware(moment, timezone.get_default_timezone())

@@ -1,0 +1,52 @@
+"""Who a run or conversation is for."""
+
+import re
+
+from django.conf import settings
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+MAX_LENGTH = 255
+
+
+def phone_digits(phone_number: str) -> str:
+    return re.sub(r"[^0-9]", "", phone_number)
+
+
+def phone_key(phone_number: str) -> str:
+    """The last eight digits: the same with or without a country code or Brazil's ninth digit."""
+    return phone_digits(phone_number)[-8:]
+
+
+def is_same_phone(one: str, other: str) -> bool:
+    """Whether two full numbers are one line, however they are punctuated."""
+
+    def canonical(phone_number: str) -> str:
+        # WhatsApp reports many Brazilian mobiles without the 9 that is dialled before them.
+        return re.sub(r"^(55\d\d)9([6-9]\d{7})$", r"\1\2", phone_digits(phone_number))
+
+    return canonical(one) == canonical(other) != ""
+
+
+class Contact(models.Model):
+    tenant = models.CharField(_("tenant"), max_length=MAX_LENGTH, blank=True)
+    session_id = models.CharField(_("session"), max_length=MAX_LENGTH, blank=True)
+    phone_number = models.CharField(_("phone"), max_length=MAX_LENGTH, blank=True)
+    #: What searches for a phone number use.
+    phone_key = models.CharField(max_length=8, blank=True, editable=False)
+    contact_name = models.CharField(_("name"), max_length=MAX_LENGTH, blank=True)
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL,
+        models.SET_NULL,
+        null=True,
+        blank=True,
+        related_name="+",
+        verbose_name=_("user"),
+    )
+
+    class Meta:
+        abstract = True
+
+    @property
+    def contact_label(self) -> str:
+        return self.contact_name or self.phone_number or self.session_id

@@ -1,0 +1,157 @@
+from dataclasses import asdict
+from typing import Any
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from ..engine.history import Entry
+from ..engine.messages import ChatMessage, ToolCall
+from ..engine.values import clean_text, to_json
+
+
+class MessageQuerySet(models.QuerySet["Message"]):
+    def in_history(self) -> "MessageQuerySet":
+        """What later runs of a conversation see."""
+        return self.filter(
+            exchange__isnull=False, lane="", is_internal=False, is_partial=False, is_hidden=False
+        )
+
+    def for_contact(self) -> "MessageQuerySet":
+        """What the contact said and was told: no tool traffic and no working notes."""
+        return self.filter(
+            role__in=["user", "assistant"], lane="", is_internal=False, is_injected=False
+        ).exclude(content="")
+
+    def in_order(self) -> "MessageQuerySet":
+        """As the conversation went. Messages whose run has not started come last."""
+        return self.order_by(models.F("exchange").asc(nulls_last=True), "run_id", "sequence")
+
+
+class Message(models.Model):
+    """One message, stored once. It may be hidden from the model later, but is never changed."""
+
+    class Role(models.TextChoices):
+        SYSTEM = "system", _("System")
+        USER = "user", _("User")
+        ASSISTANT = "assistant", _("Assistant")
+        TOOL = "tool", _("Tool")
+
+    conversation = models.ForeignKey(
+        "Conversation",
+        models.CASCADE,
+        null=True,
+        blank=True,
+        related_name="messages",
+        db_index=False,
+        verbose_name=_("conversation"),
+    )
+    run = models.ForeignKey(
+        "Run",
+        models.CASCADE,
+        null=True,
+        blank=True,
+        related_name="messages",
+        db_index=False,
+        verbose_name=_("run"),
+    )
+    #: With `sequence`, its place in the history. A queued message has none yet.
+    exchange = models.PositiveIntegerField(null=True, blank=True)
+    sequence = models.TextField()
+    #: The place of the sub-workflow whose private history holds it; "" for the conversation.
+    lane = models.TextField(blank=True)
+
+    role = models.CharField(_("role"), max_length=16, choices=Role)
+    #: The agent or tool that wrote it.
+    name = models.TextField(_("name"), blank=True)
+    content = models.TextField(_("content"), blank=True)
+    tool_calls = models.JSONField(_("tool calls"), default=list, blank=True)
+    tool_call_id = models.TextField(blank=True)
+
+    is_error = models.BooleanField(_("error"), default=False)
+    #: A working note, which neither the contact nor a later run sees.
+    is_internal = models.BooleanField(_("internal"), default=False)
+    #: Put there by the workflow's code, not said by anyone.
+    is_injected = models.BooleanField(_("added by code"), default=False)
+    is_partial = models.BooleanField(_("partial"), default=False)
+    is_hidden = models.BooleanField(_("hidden from the model"), default=False)
+
+    #: A digest of the caller's key and of who the caller is.
+    idempotency_key = models.CharField(max_length=64, null=True, blank=True)  # noqa: DJ001
+    created_at = models.DateTimeField(_("created"), default=timezone.now)
+
+    objects = MessageQuerySet.as_manager()
+
+    class Meta:
+        verbose_name = _("message")
+        verbose_name_plural = _("messages")
+        default_permissions = ("view", "delete")
+        constraints = [
+            models.UniqueConstraint(fields=["run", "sequence"], name="thena_message_place"),
+            models.UniqueConstraint(
+                fields=["idempotency_key"],
+                condition=Q(idempotency_key__isnull=False),
+                name="thena_message_once",
+            ),
+        ]
+        indexes = [
+            models.Index(
+                fields=["conversation", "exchange", "sequence"], name="thena_message_history"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.role} {self.sequence}"
+
+
+#: What `entry_from` reads.
+ENTRY_COLUMNS = (
+    "exchange",
+    "sequence",
+    "lane",
+    "role",
+    "name",
+    "content",
+    "tool_calls",
+    "tool_call_id",
+    "is_error",
+    "is_internal",
+    "is_injected",
+    "is_partial",
+    "is_hidden",
+)
+
+
+def entry_from(row: Any, *, is_past: bool) -> Entry:
+    calls = tuple(ToolCall(**call) for call in row["tool_calls"])
+    return Entry(
+        ChatMessage(
+            row["role"], row["content"], calls, row["tool_call_id"], row["name"], row["is_error"]
+        ),
+        row["sequence"],
+        exchange=row["exchange"] if is_past else None,
+        lane=row["lane"],
+        internal=row["is_internal"],
+        injected=row["is_injected"],
+        partial=row["is_partial"],
+        hidden=row["is_hidden"],
+    )
+
+
+def columns_of(entry: Entry) -> dict[str, Any]:
+    message = entry.message
+    return {
+        "sequence": entry.sequence,
+        "lane": entry.lane,
+        "role": message.role,
+        "name": clean_text(message.name),
+        "content": message.content,
+        "tool_calls": [to_json(asdict(call)) for call in message.tool_calls],
+        "tool_call_id": clean_text(message.tool_call_id),
+        "is_error": message.is_error,
+        "is_internal": entry.internal,
+        "is_injected": entry.injected,
+        "is_partial": entry.partial,
+        "is_hidden": entry.hidden,
+    }

@@ -1,0 +1,115 @@
+"""Which run goes next, and who holds it."""
+
+from collections.abc import Collection
+from uuid import UUID
+
+from django.db.models import Exists, F, OuterRef, Q, QuerySet, Subquery
+from django.db.models.functions import Coalesce
+
+from .clock import database_now
+from .conversation import Conversation
+from .message import Message
+from .run import Run
+from .status import Status
+from .transactions import writes
+from .transitions import end_unheld, requeue
+
+#: A run that kills every worker that touches it must not be handed round for ever.
+MAX_CRASHES = 3
+
+
+def unfinished() -> QuerySet[Run]:
+    return Run.objects.filter(finished_at=None)
+
+
+def due() -> QuerySet[Run]:
+    return unfinished().filter(status=Status.QUEUED, due_at__lte=database_now())
+
+
+def in_line(conversation: Conversation) -> QuerySet[Run]:
+    """The runs that a new message would wait for. A scheduled one counts only once it is due."""
+    return (
+        unfinished()
+        .filter(Q(run_at=None) | Q(due_at__lte=database_now()), conversation=conversation)
+        .order_by("due_at", "number")
+    )
+
+
+def claimable(workflows: Collection[str]) -> QuerySet[Run]:
+    """Due runs that hold their conversation already, or are first in line for a free one."""
+    ahead = unfinished().filter(
+        Q(exchange__isnull=False)
+        | Q(due_at__lt=OuterRef("due_at"))
+        | Q(due_at=OuterRef("due_at"), number__lt=OuterRef("number")),
+        conversation=OuterRef("conversation"),
+    )
+    return due().filter(Q(exchange__isnull=False) | ~Exists(ahead), workflow__in=workflows)
+
+
+@writes
+def claim(workflows: Collection[str], limit: int, worker: str, lease: float) -> list[UUID]:
+    """Move up to `limit` runs to "running". It waits for no lock, so it cannot deadlock."""
+    found = list(
+        claimable(workflows)
+        .order_by("due_at")
+        .select_for_update(skip_locked=True, no_key=True)
+        .values_list("pk", "conversation_id", "exchange")[:limit]
+    )
+    wanted = [conversation for _, conversation, exchange in found if conversation and not exchange]
+    free = set(
+        Conversation.objects.filter(pk__in=wanted)
+        .select_for_update(skip_locked=True, no_key=True)
+        .values_list("pk", flat=True)
+    )
+    resumed = [pk for pk, _, exchange in found if exchange]
+    begun = [pk for pk, within, exchange in found if not exchange and within in {None, *free}]
+    Conversation.objects.filter(pk__in=free).update(last_number=F("last_number") + 1)
+    number = Conversation.objects.filter(pk=OuterRef("conversation_id")).values("last_number")
+    Run.objects.filter(pk__in=resumed + begun).update(
+        status=Status.RUNNING,
+        exchange=Coalesce("exchange", Subquery(number), 1),
+        started_at=Coalesce("started_at", database_now()),
+        worker=worker,
+        epoch=F("epoch") + 1,
+        revision=F("revision") + 1,
+        lease_expires_at=database_now(lease),
+    )
+    exchange = Run.objects.filter(pk=OuterRef("run_id")).values("exchange")
+    Message.objects.filter(run_id__in=begun).update(exchange=Subquery(exchange))
+    return resumed + begun
+
+
+def held_by(worker: str) -> QuerySet[Run]:
+    return unfinished().filter(status=Status.RUNNING, worker=worker)
+
+
+@writes
+def renew(worker: str, run_ids: Collection[UUID], lease: float) -> None:
+    """Extend leases. A locked row is passed over, so that one run cannot hold up the rest."""
+    mine = held_by(worker).filter(pk__in=run_ids)
+    unlocked = list(
+        mine.select_for_update(skip_locked=True, no_key=True).values_list("pk", flat=True)
+    )
+    Run.objects.filter(pk__in=unlocked).update(lease_expires_at=database_now(lease))
+
+
+def abandoned() -> QuerySet[Run]:
+    return unfinished().filter(status=Status.RUNNING, lease_expires_at__lt=database_now())
+
+
+@writes
+def recover_abandoned() -> list[Run]:
+    """Take back the runs whose lease ran out, and return them as they now are."""
+    runs = list(abandoned().select_for_update(skip_locked=True, no_key=True)[:200])
+    for run in runs:
+        if run.abort_requested_at:
+            end_unheld(run, Status.ABORTED)
+        elif run.crashes + 1 >= MAX_CRASHES:
+            error = (
+                f"CannotResume: The run lost its worker {MAX_CRASHES} times and made no progress "
+                f"in between. The last was {run.worker}."
+            )
+            end_unheld(run, Status.FAILED, error=error)
+        else:
+            requeue(run, crashes=run.crashes + 1)
+    return runs

@@ -1,0 +1,149 @@
+import secrets
+import time
+import uuid
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from ..engine.budget import BudgetUsage
+from .contact import Contact
+from .status import UNFINISHED, Status
+
+
+def new_run_id() -> uuid.UUID:
+    """A UUIDv7: it cannot be guessed, and new rows stay together in every index."""
+    milliseconds, nanoseconds = divmod(time.time_ns(), 1_000_000)
+    time_part = milliseconds << 16 | 7 << 12 | nanoseconds * 4096 // 1_000_000
+    return uuid.UUID(int=time_part << 64 | 2 << 62 | secrets.randbits(62))
+
+
+class Run(Contact):
+    """One message put through one workflow. `transitions` and `queue` change its status."""
+
+    Status = Status
+
+    id = models.UUIDField(primary_key=True, default=new_run_id, editable=False)
+    workflow = models.CharField(_("workflow"), max_length=100)
+    status = models.CharField(_("status"), max_length=16, choices=Status, default=Status.QUEUED)
+    data = models.JSONField(_("data"), default=dict, blank=True)
+    #: The caller's budget. The workflow's own applies as well.
+    budget = models.JSONField(_("budget"), null=True, blank=True)
+
+    conversation = models.ForeignKey(
+        "Conversation",
+        models.CASCADE,
+        null=True,
+        blank=True,
+        related_name="runs",
+        verbose_name=_("conversation"),
+    )
+    #: Its place among the conversation's arrivals.
+    number = models.PositiveIntegerField(default=0)
+    #: Its place in the conversation's history. It has none until it starts.
+    exchange = models.PositiveIntegerField(null=True, blank=True)
+
+    created_at = models.DateTimeField(_("created"), default=timezone.now)
+    run_at = models.DateTimeField(_("scheduled for"), null=True, blank=True)
+    due_at = models.DateTimeField(_("due"), default=timezone.now)
+    started_at = models.DateTimeField(_("started"), null=True, blank=True)
+    finished_at = models.DateTimeField(_("finished"), null=True, blank=True)
+
+    # Requests stand apart from the status, which only the run's holder moves on from "running".
+    abort_requested_at = models.DateTimeField(null=True, blank=True)
+    abort_reason = models.TextField(_("abort reason"), blank=True)
+    stop_requested_at = models.DateTimeField(null=True, blank=True)
+    stop_reason = models.TextField(_("stop reason"), blank=True)
+    ended_by = models.ForeignKey(
+        settings.AUTH_USER_MODEL,
+        models.SET_NULL,
+        null=True,
+        blank=True,
+        related_name="+",
+        db_index=False,
+        verbose_name=_("ended by"),
+    )
+
+    worker = models.CharField(_("worker"), max_length=255, blank=True)
+    #: Goes up whenever the run changes hands. A write under an older epoch is refused.
+    epoch = models.PositiveIntegerField(default=0)
+    lease_expires_at = models.DateTimeField(null=True, blank=True)
+    #: Leases that ran out since the run last made progress.
+    crashes = models.PositiveSmallIntegerField(default=0)
+    retries = models.PositiveIntegerField(_("retries"), default=0)
+    #: Text and not JSON, as PostgreSQL would reorder the keys of the author's state.
+    position = models.TextField(blank=True)
+    #: Goes up with every write, so that a viewer can ask cheaply whether anything is new.
+    revision = models.PositiveIntegerField(default=0)
+
+    output = models.JSONField(_("output"), null=True, blank=True)
+    #: An output that is an instance of an `output_type`, in the form that builds it again.
+    typed_output = models.JSONField(null=True, blank=True)
+    reply = models.TextField(_("reply"), blank=True)
+    error = models.TextField(_("error"), blank=True)
+    traceback = models.TextField(_("traceback"), blank=True)
+
+    chat_calls = models.PositiveIntegerField(_("model calls"), default=0)
+    tool_calls = models.PositiveIntegerField(_("tool calls"), default=0)
+    tokens = models.PositiveBigIntegerField(_("tokens"), default=0)
+    cost_usd = models.DecimalField(_("cost (USD)"), max_digits=20, decimal_places=10, default=0)
+    elapsed = models.FloatField(_("seconds of work"), default=0)
+
+    class Meta:
+        verbose_name = _("run")
+        verbose_name_plural = _("runs")
+        default_permissions = ("view", "delete")
+        permissions = [
+            ("abort_run", "Can abort run"),
+            ("stop_run", "Can stop run"),
+            ("retry_run", "Can retry run"),
+            ("view_run_data", "Can view a run's hidden data"),
+            ("act_as", "Can start runs as any contact"),
+        ]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["conversation"],
+                condition=Q(finished_at__isnull=True, exchange__isnull=False),
+                name="thena_run_one_at_a_time",
+            ),
+            models.CheckConstraint(
+                condition=Q(status__in=UNFINISHED, finished_at__isnull=True)
+                | ~Q(status__in=UNFINISHED) & Q(finished_at__isnull=False),
+                name="thena_run_finished_at",
+            ),
+        ]
+        # The partial ones test `finished_at`, as SQLite ignores a condition on a bound value.
+        indexes = [
+            models.Index(
+                fields=["status", "due_at"],
+                condition=Q(finished_at__isnull=True),
+                name="thena_run_unfinished",
+            ),
+            models.Index(
+                fields=["conversation", "due_at", "number"],
+                condition=Q(finished_at__isnull=True),
+                name="thena_run_line",
+            ),
+            models.Index(fields=["finished_at"], name="thena_run_finished"),
+            models.Index(fields=["phone_key"], name="thena_run_phone"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.workflow} {self.short_id}"
+
+    @property
+    def short_id(self) -> str:
+        """The random end of the id; its start is a time, which many runs share."""
+        return self.id.hex[-8:]
+
+    @property
+    def is_finished(self) -> bool:
+        return self.status not in UNFINISHED
+
+    @property
+    def usage(self) -> BudgetUsage:
+        return BudgetUsage(
+            self.chat_calls, self.tool_calls, self.tokens, self.cost_usd, self.elapsed
+        )

@@ -1,0 +1,82 @@
+from dataclasses import fields
+from datetime import timedelta
+from typing import Any
+
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+from ..engine.events import StepRecord
+from .clock import as_aware, as_stored
+
+
+class Step(models.Model):
+    """One node of a run's tree of steps. `StepRecord` explains the columns."""
+
+    class Kind(models.TextChoices):
+        WORKFLOW = "workflow", _("Workflow")
+        LOOP = "loop", _("Loop")
+        PARALLEL = "parallel", _("Parallel")
+        ROUTE = "route", _("Route")
+        FUNCTION = "function", _("Function")
+        AGENT = "agent", _("Agent")
+        MODEL = "model", _("Model call")
+        TOOL = "tool", _("Tool")
+
+    class Status(models.TextChoices):
+        RUNNING = "running", _("Running")
+        WAITING = "waiting", _("Waiting")
+        COMPLETED = "completed", _("Completed")
+        STOPPED = "stopped", _("Stopped")
+        ABORTED = "aborted", _("Aborted")
+        CANCELLED = "cancelled", _("Cancelled")
+        FAILED = "failed", _("Failed")
+
+    run = models.ForeignKey(
+        "Run", models.CASCADE, related_name="steps", db_index=False, verbose_name=_("run")
+    )
+    number = models.PositiveIntegerField()
+    end_number = models.PositiveIntegerField(null=True, blank=True)
+    parent_number = models.PositiveIntegerField(null=True, blank=True)
+    path = models.TextField(blank=True)
+    kind = models.CharField(_("kind"), max_length=16, choices=Kind)
+    name = models.TextField(_("name"), blank=True)
+    status = models.CharField(_("status"), max_length=16, choices=Status)
+    started_at = models.DateTimeField(_("started"))
+    ended_at = models.DateTimeField(_("ended"), null=True, blank=True)
+    input = models.JSONField(_("input"), null=True, blank=True)
+    output = models.JSONField(_("output"), null=True, blank=True)
+    error = models.TextField(_("error"), blank=True)
+    meta = models.JSONField(_("meta"), default=dict, blank=True)
+    chat_calls = models.PositiveIntegerField(_("model calls"), default=0)
+    tool_calls = models.PositiveIntegerField(_("tool calls"), default=0)
+    tokens = models.PositiveBigIntegerField(_("tokens"), default=0)
+    cost_usd = models.DecimalField(_("cost (USD)"), max_digits=20, decimal_places=10, default=0)
+    draft = models.TextField(blank=True)
+    draft_version = models.PositiveIntegerField(default=0)
+    message_sequence = models.TextField(blank=True)
+
+    class Meta:
+        verbose_name = _("step")
+        verbose_name_plural = _("steps")
+        default_permissions = ("view", "delete")
+        constraints = [models.UniqueConstraint(fields=["run", "number"], name="thena_step_place")]
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+    @property
+    def duration(self) -> timedelta | None:
+        return self.ended_at - self.started_at if self.ended_at else None
+
+    def as_record(self) -> StepRecord:
+        values = {field.name: getattr(self, field.name) for field in fields(StepRecord)}
+        times = {name: as_aware(values[name]) for name in _TIMES if values[name]}
+        return StepRecord(**values | times)
+
+
+_TIMES = ("started_at", "ended_at")
+
+
+def columns_of(record: StepRecord) -> dict[str, Any]:
+    values = vars(record)
+    return values | {name: as_stored(values[name]) for name in _TIMES if values[name]}

@@ -1,0 +1,43 @@
+"""Transactions that write, and that wait their turn on SQLite."""
+
+import time
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+from django.db import OperationalError, connection, transaction
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+BUSY_SECONDS = 30
+
+
+def writes(function: Callable[P, T]) -> Callable[P, T]:
+    """Make `function` atomic. It joins the caller's transaction, if there is one."""
+
+    @wraps(function)
+    def atomically(*args: P.args, **kwargs: P.kwargs) -> T:
+        deadline = time.monotonic() + BUSY_SECONDS
+        while True:
+            has_begun = False
+            try:
+                with transaction.atomic():
+                    _take_sqlite_lock()
+                    has_begun = True
+                    return function(*args, **kwargs)
+            except OperationalError as error:
+                is_busy = "database is locked" in str(error) and not has_begun
+                if not is_busy or connection.in_atomic_block or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+
+    return atomically
+
+
+def _take_sqlite_lock() -> None:
+    # A transaction that reads and then writes fails at once if another wrote in between,
+    # whatever the timeout. One that begins with a write waits.
+    if connection.vendor == "sqlite":
+        with connection.cursor() as cursor:
+            cursor.execute("DELETE FROM thena_django_worker WHERE 0")
