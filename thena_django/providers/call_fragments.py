@@ -1,0 +1,123 @@
+"""Puts tool calls together from the fragments of a stream.
+
+Servers disagree on `index` and `id`: each may be missing, the same for every call, or new in
+every fragment. So neither is trusted alone.
+"""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..engine.messages import ToolCall
+from ..engine.values import clean_text, find_non_json, to_json
+
+_KNOWN_FIELDS = ("index", "id", "type", "function")
+
+
+@dataclass
+class _Part:
+    """One fragment, or the sum of a call's fragments so far."""
+
+    index: object
+    id: str
+    name: str
+    arguments: str
+    extra: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, given: dict[str, Any]) -> "_Part":
+        function = given["function"] if isinstance(given.get("function"), dict) else {}
+        extra = {key: value for key, value in given.items() if key not in _KNOWN_FIELDS}
+        if inner := {key: function[key] for key in function if key not in ("name", "arguments")}:
+            extra["function"] = inner
+        arguments = function.get("arguments")
+        if not isinstance(arguments, str):
+            arguments = "" if arguments is None else json.dumps(arguments)
+        call_id, name = str(given.get("id") or ""), str(function.get("name") or "")
+        return cls(given.get("index"), call_id, name, arguments, extra)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.arguments.rstrip().endswith("}") and _parse(self.arguments) is not None
+
+    def is_continued_by(self, fragment: "_Part") -> bool:
+        has_new_id = bool(fragment.id and self.id and fragment.id != self.id)
+        has_new_index = fragment.index is not None and fragment.index != self.index
+        if not fragment.name:
+            has_only_id = bool(fragment.id) and not fragment.arguments
+            may_open = has_only_id or (self.is_whole and bool(fragment.arguments.strip()))
+            return not ((has_new_id or has_new_index) and may_open)
+        if has_new_id or has_new_index:
+            return False
+        if not self.name:
+            return True
+        if fragment.name == self.name:
+            return not (fragment.arguments.strip() and self.is_whole)
+        # The rest of a name: a server that gives ids would have given one to a new call.
+        return bool(self.id) and not fragment.id and not self.arguments
+
+    def extend(self, fragment: "_Part") -> None:
+        self.id = self.id or fragment.id
+        if fragment.name != self.name:
+            self.name += fragment.name
+        self.arguments += fragment.arguments
+        _merge(self.extra, fragment.extra)
+
+    def as_call(self, *, may_be_cut: bool) -> ToolCall:
+        written = clean_text(self.arguments)
+        arguments = _parse(written) if written.strip() or may_be_cut else {}
+        return ToolCall(
+            name=clean_text(self.name),
+            arguments=to_json(arguments or {}),
+            id=clean_text(self.id),
+            malformed_arguments=written if arguments is None else None,
+            extra=to_json(self.extra),
+        )
+
+
+class CallAssembler:
+    def __init__(self) -> None:
+        self._calls: list[_Part] = []
+
+    def add_whole(self, given: dict[str, Any]) -> None:
+        self._calls.append(_Part.read(given))
+
+    def add_fragment(self, given: dict[str, Any]) -> None:
+        fragment = _Part.read(given)
+        call = self._nearest(fragment)
+        if call and call.is_continued_by(fragment):
+            call.extend(fragment)
+        else:
+            self._calls.append(fragment)
+
+    def finish(self, *, was_cut: bool) -> tuple[ToolCall, ...]:
+        calls = [call for call in self._calls if call.name or call.arguments]
+        return tuple(call.as_call(may_be_cut=was_cut and call is calls[-1]) for call in calls)
+
+    def _nearest(self, fragment: _Part) -> _Part | None:
+        """The latest call that shares the most with the fragment; calls may be interleaved."""
+        return max(
+            reversed(self._calls),
+            key=lambda call: (
+                bool(fragment.id) and call.id == fragment.id,
+                fragment.index is not None and call.index == fragment.index,
+            ),
+            default=None,
+        )
+
+
+def _parse(arguments: str) -> dict[str, Any] | None:
+    try:
+        # Not strict: small models write line breaks inside strings as they are.
+        parsed = json.loads(arguments, strict=False)
+    except (ValueError, RecursionError):
+        return None
+    return parsed if isinstance(parsed, dict) and not find_non_json(parsed, "") else None
+
+
+def _merge(kept: dict[str, Any], more: dict[str, Any]) -> None:
+    for key, value in more.items():
+        if isinstance(value, dict) and isinstance(kept.get(key), dict):
+            _merge(kept[key], value)
+        elif value not in (None, "") or key not in kept:
+            kept[key] = value

@@ -1,0 +1,148 @@
+"""Why an attempt failed, whether another may work, and how to say so."""
+
+import json
+import math
+import re
+import socket
+import ssl
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import mktime_tz, parsedate_tz
+
+from ..engine.errors import ContextOverflow, ProviderError
+from ..engine.values import clean_text
+from .endpoint import Endpoint
+
+MAX_DETAIL_LENGTH = 500
+_OVERFLOW = re.compile(
+    "|".join(
+        [
+            r"context[_ ](length|window|size)[_ ](has been )?exceed",  # OpenAI's code, MiniMax
+            r"exceeds?[_ ](the )?(available |model's )?context",  # OpenAI, llama.cpp
+            r"maximum (context|prompt|model) length",  # OpenAI, vLLM, Mistral, OpenRouter, xAI
+            r"(prompt|input) (is )?too long",  # Anthropic, Bedrock, Ollama
+            r"input token count.{0,40}exceeds",  # Gemini
+            r"reduce the length of the messages",  # Groq
+            r"(greater|longer) than the (model's )?context length",  # LM Studio, Together
+            r"exceeded model token limit",  # Kimi
+        ]
+    ),
+    re.IGNORECASE,
+)
+_UNKNOWN_MODEL = re.compile(
+    r"model_not_found|(unknown|invalid) model|model.{0,100}(not exist|not found)", re.IGNORECASE
+)
+
+
+class Failure(Exception):
+    """A failed attempt. It never leaves the provider, since `detail` may quote a key."""
+
+    def __init__(
+        self,
+        cause: str,
+        detail: str = "",
+        *,
+        transient: bool = False,
+        is_overflow: bool = False,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(cause)
+        #: Our own words, which follow "The server".
+        self.cause = cause
+        self.detail = detail
+        self.transient = transient
+        self.is_overflow = is_overflow
+        self.retry_after = retry_after
+
+    def as_error(self, model: str, endpoint: Endpoint, attempts: int) -> ProviderError:
+        after = f" after {attempts} attempts" if attempts > 1 else ""
+        text = f"The call to {model!r} failed{after}: the server at {endpoint.host} {self.cause}."
+        if self.retry_after:
+            text += f" It asked for a wait of {self.retry_after:.0f} s."
+        # Redacted before it is cut, so that no half of a key is left.
+        if detail := " ".join(endpoint.redact(clean_text(self.detail)).split()):
+            text += f" Details: {detail[:MAX_DETAIL_LENGTH]}"
+        kind = ContextOverflow if self.is_overflow else ProviderError
+        return kind(text, transient=self.transient)
+
+
+def http_failure(status: int, body: object, headers: Mapping[str, str]) -> Failure:
+    # The whole body is searched: a gateway nests the words of the server behind it.
+    whole = body if isinstance(body, str) else json.dumps(body)
+    detail, code = _message_in(body) or (whole if body else ""), f"(HTTP {status})"
+    if status == 401:
+        return Failure(f"refused the API key {code}", detail)
+    if status == 403:
+        return Failure(f"denied access {code}", detail)
+    if status == 402 or "insufficient_quota" in whole:
+        return Failure(f"says that the account is out of credit {code}", detail)
+    if status == 429:
+        cause = f"is limiting the rate of calls {code}"
+        return Failure(cause, detail, transient=True, retry_after=_retry_after(headers))
+    if status == 413 or _OVERFLOW.search(whole):
+        return Failure(f"found the request too long {code}", detail, is_overflow=True)
+    if status in (408, 409) or status >= 500:
+        cause = f"had an error {code}"
+        return Failure(cause, detail, transient=True, retry_after=_retry_after(headers))
+    if _UNKNOWN_MODEL.search(whole):
+        return Failure(f"does not know that model {code}", detail)
+    if status == 404:
+        return Failure(f"has no such model or path {code}. Check model and base_url", detail)
+    if 300 <= status < 400:
+        cause = f"redirected the call {code}. Set base_url to the final address"
+        return Failure(cause, headers.get("location", ""))
+    return Failure(f"refused the request {code}", detail)
+
+
+def reported_failure(error: object) -> Failure:
+    """An error inside a response whose status was 200. Its `code` may be the real status."""
+    fields = error if isinstance(error, dict) else {}
+    if re.fullmatch(r"[45]\d\d", code := str(fields.get("code"))):
+        return http_failure(int(code), error, {})
+    guessed = http_failure(500, error, {})
+    return Failure(
+        "reported an error in place of an answer",
+        guessed.detail,
+        transient=guessed.transient and fields.get("type") != "invalid_request_error",
+        is_overflow=guessed.is_overflow,
+    )
+
+
+def network_failure(error: BaseException) -> Failure:
+    """Worded from the chain of causes: the SDK calls most broken connections a timeout."""
+    chain = [error]
+    while chain[-1].__cause__ is not None:
+        chain.append(chain[-1].__cause__)
+    causes: dict[type[BaseException], str] = {
+        ConnectionRefusedError: "refused the connection",
+        socket.gaierror: "could not be found by that name",
+        ssl.SSLError: "could not set up TLS",
+        TimeoutError: "timed out",
+    }
+    for kind, cause in causes.items():
+        if found := [each for each in chain if isinstance(each, kind)]:
+            return Failure(cause, str(found[0]), transient=True)
+    detail = f"{type(chain[-1]).__name__}: {chain[-1]}"
+    return Failure("could not be reached, or broke the connection", detail, transient=True)
+
+
+def _message_in(body: object) -> str:
+    if isinstance(body, list) and body:  # Gemini wraps its error in a list.
+        body = body[0]
+    if isinstance(body, dict):
+        body = body.get("error", body)
+    if isinstance(body, dict):
+        body = body.get("message") or body.get("detail")
+    return body if isinstance(body, str) else ""
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        with suppress(ValueError):
+            if math.isfinite(seconds := float(headers.get(name, "")) / per_second):
+                return max(seconds, 0)
+    with suppress(ValueError, OverflowError):
+        if date := parsedate_tz(headers.get("retry-after", "")):
+            return max(mktime_tz(date) - time.time(), 0)
+    return None

@@ -1,0 +1,56 @@
+"""Writes a request in the Chat Completions format."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from ..engine.chat import ChatRequest
+from ..engine.messages import ChatMessage, ToolCall
+from ..engine.values import clean_text, to_json
+
+#: Fields that no option may set. Another model would escape its price; one answer is read.
+RESERVED_FIELDS = ("model", "messages", "tools", "n")
+_ONLY_WITH_TOOLS = ("tool_choice", "parallel_tool_calls")
+
+
+def encode_request(
+    model: str, request: ChatRequest, options: Mapping[str, Any], *, with_response_format: bool
+) -> bytes:
+    """The request's body. An option that is None takes its field out."""
+    body: dict[str, Any] = {"model": model, "messages": list(map(_message, request.messages))}
+    schema = request.output_schema or {}
+    if request.tools:
+        body["tools"] = [{"type": "function", "function": vars(tool)} for tool in request.tools]
+    # Servers that enforce a format leave the model no way to call a tool, and OpenAI refuses a
+    # schema that is not an object's. The system message states the schema in every case.
+    elif with_response_format and schema.get("type") == "object":
+        body["response_format"] = {
+            "type": "json_schema",
+            "json_schema": {"name": "answer", "schema": schema},
+        }
+    body["stream_options"] = {"include_usage": True}
+    body |= options
+    if not body.get("stream"):
+        del body["stream_options"]
+    if not request.tools:
+        body |= dict.fromkeys(_ONLY_WITH_TOOLS)
+    body = {name: value for name, value in body.items() if value is not None}
+    text = json.dumps(body, ensure_ascii=False, separators=(",", ":"), default=to_json)
+    return text.encode(errors="replace")
+
+
+def _message(message: ChatMessage) -> dict[str, Any]:
+    written: dict[str, Any] = {"role": message.role, "content": clean_text(message.content)}
+    if message.role == "tool":
+        written["tool_call_id"] = message.tool_call_id
+    elif message.tool_calls:
+        written["content"] = written["content"] or None
+        written["tool_calls"] = list(map(_tool_call, message.tool_calls))
+    return written
+
+
+def _tool_call(call: ToolCall) -> dict[str, Any]:
+    # Never `malformed_arguments`: llama.cpp answers 500 to a history that holds broken JSON.
+    arguments = json.dumps(to_json(call.arguments), ensure_ascii=False)
+    function = {**call.extra.get("function", {}), "name": call.name, "arguments": arguments}
+    return {**call.extra, "id": call.id, "type": "function", "function": function}
