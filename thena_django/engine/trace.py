@@ -18,6 +18,15 @@ PREVIEW_LENGTH = 2_000
 INPUT_LENGTH = 50_000
 
 
+def tell_listeners(host: Host, event: ExecutionEvent) -> None:
+    for listener in host.listeners:
+        try:
+            listener(event)
+        except Exception as error:
+            details = format_traceback(error, host.mask)
+            logger.error("A listener failed:\n%s", details, extra={"run_id": event.run_id})
+
+
 class Trace:
     def __init__(
         self,
@@ -91,12 +100,7 @@ class Trace:
         return [replace(record) for record in changed.values()]
 
     def emit(self, event: ExecutionEvent) -> None:
-        for listener in self.host.listeners:
-            try:
-                listener(event)
-            except Exception as error:
-                details = format_traceback(error, self.host.mask)
-                logger.error("A listener failed:\n%s", details, extra={"run_id": self.run_id})
+        tell_listeners(self.host, event)
 
     def as_json(self) -> int:
         return self._last_number

@@ -21,11 +21,13 @@ def update_rows(model: type[models.Model], rows: Sequence[Row]) -> None:
         _execute(model, sql, [*names, "id"], rows)
 
 
-def upsert_rows(model: type[models.Model], rows: Sequence[Row], key: Sequence[str]) -> None:
-    """Insert, or update the row with the same `key`. A repeat of the write changes nothing."""
+def upsert_rows(
+    model: type[models.Model], rows: Sequence[Row], key: Sequence[str], changing: Sequence[str]
+) -> None:
+    """Insert, or update the `changing` columns of the row with the same `key`."""
     if rows:
         names = list(rows[0])
-        changes = ", ".join(f'"{name}" = EXCLUDED."{name}"' for name in names if name not in key)
+        changes = ", ".join(f'"{name}" = EXCLUDED."{name}"' for name in changing)
         sql = (
             f'INSERT INTO "{model._meta.db_table}" ({_quoted(names)}) '
             f"VALUES ({', '.join(['%s'] * len(names))}) "

@@ -1,10 +1,13 @@
 """Who a run or conversation is for."""
 
 import re
+from contextlib import AbstractContextManager
 
 from django.conf import settings
 from django.db import models
 from django.utils.translation import gettext_lazy as _
+
+from ..engine.ambient import ambient
 
 MAX_LENGTH = 255
 
@@ -46,6 +49,16 @@ class Contact(models.Model):
 
     class Meta:
         abstract = True
+
+    def ambient(self) -> AbstractContextManager[None]:
+        """Set the ambient values from this row. Load `user` with it, or this makes a query."""
+        return ambient(
+            session_id=self.session_id,
+            phone_number=self.phone_number,
+            contact_name=self.contact_name,
+            tenant=self.tenant,
+            user=self.user,
+        )
 
     @property
     def contact_label(self) -> str:

@@ -11,7 +11,7 @@ from .conversation import Conversation
 from .message import Message
 from .run import Run
 from .status import Status
-from .transactions import writes
+from .transactions import release_locks_if_frozen, writes
 from .transitions import end_unheld, requeue
 
 #: A run that kills every worker that touches it must not be handed round for ever.
@@ -47,8 +47,14 @@ def claimable(workflows: Collection[str]) -> QuerySet[Run]:
 
 
 @writes
-def claim(workflows: Collection[str], limit: int, worker: str, lease: float) -> list[UUID]:
-    """Move up to `limit` runs to "running". It waits for no lock, so it cannot deadlock."""
+def claim(
+    workflows: Collection[str], limit: int, worker: str, lease: float
+) -> tuple[list[UUID], list[UUID]]:
+    """Move up to `limit` runs to "running", and return those that resume and those that begin.
+
+    It waits for no lock, so it cannot deadlock.
+    """
+    release_locks_if_frozen(lease)
     found = list(
         claimable(workflows)
         .order_by("due_at")
@@ -76,7 +82,7 @@ def claim(workflows: Collection[str], limit: int, worker: str, lease: float) -> 
     )
     exchange = Run.objects.filter(pk=OuterRef("run_id")).values("exchange")
     Message.objects.filter(run_id__in=begun).update(exchange=Subquery(exchange))
-    return resumed + begun
+    return resumed, begun
 
 
 def held_by(worker: str) -> QuerySet[Run]:
@@ -86,6 +92,7 @@ def held_by(worker: str) -> QuerySet[Run]:
 @writes
 def renew(worker: str, run_ids: Collection[UUID], lease: float) -> None:
     """Extend leases. A locked row is passed over, so that one run cannot hold up the rest."""
+    release_locks_if_frozen(lease)
     mine = held_by(worker).filter(pk__in=run_ids)
     unlocked = list(
         mine.select_for_update(skip_locked=True, no_key=True).values_list("pk", flat=True)
@@ -98,8 +105,9 @@ def abandoned() -> QuerySet[Run]:
 
 
 @writes
-def recover_abandoned() -> list[Run]:
+def recover_abandoned(lease: float) -> list[Run]:
     """Take back the runs whose lease ran out, and return them as they now are."""
+    release_locks_if_frozen(lease)
     runs = list(abandoned().select_for_update(skip_locked=True, no_key=True)[:200])
     for run in runs:
         if run.abort_requested_at:

@@ -75,6 +75,8 @@ class Step(models.Model):
 
 
 _TIMES = ("started_at", "ended_at")
+_FIXED = ("number", "parent_number", "path", "kind", "started_at", "input")
+CHANGING_COLUMNS = tuple(field.name for field in fields(StepRecord) if field.name not in _FIXED)
 
 
 def columns_of(record: StepRecord) -> dict[str, Any]:

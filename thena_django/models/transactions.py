@@ -41,3 +41,10 @@ def _take_sqlite_lock() -> None:
     if connection.vendor == "sqlite":
         with connection.cursor() as cursor:
             cursor.execute("DELETE FROM thena_django_worker WHERE 0")
+
+
+def release_locks_if_frozen(seconds: float) -> None:
+    """Have the database end this transaction if its process stops for longer than a lease."""
+    if connection.vendor == "postgresql" and len(connection.atomic_blocks) == 1:
+        with connection.cursor() as cursor:
+            cursor.execute(f"SET LOCAL idle_in_transaction_session_timeout = {seconds * 1000:.0f}")

@@ -1,0 +1,1 @@
+"""Accepts runs, executes them, stores their progress and lets others follow it."""

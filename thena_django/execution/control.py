@@ -1,0 +1,79 @@
+"""Abort, stop, retry and approve: written to the row first, and announced after the commit."""
+
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+from ..engine.errors import UnknownApproval
+from ..engine.masking import summarise_error
+from ..engine.values import clean_text
+from ..models import Run, Status, transitions
+from ..models.transactions import writes
+from .announcements import after_commit, announce, announce_statuses
+from .host import get_mask
+from .relay import CONTROL, WAKE
+from .signals import run_finished, send_for_run
+
+MAX_REASON_LENGTH = 2_000
+
+
+@writes
+def abort(run_id: UUID, reason: object, by: Any) -> bool:
+    run = transitions.lock_run(run_id)
+    was_finished = run.is_finished
+    is_first = transitions.request_abort(run, describe_reason(reason), by)
+    if not was_finished:
+        announce_change(run)
+    return is_first
+
+
+@writes
+def stop(run_id: UUID, reason: object, by: Any) -> bool:
+    run = transitions.lock_run(run_id)
+    return _announced(run, transitions.request_stop(run, describe_reason(reason), by))
+
+
+@writes
+def retry(run_id: UUID) -> bool:
+    run = transitions.lock_run(run_id)
+    return _announced(run, transitions.retry(run))
+
+
+@writes
+def decide(run_id: UUID, call_id: str, status: str, reason: object, by: Any) -> bool:
+    run = transitions.lock_run(run_id)
+    approval = run.approvals.filter(call_id=clean_text(str(call_id)))
+    if not approval.exists():
+        raise UnknownApproval(f"Run {run_id} never asked for approval of {call_id!r:.100}.")
+    if transitions.expire_approvals(run):  # Late is late, even if no worker has said so yet.
+        announce_change(run)
+    return _announced(run, transitions.decide(run, approval, status, describe_reason(reason), by))
+
+
+def describe_reason(reason: object) -> str:
+    if isinstance(reason, BaseException):
+        return summarise_error(reason, get_mask())[:MAX_REASON_LENGTH]
+    return "" if reason is None else clean_text(str(reason))[:MAX_REASON_LENGTH]
+
+
+def announce_change(run: Run) -> None:
+    """Once the transaction commits, tell the run's holder, its viewers and idle workers."""
+    request = None
+    if run.status == Status.RUNNING and (run.abort_requested_at or run.stop_requested_at):
+        request = {"abort": run.abort_requested_at is not None, "reason": run.abort_reason}
+    after_commit(partial(_announce, run.pk, str(run.status), run.is_finished, request))
+
+
+def _announced(run: Run, has_changed: bool) -> bool:
+    if has_changed:
+        announce_change(run)
+    return has_changed
+
+
+def _announce(run_id: UUID, status: str, is_finished: bool, request: object) -> None:
+    if request:
+        announce(CONTROL, {str(run_id): request})
+    announce_statuses({str(run_id): status})
+    if is_finished:
+        announce(WAKE, {})  # The next in its conversation may go.
+        send_for_run(run_finished, run_id)

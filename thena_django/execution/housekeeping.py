@@ -1,0 +1,60 @@
+"""What nobody else will do: take back dead workers' runs, and settle approvals left waiting."""
+
+import logging
+from collections.abc import Callable
+from uuid import UUID
+
+from django.db.models import Exists, OuterRef
+
+from ..models import Approval, Run, Status, Worker, queue, transitions
+from ..models.clock import database_now
+from ..models.transactions import release_locks_if_frozen, writes
+from .control import announce_change
+
+logger = logging.getLogger("thena_django")
+
+#: A dead worker stays in the admin this long, so that staff can see that it died.
+DEAD_WORKER_SECONDS = 60 * 60
+
+
+def recover_runs(lease: float) -> None:
+    if queue.abandoned().exists():
+        _recover_runs(lease)
+
+
+@writes
+def _recover_runs(lease: float) -> None:
+    for run in queue.recover_abandoned(lease):
+        logger.warning(
+            "Run %s lost its worker %s, and is now %s.",
+            *(run.pk, run.worker, run.status),
+            extra={"run_id": str(run.pk)},
+        )
+        announce_change(run)
+
+
+def settle_approvals(lease: float) -> None:
+    waiting = queue.unfinished().filter(status=Status.WAITING)
+    overdue = Approval.objects.filter(
+        run=OuterRef("pk"), status=Approval.Status.PENDING, expires_at__lte=database_now()
+    )
+    # A message that came while the run was still running found no approval to reject.
+    followers = queue.due().filter(conversation=OuterRef("conversation"))
+    for condition, settle in (
+        (overdue, transitions.expire_approvals),
+        (followers, transitions.reject_for_new_message),
+    ):
+        if run_ids := list(waiting.filter(Exists(condition)).values_list("pk", flat=True)[:200]):
+            _settle(run_ids, settle, lease)
+
+
+@writes
+def _settle(run_ids: list[UUID], settle: Callable[[Run], bool], lease: float) -> None:
+    release_locks_if_frozen(lease)
+    for run in Run.objects.filter(pk__in=run_ids).select_for_update(skip_locked=True, no_key=True):
+        if settle(run):
+            announce_change(run)
+
+
+def forget_dead_workers() -> None:
+    Worker.objects.filter(expires_at__lt=database_now(-DEAD_WORKER_SECONDS)).delete()

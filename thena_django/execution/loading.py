@@ -1,0 +1,92 @@
+"""Reads what the engine needs to go on with runs that were just claimed."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+from uuid import UUID
+
+from ..engine.budget import Budget
+from ..engine.errors import DefinitionError
+from ..engine.execution import StoredRun
+from ..engine.history import Entry
+from ..engine.registry import registry
+from ..models import Approval, MemoryEntry, Message, Run, Step, queue
+from ..models.message import ENTRY_COLUMNS, entry_from
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Claim:
+    run: Run
+    stored: StoredRun
+    #: False when the run goes on after a pause, a hand-over or a crash.
+    is_beginning: bool
+
+
+def claim_runs(limit: int, worker: str, lease: float) -> list[Claim]:
+    workflows = list(registry)
+    # Read first: on SQLite a claim takes the one write lock, which an idle poll should not.
+    if not queue.due().filter(workflow__in=workflows).exists():
+        return []
+    resumed, begun = queue.claim(workflows, limit, worker, lease)
+    return load_claims(resumed + begun, begun, worker)
+
+
+def load_claims(run_ids: Collection[UUID], begun: Collection[UUID], worker: str) -> list[Claim]:
+    held = queue.held_by(worker).filter(pk__in=run_ids)
+    runs = list(held.select_related("user").order_by("due_at"))
+    resumed = [run.pk for run in runs if run.position]
+    messages = Message.objects.filter(run_id__in=run_ids).values("run_id", *ENTRY_COLUMNS)
+    entries = _grouped((row["run_id"], entry_from(row, is_past=False)) for row in messages)
+    memory = MemoryEntry.objects.filter(run_id__in=run_ids).order_by("pk")
+    notes = _grouped((row[0], row[1:]) for row in memory.values_list("run_id", "bucket", "text"))
+    open_steps = Step.objects.filter(run_id__in=resumed).exclude(status=Step.Status.COMPLETED)
+    steps = _grouped((step.run_id, step.as_record()) for step in open_steps)
+    decided = Approval.objects.filter(run_id__in=resumed).exclude(status=Approval.Status.PENDING)
+    approvals = _grouped((approval.run_id, approval) for approval in decided)
+    return [
+        Claim(
+            run,
+            StoredRun(
+                run_id=str(run.pk),
+                data=run.data,
+                budget=Budget(**run.budget) if run.budget else None,
+                position=run.position,
+                retries=run.retries,
+                past=_past_of(run),
+                entries=entries[run.pk],
+                notes=dict(_grouped(notes[run.pk])),
+                unfinished_steps=steps[run.pk],
+                decisions={each.call_id: each.as_decision() for each in approvals[run.pk]},
+            ),
+            is_beginning=run.pk in begun,
+        )
+        for run in runs
+    ]
+
+
+def _past_of(run: Run) -> list[Entry]:
+    """Only as much as an agent can see, however long the conversation is."""
+    # The first arrival takes number 1 and its exchange number 2, so nothing comes before it.
+    if run.conversation_id is None or (run.number == 1 and (run.exchange or 0) <= 2):
+        return []
+    try:
+        limit = registry[run.workflow].outline.max_history
+    except DefinitionError:
+        return []  # The run is about to fail with this error.
+    newest = (
+        Message.objects.in_history()
+        .filter(conversation_id=run.conversation_id, exchange__lt=run.exchange)
+        .order_by("-exchange", "-sequence")
+        .values(*ENTRY_COLUMNS)[:limit]
+    )
+    return [entry_from(row, is_past=True) for row in reversed(list(newest))]
+
+
+def _grouped(pairs: Iterable[tuple[Any, T]]) -> defaultdict[Any, list[T]]:
+    grouped = defaultdict(list)
+    for key, value in pairs:
+        grouped[key].append(value)
+    return grouped

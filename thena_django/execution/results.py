@@ -1,0 +1,42 @@
+"""What a caller gets when a run has ended."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from ..engine.budget import BudgetUsage
+from ..engine.errors import RunAborted, RunFailed
+from ..engine.registry import registry
+from ..models import Run, Status
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunResult:
+    run_id: str
+    #: "completed" or "stopped".
+    status: str
+    #: The last step's output, which may be a tool's result if the run stopped mid-way.
+    output: Any
+    #: Assistant text only: what may be shown to the contact.
+    reply: str
+    usage: BudgetUsage
+
+
+def result_of(run: Run) -> RunResult:
+    if run.status == Status.ABORTED:
+        raise RunAborted(str(run.pk), run.abort_reason or None)
+    if run.status == Status.FAILED:
+        raise RunFailed(str(run.pk), run.error)
+    return RunResult(
+        run_id=str(run.pk), status=run.status, output=_output(run), reply=run.reply, usage=run.usage
+    )
+
+
+def _output(run: Run) -> Any:
+    if run.typed_output and run.workflow in registry:
+        # The class may have changed or gone since; the plain JSON is then still right.
+        with suppress(ValidationError):
+            return registry[run.workflow].outline.codec.load(run.typed_output)
+    return run.output

@@ -1,0 +1,86 @@
+"""Waits for a run to change. However many wait, the process makes one query at each poll."""
+
+import asyncio
+import os
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+
+from ..conf import get_settings
+from ..models import Run
+from .announcements import subscribe
+from .background import background
+from .database import Outage
+from .pools import caller_pool
+from .relay import CHANGES, News
+
+#: The status that a watcher is given for a run that no longer exists.
+ERASED = "erased"
+
+
+class RunWatcher:
+    def __init__(self) -> None:
+        self._reset()
+        os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self._lock = threading.Lock()
+        self._watchers: defaultdict[str, set[Callable[[str], object]]] = defaultdict(set)
+        self._subscription = ExitStack()
+        self._poller: object = None
+
+    @contextmanager
+    def watch(self, run_id: str, changed: Callable[[str], object]) -> Iterator[None]:
+        """Call `changed(status)`, on any thread, when the run may have changed."""
+        with self._lock:
+            self._watchers[run_id].add(changed)
+            if self._poller is None:
+                self._subscription.enter_context(subscribe(CHANGES, self._tell))
+                self._poller = background.submit(self._poll_while_watched())
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._watchers[run_id].discard(changed)
+                if not self._watchers[run_id]:
+                    del self._watchers[run_id]
+
+    def _tell(self, statuses: News) -> None:
+        with self._lock:
+            calls = [
+                (changed, status)
+                for run_id, status in statuses.items()
+                for changed in self._watchers.get(run_id, ())
+            ]
+        for changed, status in calls:
+            changed(status)
+
+    async def _poll_while_watched(self) -> None:
+        outage = Outage("Watching runs")
+        seen: dict[str, tuple[str, int]] = {}
+        while True:
+            await asyncio.sleep(get_settings().POLL_SECONDS)
+            with self._lock:
+                if not (run_ids := list(self._watchers)):
+                    self._subscription.close()
+                    self._poller = None
+                    return
+            try:
+                now = await caller_pool(partial(_revisions, run_ids))
+            except Exception as error:
+                outage.note(error)
+                continue
+            outage.end()
+            self._tell({pk: state[0] for pk, state in now.items() if state != seen.get(pk)})
+            seen = now
+
+
+def _revisions(run_ids: list[str]) -> dict[str, tuple[str, int]]:
+    rows = Run.objects.filter(pk__in=run_ids).values_list("pk", "status", "revision")
+    found = {str(pk): (status, revision) for pk, status, revision in rows}
+    return dict.fromkeys(run_ids, (ERASED, 0)) | found
+
+
+watch_run = RunWatcher().watch

@@ -1,0 +1,161 @@
+"""Claims runs while it has room, and hands them back when it has to leave."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from functools import partial
+
+from asgiref.sync import sync_to_async
+from django.db import connections
+
+from .. import models
+from ..conf import get_settings
+from ..engine.concurrency import wait_through_cancellation
+from ..engine.registry import registry
+from ..models.clock import database_now
+from . import housekeeping
+from .background import spawn
+from .database import Outage
+from .loading import claim_runs
+from .pools import ThreadPool, worker_pool
+from .runner import Runner, new_holder_name
+
+logger = logging.getLogger("thena_django")
+
+MAX_CLAIM = 100
+#: After the grace period, how long runs that were cut get to store their position.
+HAND_BACK_SECONDS = 5.0
+
+
+class Worker:
+    def __init__(self, *, is_embedded: bool = False, capacity: int | None = None) -> None:
+        self.name = new_holder_name()
+        self._is_embedded = is_embedded
+        self._capacity = capacity or get_settings().MAX_CONCURRENT_RUNS
+        self._may_have_work = asyncio.Event()
+        self._must_leave = asyncio.Event()
+        self._must_hurry = asyncio.Event()
+        self._runner = Runner(self.name, on_room=self.wake)
+
+    def wake(self) -> None:
+        self._may_have_work.set()
+
+    def drain(self) -> None:
+        """Claim no more, let turns finish, and hand the runs back. Asked twice, cut the turns."""
+        if self._must_leave.is_set():
+            self._must_hurry.set()
+        self._must_leave.set()
+        self.wake()
+
+    async def work(self) -> None:
+        """Return once drained. Raises if one of the worker's own tasks dies."""
+        logger.info("Worker %s takes up to %d runs at once.", self.name, self._capacity)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                helpers = [
+                    tasks.create_task(each())
+                    for each in (self._runner.support, self._keep_house, _tend_shared_connection)
+                ]
+                await self._claim_until_told_to_leave()
+                await self._hand_back()
+                for helper in helpers:
+                    helper.cancel()
+        finally:
+            left = list(self._runner.attempts.values())
+            self._runner.abandon()
+            await wait_through_cancellation(left, HAND_BACK_SECONDS)
+        with suppress(Exception):
+            await worker_pool(models.Worker.objects.filter(name=self.name).delete)
+        logger.info("Worker %s has left.", self.name)
+
+    async def _claim_until_told_to_leave(self) -> None:
+        outage = Outage("Claiming runs")
+        while not self._must_leave.is_set():
+            self._may_have_work.clear()
+            settings = get_settings()
+            if (room := min(MAX_CLAIM, self._capacity - len(self._runner.attempts))) > 0:
+                try:
+                    claim = partial(claim_runs, room, self.name, settings.LEASE_SECONDS)
+                    claims = await worker_pool(claim)
+                except Exception as error:
+                    outage.note(error)
+                else:
+                    outage.end()
+                    for each in claims:
+                        self._runner.begin(each)
+                    if len(claims) == room:
+                        continue
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._may_have_work.wait(), settings.POLL_SECONDS)
+
+    async def _hand_back(self) -> None:
+        attempts = self._runner.attempts
+        for attempt in attempts:
+            attempt.control.draining = True
+        with suppress(Exception):
+            await worker_pool(self._report)
+        if attempts:
+            finished = asyncio.ensure_future(asyncio.wait(list(attempts.values())))
+            hurried = asyncio.ensure_future(self._must_hurry.wait())
+            grace = get_settings().DRAIN_SECONDS
+            await asyncio.wait([finished, hurried], timeout=grace, return_when="FIRST_COMPLETED")
+            for attempt in attempts:
+                attempt.cut_short()
+            await asyncio.wait([finished], timeout=HAND_BACK_SECONDS)
+            finished.cancel()
+            hurried.cancel()
+
+    async def _keep_house(self) -> None:
+        outage = Outage("Housekeeping")
+        generation, trusts_leases_at = ThreadPool.generation, 0.0
+        while True:
+            lease = get_settings().LEASE_SECONDS
+            # While the database was away nobody could renew. Let the living do so first.
+            if generation != ThreadPool.generation:
+                generation, trusts_leases_at = ThreadPool.generation, time.monotonic() + lease / 2
+            try:
+                await worker_pool(partial(self._tidy, lease, time.monotonic() >= trusts_leases_at))
+            except Exception as error:
+                outage.note(error)
+            else:
+                outage.end()
+            await asyncio.sleep(min(lease / 6, 5))
+
+    def _tidy(self, lease: float, trusts_leases: bool) -> None:
+        self._report()
+        if trusts_leases:
+            housekeeping.recover_runs(lease)
+        housekeeping.settle_approvals(lease)
+
+    def _report(self) -> None:
+        now = {
+            "load": len(self._runner.attempts),
+            "is_draining": self._must_leave.is_set(),
+            "workflows": sorted(registry),
+            "heartbeat_at": database_now(),
+            "expires_at": database_now(get_settings().LEASE_SECONDS),
+        }
+        if not models.Worker.objects.filter(name=self.name).update(**now):
+            housekeeping.forget_dead_workers()
+            models.Worker.objects.create(
+                name=self.name, is_embedded=self._is_embedded, capacity=self._capacity, **now
+            )
+
+
+async def _tend_shared_connection() -> None:
+    """Async tools reach the ORM through one thread, whose connection no request will renew."""
+    generation, checked_at = ThreadPool.generation, time.monotonic()
+    while True:
+        await asyncio.sleep(0.5)
+        if generation != ThreadPool.generation or time.monotonic() - checked_at > 10:
+            generation, checked_at = ThreadPool.generation, time.monotonic()
+            # Shielded, so that leaving never waits for a slow call on that thread.
+            await asyncio.shield(spawn(sync_to_async(_close_broken_connections)()))
+
+
+def _close_broken_connections() -> None:
+    for connection in connections.all(initialized_only=True):
+        if connection.connection and not connection.in_atomic_block and not connection.is_usable():
+            with suppress(Exception):
+                connection.close()

@@ -1,0 +1,40 @@
+import asyncio
+import signal
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError
+from django.db import connections
+
+from ...engine.registry import registry
+from ...execution.consumer import serve
+from ...execution.worker import Worker
+
+
+class Command(BaseCommand):
+    help = (
+        "Execute queued runs. SIGTERM or Ctrl-C lets turns finish and hands the runs back; "
+        "a second one cuts the turns."
+    )
+    requires_migrations_checks = True
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "--max-runs", type=int, metavar="N", help="in place of THENA['MAX_CONCURRENT_RUNS']"
+        )
+
+    def handle(self, *args: Any, max_runs: int | None, **options: Any) -> None:
+        if max_runs is not None and max_runs < 1:
+            raise CommandError("--max-runs must be at least 1.")
+        connections.close_all()  # The checks opened one that nothing here will use again.
+        asyncio.run(self._work(max_runs))
+
+    async def _work(self, max_runs: int | None) -> None:
+        worker = Worker(capacity=max_runs)
+        for each in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(each, worker.drain)
+        self.stdout.write(
+            f"Worker {worker.name} serves: {', '.join(sorted(registry)) or 'nothing'}"
+        )
+        self.stdout.flush()
+        await serve(worker)

@@ -1,0 +1,136 @@
+"""For testing workflows with no network, under Django's TestCase or pytest-django."""
+
+import inspect
+import re
+import threading
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from .conf import get_settings
+from .engine.chat import ChatRequest, ChatResponse, Provider, TextSink
+from .engine.errors import FatalError
+from .engine.messages import ToolCall
+from .engine.values import to_text
+from .providers.guard import RealModelForbidden, real_models
+from .providers.lookup import replace_providers
+
+__all__ = [
+    "RealModelForbidden",
+    "ScriptExhausted",
+    "ScriptedProvider",
+    "arun_queued",
+    "call",
+    "forbid_real_models",
+    "run_queued",
+    "scripted",
+    "use_provider",
+]
+
+
+class ScriptExhausted(FatalError):
+    """The model was called more often than the script has answers."""
+
+
+def call(tool: Any, /, **arguments: Any) -> ToolCall:
+    """An answer that calls a tool, given as itself or by name."""
+    return ToolCall(getattr(tool, "name", tool), arguments)
+
+
+class ScriptedProvider(Provider):
+    """Gives its answers in order, and keeps each request in `requests`.
+
+    An answer is text, a `call(...)`, a list of calls, a ChatResponse, an exception to raise,
+    any other value to send as JSON, or a function (sync or async) of the request that returns
+    one of these. `default` is the answer whenever the script has run out.
+    """
+
+    def __init__(self, *answers: Any, default: Any = None, model: str = "scripted") -> None:
+        self.model = model
+        self.answers = deque(answers)
+        self.requests: list[ChatRequest] = []
+        self._default = default
+        self._lock = threading.Lock()
+
+    async def chat(self, request: ChatRequest, sink: TextSink) -> ChatResponse:
+        with self._lock:
+            self.requests.append(request)
+            if not self.answers and self._default is None:
+                raise ScriptExhausted(f"The script has no answer for call {len(self.requests)}.")
+            answer = self.answers.popleft() if self.answers else self._default
+        if callable(answer) and inspect.isawaitable(answer := answer(request)):
+            answer = await answer
+        if isinstance(answer, BaseException):
+            raise answer
+        response = _as_response(answer)
+        for word in re.findall(r"\s*\S+|\s+", response.text):
+            sink.write(word)
+        return response
+
+
+def _as_response(answer: Any) -> ChatResponse:
+    if isinstance(answer, ChatResponse):
+        return answer
+    calls = answer if isinstance(answer, list | tuple) else [answer]
+    if calls and all(isinstance(each, ToolCall) for each in calls):
+        return ChatResponse(tool_calls=tuple(calls), finish_reason="tool_calls")
+    return ChatResponse(to_text(answer))
+
+
+@contextmanager
+def use_provider(replacement: Provider | Mapping[str, Provider]) -> Iterator[None]:
+    """Stand in for every agent's provider or, given a mapping, for those aliases."""
+    with replace_providers(replacement):
+        yield
+
+
+@contextmanager
+def scripted(*answers: Any, default: Any = None) -> Iterator[ScriptedProvider]:
+    """Have every agent talk to a new ScriptedProvider."""
+    with use_provider(provider := ScriptedProvider(*answers, default=default)):
+        yield provider
+
+
+class forbid_real_models:
+    """From this call on, a request to a real model fails its run. In `with`, until the block ends."""
+
+    def __init__(self, is_forbidden: bool = True) -> None:
+        self._before, real_models.is_forbidden = real_models.is_forbidden, is_forbidden
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, *error: object) -> None:
+        real_models.is_forbidden = self._before
+
+
+def run_queued(*, include_scheduled: bool = False) -> list[str]:
+    """Do a worker's job until no run is due, and return the ids of those that it executed."""
+    # Here, so that a settings module can import this one to forbid real models.
+    from .execution import housekeeping
+    from .execution.holding import inline_name
+    from .execution.inline import hold_from_sync
+    from .execution.loading import claim_runs
+    from .models import Run, Status
+    from .models.clock import database_now
+
+    settings = get_settings()
+    if include_scheduled:
+        later = Run.objects.filter(status=Status.QUEUED, due_at__gt=database_now())
+        later.update(due_at=database_now())
+    executed: dict[str, None] = {}
+    while True:
+        housekeeping.recover_runs(settings.LEASE_SECONDS)
+        housekeeping.settle_approvals(settings.LEASE_SECONDS)
+        claims = claim_runs(settings.MAX_CONCURRENT_RUNS, inline_name(), settings.LEASE_SECONDS)
+        if not claims:
+            return list(executed)
+        executed |= dict.fromkeys(attempt.run_id for attempt in hold_from_sync(claims))
+
+
+async def arun_queued(*, include_scheduled: bool = False) -> list[str]:
+    """The async twin of `run_queued`."""
+    from .execution.database import database_call
+
+    return await database_call(run_queued, include_scheduled=include_scheduled)
