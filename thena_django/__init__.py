@@ -53,18 +53,32 @@ from .engine.steps import Workflow, as_tool, loop, parallel, route, step, until_
 from .engine.tools import Tool, tool
 
 if TYPE_CHECKING:
+    from .execution.consumer import RunConsumer
     from .execution.erasing import aerase, erase
-    from .execution.handle import RunHandle, RunResult
+    from .execution.handle import RunHandle
     from .execution.inline import arun, run
+    from .execution.results import RunResult
     from .execution.signals import approval_requested, run_finished, run_started
     from .execution.starting import astart, start
     from .execution.threads import Thread
+    from .memory import aforget, arecall, aremember, forget, recall, remember
+    from .messaging import (
+        ahand_back,
+        ahand_off,
+        asend,
+        hand_back,
+        hand_off,
+        handed_off,
+        send,
+        transfer_to_human,
+    )
 
 # These need Django's models, so they are imported on first use: a settings module or a
 # models.py may import this package before the apps are loaded.
 _MODULE_OF = {
+    "RunConsumer": "execution.consumer",
     "RunHandle": "execution.handle",
-    "RunResult": "execution.handle",
+    "RunResult": "execution.results",
     "Thread": "execution.threads",
     "aerase": "execution.erasing",
     "approval_requested": "execution.signals",
@@ -75,6 +89,20 @@ _MODULE_OF = {
     "run_finished": "execution.signals",
     "run_started": "execution.signals",
     "start": "execution.starting",
+    "aforget": "memory",
+    "arecall": "memory",
+    "aremember": "memory",
+    "forget": "memory",
+    "recall": "memory",
+    "remember": "memory",
+    "ahand_back": "messaging",
+    "ahand_off": "messaging",
+    "asend": "messaging",
+    "hand_back": "messaging",
+    "hand_off": "messaging",
+    "handed_off": "messaging",
+    "send": "messaging",
+    "transfer_to_human": "messaging",
 }
 
 __all__ = [
@@ -106,6 +134,7 @@ __all__ = [
     "Provider",
     "ProviderError",
     "RunAborted",
+    "RunConsumer",
     "RunFailed",
     "RunHandle",
     "RunPaused",
@@ -128,10 +157,16 @@ __all__ = [
     "WouldDeadlock",
     "acurrent_user",
     "aerase",
+    "aforget",
+    "ahand_back",
+    "ahand_off",
     "ambient",
     "approval_requested",
+    "arecall",
+    "aremember",
     "arun",
     "as_tool",
+    "asend",
     "astart",
     "context",
     "current_name",
@@ -140,17 +175,25 @@ __all__ = [
     "current_tenant",
     "current_user",
     "erase",
+    "forget",
+    "hand_back",
+    "hand_off",
+    "handed_off",
     "loop",
     "mask_secrets",
     "parallel",
+    "recall",
     "register",
+    "remember",
     "route",
     "run",
     "run_finished",
     "run_started",
+    "send",
     "start",
     "step",
     "tool",
+    "transfer_to_human",
     "until_answered",
 ]
 

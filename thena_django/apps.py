@@ -11,5 +11,6 @@ class ThenaConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        import_module("thena_django.checks")
+        for module in ("checks", "memory.checks", "messaging.checks", "messaging.wiring"):
+            import_module(f"{self.name}.{module}")
         autodiscover_modules("agents")

@@ -1,25 +1,46 @@
-"""What a site's asgi.py needs: `router`, or its parts for a router of the site's own."""
+"""What a site's asgi.py needs: `router`, or its parts for a router of the site's own.
+
+It may be imported before Django is set up, so what needs models is imported when it is called.
+"""
 
 from typing import Any
 
 from channels.routing import ChannelNameRouter, ProtocolTypeRouter
 
-from .execution.consumer import RunConsumer
-from .execution.embedded import embedded_worker
-from .execution.relay import WAKE
-
-__all__ = ["RunConsumer", "channel_routes", "embedded_worker", "router"]
-
-channel_routes = {WAKE: RunConsumer.as_asgi()}
+__all__ = ["channel_routes", "embedded_worker", "router", "sockets"]
 
 
 def router(http_application: Any) -> Any:
     """The site's ASGI application, with our sockets and the embedded worker."""
-    embedded_worker.attach_to_daphne()
     return ProtocolTypeRouter(
         {
             "http": http_application,
-            "lifespan": embedded_worker,
-            "channel": ChannelNameRouter(channel_routes),
+            "websocket": sockets(),
+            "lifespan": embedded_worker(),
+            "channel": ChannelNameRouter(channel_routes()),
         }
     )
+
+
+def sockets(others: Any = None) -> Any:
+    """The application for the "websocket" scope. `others` gets the paths that are not ours."""
+    from .websockets import SocketRouter
+
+    return SocketRouter(others)
+
+
+def embedded_worker() -> Any:
+    """The application for the "lifespan" scope. Daphne has none, so this call also joins it."""
+    from .execution.embedded import EmbeddedWorker
+
+    worker = EmbeddedWorker()
+    worker.attach_to_daphne()
+    return worker
+
+
+def channel_routes() -> dict[str, Any]:
+    """For a ChannelNameRouter, so that Channels' `runworker thena.runs` executes runs."""
+    from .execution.consumer import RunConsumer
+    from .execution.relay import WAKE
+
+    return {WAKE: RunConsumer.as_asgi()}

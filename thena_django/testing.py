@@ -93,7 +93,7 @@ def scripted(*answers: Any, default: Any = None) -> Iterator[ScriptedProvider]:
 
 
 class forbid_real_models:
-    """From this call on, a request to a real model fails its run. In `with`, until the block ends."""
+    """From now on, or within a `with` block, a request to a real model fails its run."""
 
     def __init__(self, is_forbidden: bool = True) -> None:
         self._before, real_models.is_forbidden = real_models.is_forbidden, is_forbidden

@@ -221,6 +221,13 @@ class ModelServer:
         self._arrival = threading.Condition()
         self._watchers: dict[threading.Event, asyncio.Task[None]] = {}
 
+    def provider_settings(self, **options):
+        """An entry of THENA["PROVIDERS"] that reaches this server."""
+        return {
+            "OPTIONS": {"model": "test-model", "base_url": self.base_url, "retry_delay": 0}
+            | options
+        }
+
     def script(self, *replies: Reply | str) -> None:
         self._replies.extend(replies)
 

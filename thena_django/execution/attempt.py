@@ -125,8 +125,7 @@ class Attempt:
         return None
 
     async def _tell_of_ending(self, outcome: Outcome, receipt: Receipt) -> None:
-        for name, value in receipt.columns.items():
-            setattr(self.run, name, value)
+        self.run = receipt.applied_to(self.run)
         self._log.info("Run %s of %s is %s.", self.run.pk, self.run.workflow, self.run.status)
         if self.run.status == Status.WAITING:
             approvals = [

@@ -35,7 +35,7 @@ def in_transaction() -> bool:
 
 
 class CallersThread:
-    """Runs blocking code, in turn, on the sync thread beneath this coroutine: in its transaction."""
+    """Runs blocking code on the sync thread beneath this coroutine, and so in its transaction."""
 
     def __init__(self) -> None:
         self._callers_context = copy_context()

@@ -47,7 +47,7 @@ def _delete(model: type[models.Model], ids: list[Any]) -> Deleted:
     for start in range(0, len(ids), BATCH):
         rows = model._default_manager.filter(pk__in=ids[start : start + BATCH]).only("pk")
         collector = Collector(using=rows.db, origin=rows)
-        collector.collect(rows)
+        collector.collect(list(rows))
         deleted += _delete_log_entries(collector)
         deleted += Counter(collector.delete()[1])
     return deleted

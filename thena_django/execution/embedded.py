@@ -68,6 +68,3 @@ class EmbeddedWorker:
                 logger.exception("The embedded worker died, and starts again.")
                 await asyncio.sleep(1)
                 self._worker = self._worker and Worker(is_embedded=True)
-
-
-embedded_worker = EmbeddedWorker()

@@ -3,8 +3,8 @@
 import asyncio
 import threading
 import time
-from collections.abc import AsyncIterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 from uuid import UUID
 
@@ -51,7 +51,7 @@ class RunHandle:
         refuse_inside_a_run("result()")
         deadline = None if timeout is None else time.monotonic() + timeout
         may_have_ended = threading.Event()
-        with watch_run(self.run_id, lambda status: status in UNFINISHED or may_have_ended.set()):
+        with _watch_for_end(self.run_id, may_have_ended.set):
             while (run := self._read_if_finished()) is None:
                 if not may_have_ended.wait(deadline and max(0, deadline - time.monotonic())):
                     return self._last_look(timeout)
@@ -61,11 +61,7 @@ class RunHandle:
     async def aresult(self, timeout: float | None = None) -> RunResult:
         refuse_inside_a_run("aresult()")
         may_have_ended = asyncio.Event()
-        tell = on_this_loop(may_have_ended.set)
-        with (
-            watch_run(self.run_id, lambda status: status in UNFINISHED or tell()),
-            suppress(TimeoutError),
-        ):
+        with _watch_for_end(self.run_id, on_this_loop(may_have_ended.set)), suppress(TimeoutError):
             async with asyncio.timeout(timeout):
                 while (run := await database_call(self._read_if_finished)) is None:
                     await may_have_ended.wait()
@@ -135,6 +131,10 @@ class RunHandle:
         if (run := self._read_if_finished()) is None:
             raise TimeoutError(f"Run {self.run_id} did not end in {timeout:g} seconds. It goes on.")
         return result_of(run)
+
+
+def _watch_for_end(run_id: str, tell: Callable[[], None]) -> AbstractContextManager[None]:
+    return watch_run(run_id, lambda status: None if status in UNFINISHED else tell())
 
 
 def refuse_inside_a_run(call: str) -> None:

@@ -1,6 +1,7 @@
 """Writes many runs' progress in one transaction, each fenced by its claim's epoch."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Literal, NamedTuple
@@ -18,7 +19,7 @@ from ..models.bulk import update_rows, upsert_rows
 from ..models.clock import database_now
 from ..models.status import UNFINISHED
 from ..models.transactions import release_locks_if_frozen, writes
-from ..models.transitions import close_loose_ends
+from ..models.transitions import close_loose_ends, runs_ending
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +69,11 @@ class Receipt:
     stop_requested: bool = False
     new_approvals: tuple[str, ...] = ()
 
+    def applied_to(self, run: Run) -> Run:
+        changed = copy(run)
+        vars(changed).update(self.columns)
+        return changed
+
 
 class _Row(NamedTuple):
     pk: UUID
@@ -96,6 +102,8 @@ def store(batch: Sequence[Write], lease: float) -> list[Receipt]:
         shapes.setdefault(tuple(receipt.columns), []).append(receipt.columns)
     for same_shape in shapes.values():
         update_rows(Run, same_shape)
+    if ended := [r.applied_to(w.run) for w, r in receipts.items() if "finished_at" in r.columns]:
+        runs_ending.send(Run, runs=ended)
     return [receipts.get(write) or _refusal(write, rows.get(write.run.pk)) for write in batch]
 
 
@@ -147,7 +155,7 @@ def _store_messages(batch: Sequence[Write]) -> None:
 
 def _hide_past(run: Run, kept: list[Entry]) -> None:
     past = Message.objects.in_history().filter(
-        conversation_id=run.conversation_id, exchange__lt=run.exchange
+        conversation=run.conversation_id, exchange__lt=run.exchange
     )
     places = {(entry.exchange, entry.sequence) for entry in kept}
     near = past.filter(exchange__in={exchange for exchange, _ in places})

@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from asgiref.sync import sync_to_async
 from django.db import connections
@@ -26,6 +28,10 @@ logger = logging.getLogger("thena_django")
 MAX_CLAIM = 100
 #: After the grace period, how long runs that were cut get to store their position.
 HAND_BACK_SECONDS = 5.0
+
+#: More work for every worker, added by the layers above, such as delivering replies. Each gets
+#: an event that is set when the worker leaves; it then finishes what it has in hand, and returns.
+duties: list[Callable[[asyncio.Event], Coroutine[Any, Any, None]]] = []
 
 
 class Worker:
@@ -57,9 +63,13 @@ class Worker:
                     tasks.create_task(each())
                     for each in (self._runner.support, self._keep_house, _tend_shared_connection)
                 ]
+                runs_are_gone = asyncio.Event()
+                others = [tasks.create_task(duty(runs_are_gone)) for duty in duties]
                 await self._claim_until_told_to_leave()
                 await self._hand_back()
-                for helper in helpers:
+                runs_are_gone.set()
+                await wait_through_cancellation(others, HAND_BACK_SECONDS)
+                for helper in helpers + others:
                     helper.cancel()
         finally:
             left = list(self._runner.attempts.values())

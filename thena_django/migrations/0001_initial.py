@@ -2,9 +2,10 @@
 
 import django.db.models.deletion
 import django.utils.timezone
-import thena_django.models.run
 from django.conf import settings
 from django.db import migrations, models
+
+import thena_django.models.run
 
 
 class Migration(migrations.Migration):

@@ -8,6 +8,7 @@ from typing import Any
 from uuid import UUID
 
 from django.db.models import QuerySet
+from django.dispatch import Signal
 from django.utils import timezone
 
 from ..engine.errors import UnknownRun
@@ -16,6 +17,10 @@ from .clock import database_now
 from .run import Run
 from .status import Status
 from .step import Step
+
+#: Sent with `runs` inside the transaction that ends them, for what must be stored with the end.
+#: A receiver must wait for no lock: the transaction holds many runs, and no conversation.
+runs_ending = Signal()
 
 
 def lock_run(run_id: UUID) -> Run:
@@ -109,6 +114,7 @@ def end_unheld(run: Run, status: str, **changes: Any) -> None:
         **changes,
     )
     close_loose_ends([run.pk], status)
+    runs_ending.send(Run, runs=[run])
 
 
 def close_loose_ends(run_ids: Collection[UUID], status: str) -> None:

@@ -21,25 +21,11 @@ from pydantic import (
     model_validator,
 )
 
-from .engine.errors import did_you_mean
+from .memory import MemorySettings
+from .messaging import MessagingSettings
+from .section import Importable, Section
 
 T = TypeVar("T")
-#: A dotted path, or the object itself.
-Importable = str | Callable[..., Any]
-
-
-class Section(BaseModel):
-    """A dict of settings in which a misspelt key is an error that names the nearest right one."""
-
-    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
-        for key in given if isinstance(given, dict) else ():
-            if key not in cls.model_fields:
-                raise ValueError(f"There is no key {key!r}. {did_you_mean(key, cls.model_fields)}")
-        return given
 
 
 class ProviderSettings(Section):
@@ -57,7 +43,7 @@ class PriceSettings(Section):
     cached_input: Decimal | None = Field(default=None, ge=0)
 
 
-class Settings(Section):
+class Settings(MemorySettings, MessagingSettings):
     PROVIDERS: dict[str, ProviderSettings] = {}
     PRICES: dict[str, PriceSettings] = {}
     MIDDLEWARE: list[Importable] = []

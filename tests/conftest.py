@@ -1,0 +1,48 @@
+import pytest
+from asgiref.sync import SyncToAsync
+from django.db import connections
+
+from tests.support.model_server import ModelServer
+from tests.support.workers import WorkerThread
+from thena_django.engine.registry import registry
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(django_db_setup):
+    yield
+    # The async ORM leaves a connection on this thread, and PostgreSQL drops no database in use.
+    SyncToAsync.single_thread_executor.submit(connections.close_all).result()
+
+
+@pytest.fixture(autouse=True)
+def _forget_workflows_that_a_test_registers():
+    before = dict(registry)
+    yield
+    registry.clear()
+    registry.update(before)
+
+
+@pytest.fixture
+def configure(settings):
+    """Lay keys over THENA for this test."""
+
+    def lay_over(**keys):
+        settings.THENA = settings.THENA | keys
+
+    return lay_over
+
+
+@pytest.fixture
+def model_server(configure):
+    """A real model server on loopback, as the default provider."""
+    with ModelServer() as server:
+        configure(PROVIDERS={"default": server.provider_settings()})
+        yield server
+    assert server.invalid_requests == []
+
+
+@pytest.fixture
+def worker(transactional_db):
+    """A worker in this process, on a thread and event loop of its own."""
+    with WorkerThread() as running:
+        yield running

@@ -1,0 +1,31 @@
+"""A test that lacks a service or a program skips and says why. In CI it fails."""
+
+import os
+import shutil
+
+import pytest
+from django.db import connection
+
+
+def need(is_there, what):
+    if not is_there:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"This needs {what}.")
+
+
+def need_program(*names):
+    path = next(filter(None, map(shutil.which, names)), None)
+    need(path, f"{names[0]} on the PATH")
+    return path
+
+
+def need_postgresql():
+    """CI runs the suite on SQLite too, and says so with THENA_TEST_SQLITE_PASS."""
+    if connection.vendor != "postgresql" and os.environ.get("THENA_TEST_SQLITE_PASS"):
+        pytest.skip("This runs in the pass on PostgreSQL.")
+    need(connection.vendor == "postgresql", "PostgreSQL: set DATABASE_URL")
+
+
+def need_redis():
+    if not os.environ.get("REDIS_URL") and os.environ.get("THENA_TEST_SQLITE_PASS"):
+        pytest.skip("This runs in the pass with Redis.")
+    need(os.environ.get("REDIS_URL"), "Redis: set REDIS_URL")

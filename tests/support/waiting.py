@@ -1,0 +1,19 @@
+import time
+
+from thena_django.models import Run
+
+PATIENCE = 30
+
+
+def eventually(condition, patience=PATIENCE):
+    """Wait for what another thread or process will store, and return it."""
+    deadline = time.monotonic() + patience
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"{condition} never held"
+        time.sleep(0.02)
+    return value
+
+
+def reaches(handle, status):
+    """The run's row, once it has that status."""
+    return eventually(Run.objects.filter(pk=handle.run_id, status=status).first)

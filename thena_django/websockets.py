@@ -1,0 +1,68 @@
+"""Routes WebSockets by the site's URLconf, so that they follow any prefix and any AdminSite."""
+
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import urlsplit
+
+from channels.auth import AuthMiddlewareStack
+from django.conf import settings
+from django.contrib.auth.decorators import login_not_required
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+from django.http.request import split_domain_port, validate_host
+from django.urls import Resolver404, resolve
+from django.utils.http import is_same_domain
+
+
+def socket_view(application: Any) -> Callable[..., HttpResponse]:
+    """A view for `path()` that puts a consumer's ASGI application at that address."""
+
+    @login_not_required
+    @transaction.non_atomic_requests
+    def view(request: HttpRequest, **kwargs: Any) -> HttpResponse:
+        return HttpResponse("This address takes a WebSocket.", "text/plain", status=426)
+
+    vars(view)["thena_socket"] = AuthMiddlewareStack(application)
+    return view
+
+
+class SocketRouter:
+    """Refuses a socket from another site's page, and gives the consumer the session's user."""
+
+    def __init__(self, others: Any = None) -> None:
+        self._others = others
+
+    async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
+        prefix = (settings.FORCE_SCRIPT_NAME or scope.get("root_path", "")).rstrip("/")
+        try:
+            match = resolve(scope["path"].removeprefix(prefix))
+        except Resolver404:
+            match = None
+        application = getattr(match and match.func, "thena_socket", None)
+        if match and application and _is_from_this_site(dict(scope["headers"])):
+            route = {"args": match.args, "kwargs": match.kwargs}
+            await application(scope | {"url_route": route}, receive, send)
+        elif self._others and not application:
+            await self._others(scope, receive, send)
+        else:
+            await receive()
+            await send({"type": "websocket.close"})
+
+
+def _is_from_this_site(headers: dict[bytes, bytes]) -> bool:
+    """The rule of Django's CSRF check. Only a browser sends cookies unasked, and it says whence."""
+    if b"origin" not in headers:
+        return b"cookie" not in headers
+    host = headers.get(b"host", b"").decode("latin-1").lower()
+    try:
+        origin = urlsplit(headers[b"origin"].decode("latin-1").lower())
+    except ValueError:
+        return False
+    allowed = settings.ALLOWED_HOSTS or [".localhost", "127.0.0.1", "[::1]"]
+    if origin.netloc == host and validate_host(split_domain_port(host)[0], allowed):
+        return True
+    return any(
+        trusted.scheme == origin.scheme
+        and is_same_domain(origin.netloc, trusted.netloc.lstrip("*"))
+        for trusted in map(urlsplit, settings.CSRF_TRUSTED_ORIGINS)
+    )
