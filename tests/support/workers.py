@@ -1,9 +1,18 @@
 import asyncio
 import threading
 from concurrent.futures import Future
+from datetime import timedelta
+
+from django.utils import timezone
 
 from thena_django.execution.consumer import serve
 from thena_django.execution.worker import Worker
+from thena_django.models import Run
+
+
+def expire_leases(worker_name):
+    held = Run.objects.filter(status="running", worker=worker_name)
+    held.update(lease_expires_at=timezone.now() - timedelta(seconds=1))
 
 
 class WorkerThread:
@@ -27,13 +36,22 @@ class WorkerThread:
     def drain(self, times=1):
         self.loop.call_soon_threadsafe(lambda: [self.worker.drain() for _ in range(times)])
 
+    def crash(self):
+        """End with no further write, as a killed process does, and let its leases run out."""
+        self.loop.call_soon_threadsafe(self._task.cancel)
+        self.ended.result(30)
+        expire_leases(self.worker.name)
+
     def _run(self):
         try:
             self.ended.set_result(asyncio.run(self._serve()))
+        except asyncio.CancelledError:
+            self.ended.set_result(None)
         except BaseException as error:
             self.ended.set_exception(error)
 
     async def _serve(self):
         self.loop = asyncio.get_running_loop()
+        self._task = asyncio.current_task()
         self._has_loop.set()
         await serve(self.worker)
