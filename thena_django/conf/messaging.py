@@ -1,7 +1,63 @@
 """The keys of `THENA` for inboxes."""
 
-from .section import Section
+import re
+from typing import Any
+
+from django.utils.functional import Promise
+from django.utils.translation import gettext_lazy as _
+from pydantic import Field, InstanceOf, PositiveFloat, PositiveInt, field_validator
+
+from .section import Importable, Section
+
+Text = str | InstanceOf[Promise]
+
+
+class TranscriberSettings(Section):
+    BACKEND: Importable = "thena_django.providers.transcription.OpenAITranscriber"
+    OPTIONS: dict[str, Any] = Field(default={}, repr=False)
+
+
+class NumberSettings(Section):
+    """What one business number does differently from the rest of its inbox."""
+
+    WORKFLOW: str | None = None
+    TENANT: str | None = Field(default=None, max_length=255)
+    DATA: dict[str, Any] | None = Field(default=None, repr=False)
+    FALLBACK_REPLY: Text | None = None
+    HAND_OFF_REPLY: Text | None = None
+
+
+class InboxSettings(Section):
+    BACKEND: Importable = "thena_django.messaging.MetaCloud"
+    OPTIONS: dict[str, Any] = Field(default={}, repr=False)
+    WORKFLOW: str
+    TENANT: str = Field(default="", max_length=255)
+    DATA: dict[str, Any] = Field(default={}, repr=False)
+    NUMBERS: dict[str, NumberSettings] = {}
+    DEBOUNCE_SECONDS: float = Field(default=2, ge=0, le=3600)
+    FALLBACK_REPLY: Text = _("Sorry, I could not answer that. Please try again in a moment.")
+    #: For a run that hands off and then says nothing.
+    HAND_OFF_REPLY: Text = _("Someone from our team will answer you here.")
+    TYPING_INDICATOR: bool = True
+    TRANSCRIBER: TranscriberSettings | None = None
+    #: By default, the top-level key of the same name.
+    IDLE_HAND_BACK_SECONDS: PositiveFloat | None = None
 
 
 class MessagingSettings(Section):
-    pass
+    INBOXES: dict[str, InboxSettings] = {}
+    #: The bot gets a conversation back once staff have done nothing in it for this long.
+    IDLE_HAND_BACK_SECONDS: PositiveFloat | None = None
+    MAX_WEBHOOK_BYTES: PositiveInt = 32 * 1024 * 1024
+    MAX_MEDIA_BYTES: PositiveInt = 16 * 1024 * 1024
+
+    @field_validator("INBOXES")
+    @classmethod
+    def _refuse_unfit_names(cls, inboxes: dict[str, InboxSettings]) -> dict[str, InboxSettings]:
+        for name in inboxes:
+            if not re.fullmatch(r"[A-Za-z0-9_-]{1,100}", name):
+                raise ValueError(
+                    f"{name!r} cannot name an inbox, as it is part of a URL. "
+                    "Use up to 100 ASCII letters, digits, '_' and '-'."
+                )
+        return inboxes

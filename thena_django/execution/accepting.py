@@ -1,6 +1,6 @@
 """Stores a caller's message, in its conversation's line."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from uuid import UUID
 
@@ -15,6 +15,7 @@ from ..engine.history import sequence_of
 from ..models import Conversation, MemoryEntry, Message, Run, Status, queue, transitions
 from ..models.clock import database_now
 from ..models.contact import phone_key
+from ..models.conversation import HELD
 from ..models.transactions import writes
 from .control import announce_change
 from .request import RunRequest
@@ -25,8 +26,10 @@ INTERRUPTED = "A newer message interrupted it."
 @dataclass(frozen=True)
 class Accepted:
     run_id: UUID
-    #: The idempotency key had been used, and this is the run that it began.
+    #: There is nothing new to execute: as a rule, the idempotency key had begun this run before.
     is_repeat: bool = False
+    #: The message that was stored, if one was.
+    message_id: int | None = None
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,8 @@ def _accept(request: RunRequest) -> Accepted:
         return repeat
     if conversation and request.run_at and request.run_at > timezone.now():
         _check_room(conversation.runs.filter(finished_at=None, run_at__gt=timezone.now()).count())
+    elif conversation and conversation.is_for_staff():
+        return _leave_for_staff(request, conversation)
     elif conversation and (line := _line_of(conversation)):
         _make_way(request, conversation, line)
         if request.on_busy == "merge" and (merged := _merge(request, line[-1])):
@@ -81,6 +86,8 @@ def _accept_to_hold(request: RunRequest, holder: Holder) -> Accepted | Run:
     conversation = _enter(request)
     if repeat := _find_repeat(request):
         return repeat
+    if conversation and conversation.is_for_staff():
+        return replace(_leave_for_staff(request, conversation), is_repeat=True)
     if conversation and (line := _line_of(conversation)):
         _make_way(request, conversation, line)
         if line := _line_of(conversation):
@@ -107,6 +114,20 @@ def _enter(request: RunRequest) -> Conversation | None:
         phone_number=request.phone_number,
         contact_name=request.contact_name,
         user=request.user,
+    )
+
+
+def _leave_for_staff(request: RunRequest, conversation: Conversation) -> Accepted:
+    """The message joins the history, in a run that has ended with no reply."""
+    now = timezone.now()
+    return _create(
+        request,
+        conversation,
+        status=Status.STOPPED,
+        exchange=conversation.last_number,
+        stop_requested_at=now,
+        stop_reason=HELD,
+        finished_at=now,
     )
 
 
@@ -162,8 +183,8 @@ def _merge(request: RunRequest, last: Run) -> Accepted | None:
     if (count := run.messages.count()) >= get_settings().MAX_QUEUED_RUNS:
         return None
     known = set(run.memory_entries.values_list("text", flat=True))
-    _store_input(request, run, count + 1, [note for note in request.state if note not in known])
-    return Accepted(run.pk)
+    notes = [note for note in request.state if note not in known]
+    return _store_input(request, run, count + 1, notes)
 
 
 def _check_room(queued: int) -> None:
@@ -187,12 +208,11 @@ def _create(request: RunRequest, conversation: Conversation | None, **columns: A
         run_at=request.run_at,
         **columns,
     )
-    _store_input(request, run, 1, request.state)
-    return Accepted(run.pk)
+    return _store_input(request, run, 1, request.state)
 
 
-def _store_input(request: RunRequest, run: Run, number: int, notes: list[str]) -> None:
-    Message.objects.create(
+def _store_input(request: RunRequest, run: Run, number: int, notes: list[str]) -> Accepted:
+    message = Message.objects.create(
         run=run,
         conversation_id=run.conversation_id,
         exchange=run.exchange,
@@ -205,3 +225,4 @@ def _store_input(request: RunRequest, run: Run, number: int, notes: list[str]) -
         MemoryEntry(run=run, tenant=run.tenant, text=note) for note in notes
     )
     announce_change(run)
+    return Accepted(run.pk, message_id=message.pk)

@@ -1,12 +1,14 @@
 """`erase`: delete all that is stored about a person."""
 
+from collections import Counter
 from typing import Any
 
 from django.db.models import Q, QuerySet
 
 from ..engine.errors import InvalidInput
-from ..models import Conversation, Run
-from ..models.contact import is_same_phone, phone_key
+from ..models import ContactId, Conversation, InboundMessage, Run
+from ..models.contact import phone_key
+from ..models.contact_id import lock_contact_ids, phone_line
 from ..models.transactions import writes
 from .database import database_call
 from .deleting import Deleted, delete_conversations, delete_runs
@@ -23,14 +25,16 @@ def erase(
 ) -> Deleted:
     """Delete the conversations and runs that match any of the first three, and all they hold.
 
-    Scheduled runs go too, and a run in flight is cut and can write nothing more. `tenant` narrows
-    the search; without it, every tenant is searched. Returns the number of rows, by model.
+    Scheduled runs, webhook payloads, media and unsent replies go too, and a run in flight is cut
+    and can write nothing more. `tenant` narrows the search; without it, every tenant is searched.
+    Returns the number of rows, by model.
     """
     if not (session_id or phone_number or user):
         raise InvalidInput("erase() needs a session_id, a phone_number or a user.")
     if phone_number and not phone_key(phone_number):
         raise InvalidInput("phone_number has no digits.")
     within = Q() if tenant is None else Q(tenant=clean_identifier(tenant))
+    lock_contact_ids(wait=True)  # Or a worker could move a message to where we have looked.
     runs = Run.objects.filter(within)
     runs = runs.filter(_is_about(runs, None, phone_number, user))
     conversations = Conversation.objects.filter(within)
@@ -38,8 +42,11 @@ def erase(
     conversations = conversations.filter(
         _is_about(conversations, session_id, phone_number, user)
         | Q(pk__in=list(runs.exclude(conversation=None).values_list("conversation", flat=True)))
+        | Q(pk__in=_reached_by(phone_number))
     )
-    return delete_conversations(conversations) + delete_runs(runs)
+    conversations = _with_those_of_the_same_person(conversations)
+    strays = _stray_items(within, conversations, phone_number)
+    return Counter(strays.delete()[1]) + delete_conversations(conversations) + delete_runs(runs)
 
 
 async def aerase(
@@ -64,6 +71,37 @@ def _is_about(rows: QuerySet[Any], session_id: str | None, phone: str | None, us
     if phone:
         alike = rows.filter(phone_key=phone_key(phone))
         spellings = alike.values_list("phone_number", flat=True).distinct()
-        same = [spelling for spelling in spellings if is_same_phone(spelling, phone)]
+        same = [spelling for spelling in spellings if phone_line(spelling) == phone_line(phone)]
         matches |= Q(phone_key=phone_key(phone), phone_number__in=same)
     return matches
+
+
+def _reached_by(phone: str | None) -> list[int]:
+    ids = ContactId.objects.filter(kind=ContactId.Kind.PHONE, value=phone_line(phone or ""))
+    return list(ids.values_list("conversation", flat=True))
+
+
+def _with_those_of_the_same_person(found: QuerySet[Conversation]) -> QuerySet[Conversation]:
+    ids = {pk for pair in found.values_list("pk", "continued_in") for pk in pair if pk}
+    return Conversation.objects.filter(Q(pk__in=ids) | Q(continued_in__in=ids))
+
+
+def _stray_items(
+    within: Q, conversations: QuerySet[Conversation], phone: str | None
+) -> QuerySet[InboundMessage]:
+    """The person's inbound items that are in no conversation: new ones, and unreadable ones."""
+    strays = InboundMessage.objects.filter(within, conversation=None)
+    ids = set(ContactId.objects.filter(conversation__in=conversations).values_list("kind", "value"))
+    lines = {value for kind, value in ids if kind == ContactId.Kind.PHONE}
+    lines |= {phone_line(phone)} if phone else set()
+    user_ids = {value for kind, value in ids if kind == ContactId.Kind.USER}
+    matches = Q(pk__in=[])
+    for line in lines:
+        matches |= _is_about(strays, None, line, None)
+        # With or without the extra digit of Brazil, Mexico or Argentina.
+        spelling = rf"{line[:2]}[19]?{line[2:4]}9?{line[4:]}"
+        matches |= Q(payload__regex=rf"(^|[^0-9]){spelling}([^0-9]|$)")
+    user_ids |= set(strays.filter(matches).values_list("contact_user_id", flat=True)) - {""}
+    for user_id in user_ids:
+        matches |= Q(contact_user_id=user_id) | Q(payload__contains=f'"{user_id}"')
+    return strays.filter(matches)

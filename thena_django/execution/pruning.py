@@ -1,19 +1,44 @@
 """What is old enough to delete."""
 
 from datetime import datetime
+from typing import Any
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from ..models import Conversation, Run
+from ..models import Conversation, InboundMessage, Message, OutboundMessage, Run
+from ..models.transactions import writes
+from .deleting import Deleted, _delete
 
 
 def old_runs(before: datetime) -> QuerySet[Run]:
-    return Run.objects.filter(finished_at__lt=before)
+    return Run.objects.filter(~_is_unsent(run=OuterRef("pk")), finished_at__lt=before)
 
 
 def idle_conversations(before: datetime) -> QuerySet[Conversation]:
-    """Those with no message since `before`, and no run that is newer, unfinished or scheduled."""
+    """Those with no message since `before`, and nothing newer, unfinished or scheduled."""
     kept = Run.objects.filter(Q(finished_at=None) | Q(finished_at__gte=before))
     return Conversation.objects.filter(
-        ~Exists(kept.filter(conversation=OuterRef("pk"))), last_active_at__lt=before
+        ~Exists(kept.filter(conversation=OuterRef("pk"))),
+        ~Exists(InboundMessage.objects.unfinished().filter(conversation=OuterRef("pk"))),
+        ~_is_unsent(conversation=OuterRef("pk")),
+        last_active_at__lt=before,
     )
+
+
+def old_loose_rows(before: datetime) -> list[QuerySet[Any]]:
+    """What goes with no run: messages to and from staff, and items that became no message."""
+    return [
+        Message.objects.filter(
+            ~_is_unsent(message=OuterRef("pk")), run=None, created_at__lt=before
+        ),
+        InboundMessage.objects.filter(message=None, due_at=None, received_at__lt=before),
+    ]
+
+
+@writes
+def delete_loose_rows(rows: QuerySet[Any]) -> Deleted:
+    return _delete(rows.model, list(rows.values_list("pk", flat=True)))
+
+
+def _is_unsent(**whose: OuterRef) -> Exists:
+    return Exists(OutboundMessage.objects.unfinished().filter(**whose))

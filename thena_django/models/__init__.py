@@ -2,9 +2,13 @@
 
 from .api_key import ApiKey
 from .approval import Approval
+from .attachment import Attachment
+from .contact_id import ContactId
 from .conversation import Conversation
+from .inbound_message import InboundMessage
 from .memory_entry import MemoryEntry
 from .message import Message
+from .outbound_message import OutboundMessage
 from .run import Run
 from .status import Status
 from .step import Step
@@ -13,9 +17,13 @@ from .worker import Worker
 __all__ = [
     "ApiKey",
     "Approval",
+    "Attachment",
+    "ContactId",
     "Conversation",
+    "InboundMessage",
     "MemoryEntry",
     "Message",
+    "OutboundMessage",
     "Run",
     "Status",
     "Step",

@@ -5,9 +5,13 @@ from typing import Any, TypeVar
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from ..conf import get_settings, load
+from .attachment import Attachment
+from .contact_id import ContactId
 from .conversation import Conversation
+from .inbound_message import InboundMessage
 from .memory_entry import MemoryEntry
 from .message import Message
+from .outbound_message import OutboundMessage
 from .run import Run
 
 RowsT = TypeVar("RowsT", bound=QuerySet[Any])
@@ -18,14 +22,24 @@ def visible_to(user: Any, rows: RowsT) -> RowsT:
 
     The policy is `function(user, queryset) -> queryset`. It is asked about runs, conversations
     and memory entries, which all have a `tenant`; other rows follow their run or conversation.
+    An inbound item that has no conversation could be anybody's, so only a superuser sees it.
     """
     if (configured := get_settings().ACCESS_POLICY) is None:
         return rows
     if rows.model in (Run, Conversation, MemoryEntry):
         allowed: RowsT = load(configured, "THENA['ACCESS_POLICY']")(user, rows)
         return allowed
-    by_run = Exists(visible_to(user, Run.objects.filter(pk=OuterRef("run_id"))))
-    if rows.model is not Message:
-        return rows.filter(by_run)
-    conversation = Conversation.objects.filter(pk=OuterRef("conversation_id"))
-    return rows.filter(by_run | Q(Exists(visible_to(user, conversation)), run=None))
+
+    def through(model: Any, column: str) -> Q:
+        return Q(Exists(visible_to(user, model.objects.filter(pk=OuterRef(column)))))
+
+    if rows.model is Attachment:
+        return rows.filter(through(Conversation, "inbound__conversation_id"))
+    if rows.model is InboundMessage and getattr(user, "is_superuser", False):
+        return rows.filter(through(Conversation, "conversation_id") | Q(conversation=None))
+    if rows.model in (InboundMessage, OutboundMessage, ContactId):
+        return rows.filter(through(Conversation, "conversation_id"))
+    if rows.model is Message:
+        has_no_run = Q(run=None) & through(Conversation, "conversation_id")
+        return rows.filter(through(Run, "run_id") | has_no_run)
+    return rows.filter(through(Run, "run_id"))

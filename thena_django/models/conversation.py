@@ -1,10 +1,19 @@
 from typing import Any
 
+from django.conf import settings
 from django.db import IntegrityError, models, transaction
+from django.db.models import Q
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from .contact import Contact, phone_key
+from ..engine.history import sequence_of
+from .clock import database_now
+from .contact import MAX_LENGTH, Contact, phone_key
+from .message import Message
+
+#: The `stop_reason` of a run that never began, because its message was for staff.
+HELD = "Staff hold the conversation."
+_HANDED_BACK = "Staff have handed the conversation back. You answer the user again."
 
 
 class ConversationQuerySet(models.QuerySet["Conversation"]):
@@ -40,6 +49,24 @@ class ConversationQuerySet(models.QuerySet["Conversation"]):
                 same.update(last_number=models.F("last_number") + 1, **changes)
         return same.get()
 
+    def held(self) -> "ConversationQuerySet":
+        return self.filter(held_at__isnull=False)
+
+    def held_too_long(self) -> "ConversationQuerySet":
+        return self.held().filter(hold_expires_at__lte=database_now())
+
+    def waiting(self) -> "ConversationQuerySet":
+        """Those in which the contact waits for a person."""
+        return self.filter(waiting_since__isnull=False)
+
+    def waiting_first(self) -> "ConversationQuerySet":
+        """The longest wait first, then the others that staff hold, then the latest."""
+        return self.order_by(
+            models.F("waiting_since").asc(nulls_last=True),
+            models.F("held_at").desc(nulls_last=True),
+            "-last_active_at",
+        )
+
 
 class Conversation(Contact):
     """The runs of one tenant and session, which share a history and take turns."""
@@ -49,11 +76,53 @@ class Conversation(Contact):
     created_at = models.DateTimeField(_("created"), default=timezone.now, editable=False)
     last_active_at = models.DateTimeField(_("last active"), default=timezone.now, editable=False)
 
+    # Empty unless the contact is reached through an inbox.
+    inbox = models.CharField(_("inbox"), max_length=100, blank=True, editable=False)
+    business_id = models.CharField(
+        _("business number"), max_length=MAX_LENGTH, blank=True, editable=False
+    )
+    #: The contact's address, as the service last gave it.
+    reply_to = models.CharField(max_length=MAX_LENGTH, blank=True, editable=False)
+    #: Meta takes free text for 24 hours from then.
+    contact_wrote_at = models.DateTimeField(
+        _("contact last wrote"), null=True, blank=True, editable=False
+    )
+    #: Set when two conversations turn out to be with one person, on the one that is left.
+    continued_in = models.ForeignKey(
+        "self",
+        models.SET_NULL,
+        null=True,
+        blank=True,
+        editable=False,
+        related_name="+",
+        verbose_name=_("continued in"),
+    )
+
+    #: Since then the bot is silent.
+    held_at = models.DateTimeField(_("held since"), null=True, blank=True, editable=False)
+    hold_reason = models.TextField(_("reason"), blank=True, editable=False)
+    #: The last exchange that may still answer, so that a run which hands off can say goodbye.
+    hold_number = models.PositiveIntegerField(default=0, editable=False)
+    hold_expires_at = models.DateTimeField(null=True, blank=True, editable=False)
+    #: None while a conversation that was handed off has not been picked up.
+    taken_over_at = models.DateTimeField(_("taken over"), null=True, blank=True, editable=False)
+    held_by = models.ForeignKey(
+        settings.AUTH_USER_MODEL,
+        models.SET_NULL,
+        null=True,
+        blank=True,
+        editable=False,
+        related_name="+",
+        verbose_name=_("held by"),
+    )
+    waiting_since = models.DateTimeField(_("waiting since"), null=True, blank=True, editable=False)
+
     objects = ConversationQuerySet.as_manager()
 
     class Meta:
         verbose_name = _("conversation")
         verbose_name_plural = _("conversations")
+        permissions = [("take_over_conversation", "Can take over, answer and hand back")]
         constraints = [
             models.UniqueConstraint(
                 fields=["session_id", "tenant"], name="thena_conversation_session"
@@ -62,13 +131,67 @@ class Conversation(Contact):
         indexes = [
             models.Index(fields=["phone_key"], name="thena_conversation_phone"),
             models.Index(fields=["last_active_at"], name="thena_conversation_active"),
+            models.Index(
+                fields=["hold_expires_at"],
+                condition=Q(held_at__isnull=False),
+                name="thena_conversation_held",
+            ),
+            models.Index(
+                fields=["waiting_since"],
+                condition=Q(waiting_since__isnull=False),
+                name="thena_conversation_waiting",
+            ),
         ]
 
     def __str__(self) -> str:
         return self.contact_label
 
+    @property
+    def is_held(self) -> bool:
+        return self.held_at is not None
+
+    # For all that follows, the caller holds this conversation's lock.
+
     def take_number(self) -> int:
-        """The next number. The caller holds this conversation's lock."""
         self.last_number += 1
         self.save(update_fields=["last_number"])
         return self.last_number
+
+    def change(self, **columns: Any) -> None:
+        Conversation.objects.filter(pk=self.pk).update(**columns)
+        for name, value in columns.items():
+            setattr(self, name, value)
+
+    def add_message(self, role: str, content: str, **columns: Any) -> Message:
+        """Put a message that belongs to no run at the end of the history."""
+        self.change(last_number=self.last_number + 1, last_active_at=timezone.now())
+        return self.messages.create(
+            exchange=self.last_number,
+            sequence=sequence_of(1),
+            role=role,
+            content=content,
+            **columns,
+        )
+
+    def add_note(self, text: str, author: Any = None) -> None:
+        """Tell later runs of something that happened outside any run."""
+        self.add_message(Message.Role.SYSTEM, text, is_injected=True, author=author)
+
+    def is_for_staff(self) -> bool:
+        """Whether a message that arrives now is for staff, whom the contact then waits for."""
+        if self.hold_expires_at and Conversation.objects.held_too_long().contains(self):
+            self.release()
+        if self.is_held and self.waiting_since is None:
+            self.change(waiting_since=timezone.now())
+        return self.is_held
+
+    def release(self, by: Any = None) -> None:
+        """Give it back to the bot. A request for a person that nobody answered stays listed."""
+        self.change(
+            held_at=None,
+            hold_expires_at=None,
+            taken_over_at=None,
+            held_by=None,
+            hold_reason=self.hold_reason if self.waiting_since else "",
+        )
+        self.add_note(_HANDED_BACK, by)

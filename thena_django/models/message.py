@@ -1,6 +1,7 @@
 from dataclasses import asdict
 from typing import Any
 
+from django.conf import settings
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
@@ -9,6 +10,9 @@ from django.utils.translation import gettext_lazy as _
 from ..engine.history import Entry
 from ..engine.messages import ChatMessage, ToolCall
 from ..engine.values import clean_text, to_json
+
+#: The `name` of a message that a person wrote, in the admin or in the phone app.
+STAFF = "staff"
 
 
 class MessageQuerySet(models.QuerySet["Message"]):
@@ -26,7 +30,8 @@ class MessageQuerySet(models.QuerySet["Message"]):
 
     def in_order(self) -> "MessageQuerySet":
         """As the conversation went. Messages whose run has not started come last."""
-        return self.order_by(models.F("exchange").asc(nulls_last=True), "run_id", "sequence")
+        exchange, run = (models.F(name).asc(nulls_last=True) for name in ("exchange", "run_id"))
+        return self.order_by(exchange, run, "sequence")
 
 
 class Message(models.Model):
@@ -63,11 +68,21 @@ class Message(models.Model):
     lane = models.TextField(blank=True)
 
     role = models.CharField(_("role"), max_length=16, choices=Role)
-    #: The agent or tool that wrote it.
+    #: The agent or tool that wrote it, or `STAFF`.
     name = models.TextField(_("name"), blank=True)
     content = models.TextField(_("content"), blank=True)
     tool_calls = models.JSONField(_("tool calls"), default=list, blank=True)
     tool_call_id = models.TextField(blank=True)
+    #: The member of staff who wrote it, or whose action it records.
+    author = models.ForeignKey(
+        settings.AUTH_USER_MODEL,
+        models.SET_NULL,
+        null=True,
+        blank=True,
+        related_name="+",
+        db_index=False,
+        verbose_name=_("author"),
+    )
 
     is_error = models.BooleanField(_("error"), default=False)
     #: A working note, which neither the contact nor a later run sees.
@@ -98,7 +113,10 @@ class Message(models.Model):
         indexes = [
             models.Index(
                 fields=["conversation", "exchange", "sequence"], name="thena_message_history"
-            )
+            ),
+            models.Index(
+                fields=["author"], condition=Q(author__isnull=False), name="thena_message_author"
+            ),
         ]
 
     def __str__(self) -> str:

@@ -1,0 +1,58 @@
+import re
+
+from django.db import connection, models
+from django.utils.translation import gettext_lazy as _
+
+from .contact import MAX_LENGTH, phone_digits
+
+#: Any fixed number would do; these bytes spell "thena.id".
+_ADVISORY_LOCK = int.from_bytes(b"thena.id")
+
+
+def phone_line(phone_number: str) -> str:
+    """One spelling for a line that WhatsApp and the dialler write differently."""
+    digits = re.sub(r"^(55\d\d)9([6-9]\d{7})$", r"\1\2", phone_digits(phone_number))
+    return re.sub(r"^(?:(52)1|(54)9)(\d{10})$", r"\1\2\3", digits)
+
+
+def lock_contact_ids(*, wait: bool) -> bool:
+    """Until commit, be the only one to move ids between conversations. Take it before any row."""
+    if connection.vendor != "postgresql":  # SQLite has one writer anyway.
+        return True
+    function = "pg_advisory_xact_lock" if wait else "pg_try_advisory_xact_lock"
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT {function}(%s)", [_ADVISORY_LOCK])
+        return wait or bool(cursor.fetchone()[0])
+
+
+class ContactId(models.Model):
+    """A phone or a user id that leads to a conversation. A contact may have several."""
+
+    class Kind(models.TextChoices):
+        PHONE = "phone", _("Phone")
+        USER = "user", _("User id")
+
+    inbox = models.CharField(_("inbox"), max_length=100)
+    business_id = models.CharField(_("business number"), max_length=MAX_LENGTH, blank=True)
+    kind = models.CharField(_("kind"), max_length=8, choices=Kind)
+    #: A phone is kept as its `phone_line`.
+    value = models.CharField(_("value"), max_length=MAX_LENGTH)
+    conversation = models.ForeignKey(
+        "Conversation", models.CASCADE, related_name="contact_ids", verbose_name=_("conversation")
+    )
+    # Both by the service's clock, to be compared with when a message was written.
+    since = models.DateTimeField(_("since"), null=True, blank=True)
+    retired_at = models.DateTimeField(_("given up"), null=True, blank=True)
+
+    class Meta:
+        verbose_name = _("contact id")
+        verbose_name_plural = _("contact ids")
+        default_permissions = ()
+        constraints = [
+            models.UniqueConstraint(
+                fields=["value", "kind", "inbox", "business_id"], name="thena_contact_id_once"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.pk}"
