@@ -1,6 +1,6 @@
 import time
 
-from thena_django.models import Run
+from django.apps import apps
 
 PATIENCE = 30
 
@@ -16,4 +16,5 @@ def eventually(condition, patience=PATIENCE):
 
 def reaches(handle, status):
     """The run's row, once it has that status."""
-    return eventually(Run.objects.filter(pk=handle.run_id, status=status).first)
+    runs = apps.get_model("thena_django", "Run").objects
+    return eventually(runs.filter(pk=handle.run_id, status=status).first)

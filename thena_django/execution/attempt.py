@@ -1,10 +1,12 @@
 """One claim on a run, from restoring it to letting it go."""
 
+import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 from django.dispatch import Signal
 
@@ -23,8 +25,11 @@ from .control import describe_reason
 from .host import get_host
 from .journal import Journal, RunJournal
 from .loading import Claim
+from .pools import work_pool
 from .run_events import finished_event, started_event, waiting_event
 from .storing import Ending, Receipt
+
+T = TypeVar("T")
 
 logger = logging.getLogger("thena_django")
 
@@ -95,9 +100,22 @@ class Attempt:
         host = get_host()
         if thread := self._callers_thread:
             host = replace(host, offload_work=thread, offload_hooks=thread)
+        else:
+            host = replace(host, offload_work=self._work_while_held)
         if self._listeners:
             host = replace(host, listeners=[*host.listeners, *self._listeners])
         return host
+
+    def _work_while_held(self, function: Callable[[], T], /) -> Awaitable[T]:
+        """A tool may queue for a thread, or freeze, until another worker has taken the run."""
+        loop = asyncio.get_running_loop()
+
+        def if_still_held() -> T:
+            if not self.journal.is_surely_held:
+                asyncio.run_coroutine_threadsafe(self.journal.commit(), loop).result()
+            return function()
+
+        return work_pool(if_still_held)
 
     def _ending_of(self, outcome: Outcome) -> Ending:
         if error := outcome.error:

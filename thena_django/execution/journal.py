@@ -34,6 +34,7 @@ class RunJournal:
         self._control = control
         self._waiters: list[asyncio.Future[None]] = []
         self._being_served = 0
+        self._prepared_at = self._renewed_at = 0.0
         self._ending: Ending | None = None
         self.write = Write(run)
         #: Set once the run is restored.
@@ -45,13 +46,16 @@ class RunJournal:
 
     async def commit(self) -> None:
         while True:
-            began = time.monotonic()
             await self._stored()
             if self.receipt:
                 raise Aborted(LOST)
-            # After a freeze, a receipt no longer shows that the run is still ours.
-            if time.monotonic() - began < get_settings().LEASE_SECONDS / 2:
+            if self.is_surely_held:
                 return
+
+    @property
+    def is_surely_held(self) -> bool:
+        """False after a freeze or a long wait: the last write then no longer proves the claim."""
+        return time.monotonic() - self._renewed_at < get_settings().LEASE_SECONDS * 0.8
 
     def commit_soon(self) -> None:
         if not self.receipt:
@@ -63,10 +67,13 @@ class RunJournal:
             await self._stored()
         return self.receipt
 
+    def abandon(self) -> None:
+        self._close(Receipt("lost"))
+
     def lose(self) -> None:
         """Another worker has the run, or it was erased. If it is ending, that write will tell."""
         if not self._ending:
-            self._close(Receipt("lost"))
+            self.abandon()
 
     async def _stored(self) -> None:
         if not self.receipt:
@@ -76,7 +83,7 @@ class RunJournal:
 
     def prepare(self) -> Write:
         """Bring the write up to this moment. Only those who wait already are served by it."""
-        self._being_served = len(self._waiters)
+        self._being_served, self._prepared_at = len(self._waiters), time.monotonic()
         if self.take_snapshot:
             self.write.add(self.take_snapshot())
         self.write.ending = self._ending
@@ -90,7 +97,7 @@ class RunJournal:
         if receipt.state == "lost" or self.write.ending:
             self._close(receipt)
         else:
-            self.write = Write(self.write.run)
+            self.write, self._renewed_at = Write(self.write.run), self._prepared_at
             self._release(self._being_served)
 
     def refuse(self, error: Exception) -> None:

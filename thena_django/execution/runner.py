@@ -62,7 +62,7 @@ class Runner:
     def abandon(self) -> None:
         """End every attempt with no further write. Their leases will run out."""
         for attempt, task in list(self.attempts.items()):
-            attempt.journal.lose()
+            attempt.journal.abandon()
             task.cancel()
 
     def _forget(self, attempt: Attempt, task: "asyncio.Task[None]") -> None:

@@ -1,0 +1,1 @@
+"""Puts runs through workers while all around them fails, and checks that none is harmed."""

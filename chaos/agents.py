@@ -1,0 +1,78 @@
+"""The workflows under test. `book` and `file` must never run twice for one message."""
+
+import asyncio
+import os
+import time
+
+from thena_django import (
+    Agent,
+    Context,
+    Workflow,
+    as_tool,
+    current_session,
+    loop,
+    parallel,
+    register,
+    step,
+    tool,
+)
+
+from .models import Effect
+
+#: Long enough for kills to catch tools between their effect and their result.
+TOOL_SECONDS = 0.05
+
+
+def effect(tool: str, message: str) -> Effect:
+    return Effect(tool=tool, message=message, session_id=current_session(), began_at=time.time())
+
+
+@tool
+def book(message: str) -> str:
+    effect("book", message).save()
+    time.sleep(TOOL_SECONDS)
+    return "Done"
+
+
+@tool(idempotent=True)
+def look(message: str) -> str:
+    effect("look", message).save()
+    return "Done"
+
+
+@tool
+async def file(message: str) -> str:
+    await effect("file", message).asave()
+    await asyncio.sleep(TOOL_SECONDS)
+    return "Done"
+
+
+@register("plain")
+class Receptionist(Agent):
+    tools = [book, look]
+
+
+class Clerk(Agent):
+    tools = [file]
+
+
+class Auditor(Agent):
+    internal = True
+    tools = [as_tool(Clerk)]
+
+
+@step(idempotent=True)
+async def pause(ctx: Context) -> None:
+    await asyncio.sleep(TOOL_SECONDS)
+
+
+@register("nested")
+class Nested(Workflow):
+    steps = [Receptionist, parallel(Auditor, loop(pause, max_iterations=2))]
+
+
+if os.environ.get("CHAOS_WITHOUT_FENCING"):
+    from thena_django.execution import runner, storing
+
+    vars(storing)["_is_held"] = lambda write, row: row is not None
+    vars(runner)["_apply"] = lambda row, attempt: None

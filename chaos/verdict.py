@@ -1,0 +1,69 @@
+"""Judges a chaos run from the outside: by the tools' own table and the model server's log."""
+
+from collections import Counter, defaultdict
+
+from tests.support.model_server import ModelServer, Request
+from thena_django.models import Message, Run
+
+from .model import messages_in
+from .models import Effect
+
+
+def find_harm(accepted: dict[str, str], model: ModelServer) -> dict[str, list[str]]:
+    effects = list(Effect.objects.order_by("began_at"))
+    times_run = Counter(str(effect) for effect in effects if effect.tool != "look")
+    return {
+        "accepted runs lost or stuck": _unanswered(accepted),
+        "non-idempotent tool calls run twice": [call for call, n in times_run.items() if n > 1],
+        "conversations out of order, or with two runs at once": sorted(
+            _disordered_by_effects(effects)
+            | {_session(messages_in(r, "user")[-1]) for r in model.requests if _is_disordered(r)}
+        ),
+        "tool calls made under another's session": [
+            str(effect) for effect in effects if effect.session_id != _session(effect.message)
+        ],
+        "invalid requests to the model": [str(why) for _, why in model.invalid_requests],
+    }
+
+
+def describe_recovery() -> dict[str, int]:
+    return {
+        "runs that were resumed": Run.objects.filter(epoch__gt=1).count(),
+        'tool calls answered "outcome unknown"': Message.objects.filter(
+            role="tool", content__contains="outcome of this call is unknown"
+        ).count(),
+    }
+
+
+def _unanswered(accepted: dict[str, str]) -> list[str]:
+    rows = Run.objects.values_list("pk", "status", "reply", "error")
+    runs = {str(pk): tuple(rest) for pk, *rest in rows}
+    return [
+        f"{message}: {runs.get(run_id)}"
+        for message, run_id in accepted.items()
+        if runs.get(run_id) != ("completed", f"Answer to {message}", "")
+    ]
+
+
+def _disordered_by_effects(effects: list[Effect]) -> set[str]:
+    numbers = defaultdict(list)
+    for effect in effects:
+        numbers[effect.session_id].append(_number(effect.message))
+    return {session for session, seen in numbers.items() if seen != sorted(seen)}
+
+
+def _is_disordered(request: Request) -> bool:
+    """A receptionist must see every earlier message, each answered once, and no later one."""
+    if "book" not in request.tool_names:
+        return False
+    asked = messages_in(request, "user")
+    expected = [f"{_session(asked[-1])}/m{n}" for n in range(_number(asked[-1]) + 1)]
+    return asked != expected or messages_in(request, "assistant") != expected[:-1]
+
+
+def _session(message: str) -> str:
+    return message.split("/")[0]
+
+
+def _number(message: str) -> int:
+    return int(message.split("/m")[1])
