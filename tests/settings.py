@@ -29,6 +29,7 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "thena_django",
     "tests.site",
+    "tests.demo.apps.UnregisteredClinic",
 ]
 MIDDLEWARE = [
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -85,6 +86,9 @@ THENA = {
         "default": {"BACKEND": "thena_django.testing.ScriptedProvider"},
     },
 }
+
+# What the demo's clinic app reads.
+CLINIC_DEMO_PATIENTS = CLINIC_USES_STAND_IN = True
 
 # How a test configures a child process: JSON that is laid over the settings above.
 for name, value in json.loads(os.environ.get("THENA_TEST_SETTINGS", "{}")).items():

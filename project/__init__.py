@@ -1,0 +1,1 @@
+"""The demo site: a clinic whose receptionist is an agent."""

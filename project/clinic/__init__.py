@@ -1,0 +1,1 @@
+"""Doctors, slots and appointments, and the agents that work with them."""

@@ -1,0 +1,64 @@
+from typing import TYPE_CHECKING, Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils.translation import gettext_lazy as _
+from django.utils.translation import ngettext
+
+from .models import Appointment, Doctor, Patient, Slot
+
+if TYPE_CHECKING:
+    ModelAdmin = admin.ModelAdmin[Any]
+else:
+    ModelAdmin = admin.ModelAdmin
+
+
+@admin.register(Doctor)
+class DoctorAdmin(ModelAdmin):
+    list_display = ["name", "specialty"]
+    search_fields = ["name", "specialty"]
+
+
+@admin.register(Patient)
+class PatientAdmin(ModelAdmin):
+    list_display = ["__str__", "phone", "user"]
+    list_select_related = ["user"]
+    search_fields = ["name", "phone"]
+    autocomplete_fields = ["user"]
+
+
+@admin.register(Slot)
+class SlotAdmin(ModelAdmin):
+    list_display = ["starts_at", "doctor", "is_taken"]
+    list_filter = ["doctor"]
+    date_hierarchy = "starts_at"
+    search_fields = ["doctor__name", "doctor__specialty"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Slot]:
+        return Slot.objects.with_is_taken().select_related("doctor")
+
+    @admin.display(description=_("taken"), boolean=True, ordering="is_taken")
+    def is_taken(self, slot: Any) -> bool:
+        return bool(slot.is_taken)
+
+
+@admin.register(Appointment)
+class AppointmentAdmin(ModelAdmin):
+    # The id is what an approval for a late cancellation shows.
+    list_display = ["id", "slot", "patient", "booked_at", "cancelled_at"]
+    list_display_links = ["id", "slot"]
+    list_filter = ["slot__doctor", ("cancelled_at", admin.EmptyFieldListFilter)]
+    list_select_related = ["slot__doctor", "patient"]
+    date_hierarchy = "slot__starts_at"
+    search_fields = ["=id", "patient__name", "patient__phone"]
+    autocomplete_fields = ["slot", "patient"]
+    actions = ["cancel"]
+
+    @admin.action(description=_("Cancel selected appointments"), permissions=["change"])
+    def cancel(self, request: HttpRequest, appointments: Any) -> None:
+        for appointment in appointments.active():
+            self.log_change(request, appointment, str(_("Cancelled.")))
+        count = appointments.cancel()
+        text = ngettext("%d appointment was cancelled.", "%d appointments were cancelled.", count)
+        self.message_user(request, text % count)

@@ -1,0 +1,6 @@
+"""Discovered by thena_django, as `agents` is in every installed app."""
+
+from .leaflet import Leaflet
+from .reception import Receptionist
+
+__all__ = ["Leaflet", "Receptionist"]

@@ -1,0 +1,113 @@
+"""The receptionist's tools. None takes a patient: the model cannot choose whom it acts for."""
+
+from datetime import date, time
+
+from django.db import IntegrityError, transaction
+from django.db.models import Q
+from django.utils import timezone
+from pydantic import TypeAdapter
+
+from thena_django import Context, ToolCall, ToolError, current_name, current_phone, tool
+
+from ..models import Appointment, AppointmentQuerySet, Patient, Slot
+
+MAX_SLOTS_LISTED = 5
+
+
+@tool(idempotent=True)
+def list_free_slots(
+    doctor: str = "",
+    day: date | None = None,
+    from_time: time | None = None,
+    to_time: time | None = None,
+) -> list[dict[str, object]]:
+    """List the earliest free slots. Give only what the patient asked for.
+
+    Args:
+        doctor: A doctor's name or a specialty.
+        day: Such as 2030-01-31.
+        from_time: The earliest start, such as 13:00.
+        to_time: The latest start.
+    """
+    slots = Slot.objects.free().select_related("doctor")
+    for word in doctor.split():
+        slots = slots.filter(Q(doctor__name__icontains=word) | Q(doctor__specialty__icontains=word))
+    if day:
+        slots = slots.filter(starts_at__date=day)
+    # A model may add a "Z" to a time that it means as the clinic's.
+    if from_time:
+        slots = slots.filter(starts_at__time__gte=from_time.replace(tzinfo=None))
+    if to_time:
+        slots = slots.filter(starts_at__time__lte=to_time.replace(tzinfo=None))
+    return [{"slot_id": slot.pk} | _describe_slot(slot) for slot in slots[:MAX_SLOTS_LISTED]]
+
+
+@tool(idempotent=True)
+def book_slot(slot_id: int) -> dict[str, object]:
+    """Book a free slot for the patient who is writing."""
+    phone = current_phone(required=True)
+    slot = Slot.objects.upcoming().select_related("doctor").filter(pk=slot_id).first()
+    if slot is None:
+        raise ToolError(f"There is no slot {slot_id} to come. List the free slots.")
+    try:
+        return _describe(_book(slot, phone))
+    except IntegrityError:
+        # The constraint settles a race, where a check beforehand could not.
+        raise ToolError("That slot is taken. Offer another.") from None
+
+
+@transaction.atomic
+def _book(slot: Slot, phone: str) -> Appointment:
+    # Locked, because the calls of one turn run at once and could each miss the other's booking.
+    patient, _ = Patient.objects.select_for_update().get_or_create(
+        phone=phone, defaults={"name": current_name()}
+    )
+    held = Appointment.objects.active().filter(patient=patient, slot__starts_at=slot.starts_at)
+    if (appointment := held.first()) is None:
+        return Appointment.objects.create(slot=slot, patient=patient)
+    if appointment.slot != slot:
+        raise ToolError("The patient already has an appointment at that time.")
+    return appointment  # The same call again, as after a crash.
+
+
+@tool(idempotent=True)
+def list_my_appointments() -> list[dict[str, object]]:
+    """List the coming appointments of the patient who is writing."""
+    return [_describe(appointment) for appointment in _own_appointments().active()]
+
+
+def _is_late(ctx: Context, call: ToolCall) -> bool:
+    # These are the arguments as the model wrote them, so 7 may be "7" or 7.0.
+    chosen = TypeAdapter(int).validate_python(call.arguments["appointment_id"])
+    return _own_appointments().active().at_short_notice().filter(pk=chosen).exists()
+
+
+@tool(idempotent=True, needs_approval=_is_late)
+def cancel_appointment(appointment_id: int) -> dict[str, object]:
+    """Cancel one of the patient's appointments."""
+    chosen = _own_appointments().filter(pk=appointment_id)
+    chosen.cancel()
+    if (appointment := chosen.first()) is None:
+        # The same words whether it is another patient's or nobody's.
+        raise ToolError(f"The patient has no coming appointment {appointment_id}.")
+    return _describe(appointment)
+
+
+def _own_appointments() -> AppointmentQuerySet:
+    own = Appointment.objects.upcoming().filter(patient__phone=current_phone(required=True))
+    return own.select_related("slot__doctor")
+
+
+def _describe(appointment: Appointment) -> dict[str, object]:
+    status = "cancelled" if appointment.cancelled_at else "booked"
+    return {"appointment_id": appointment.pk, "status": status} | _describe_slot(appointment.slot)
+
+
+def _describe_slot(slot: Slot) -> dict[str, object]:
+    starts_at = timezone.localtime(slot.starts_at)
+    return {
+        "doctor": slot.doctor.name,
+        "specialty": slot.doctor.specialty,
+        "weekday": f"{starts_at:%A}",
+        "starts_at": f"{starts_at:%Y-%m-%d %H:%M}",
+    }

@@ -1,0 +1,9 @@
+from project.clinic.apps import ClinicConfig
+from thena_django.engine.registry import registry
+
+
+class UnregisteredClinic(ClinicConfig):
+    """The demo's tables without its workflows, whose names other tests use for their own."""
+
+    def ready(self):
+        self.workflows = {name: registry.pop(name) for name in ("clinic", "leaflet")}

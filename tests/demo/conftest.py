@@ -1,0 +1,30 @@
+import pytest
+from django.apps import apps
+from django.core.management import call_command
+
+from project.clinic.stand_in import StandInModel
+from tests.support.browser import browser, chromium, page
+from tests.support.processes import ROOT
+from thena_django.engine.registry import registry
+from thena_django.testing import use_provider
+
+__all__ = ["browser", "chromium", "page"]
+
+
+@pytest.fixture(autouse=True)
+def _demo_site(_forget_workflows_that_a_test_registers, settings):
+    """The demo's workflows, pages and templates, on the tests' own database and providers."""
+    registry.update(apps.get_app_config("clinic").workflows)
+    settings.ROOT_URLCONF = "project.urls"
+    settings.TEMPLATES = [settings.TEMPLATES[0] | {"DIRS": [ROOT / "templates"]}]
+
+
+@pytest.fixture
+def clinic(db):
+    call_command("seed_clinic")
+
+
+@pytest.fixture
+def stand_in():
+    with use_provider(StandInModel()):
+        yield
