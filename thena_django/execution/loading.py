@@ -11,6 +11,7 @@ from ..engine.errors import DefinitionError
 from ..engine.execution import StoredRun
 from ..engine.history import Entry
 from ..engine.registry import registry
+from ..memory.facts import notes_by_conversation, without_facts
 from ..models import Approval, MemoryEntry, Message, Run, Step, queue
 from ..models.message import ENTRY_COLUMNS, entry_from
 
@@ -42,6 +43,13 @@ def load_claims(run_ids: Collection[UUID], begun: Collection[UUID], worker: str)
     entries = _grouped((row["run_id"], entry_from(row, is_past=False)) for row in messages)
     memory = MemoryEntry.objects.filter(run_id__in=run_ids).order_by("pk")
     notes = _grouped((row[0], row[1:]) for row in memory.values_list("run_id", "bucket", "text"))
+    facts = notes_by_conversation(
+        [
+            run.conversation_id
+            for run in runs
+            if run.conversation_id and not (run.pk in begun and _is_first(run))
+        ]
+    )
     open_steps = Step.objects.filter(run_id__in=resumed).exclude(status=Step.Status.COMPLETED)
     steps = _grouped((step.run_id, step.as_record()) for step in open_steps)
     decided = Approval.objects.filter(run_id__in=resumed).exclude(status=Approval.Status.PENDING)
@@ -57,7 +65,7 @@ def load_claims(run_ids: Collection[UUID], begun: Collection[UUID], worker: str)
                 retries=run.retries,
                 past=_past_of(run),
                 entries=entries[run.pk],
-                notes=dict(_grouped(notes[run.pk])),
+                notes=_buckets_of(run, notes[run.pk], facts),
                 unfinished_steps=steps[run.pk],
                 decisions={each.call_id: each.as_decision() for each in approvals[run.pk]},
             ),
@@ -67,10 +75,27 @@ def load_claims(run_ids: Collection[UUID], begun: Collection[UUID], worker: str)
     ]
 
 
+def _is_first(run: Run) -> bool:
+    # The first arrival takes number 1 and its exchange number 2, so nothing comes before it.
+    return run.number == 1 and (run.exchange or 0) <= 2
+
+
+def _buckets_of(
+    run: Run, notes: Iterable[tuple[str, str]], facts: dict[int, list[str]]
+) -> dict[str, list[str]]:
+    buckets = dict(_grouped(notes))
+    if run.conversation_id is None:
+        return buckets
+    own = buckets.get("memory", [])
+    # Facts are read anew: one that was stored with the bucket may have been forgotten since.
+    if run.position:
+        own = without_facts(own)
+    return buckets | {"memory": facts.get(run.conversation_id, []) + own}
+
+
 def _past_of(run: Run) -> list[Entry]:
     """Only as much as an agent can see, however long the conversation is."""
-    # The first arrival takes number 1 and its exchange number 2, so nothing comes before it.
-    if run.conversation_id is None or (run.number == 1 and (run.exchange or 0) <= 2):
+    if run.conversation_id is None or _is_first(run):
         return []
     try:
         limit = registry[run.workflow].outline.max_history

@@ -1,0 +1,34 @@
+"""Memory that lasts: facts about a contact, and a tenant's datasets."""
+
+from ..providers.embeddings import Embedder, OpenAIEmbedder
+from .current import aforget, arecall, aremember, forget, recall, remember
+from .entries import add_entry, delete_entry, edit_entry
+from .local_embedder import LocalEmbedder
+from .recording import recalled_by
+from .scope import MemoryScope
+from .searching import Hit, search
+from .tools import forget_fact, recall_facts, remember_fact, search_tool, write_tool
+
+__all__ = [
+    "Embedder",
+    "Hit",
+    "LocalEmbedder",
+    "MemoryScope",
+    "OpenAIEmbedder",
+    "add_entry",
+    "aforget",
+    "arecall",
+    "aremember",
+    "delete_entry",
+    "edit_entry",
+    "forget",
+    "forget_fact",
+    "recall",
+    "recall_facts",
+    "recalled_by",
+    "remember",
+    "remember_fact",
+    "search",
+    "search_tool",
+    "write_tool",
+]

@@ -1,0 +1,116 @@
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError
+
+from ...conf import get_settings
+from ...engine.errors import InvalidInput, ProviderError
+from ...memory.embedding import get_embedding
+from ...memory.ingesting import Difference, Files, compare, ingest
+from ...memory.reading import PASSAGE_LENGTH, SUFFIXES, Unreadable, find_files, read_file
+from ...memory.reembedding import reembed
+from ...memory.scope import MemoryScope
+from .thena_reembed import show_progress
+
+MIN_LENGTH = 100
+
+
+class Command(BaseCommand):
+    help = (
+        "Read Markdown, text, CSV and JSON Lines files into a dataset. A second run changes only "
+        "what changed. If any file cannot be read, nothing is changed."
+    )
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        add = parser.add_argument
+        add("dataset", metavar="DATASET")
+        add("paths", nargs="+", type=Path, metavar="PATH", help="a file, or a folder to search")
+        add("--tenant", default="")
+        add("--prune", action="store_true", help="delete the entries of files not given this time")
+        add(
+            "--dry-run", action="store_true", help="change nothing; with -v 2, show the new entries"
+        )
+        add("--max-length", type=int, help=f"characters in an entry (default {PASSAGE_LENGTH})")
+        add("--encoding", help="for files that are not Unicode or Windows-1252")
+        add("--header-line", type=int, metavar="N", help="the line of each CSV file's header")
+
+    def handle(self, *args: Any, prune: bool, dry_run: bool, **options: Any) -> None:
+        self.verbosity = options["verbosity"]
+        try:
+            scope = MemoryScope(tenant=options["tenant"], dataset=options["dataset"])
+            files = self._read(options)
+        except InvalidInput as error:
+            raise CommandError(f"{error}\nThe dataset was not changed.") from None
+        differences = compare(scope, files) if dry_run else ingest(scope, files, prune=prune)
+        applied = {name: each for name, each in differences.items() if prune or name in files}
+        for name, difference in applied.items():
+            self._report(name, difference)
+        if kept := [name for name in differences if name not in applied]:
+            self._say(f"Kept from earlier runs (--prune deletes them): {', '.join(kept)}")
+        outcome = "Dry run for" if dry_run else "Dataset"
+        self._say(f"{outcome} {scope.dataset!r}: {_counts(*applied.values())}.")
+        if not dry_run:
+            self._embed(scope)
+
+    def _read(self, options: dict[str, Any]) -> Files:
+        length, encoding, header_line = _reading_options(options)
+        paths, skipped = find_files(map(Path, options["paths"]))
+        for path in skipped:
+            self._say(f"Skipped {path}: not a kind of file that can be read.")
+        if not paths:
+            raise InvalidInput(f"There is no file of these kinds: {', '.join(SUFFIXES)}.")
+        files, problems = {}, []
+        for number, (name, path) in enumerate(paths.items(), 1):
+            self._say(f"Reading {name} ({number} of {len(paths)})")
+            try:
+                files[name] = read_file(path, length, encoding=encoding, header_line=header_line)
+            except Unreadable as error:
+                problems.append(str(error))
+        if problems:
+            raise Unreadable("\n".join(problems))
+        return files
+
+    def _report(self, name: str, difference: Difference) -> None:
+        self._say(f"{name}: {_counts(difference)}")
+        for passage in difference.added if self.verbosity > 1 else ():
+            self._say("  + " + passage.text.replace("\n", "\n    "))
+
+    def _embed(self, scope: MemoryScope) -> None:
+        if (embedding := get_embedding()) is None:
+            return
+        try:
+            show_progress(reembed(embedding, scope.entries()), self._say)
+        except ProviderError as error:
+            self.stderr.write(
+                f"{error}\nThe entries are stored, and found by keyword. "
+                "Run `manage.py thena_reembed` when the embedder is back."
+            )
+
+    def _say(self, line: str) -> None:
+        if self.verbosity:
+            self.stdout.write(line)
+            self.stdout.flush()
+
+
+def _reading_options(options: dict[str, Any]) -> tuple[int, str | None, int | None]:
+    limit = get_settings().MAX_MEMORY_ENTRY_LENGTH
+    length, encoding, line = (options[name] for name in ("max_length", "encoding", "header_line"))
+    if length is not None and not MIN_LENGTH <= length <= limit:
+        raise InvalidInput(
+            f"--max-length must be from {MIN_LENGTH} to {limit} (MAX_MEMORY_ENTRY_LENGTH)."
+        )
+    if line is not None and line < 1:
+        raise InvalidInput("--header-line counts from 1.")
+    try:
+        "a".encode(encoding or "utf-8")
+    except LookupError:
+        raise InvalidInput(f"No encoding is named {encoding!r}. Try cp850 or mac_roman.") from None
+    return length or min(PASSAGE_LENGTH, limit), encoding, line
+
+
+def _counts(*differences: Difference) -> str:
+    added = sum(len(each.added) for each in differences)
+    removed = sum(len(each.removed_ids) for each in differences)
+    unchanged = sum(each.unchanged for each in differences)
+    return f"{added:,} added, {removed:,} removed, {unchanged:,} unchanged"

@@ -1,0 +1,108 @@
+"""The configured embedder, and carrying on by keyword while it is down."""
+
+import inspect
+import logging
+import math
+import struct
+import time
+from collections.abc import Callable, Sequence
+from importlib.util import find_spec
+from typing import Any, NamedTuple
+
+from django.core.exceptions import ImproperlyConfigured
+
+from ..conf import from_settings, get_settings, load
+from ..engine.errors import FatalError, ProviderError, did_you_mean
+from ..providers.embeddings import Embedder, Vectors
+
+logger = logging.getLogger("thena_django")
+
+#: After an outage begins, so that not every search and write waits for the same timeout.
+REST_SECONDS = 30
+SETTING = "THENA['EMBEDDER']"
+
+
+class Embedded(NamedTuple):
+    """A vector, as `MemoryEntry`'s columns hold it."""
+
+    vector: bytes
+    #: The embedder's name and the vector's size. Only vectors that agree in it are compared.
+    embedded_with: str
+
+
+class Embedding:
+    def __init__(self, embedder: Embedder) -> None:
+        self.embedder = embedder
+        self.label_prefix = f"{embedder.name} / "
+        self._resting_until = 0.0
+
+    def of_texts(self, texts: Sequence[str]) -> list[Embedded]:
+        """Raises ProviderError if the embedder fails."""
+        return self._call(lambda: self.embedder.embed(texts), len(texts))
+
+    def try_text(self, text: str) -> Embedded | None:
+        return self._try(lambda: self.embedder.embed([text]))
+
+    def try_query(self, query: str) -> Embedded | None:
+        return self._try(lambda: [self.embedder.embed_query(query)])
+
+    def _try(self, embed: Callable[[], Vectors]) -> Embedded | None:
+        if time.monotonic() < self._resting_until:
+            return None
+        try:
+            return self._call(embed, 1)[0]
+        except ProviderError as error:
+            if error.transient:
+                self._resting_until = time.monotonic() + REST_SECONDS
+            cause = str(error).partition(" Details:")[0]  # The details may quote the text.
+            logger.warning("Memory goes on by keyword alone. %s", cause)
+            return None
+
+    def _call(self, embed: Callable[[], Vectors], count: int) -> list[Embedded]:
+        name = self.embedder.name
+        try:
+            embedded = [self._pack(vector) for vector in embed()]
+        except (ProviderError, FatalError):
+            raise
+        except Exception as error:
+            problem = f"The embedder {name!r} raised {type(error).__name__}. Details: {error}"
+            raise ProviderError(problem, transient=isinstance(error, OSError)) from error
+        if len(embedded) != count:
+            raise ProviderError(f"{name!r} gave {len(embedded)} vectors for {count} texts.")
+        return embedded
+
+    def _pack(self, vector: Sequence[float]) -> Embedded:
+        length = math.hypot(*vector)
+        if not math.isfinite(length) or not len(vector):
+            raise ProviderError(f"{self.embedder.name!r} gave an empty or not finite vector.")
+        packed = struct.pack(f"<{len(vector)}f", *(each / (length or 1) for each in vector))
+        return Embedded(packed, f"{self.label_prefix}{len(vector)}")
+
+
+@from_settings
+def get_embedding() -> Embedding | None:
+    if (configured := get_settings().EMBEDDER) is None:
+        return None
+    if not find_spec("numpy"):
+        raise ImproperlyConfigured(
+            f"{SETTING} needs NumPy. Install 'thena-django[embeddings]', or numpy alone."
+        )
+    embedder = _build(load(configured.BACKEND, f"{SETTING}['BACKEND']"), configured.OPTIONS)
+    if not isinstance(embedder, Embedder) or not getattr(embedder, "name", ""):
+        raise ImproperlyConfigured(
+            f"{SETTING}['BACKEND'] must be a subclass of thena_django.memory.Embedder, with a name."
+        )
+    return Embedding(embedder)
+
+
+def _build(backend: Callable[..., object], options: dict[str, Any]) -> object:
+    signature = inspect.signature(backend)
+    try:
+        signature.bind(**options)
+    except TypeError as error:
+        problem = f"{error}."
+        if unknown := sorted(options.keys() - signature.parameters.keys()):
+            hint = did_you_mean(unknown[0], signature.parameters)
+            problem = f"There is no option {unknown[0]!r}. {hint}"
+        raise ImproperlyConfigured(f"{SETTING}['OPTIONS']: {problem}") from None
+    return backend(**options)

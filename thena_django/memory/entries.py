@@ -1,0 +1,153 @@
+"""Adds, edits and deletes the entries of a given scope."""
+
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Any, TypedDict, Unpack
+from uuid import UUID
+
+from django.utils import timezone
+
+from ..conf import get_settings
+from ..engine.errors import InvalidInput, LimitExceeded, UnknownRun
+from ..engine.scope import current_scope
+from ..engine.values import clean_text
+from ..models import MemoryEntry, Run
+from ..models.clock import as_stored
+from ..models.contact import MAX_LENGTH
+from ..models.memory_entry import NO_VECTOR, MemoryEntryQuerySet
+from ..models.transactions import writes
+from .embedding import get_embedding
+from .facts import withdraw
+from .scope import MemoryScope
+
+#: A moment, or a time from now. None is never.
+Expiry = datetime | timedelta | None
+MAX_SOURCE_LENGTH = 2_000
+
+
+class Changes(TypedDict, total=False):
+    text: str
+    key: str | None
+    source: str
+    expires: Expiry
+
+
+def add_entry(
+    scope: MemoryScope,
+    text: str,
+    key: str | None = None,
+    *,
+    source: str = "",
+    expires: Expiry = None,
+) -> MemoryEntry:
+    """Store an entry. It replaces the one with the same key or, with no key, the same text."""
+    columns = _columns({"text": text, "key": key, "source": source, "expires": expires})
+    return _add(scope, columns | _vector_of(columns["text"]))
+
+
+def edit_entry(scope: MemoryScope, id: int, **changes: Unpack[Changes]) -> MemoryEntry:
+    """Change what is given. An id from outside the scope raises MemoryEntry.DoesNotExist."""
+    columns = _columns(changes)
+    if "text" in columns:
+        columns |= _vector_of(columns["text"])
+    return _edit(scope, id, columns)
+
+
+def delete_entry(scope: MemoryScope, id: int) -> bool:
+    """False means that the scope has no such entry."""
+    return bool(delete_entries(scope, scope.entries().filter(pk=id)))
+
+
+@writes
+def delete_entries(scope: MemoryScope, entries: MemoryEntryQuerySet) -> int:
+    if scope.is_ambient:
+        withdraw(entries.values_list("key", "text"))
+    return entries.delete()[0]
+
+
+@writes
+def _add(scope: MemoryScope, columns: dict[str, Any]) -> MemoryEntry:
+    conversation = scope.lock()
+    same = scope.entries().select_for_update().filter(key=columns["key"])
+    if not columns["key"]:
+        same = same.filter(text=columns["text"], file="")
+    new = MemoryEntry(tenant=scope.tenant, conversation=conversation, dataset=scope.dataset)
+    return _save(scope, same.first() or new, columns)
+
+
+@writes
+def _edit(scope: MemoryScope, id: int, columns: dict[str, Any]) -> MemoryEntry:
+    scope.lock()
+    entry = scope.entries().select_for_update().get(pk=id)
+    if (key := columns.get("key")) and scope.entries().filter(key=key).exclude(pk=id).exists():
+        raise InvalidInput(f"Another entry has the key {key!r}.")
+    return _save(scope, entry, columns)
+
+
+def _save(scope: MemoryScope, entry: MemoryEntry, columns: dict[str, Any]) -> MemoryEntry:
+    before = (entry.key, entry.text)
+    if columns.get("text") == entry.text and columns.get("vector") is None:
+        columns = {name: value for name, value in columns.items() if name not in NO_VECTOR}
+    vars(entry).update(columns, written_by_run=_writing_run())
+    entry.save()
+    if scope.is_ambient and before != (entry.key, entry.text):
+        withdraw([before])
+    return entry
+
+
+def _writing_run() -> UUID | None:
+    if (running := current_scope.get()) is None:
+        return None
+    # A sync tool outlives its run, and must not bring back a contact who has just been erased.
+    if not Run.objects.filter(pk=running.run.run_id).exists():
+        raise UnknownRun("The run was erased, so it can store nothing more.")
+    return UUID(running.run.run_id)
+
+
+def _vector_of(text: str) -> dict[str, Any]:
+    embedding = get_embedding()
+    embedded = embedding.try_text(text) if embedding else None
+    return embedded._asdict() if embedded else NO_VECTOR
+
+
+def _columns(changes: Changes) -> dict[str, Any]:
+    for name in changes.keys() - Changes.__optional_keys__:
+        raise TypeError(f"An entry has no {name!r} to change. It has text, key, source, expires.")
+    columns: dict[str, Any] = {}
+    if "text" in changes:
+        limit = get_settings().MAX_MEMORY_ENTRY_LENGTH
+        columns["text"] = read_string("text", changes["text"], limit, " (MAX_MEMORY_ENTRY_LENGTH)")
+        if not columns["text"]:
+            raise InvalidInput("The text is empty.")
+    if "key" in changes:
+        key = changes["key"]
+        columns["key"] = "" if key is None else read_string("key", key, MAX_LENGTH)
+    if "source" in changes:
+        columns["source"] = read_string("source", changes["source"], MAX_SOURCE_LENGTH)
+    if "expires" in changes:
+        columns["expires_at"] = _moment_of(changes["expires"])
+    return columns
+
+
+def read_string(name: str, value: object, limit: int | None = None, setting: str = "") -> str:
+    if not isinstance(value, str):
+        raise InvalidInput(f"The {name} must be a string, not {type(value).__name__}.")
+    text = clean_text(value).strip()
+    if limit and len(text) > limit:
+        raise LimitExceeded(
+            f"The {name} has {len(text):,} characters; the limit is {limit:,}{setting}."
+        )
+    return text
+
+
+def _moment_of(expires: object) -> datetime | None:
+    if expires is None:
+        return None
+    if not isinstance(expires, datetime | timedelta):
+        kind = type(expires).__name__
+        raise InvalidInput(f"expires must be a datetime, a timedelta or None, not {kind}.")
+    with suppress(OverflowError):
+        moment = timezone.now() + expires if isinstance(expires, timedelta) else expires
+        if 1970 < moment.year < 9000:
+            return as_stored(moment)
+    raise InvalidInput("expires is out of range. Use None for an entry that never expires.")

@@ -1,0 +1,104 @@
+"""CSV as spreadsheets save it. Each row is an entry, with its values as they were written."""
+
+import csv
+import io
+import re
+from collections import Counter
+from typing import NamedTuple
+
+from .passages import Passage, Unreadable, as_fields, titled
+
+DELIMITERS = "\t;|,"
+_DECLARED = re.compile(r'\A"?sep=(.)"?\n', re.IGNORECASE)
+# A price, a date or a count, but not a year, which may name a column.
+_VALUE = re.compile(r"(?!(?:19|20)\d\d$)(?:[A-Z]{0,2}[$€£] ?)?-?\d[\d.,/: -]*")
+_WAY_OUT = "Add a header, or say where it is with --header-line."
+
+
+class _Row(NamedTuple):
+    line: int
+    #: By column, without the empty ones.
+    cells: dict[int, str]
+    width: int
+    follows_a_blank: bool
+
+
+def read_csv(text: str, length: int, header_line: int | None = None) -> list[Passage]:
+    delimiters, skipped = DELIMITERS, (header_line or 1) - 1
+    if declared := _DECLARED.match(text):
+        delimiters, skipped = declared[1], max(skipped, 1)
+    # Blanked, not dropped, so that errors name the file's own lines.
+    text = "\n" * skipped + "\n".join(text.split("\n")[skipped:])
+    delimiter = max(delimiters, key=lambda each: _fit_of(text, each))
+    if not (rows := _rows(text, delimiter, strict=True)):
+        return []
+    header, *body = rows if header_line else _from_header(rows)
+    return [
+        Passage(each)
+        for row in body
+        if row.cells != header.cells  # Printed reports repeat it on each page.
+        for each in _texts_of(row, header, length)
+    ]
+
+
+def _rows(text: str, delimiter: str, *, strict: bool) -> list[_Row]:
+    reader = csv.reader(
+        io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict
+    )
+    rows, line, follows_a_blank = [], 1, False
+    try:
+        for values in reader:
+            cells = {column: each.strip() for column, each in enumerate(values) if each.strip()}
+            if cells:
+                rows.append(_Row(line, cells, len(values), follows_a_blank))
+            line, follows_a_blank = reader.line_num + 1, not cells
+    except csv.Error as error:
+        if strict:
+            raise Unreadable(
+                f"The row on line {line} has a quote that is not closed or not doubled, or a cell "
+                f"that is too long ({error})."
+            ) from None
+    return rows
+
+
+def _fit_of(text: str, delimiter: str) -> tuple[bool, int, int]:
+    """Whether most rows split on `delimiter`, how many into as many cells, and into how many."""
+    rows = _rows(text[:200_000], delimiter, strict=False)
+    widths = Counter(row.width for row in rows if row.width > 1)
+    width, count = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
+    return count > 0 and widths.total() * 3 >= len(rows), count, width
+
+
+def _from_header(rows: list[_Row]) -> list[_Row]:
+    """Leave out the title and notes above the header."""
+    wide = [row for row in rows if len(row.cells) > 1]
+    if len(wide) * 3 < len(rows) and len(wide) < 2:
+        # One column: only a blank line tells a title from the header.
+        breaks = [at for at, row in enumerate(rows) if at and row.follows_a_blank]
+        return rows[breaks[0] :] if len(breaks) == 1 and breaks[0] <= 3 < len(rows) else rows
+    most = max(len(row.cells) for row in wide)
+    full = next(at for at, row in enumerate(rows) if len(row.cells) == most)
+    start = rows.index(wide[0])
+    # A narrower row above is a note if a blank line sets it apart. If not, it is the header.
+    if breaks := [at for at in range(start + 1, full + 1) if rows[at].follows_a_blank]:
+        is_spaced = all(row.follows_a_blank for row in rows[start + 1 :])
+        if not is_spaced and rows[start].cells.keys() < rows[breaks[0]].cells.keys():
+            start = breaks[0]
+    header = rows[start]
+    if value := next(filter(_VALUE.fullmatch, header.cells.values()), None):
+        raise Unreadable(
+            f"Line {header.line} would be the header, but {value!r:.40} is no name. {_WAY_OUT}"
+        )
+    return rows[start:]
+
+
+def _texts_of(row: _Row, header: _Row, length: int) -> list[str]:
+    if max(row.cells) > max(header.cells):
+        raise Unreadable(
+            f"Line {row.line} has a value in column {max(row.cells) + 1}, but the header on line "
+            f"{header.line} ends at column {max(header.cells) + 1}. Quote values that contain the "
+            "separator, name the column, or say where the header is with --header-line."
+        )
+    names = {column: " ".join(name.split()) for column, name in header.cells.items()}
+    first, *others = as_fields((names.get(column, ""), cell) for column, cell in row.cells.items())
+    return titled(first, "\n".join(others), length)

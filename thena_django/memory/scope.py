@@ -1,0 +1,106 @@
+"""Whose memory: one conversation's facts, or one dataset of a tenant."""
+
+import re
+from dataclasses import dataclass
+
+from django.db import connection
+from django.db.models import F, QuerySet, Subquery
+
+from ..engine.ambient import (
+    current_name,
+    current_phone,
+    current_session,
+    current_tenant,
+    current_user,
+)
+from ..engine.errors import InvalidInput, MissingAmbientValue
+from ..engine.values import clean_text
+from ..models import Conversation, MemoryEntry
+from ..models.contact import MAX_LENGTH
+from ..models.memory_entry import MemoryEntryQuerySet
+
+
+@dataclass(frozen=True, kw_only=True)
+class MemoryScope:
+    """A tenant, and either a `session_id` or a `dataset`."""
+
+    tenant: str = ""
+    session_id: str = ""
+    dataset: str = ""
+
+    def __post_init__(self) -> None:
+        for name in ("tenant", "session_id"):
+            value = getattr(self, name)
+            if not isinstance(value, str) or len(value) > MAX_LENGTH:
+                raise InvalidInput(f"{name} must be a string of at most {MAX_LENGTH} characters.")
+            # As a run's own are cleaned: dropping NUL would make two sessions one.
+            object.__setattr__(self, name, clean_text(value.replace("\x00", "\ufffd")))
+        if self.dataset and not re.fullmatch(r"[A-Za-z0-9][\w-]{0,49}", str(self.dataset), re.A):
+            raise InvalidInput(
+                f"{self.dataset!r:.80} cannot be a dataset's name. "
+                "Use at most 50 ASCII letters, digits, '_' and '-'."
+            )
+        if bool(self.session_id) == bool(self.dataset):
+            raise InvalidInput("Memory belongs to a session_id or to a dataset. Give one of them.")
+
+    @classmethod
+    def current(cls, dataset: str | None = None) -> "MemoryScope":
+        """The ambient tenant's `dataset` or, with none, the ambient conversation."""
+        if dataset is not None:
+            return cls(tenant=current_tenant(), dataset=dataset)
+        if not current_session():
+            raise MissingAmbientValue(
+                "Facts belong to a conversation, and there is no session_id here. Pass session_id= "
+                "to run() or start(), or use `with ambient(session_id=...)` outside a run."
+            )
+        return cls(tenant=current_tenant(), session_id=current_session())
+
+    @classmethod
+    def of(cls, row: Conversation | MemoryEntry) -> "MemoryScope":
+        if isinstance(row, Conversation):
+            return cls(tenant=row.tenant, session_id=row.session_id)
+        if row.conversation:
+            return cls.of(row.conversation)
+        if not row.dataset:
+            raise InvalidInput("This entry is a run's own note. Only that run can change it.")
+        return cls(tenant=row.tenant, dataset=row.dataset)
+
+    @property
+    def is_ambient(self) -> bool:
+        """Whether this is the conversation that the running code is for."""
+        ambient = (current_tenant(), current_session())
+        return bool(self.session_id) and ambient == (self.tenant, self.session_id)
+
+    def entries(self) -> MemoryEntryQuerySet:
+        """Expired ones too. `.unexpired()` leaves them out."""
+        if self.dataset:
+            return MemoryEntry.objects.lasting().filter(tenant=self.tenant, dataset=self.dataset)
+        return MemoryEntry.objects.filter(conversation=Subquery(self._conversation().values("pk")))
+
+    def lock(self) -> Conversation | None:
+        """Keep other writers out until commit. A conversation is made if there is none yet."""
+        if self.dataset:
+            self._lock_dataset()
+            return None
+        # Taking a number also tells a conversation's first run that it may have facts.
+        if self._conversation().update(last_number=F("last_number") + 1):
+            return self._conversation().get()
+        # With the ambient phone, so that `erase(phone_number=...)` finds it.
+        phone, name = (current_phone(), current_name()) if self.is_ambient else ("", "")
+        return Conversation.objects.enter(
+            self.tenant,
+            self.session_id,
+            phone_number=clean_text(phone)[:MAX_LENGTH],
+            contact_name=clean_text(name)[:MAX_LENGTH],
+            user=current_user() if self.is_ambient else None,
+        )
+
+    def _lock_dataset(self) -> None:
+        # A dataset has no row to lock. On SQLite, every writer has the one lock already.
+        if connection.vendor == "postgresql":
+            with connection.cursor() as cursor:
+                name = f"thena_django {self.dataset} {self.tenant}"
+                cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [name])
+
+    def _conversation(self) -> QuerySet[Conversation]:
+        return Conversation.objects.filter(tenant=self.tenant, session_id=self.session_id)

@@ -1,0 +1,149 @@
+"""What an embedder is, and the one for servers that speak OpenAI's `/embeddings`."""
+
+import asyncio
+import json
+import os
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from contextvars import Context
+from functools import cache
+from typing import Any
+
+from ..engine.errors import ProviderError
+from .endpoint import Endpoint
+from .failures import Failure, reported_failure
+from .guard import real_models
+
+Vectors = Sequence[Sequence[float]]
+RETRY_SECONDS = 0.25
+
+
+class Embedder(ABC):
+    """Turns texts into vectors. Its methods block, and are called from many threads."""
+
+    #: Stored with each vector. It must change whenever the same text would get another vector.
+    name: str
+
+    @abstractmethod
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        """One vector for each text that is to be stored."""
+
+    def embed_query(self, query: str) -> Sequence[float]:
+        return self.embed([query])[0]
+
+    def check(self) -> list[str]:
+        """What is wrong with the options, for a system check."""
+        return []
+
+
+class OpenAIEmbedder(Embedder):
+    def __init__(
+        self,
+        *,
+        model: str,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        dimensions: int | None = None,
+        query_prefix: str = "",
+        text_prefix: str = "",
+        timeout: float = 10,
+        max_retries: int = 1,
+        extra_headers: Mapping[str, str] | None = None,
+    ) -> None:
+        self.model = model
+        self.name = f"{model} {text_prefix}".strip()
+        self.timeout = timeout
+        self.max_retries = max_retries
+        self._query_prefix, self._text_prefix = query_prefix, text_prefix
+        self._endpoint = Endpoint(base_url, api_key, extra_headers or {})
+        self._options = {"dimensions": dimensions} if dimensions else {}
+
+    def check(self) -> list[str]:
+        problems = self._endpoint.problems()
+        if self._endpoint.base_url.endswith("/embeddings"):
+            problems.append("base_url ends with '/embeddings'. Leave that part out.")
+        if not self.model:
+            problems.append("model is empty. Give the name that the server knows it by.")
+        if not isinstance(self.timeout, int | float) or not self.timeout > 0:
+            problems.append(f"timeout must be more than 0 seconds, not {self.timeout!r}.")
+        if not isinstance(self.max_retries, int) or self.max_retries < 0:
+            problems.append(f"max_retries must be 0 or more, not {self.max_retries!r}.")
+        return problems
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        return self._request([self._text_prefix + text for text in texts])
+
+    def embed_query(self, query: str) -> Sequence[float]:
+        return self._request([self._query_prefix + query])[0]
+
+    def _request(self, texts: list[str]) -> Vectors:
+        real_models.check(self.model)
+        if problems := self.check():
+            raise ProviderError(f"The model {self.model!r} cannot be called. {' '.join(problems)}")
+        body = json.dumps({"model": self.model, "input": texts} | self._options).encode()
+        attempts = 0
+        while True:
+            attempts += 1
+            posting = _post(self._endpoint, body, self.timeout)
+            try:
+                answer = Context().run(asyncio.run_coroutine_threadsafe, posting, _loop()).result()
+                return _read_vectors(answer, len(texts))
+            except Failure as caught:
+                failure = caught
+            # Outside the `except`, so that our error has no context in which a key could lie.
+            wait = failure.retry_after or RETRY_SECONDS * attempts
+            if not failure.transient or attempts > self.max_retries or wait > self.timeout:
+                raise failure.as_error(self.model, self._endpoint, attempts)
+            time.sleep(wait)
+
+
+@cache
+def _loop() -> asyncio.AbstractEventLoop:
+    """Connections belong to a loop, so one that lasts lets every thread reuse them."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="thena-embeddings", daemon=True).start()
+    return loop
+
+
+os.register_at_fork(after_in_child=_loop.cache_clear)
+
+
+async def _post(endpoint: Endpoint, body: bytes, timeout: float) -> bytes:
+    # Importing the SDK takes a second, which is too long for every `manage.py`.
+    from openai import Omit
+
+    from .connections import client_for
+    from .exchange import _as_failure
+
+    client = await client_for(endpoint.base_url)
+    with _as_failure():
+        async with asyncio.timeout(timeout):
+            return await client.post(
+                "/embeddings",
+                cast_to=bytes,
+                content=body,
+                options={
+                    "headers": {"authorization": Omit(), **endpoint.headers},
+                    "params": endpoint.query,
+                },
+            )
+
+
+def _read_vectors(content: bytes, count: int) -> Vectors:
+    try:
+        answer: Any = json.loads(content)
+    except (ValueError, RecursionError):
+        raise Failure("sent something that is not JSON", transient=True) from None
+    if isinstance(answer, dict) and answer.get("error"):
+        raise reported_failure(answer["error"])
+    try:
+        # The sort is stable, so a server that numbers nothing keeps its order.
+        items = sorted(answer["data"], key=lambda item: item.get("index") or 0)
+        vectors = [[float(number) for number in item["embedding"]] for item in items]
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise Failure("sent something that is not a list of embeddings") from None
+    if len(vectors) != count:
+        raise Failure(f"sent {len(vectors)} embeddings for {count} texts")
+    return vectors
