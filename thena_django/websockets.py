@@ -8,22 +8,32 @@ from channels.auth import AuthMiddlewareStack
 from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
 from django.db import transaction
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.http.request import split_domain_port, validate_host
-from django.urls import Resolver404, resolve
+from django.urls import Resolver404, ResolverMatch, resolve
+from django.utils import translation
 from django.utils.http import is_same_domain
+from django.views.decorators.csrf import csrf_exempt
 
 
 def socket_view(application: Any) -> Callable[..., HttpResponse]:
     """A view for `path()` that puts a consumer's ASGI application at that address."""
 
-    @login_not_required
-    @transaction.non_atomic_requests
+    @csrf_exempt
     def view(request: HttpRequest, **kwargs: Any) -> HttpResponse:
-        return HttpResponse("This address takes a WebSocket.", "text/plain", status=426)
+        detail = "This address takes a WebSocket, which needs thena_django.routing under ASGI."
+        error = {"code": "websocket_required", "detail": detail, "problems": []}
+        return JsonResponse(error, status=426)
 
     vars(view)["thena_socket"] = AuthMiddlewareStack(application)
-    return view
+    return exempt_from_site_rules(view)
+
+
+def exempt_from_site_rules(view: Callable[..., Any]) -> Callable[..., Any]:
+    """Keep LoginRequiredMiddleware, and every database's ATOMIC_REQUESTS, off `view`."""
+    for alias in settings.DATABASES:
+        view = transaction.non_atomic_requests(alias)(view)
+    return login_not_required(view)
 
 
 class SocketRouter:
@@ -33,11 +43,7 @@ class SocketRouter:
         self._others = others
 
     async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
-        prefix = (settings.FORCE_SCRIPT_NAME or scope.get("root_path", "")).rstrip("/")
-        try:
-            match = resolve(scope["path"].removeprefix(prefix))
-        except Resolver404:
-            match = None
+        match = _resolve(scope)
         application = getattr(match and match.func, "thena_socket", None)
         if match and application and _is_from_this_site(dict(scope["headers"])):
             route = {"args": match.args, "kwargs": match.kwargs}
@@ -47,6 +53,17 @@ class SocketRouter:
         else:
             await receive()
             await send({"type": "websocket.close"})
+
+
+def _resolve(scope: dict[str, Any]) -> ResolverMatch | None:
+    prefix = (settings.FORCE_SCRIPT_NAME or scope.get("root_path", "")).rstrip("/")
+    path = scope["path"].removeprefix(prefix)
+    # `i18n_patterns` match only the active language, and no middleware has set it.
+    with translation.override(translation.get_language_from_path(path) or settings.LANGUAGE_CODE):
+        try:
+            return resolve(path)
+        except Resolver404:
+            return None
 
 
 def _is_from_this_site(headers: dict[bytes, bytes]) -> bool:

@@ -1,0 +1,143 @@
+"""The one shape of every refusal, over HTTP, in a stream and on a socket."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from django.core.exceptions import (
+    BadRequest,
+    PermissionDenied,
+    RequestDataTooBig,
+    SuspiciousOperation,
+)
+from django.http import Http404, JsonResponse, RawPostDataException, UnreadablePostError
+from django.http.multipartparser import MultiPartParserError
+from ninja.errors import HttpError
+from ninja.errors import ValidationError as InvalidParameters
+from pydantic import BaseModel, Field
+
+from ..engine.errors import (
+    IdempotencyConflict,
+    InvalidInput,
+    LimitExceeded,
+    SessionBusy,
+    UnknownApproval,
+    UnknownRun,
+    UnknownWorkflow,
+)
+from ..execution.database import is_transient
+
+MAX_PROBLEMS = 20
+
+
+class Problem(BaseModel):
+    field: str = Field(examples=["body.message"])
+    detail: str
+
+
+class Error(BaseModel):
+    code: str = Field(description="Stable, for programs.", examples=["not_found"])
+    detail: str = Field(description="The cause, for people.")
+    problems: list[Problem] = Field(description="The fields at fault, if any.")
+
+
+class Refusal(Exception):
+    def __init__(
+        self,
+        status: int,
+        code: str,
+        detail: str,
+        *,
+        problems: Iterable[Problem] = (),
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(detail)
+        self.status = status
+        self.error = Error(code=code, detail=detail, problems=list(problems))
+        self.headers = dict(headers or {})
+
+    def as_response(self) -> JsonResponse:
+        return JsonResponse(self.error.model_dump(), status=self.status, headers=self.headers)
+
+    def as_frame(self) -> dict[str, Any]:
+        return {"type": "error", "status": self.status, **self.error.model_dump()}
+
+
+def unauthenticated(detail: str = "Sign in, or send 'Authorization: Bearer KEY'.") -> Refusal:
+    return Refusal(401, "unauthenticated", detail, headers={"WWW-Authenticate": "Bearer"})
+
+
+def forbidden(detail: str) -> Refusal:
+    return Refusal(403, "forbidden", detail)
+
+
+def not_found(what: str) -> Refusal:
+    """Also for a row that exists but is out of the caller's reach."""
+    return Refusal(404, "not_found", f"There is no such {what}.")
+
+
+def server_error() -> Refusal:
+    return Refusal(500, "server_error", "The server failed. Its log has the cause.")
+
+
+def invalid_fields(errors: Iterable[Mapping[str, Any]]) -> Refusal:
+    """Pydantic's complaints, without the values that it would quote: one may be `data`."""
+    problems = [
+        # "payload" is the name of a view's parameter, and no part of the caller's JSON.
+        Problem(
+            field=_dotted(part for part in each["loc"] if part != "payload"), detail=each["msg"]
+        )
+        for each in list(errors)[:MAX_PROBLEMS]
+    ]
+    detail = "; ".join(f"{each.field}: {each.detail}".removeprefix(": ") for each in problems)
+    return Refusal(422, "invalid_input", detail, problems=problems)
+
+
+def _dotted(parts: Iterable[object]) -> str:
+    return ".".join(str(part)[:100] for part in parts)
+
+
+_UNREADABLE = (
+    BadRequest,
+    MultiPartParserError,
+    RawPostDataException,
+    SuspiciousOperation,
+    UnreadablePostError,
+)
+#: The first that matches wins.
+_KINDS: list[tuple[type[Exception] | tuple[type[Exception], ...], int, str]] = [
+    (UnknownWorkflow, 422, "unknown_workflow"),
+    (IdempotencyConflict, 409, "idempotency_conflict"),
+    ((LimitExceeded, RequestDataTooBig), 413, "limit_exceeded"),
+    (InvalidInput, 422, "invalid_input"),
+    (SessionBusy, 409, "session_busy"),
+    ((UnknownRun, UnknownApproval, Http404), 404, "not_found"),
+    (PermissionDenied, 403, "forbidden"),
+    (_UNREADABLE, 400, "malformed_request"),
+]
+
+
+def refusal_for(error: BaseException) -> Refusal | None:
+    """What to tell the caller. None means that the fault is not one that we know."""
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, InvalidParameters):
+        return invalid_fields(error.errors)
+    if isinstance(error, HttpError):  # Ninja wraps whatever the parser raises.
+        cause = refusal_for(error.__cause__) if error.__cause__ else None
+        if error.status_code == 401:
+            return unauthenticated()
+        return cause or Refusal(error.status_code, "malformed_request", str(error))
+    if isinstance(error, LimitExceeded) and "MAX_QUEUED_RUNS" in str(error):
+        return Refusal(429, "queue_full", str(error))  # Unlike a size, this passes with time.
+    for kinds, status, code in _KINDS:
+        if isinstance(error, kinds):
+            return Refusal(status, code, str(error) or f"{code.replace('_', ' ').capitalize()}.")
+    if is_transient(error):
+        return Refusal(503, "unavailable", "The database is away or busy. Try again.")
+    return None
+
+
+def or_errors(responses: Mapping[int, Any], *statuses: int) -> dict[int, Any]:
+    """A route's `response=`: its own replies, `statuses`, and the refusals that any route has."""
+    refusals = dict.fromkeys((400, 401, 403, 422, 503, *statuses), Error)
+    return dict(sorted((refusals | dict(responses)).items()))

@@ -1,0 +1,97 @@
+from typing import Any, Literal
+from uuid import UUID
+
+from ninja import Query, Router
+from ninja import Status as Reply
+
+from ...execution.handle import RunHandle
+from ...models import Approval
+from ..auth import ApiRequest
+from ..callers import Caller
+from ..errors import Error, not_found, or_errors
+from ..output import Moment, Output, Username
+from ..paging import Page, Paging
+from ..steering import ReasonIn
+
+router = Router(tags=["approvals"])
+
+#: Nobody can decide what they cannot read.
+_READ = ("view_approval", "decide_approval")
+ApprovalStatus = Literal["pending", "approved", "rejected", "expired", "cancelled"]
+
+
+class ApprovalOut(Output):
+    id: int
+    run_id: UUID
+    call_id: str
+    tool: str
+    arguments: Any
+    status: ApprovalStatus
+    reason: str
+    created_at: Moment
+    expires_at: Moment
+    decided_at: Moment | None
+    decided_by: Username
+
+
+class ApprovalConflict(ApprovalOut, Error):
+    """An error that is also the approval, as it stands."""
+
+
+class ApprovalQuery(Paging):
+    status: ApprovalStatus | None = None
+    run_id: UUID | None = None
+
+
+_DECIDED = or_errors({200: ApprovalOut, 409: ApprovalConflict}, 404, 413)
+
+
+@router.get("/approvals", response=or_errors({200: Page[ApprovalOut]}), url_name="approvals")
+def list_approvals(request: ApiRequest, query: Query[ApprovalQuery]) -> Page[ApprovalOut]:
+    """Tool calls that wait, or waited, for a decision. Newest first."""
+    rows = request.auth.reach(Approval.objects.select_related("decided_by"), *_READ)
+    wanted = query.model_dump(include={"status", "run_id"}, exclude_none=True)
+    return query.page(rows.filter(**wanted), ApprovalOut.model_validate)
+
+
+@router.get(
+    "/approvals/{approval_id}", response=or_errors({200: ApprovalOut}, 404), url_name="approval"
+)
+def get_approval(request: ApiRequest, approval_id: int) -> ApprovalOut:
+    return _find(request.auth, approval_id, *_READ)
+
+
+@router.post("/approvals/{approval_id}/approve", response=_DECIDED)
+def approve(request: ApiRequest, approval_id: int) -> Reply[ApprovalOut]:
+    """Let the call be made. 409 if it was decided, expired or cancelled before."""
+    asked = _find(request.auth, approval_id, "decide_approval")
+    is_in_time = RunHandle(asked.run_id).approve(asked.call_id, by=request.auth.user)
+    return _outcome(request.auth, approval_id, is_in_time)
+
+
+@router.post("/approvals/{approval_id}/reject", response=_DECIDED)
+def reject(
+    request: ApiRequest, approval_id: int, payload: ReasonIn | None = None
+) -> Reply[ApprovalOut]:
+    """Refuse the call. The model is told `reason` in place of a result."""
+    asked = _find(request.auth, approval_id, "decide_approval")
+    reason = (payload.reason if payload else None) or ""
+    is_in_time = RunHandle(asked.run_id).reject(asked.call_id, reason, by=request.auth.user)
+    return _outcome(request.auth, approval_id, is_in_time)
+
+
+def _find(caller: Caller, pk: int, *permissions: str) -> ApprovalOut:
+    if (found := caller.reach(Approval.objects.filter(pk=pk), *permissions).first()) is None:
+        raise not_found("approval")
+    return ApprovalOut.model_validate(found)
+
+
+def _outcome(caller: Caller, pk: int, is_in_time: bool) -> Reply[ApprovalOut]:
+    approval = _find(caller, pk, "decide_approval")
+    if is_in_time:
+        return Reply(200, approval)
+    detail = f"The approval was already {approval.status}."
+    conflict = ApprovalConflict(
+        **dict(approval), code="already_decided", detail=detail, problems=[]
+    )
+    return Reply(409, conflict)

@@ -1,0 +1,101 @@
+from django.db.models import QuerySet
+from ninja import Query, Router
+from ninja import Status as Reply
+
+from ...execution.deleting import delete_conversations
+from ...models import Conversation
+from ...models.access import visible_to
+from ..auth import ApiRequest
+from ..callers import Caller
+from ..errors import not_found, or_errors
+from ..filters import ContactQuery
+from ..output import Moment, Output
+from ..paging import Page
+
+router = Router(tags=["conversations"])
+
+
+class ConversationOut(Output):
+    """For an ordinary user, the fields from `tenant` on are null."""
+
+    id: int
+    session_id: str
+    created_at: Moment
+    last_active_at: Moment
+    tenant: str | None = None
+    phone_number: str | None = None
+    contact_name: str | None = None
+
+
+@router.get(
+    "/conversations", response=or_errors({200: Page[ConversationOut]}), url_name="conversations"
+)
+def list_conversations(request: ApiRequest, query: Query[ContactQuery]) -> Page[ConversationOut]:
+    """Newest first. An ordinary user gets their own."""
+    caller = request.auth
+    if caller.may("view_conversation") and not query.mine:
+        rows = query.narrow(visible_to(caller.user, Conversation.objects.all()))
+        return query.page(rows, ConversationOut.model_validate)
+    own = query.narrow(own_conversations(caller), caller.space)
+    return query.page(own, lambda conversation: _as_own(caller, conversation))
+
+
+@router.get(
+    "/conversations/{conversation_id}",
+    response=or_errors({200: ConversationOut}, 404),
+    url_name="conversation",
+)
+def get_conversation(request: ApiRequest, conversation_id: int) -> ConversationOut:
+    caller = request.auth
+    if found := as_staff(caller, conversation_id, "view_conversation"):
+        return ConversationOut.model_validate(found)
+    return _as_own(caller, find_own(caller, conversation_id))
+
+
+@router.delete(
+    "/conversations/{conversation_id}",
+    response=or_errors({204: None}, 404),
+    url_name="conversation",
+)
+def delete_conversation(request: ApiRequest, conversation_id: int) -> Reply[None]:
+    """Delete the conversation with all its runs. One that is in flight is cut."""
+    request.auth.require("delete_run")
+    found = find_conversation(request.auth, conversation_id, "delete_conversation")
+    delete_conversations(Conversation.objects.filter(pk=found.pk))
+    return Reply(204, None)
+
+
+def find_conversation(caller: Caller, pk: int, *permissions: str) -> Conversation:
+    """For a route that only staff with one of `permissions` may use."""
+    caller.require(*permissions)
+    if (found := as_staff(caller, pk, *permissions)) is None:
+        raise not_found("conversation")
+    return found
+
+
+def as_staff(caller: Caller, pk: int, *permissions: str) -> Conversation | None:
+    if not caller.may(*permissions):
+        return None
+    return visible_to(caller.user, Conversation.objects.filter(pk=pk)).first()
+
+
+def own_conversations(caller: Caller) -> QuerySet[Conversation]:
+    # `user` alone would not do: it is only the latest writer, in a session that others may share.
+    return Conversation.objects.filter(
+        user=caller.user, tenant="", session_id__startswith=caller.space
+    )
+
+
+def find_own(caller: Caller, pk: int) -> Conversation:
+    if (found := own_conversations(caller).filter(pk=pk).first()) is None:
+        raise not_found("conversation")
+    return found
+
+
+def _as_own(caller: Caller, conversation: Conversation) -> ConversationOut:
+    return ConversationOut(
+        id=conversation.pk,
+        session_id=caller.label_of(conversation.session_id),
+        created_at=conversation.created_at,
+        last_active_at=conversation.last_active_at,
+    )

@@ -1,0 +1,43 @@
+from typing import Any
+from uuid import UUID
+
+from ninja import Query, Router
+from pydantic import Field
+
+from ...models import Step
+from ..auth import ApiRequest
+from ..callers import needs
+from ..errors import forbidden, or_errors
+from ..output import Dollars, Moment, Output
+from ..paging import Page, Paging
+from ..run_access import READ, find_run
+
+router = Router(tags=["runs"])
+
+
+class StepOut(Output):
+    number: int = Field(description="The `step` of its events.")
+    parent_number: int | None
+    kind: str = Field(examples=["agent", "model", "tool"])
+    name: str
+    status: str
+    started_at: Moment
+    ended_at: Moment | None
+    input: Any
+    output: Any
+    error: str
+    meta: dict[str, Any]
+    chat_calls: int
+    tool_calls: int
+    tokens: int
+    cost_usd: Dollars
+
+
+@router.get(
+    "/runs/{run_id}/steps", response=or_errors({200: Page[StepOut]}, 404), url_name="run_steps"
+)
+def list_run_steps(request: ApiRequest, run_id: UUID, query: Query[Paging]) -> Page[StepOut]:
+    """The run's tree of steps, in the order in which they started."""
+    if find_run(request.auth, run_id).view != "full":
+        raise forbidden(needs(*READ))
+    return query.page(Step.objects.filter(run_id=run_id), StepOut.model_validate, ["number"])

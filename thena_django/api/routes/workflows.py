@@ -1,0 +1,35 @@
+import inspect
+
+from ninja import Router
+from pydantic import Field
+
+from ...engine.registry import Registration, registry
+from ..auth import ApiRequest
+from ..errors import or_errors
+from ..output import Output
+from ..paging import Page
+from ..run_access import READ
+from ..starting import open_workflows
+
+router = Router(tags=["workflows"])
+
+
+class WorkflowOut(Output):
+    name: str
+    allow_users: bool = Field(description="Whether any signed-in user may start it.")
+    description: str | None = Field(None, description="Its docstring. Null for an ordinary user.")
+
+
+@router.get("/workflows", response=or_errors({200: Page[WorkflowOut]}), url_name="workflows")
+def list_workflows(request: ApiRequest) -> Page[WorkflowOut]:
+    """By name, on one page. An ordinary user gets those that they may start."""
+    if request.auth.may(*READ):
+        items = [_in_full(registry[name]) for name in sorted(registry)]
+    else:
+        items = [WorkflowOut.model_validate(registry[name]) for name in open_workflows()]
+    return Page(items=items, next_cursor=None)
+
+
+def _in_full(each: Registration) -> WorkflowOut:
+    description = inspect.cleandoc(each.workflow.__doc__ or "")
+    return WorkflowOut(name=each.name, allow_users=each.allow_users, description=description)

@@ -1,0 +1,48 @@
+"""Aborts, stops or retries a run for a caller."""
+
+from typing import Literal
+from uuid import UUID
+
+from pydantic import Field
+
+from ..execution.handle import RunHandle
+from .callers import Caller
+from .errors import Error
+from .parsing import Input
+from .run_access import RunOut, find_run
+
+
+class ReasonIn(Input):
+    reason: str | None = None
+
+
+class RunChange(RunOut):
+    changed: bool = Field(description="False if this had been asked before.")
+
+
+class RunConflict(RunOut, Error):
+    """An error that is also the run, as it stands."""
+
+
+def steer(
+    caller: Caller,
+    run_id: UUID,
+    action: Literal["abort", "stop", "retry"],
+    reason: str | None = None,
+    *,
+    prefer_own: bool = False,
+) -> RunChange | RunConflict:
+    seen, handle = find_run(caller, run_id, action, prefer_own=prefer_own), RunHandle(run_id)
+    if action == "retry":
+        changed = handle.retry()
+    else:
+        changed = (handle.abort if action == "abort" else handle.stop)(reason, by=caller.user)
+    seen = seen.reloaded()
+    run = seen.show()
+    if changed or not (action == "retry" or seen.run.is_finished):
+        return RunChange(**dict(run), changed=changed)
+    if action == "retry":
+        code, detail = "not_failed", f"Only a failed run can be retried; this one is {run.status}."
+    else:
+        code, detail = "already_ended", f"The run had already ended as {run.status}."
+    return RunConflict(**dict(run), code=code, detail=detail, problems=[])

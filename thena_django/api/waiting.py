@@ -1,0 +1,36 @@
+"""Keeps a request open without keeping its database connection."""
+
+import asyncio
+from contextlib import suppress
+from uuid import UUID
+
+from asgiref.sync import sync_to_async
+from django.db import connections
+
+from ..execution.announcements import on_this_loop
+from ..execution.watching import watch_run
+from ..models import queue
+from ..models.status import UNFINISHED
+
+
+def release_connections() -> None:
+    """Close this thread's connections. Django would, but only after the last byte."""
+    for connection in connections.all(initialized_only=True):
+        if not connection.in_atomic_block:
+            connection.close()
+
+
+async def wait_for_end(run_id: UUID, seconds: float) -> None:
+    """Return when the run has ended or the time is up."""
+    has_ended = asyncio.Event()
+    tell = on_this_loop(has_ended.set)
+    with watch_run(str(run_id), lambda status: None if status in UNFINISHED else tell()):
+        if await sync_to_async(_goes_on)(run_id):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(has_ended.wait(), seconds)
+
+
+def _goes_on(run_id: UUID) -> bool:
+    goes_on = queue.unfinished().filter(pk=run_id).exists()
+    release_connections()
+    return goes_on
