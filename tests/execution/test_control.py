@@ -7,6 +7,7 @@ import pytest
 from asgiref.sync import sync_to_async
 from django.db import transaction
 
+from tests.support.model_server import call, calls
 from tests.support.waiting import PATIENCE, eventually, reaches
 from tests.support.workers import expire_leases
 from thena_django import (
@@ -22,7 +23,7 @@ from thena_django import (
     tool,
 )
 from thena_django.models import Run
-from thena_django.testing import call, run_queued, scripted
+from thena_django.testing import run_queued, scripted
 
 from .helpers import agent, echo, in_thread, row, said, workflow
 
@@ -135,16 +136,13 @@ def test_a_run_whose_worker_is_dead_is_aborted_with_no_worker(transactional_db):
 
 
 def test_the_next_message_after_an_abort_in_a_tool_is_answered(worker, model_server, gate):
-    from tests.support.model_server import call as wire_call
-    from tests.support.model_server import calls
-
     @tool
     def slow(ctx: Context) -> str:
         gate.hold()
         return "Too late"
 
     agent(tools=[slow])
-    model_server.script(calls(wire_call("slow")), "Hello again")
+    model_server.script(calls(call("slow")), "Hello again")
     first = start("desk", "Oi", session_id="s1")
     gate.wait()
     first.abort()

@@ -132,7 +132,7 @@ def test_an_output_that_is_not_json_is_stored_as_the_nearest_json(make, stored):
     workflow(lambda ctx: make())
     handle = start("desk", "Oi")
     run_queued()
-    assert handle.result().output == stored
+    assert row(handle).output == stored
 
 
 @dataclasses.dataclass

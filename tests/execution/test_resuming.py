@@ -26,7 +26,7 @@ from thena_django import (
     tool,
 )
 from thena_django.execution import housekeeping
-from thena_django.models import Message, Worker
+from thena_django.models import Message, Step, Worker
 from thena_django.testing import call, run_queued, scripted
 
 from .helpers import agent, echo, row, said, workflow
@@ -116,23 +116,14 @@ def test_everything_survives_inside_a_loop_a_branch_and_a_sub_workflow(gate, adm
     expected_who, ask = ("s1", "+1", "Ana", admin_user), call("inner", message="Help")
     contact = {"session_id": "s1", "phone_number": "+1", "contact_name": "Ana", "user": admin_user}
     with scripted(ask, "In 1", "Out 1", ask, gate.then("Never"), "In 2", "Out 2") as model:
-        has_both_branches = lambda: (
-            row_of_only_run()
-            .steps.filter(  # noqa: E731
-                name="<lambda>", status="completed"
-            )
-            .count()
-            == 2
+        second_branches = Step.objects.filter(name="<lambda>", status="completed")[1:]
+        handle = crash_at(
+            gate, once=second_branches.exists, data={"a": 1}, state=["Note"], **contact
         )
-        handle = crash_at(gate, once=has_both_branches, data={"a": 1}, state=["Note"], **contact)
     assert handle.result().output == ["round 2", {"a": 1}, ["round 1", "round 2"], ["Note"], True]
     assert sorted(log) == ["branch", "branch", "choose", "choose"]
     assert said(model.requests[5]) == [("user", "Help")]
     assert handle.result().usage.chat_calls == 7
-
-
-def row_of_only_run():
-    return Message.objects.first().run
 
 
 def test_a_budget_counts_what_was_spent_before_the_crash(gate):

@@ -15,6 +15,7 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any, TypeVar
 
+from asgiref.sync import SyncToAsync
 from django.db import Error, connections
 
 from ..conf import get_settings
@@ -96,6 +97,27 @@ def close_connections(*, only_unfit: bool = False) -> None:
 
 def distrust_connections() -> None:
     ThreadPool.generation += 1
+    tend_shared_connection()
+
+
+def tend_shared_connection() -> None:
+    """Async tools reach the ORM through one thread, whose connection no request will renew.
+
+    That thread takes its work in order, so this comes before the next tool's query.
+    """
+    if _may_tend.acquire(blocking=False):
+        with suppress(RuntimeError):  # The interpreter is shutting down.
+            SyncToAsync.single_thread_executor.submit(_close_broken_connections)
+
+
+def _close_broken_connections() -> None:
+    _may_tend.release()
+    for connection in connections.all(initialized_only=True):
+        if connection.connection and not connection.in_atomic_block and not connection.is_usable():
+            connection.close()
+
+
+_may_tend = threading.Lock()
 
 
 work_pool = ThreadPool("thena-tool", lambda: get_settings().TOOL_THREADS)

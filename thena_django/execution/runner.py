@@ -20,7 +20,7 @@ from .background import spawn
 from .database import Outage
 from .journal import Journal
 from .loading import Claim
-from .pools import worker_pool
+from .pools import tend_shared_connection, worker_pool
 from .relay import CONTROL, News
 
 logger = logging.getLogger("thena_django")
@@ -81,6 +81,7 @@ class Runner:
         outage, renewed_at = Outage("The heartbeat"), time.monotonic()
         while True:
             settings = get_settings()
+            tend_shared_connection()
             await asyncio.sleep(min(settings.POLL_SECONDS, settings.LEASE_SECONDS / 6))
             now, attempts = time.monotonic(), list(self.attempts)
             run_ids = [attempt.run.pk for attempt in attempts]

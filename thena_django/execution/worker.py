@@ -8,16 +8,12 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from asgiref.sync import sync_to_async
-from django.db import connections
-
 from .. import models
 from ..conf import get_settings
 from ..engine.concurrency import wait_through_cancellation
 from ..engine.registry import registry
 from ..models.clock import database_now
 from . import housekeeping
-from .background import spawn
 from .database import Outage
 from .loading import claim_runs
 from .pools import ThreadPool, worker_pool
@@ -59,10 +55,7 @@ class Worker:
         logger.info("Worker %s takes up to %d runs at once.", self.name, self._capacity)
         try:
             async with asyncio.TaskGroup() as tasks:
-                helpers = [
-                    tasks.create_task(each())
-                    for each in (self._runner.support, self._keep_house, _tend_shared_connection)
-                ]
+                helpers = [tasks.create_task(f()) for f in (self._runner.support, self._keep_house)]
                 runs_are_gone = asyncio.Event()
                 others = [tasks.create_task(duty(runs_are_gone)) for duty in duties]
                 await self._claim_until_told_to_leave()
@@ -151,21 +144,3 @@ class Worker:
             models.Worker.objects.create(
                 name=self.name, is_embedded=self._is_embedded, capacity=self._capacity, **now
             )
-
-
-async def _tend_shared_connection() -> None:
-    """Async tools reach the ORM through one thread, whose connection no request will renew."""
-    generation, checked_at = ThreadPool.generation, time.monotonic()
-    while True:
-        await asyncio.sleep(0.5)
-        if generation != ThreadPool.generation or time.monotonic() - checked_at > 10:
-            generation, checked_at = ThreadPool.generation, time.monotonic()
-            # Shielded, so that leaving never waits for a slow call on that thread.
-            await asyncio.shield(spawn(sync_to_async(_close_broken_connections)()))
-
-
-def _close_broken_connections() -> None:
-    for connection in connections.all(initialized_only=True):
-        if connection.connection and not connection.in_atomic_block and not connection.is_usable():
-            with suppress(Exception):
-                connection.close()
