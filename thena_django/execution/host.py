@@ -1,18 +1,21 @@
 """Builds from settings what the engine borrows from Django."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from django.core.exceptions import MiddlewareNotUsed
+from django.core.exceptions import ImproperlyConfigured, MiddlewareNotUsed
 from django.template import Context, Template
 from django.template.loader import get_template
 
 from ..conf import from_settings, get_settings, load
+from ..conf.section import Importable
+from ..engine.calling import is_async
 from ..engine.chat import Price
-from ..engine.host import Host
+from ..engine.host import Host, Listener
 from ..engine.masking import Mask
-from ..engine.middleware import Handler, call_centre
+from ..engine.middleware import Handler, Middleware, call_centre
 from ..providers.lookup import resolve_provider
 from .pools import hook_pool, work_pool
 
@@ -29,7 +32,7 @@ def get_host() -> Host:
         middleware=_build_middleware(),
         prices={model: Price(**dict(price)) for model, price in settings.PRICES.items()},
         mask=get_mask(),
-        listeners=[load(each, "THENA['LISTENERS']") for each in settings.LISTENERS],
+        listeners=[load_listener(each) for each in settings.LISTENERS],
         record_steps=settings.RECORD_STEPS,
         max_tool_result_length=settings.MAX_TOOL_RESULT_LENGTH,
         max_subworkflow_depth=settings.MAX_SUBWORKFLOW_DEPTH,
@@ -38,12 +41,41 @@ def get_host() -> Host:
 
 def get_run_scope() -> Callable[[], AbstractContextManager[object]]:
     configured = get_settings().RUN_SCOPE
-    return load(configured, "THENA['RUN_SCOPE']") if configured else nullcontext
+    if not configured:
+        return nullcontext
+    scope: Callable[[], AbstractContextManager[object]] = load(configured, "THENA['RUN_SCOPE']")
+    is_async_manager = inspect.isasyncgenfunction(inspect.unwrap(scope)) or is_async(scope)
+    if not callable(scope) or inspect.isgeneratorfunction(scope) or is_async_manager:
+        raise ImproperlyConfigured(
+            f"THENA['RUN_SCOPE']: {_spelt(configured)} makes no sync context manager. "
+            "Write a plain generator function, and decorate it with @contextmanager."
+        )
+    return scope
 
 
 def get_mask() -> Mask:
-    mask: Mask = load(get_settings().MASK_SECRETS, "THENA['MASK_SECRETS']")
+    mask: Mask = _load_plain_function(get_settings().MASK_SECRETS, "THENA['MASK_SECRETS']")
     return mask
+
+
+def load_listener(configured: Importable) -> Listener:
+    listener: Listener = _load_plain_function(configured, "THENA['LISTENERS']")
+    return listener
+
+
+def load_middleware(configured: Importable, get_response: Handler) -> Handler:
+    try:
+        layer: Handler = load(configured, "THENA['MIDDLEWARE']")(get_response)
+    except MiddlewareNotUsed:
+        return get_response
+    methods = [layer.model_call, layer.tool_call] if isinstance(layer, Middleware) else []
+    # A sync guardrail would be handed a coroutine to inspect, and let everything through.
+    if not all(map(is_async, [layer, *methods])):
+        raise ImproperlyConfigured(
+            f"THENA['MIDDLEWARE']: {_spelt(configured)} is not async. "
+            "Write it with `async def`, and await get_response."
+        )
+    return layer
 
 
 def render_prompt(name: str, values: Mapping[str, Any]) -> str:
@@ -57,8 +89,18 @@ def render_prompt(name: str, values: Mapping[str, Any]) -> str:
 def _build_middleware() -> Handler:
     handler: Handler = call_centre
     for each in reversed(get_settings().MIDDLEWARE):
-        try:
-            handler = load(each, "THENA['MIDDLEWARE']")(handler)
-        except MiddlewareNotUsed:
-            continue
+        handler = load_middleware(each, handler)
     return handler
+
+
+def _load_plain_function(configured: Importable, key: str) -> Any:
+    if not callable(function := load(configured, key)) or is_async(function):
+        raise ImproperlyConfigured(
+            f"{key}: {_spelt(configured)} is not a plain function. "
+            "Write it with `def`; it is called on the event loop, so it must not block."
+        )
+    return function
+
+
+def _spelt(configured: Importable) -> str:
+    return repr(getattr(configured, "__name__", configured))

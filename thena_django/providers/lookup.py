@@ -37,17 +37,18 @@ def replace_providers(replacement: Provider | Mapping[str, Provider]) -> Iterato
 @from_settings
 def provider_named(alias: str) -> Provider:
     aliases = [alias]
-    first = _build(alias)
+    first = build_provider(alias)
     others = []
     while fallback := get_settings().PROVIDERS[aliases[-1]].FALLBACK:
         if fallback in aliases:  # Two providers may name each other.
             break
         aliases.append(fallback)
-        others.append(_build(fallback))
+        others.append(build_provider(fallback))
     return FallbackProvider(first, *others) if others else first
 
 
-def _build(alias: str) -> Provider:
+def build_provider(alias: str) -> Provider:
+    """The provider under `alias`, without its fallbacks."""
     configured = get_settings().PROVIDERS
     if alias not in configured:
         hint = did_you_mean(alias, configured) if configured else "Add it to your settings."

@@ -1,0 +1,10 @@
+"""System checks. Ids below 100 are here; memory has 1xx and messaging 2xx."""
+
+from django.core import checks
+
+from .definitions import check_definitions
+from .services import check_channel_layer, check_database
+from .settings import check_settings
+
+for check in (check_settings, check_definitions, check_database, check_channel_layer):
+    checks.register(check, "thena_django")
