@@ -4,7 +4,7 @@ import inspect
 import re
 import threading
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,6 +12,7 @@ from .conf import get_settings
 from .engine.chat import ChatRequest, ChatResponse, Provider, TextSink
 from .engine.errors import FatalError
 from .engine.messages import ToolCall
+from .engine.steps import name_of
 from .engine.values import to_text
 from .providers.guard import RealModelForbidden, real_models
 from .providers.lookup import replace_providers
@@ -27,6 +28,8 @@ __all__ = [
     "scripted",
     "use_provider",
 ]
+
+SCRIPTED_MODEL = "scripted"
 
 
 class ScriptExhausted(FatalError):
@@ -44,21 +47,43 @@ class ScriptedProvider(Provider):
     An answer is text, a `call(...)`, a list of calls, a ChatResponse, an exception to raise,
     any other value to send as JSON, or a function (sync or async) of the request that returns
     one of these. `default` is the answer whenever the script has run out.
+
+    `by_agent` gives agents, as classes or by name, lists of answers of their own. Agents that run
+    in parallel need this, because they ask in no fixed order.
     """
 
-    def __init__(self, *answers: Any, default: Any = None, model: str = "scripted") -> None:
+    def __init__(
+        self,
+        *answers: Any,
+        by_agent: Mapping[Any, Sequence[Any]] | None = None,
+        default: Any = None,
+        model: str = SCRIPTED_MODEL,
+    ) -> None:
         self.model = model
         self.answers = deque(answers)
         self.requests: list[ChatRequest] = []
+        self._by_agent = {
+            agent if isinstance(agent, str) else name_of(agent): _as_script(script)
+            for agent, script in (by_agent or {}).items()
+        }
         self._default = default
         self._lock = threading.Lock()
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        # It needs no price, so that a workflow under a cost ceiling can be tested as it is.
+        return () if self.model == SCRIPTED_MODEL else (self.model,)
 
     async def chat(self, request: ChatRequest, sink: TextSink) -> ChatResponse:
         with self._lock:
             self.requests.append(request)
-            if not self.answers and self._default is None:
-                raise ScriptExhausted(f"The script has no answer for call {len(self.requests)}.")
-            answer = self.answers.popleft() if self.answers else self._default
+            script = self._by_agent.get(request.agent, self.answers)
+            if not script and self._default is None:
+                raise ScriptExhausted(
+                    f"The script has no answer for call {len(self.requests)}, "
+                    f"from the agent {request.agent}."
+                )
+            answer = script.popleft() if script else self._default
         if callable(answer) and inspect.isawaitable(answer := answer(request)):
             answer = await answer
         if isinstance(answer, BaseException):
@@ -67,6 +92,12 @@ class ScriptedProvider(Provider):
         for word in re.findall(r"\s*\S+|\s+", response.text):
             sink.write(word)
         return response
+
+
+def _as_script(answers: object) -> deque[Any]:
+    if not isinstance(answers, list | tuple):
+        raise TypeError(f"by_agent takes a list of answers for each agent, not {answers!r}.")
+    return deque(answers)
 
 
 def _as_response(answer: Any) -> ChatResponse:
@@ -86,9 +117,11 @@ def use_provider(replacement: Provider | Mapping[str, Provider]) -> Iterator[Non
 
 
 @contextmanager
-def scripted(*answers: Any, default: Any = None) -> Iterator[ScriptedProvider]:
+def scripted(
+    *answers: Any, by_agent: Mapping[Any, Sequence[Any]] | None = None, default: Any = None
+) -> Iterator[ScriptedProvider]:
     """Have every agent talk to a new ScriptedProvider."""
-    with use_provider(provider := ScriptedProvider(*answers, default=default)):
+    with use_provider(provider := ScriptedProvider(*answers, by_agent=by_agent, default=default)):
         yield provider
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from .agents import Agent, overrides, speaks_to_contact, tools_of
+from .annotations import adapter_for
 from .concurrency import run_together
 from .context import context_of
 from .errors import FatalError, InvalidOutput, MaxFailsExceeded, MaxTurnsExceeded
@@ -15,7 +16,7 @@ from .live_text import LiveText
 from .masking import summarise_error
 from .messages import ChatMessage, ToolCall, TurnInfo
 from .model_calls import ask_model, build_system_message, provider_for
-from .position import Frame, adapter_for
+from .position import Frame
 from .rescue import rescue_calls, unfence
 from .scope import Scope
 from .steps import name_of
@@ -156,7 +157,7 @@ class AgentLoop:
         self.progress["invalid"] += 1
         if self.progress["invalid"] > self.agent.output_retries:
             raise InvalidOutput(
-                f"The agent {self.name} gave no valid {output_type.__name__} in "
+                f"The agent {self.name} gave no valid {name_of(output_type)} in "
                 f"{self.progress['invalid']} attempts. The last problem was: {problem}"
             )
         feedback = f"That answer was not valid: {problem}. Answer again, with only the JSON."
@@ -197,11 +198,11 @@ class AgentLoop:
         self.frame.drop(self.progress["turn"])
         self.progress["turn"] += 1
 
-    def _say(self, text: str, calls: Sequence[ToolCall] = (), *, partial: bool = False) -> str:
+    def _say(self, text: str, calls: Sequence[ToolCall] = ()) -> str:
         message = ChatMessage("assistant", text, tuple(calls), name=self.name)
         # Calls stay with their results, which only `internal` keeps from later runs.
         internal = self.agent.internal if calls else not speaks_to_contact(self.agent)
-        return self.strand.history.add(message, internal=internal, partial=partial).sequence
+        return self.strand.history.add(message, internal=internal).sequence
 
     def _answer(self, text: str) -> None:
         self.strand.output = text
@@ -222,7 +223,11 @@ class AgentLoop:
     def _keep_partial(self, live: LiveText) -> None:
         """Store the text of a call that was cut. Viewers keep only what they had been shown."""
         if live.written.strip():
-            live.leave(self._say(live.written, partial=True))
+            message = ChatMessage("assistant", live.written, name=self.name)
+            # Text that was held back, as for a guardrail, is for staff only.
+            entry = self.strand.history.add(message, internal=not live.is_shown, partial=True)
+            if live.is_shown:
+                live.settle(live.written, entry.sequence)
 
     def _with_usable_ids(self, calls: list[ToolCall]) -> list[ToolCall]:
         """Some servers send no id, or the same one each time; an approval must find its call."""

@@ -27,6 +27,8 @@ class Budget:
             raise InvalidInput(f"A budget's mode is 'stop' or 'raise', not {self.mode!r}.")
         if isinstance(self.max_duration, timedelta):
             object.__setattr__(self, "max_duration", self.max_duration.total_seconds())
+        if isinstance(self.max_duration, Decimal):
+            object.__setattr__(self, "max_duration", float(self.max_duration))
         if self.max_cost_usd is not None:
             try:
                 object.__setattr__(self, "max_cost_usd", Decimal(str(self.max_cost_usd)))
@@ -35,6 +37,10 @@ class Budget:
         for name, limit in self.limits().items():
             if not _is_amount(limit):
                 raise InvalidInput(f"A budget's {name} is a number from 0 up, not {limit!r}.")
+            if name not in ("max_duration", "max_cost_usd"):
+                if limit != int(limit):
+                    raise InvalidInput(f"A budget's {name} is a whole number, not {limit!r}.")
+                object.__setattr__(self, name, int(limit))
 
     def limits(self) -> dict[str, Any]:
         """The ceilings that are set, by name."""

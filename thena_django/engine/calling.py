@@ -23,16 +23,17 @@ async def call_user_code(host: Host, offload: Offload, function: Callable[[], An
     """Call `function` inside the site's run scope: on a thread, unless it is async."""
 
     def in_thread() -> Any:
-        with _ordinary_errors(), host.run_scope():
+        with ordinary_errors(), host.run_scope():
             return function()
 
     async def in_task(begin: Callable[[], Awaitable[Any]]) -> Any:
-        with _ordinary_errors(), host.run_scope():
+        with ordinary_errors(), host.run_scope():
             return await begin()
 
     if is_async(function):
         return await _await_apart(in_task(function))
-    result = await offload(in_thread)
+    with only_our_cancellation():
+        result = await offload(in_thread)
     # A lambda or a sync decorator may stand in front of an async function.
     return await _await_apart(in_task(lambda: result)) if inspect.isawaitable(result) else result
 
@@ -46,13 +47,24 @@ async def _await_apart(work: Awaitable[Any]) -> Any:
         task.cancel()
         await wait_through_cancellation([task], UNWIND_SECONDS)
         raise
-    if task.cancelled():
-        raise RuntimeError("The code raised CancelledError, though the run did not cancel it.")
-    return task.result()
+    with only_our_cancellation():
+        return task.result()
 
 
 @contextmanager
-def _ordinary_errors() -> Iterator[None]:
+def only_our_cancellation() -> Iterator[None]:
+    """Code that awaits another's cancelled future has failed; it must not pass for a hand-over."""
+    task = asyncio.current_task()
+    try:
+        yield
+    except asyncio.CancelledError as error:
+        if task is None or task.cancelling():
+            raise
+        raise RuntimeError("The code raised CancelledError, but nobody cancelled it.") from error
+
+
+@contextmanager
+def ordinary_errors() -> Iterator[None]:
     # SystemExit would end the event loop with every run on it; a future refuses StopIteration.
     try:
         yield

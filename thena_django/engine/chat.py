@@ -29,6 +29,8 @@ class ChatRequest:
     options: dict[str, Any] = field(default_factory=dict)
     #: False keeps the text from viewers until the whole answer has been accepted.
     live: bool = True
+    #: The name of the agent that asks. It is not sent.
+    agent: str = ""
 
 
 @dataclass(frozen=True)

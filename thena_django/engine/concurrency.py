@@ -24,8 +24,8 @@ async def run_together(coroutines: Sequence[Coroutine[Any, Any, None]]) -> None:
         for task in tasks:
             task.cancel()
         await wait_through_cancellation(tasks)
-    for task in tasks:
-        task.result()
+    if pauses := [error for task in tasks if isinstance(error := task.exception(), Suspended)]:
+        raise Suspended([call for pause in pauses for call in pause.awaiting_approval])
 
 
 async def wait_through_cancellation(

@@ -1,7 +1,9 @@
 """Every exception that a caller or a tool's author meets."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+from .messages import ToolCall
 
 
 class ThenaError(Exception):
@@ -161,6 +163,11 @@ class Aborted(BaseException):
 
 class Suspended(BaseException):
     """Unwinds a run that will go on later: it awaits approval, or its worker is leaving."""
+
+    def __init__(self, awaiting_approval: Sequence[ToolCall] = ()) -> None:
+        super().__init__()
+        #: Carried here, so that the calls of a part that was cut or failed are not asked about.
+        self.awaiting_approval = awaiting_approval
 
 
 def did_you_mean(wrong: object, known: Iterable[str]) -> str:

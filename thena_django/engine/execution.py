@@ -194,6 +194,6 @@ class Execution:
         # Said now, and not after someone has taken the trouble to approve.
         if problem := dump_position(self._root, self._outline.fingerprint)[1]:
             return Outcome(status="failed", error=CannotResume(f"The run cannot pause. {problem}"))
-        calls = scope.run.awaiting_approval
+        calls = ended_by.awaiting_approval
         is_waiting = calls and not self._control.draining
         return so_far(status="waiting" if is_waiting else "queued", awaiting_approval=calls)

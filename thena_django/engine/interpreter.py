@@ -175,7 +175,10 @@ async def _run_parallel(step: Parallel, scope: Scope, frame: Frame) -> None:
             await run_sequence([step.branches[index]], inner, frame.child(index))
 
     def join() -> None:
-        parent.output = [strand.output for strand in strands]
+        outputs = [strand.output for strand in strands]
+        was_cut_short = scope.is_stopping or scope.meter.is_overdue
+        if not was_cut_short or any(output is not None for output in outputs):
+            parent.output = outputs
         parent.reply = next((s.reply for s in reversed(strands) if s.reply), parent.reply)
         parent.turn = next((s.turn for s in reversed(strands) if s.turn), parent.turn)
 

@@ -34,10 +34,10 @@ class LiveText:
         if self._shown:
             self._node.record.message_sequence = message_sequence
 
-    def leave(self, message_sequence: str) -> None:
-        """End a call that was cut. Text that was held back stays unseen."""
-        if self._shown == self.written:
-            self.settle(self.written, message_sequence)
+    @property
+    def is_shown(self) -> bool:
+        """Whether viewers have all that was written."""
+        return self._shown == self.written
 
     def _show(self, text: str) -> None:
         if not self._for_contact or text == self._shown:

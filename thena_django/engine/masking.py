@@ -51,6 +51,11 @@ def format_traceback(error: BaseException, mask: Mask) -> str:
     return mask(clean_text("".join(traceback.format_exception(error))))
 
 
+def trace_without_text(error: BaseException) -> str:
+    """For a log: the traceback and the class, without the text, which may quote a customer."""
+    return "".join([*traceback.format_tb(error.__traceback__), type(error).__name__])
+
+
 def locate_error(error: BaseException) -> str:
     """The error's class and place without its text, which may quote a customer."""
     places = traceback.extract_tb(error.__traceback__)

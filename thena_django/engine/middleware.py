@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any, Protocol, overload
 
+from .calling import only_our_cancellation, ordinary_errors
 from .chat import ChatRequest, ChatResponse
 from .messages import ToolCall, ToolResult
 
@@ -46,7 +47,8 @@ async def call_centre(request: Any) -> Any:
 async def call_through(layers: Handler, request: Any, centre: Handler, expected: type) -> Any:
     token = _centre.set(centre)
     try:
-        response = await layers(request)
+        with ordinary_errors(), only_our_cancellation():
+            response = await layers(request)
     finally:
         _centre.reset(token)
     if not isinstance(response, expected):

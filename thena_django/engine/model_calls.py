@@ -3,22 +3,22 @@
 import inspect
 import json
 from collections.abc import Mapping
-from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
 from .agents import Agent, overrides, tools_of
+from .annotations import adapter_for
 from .chat import ChatRequest, ChatResponse, Provider, TokenUsage
 from .context import context_of
 from .errors import ContextOverflow, DefinitionError, MissingPrice
 from .live_text import LiveText
 from .messages import ChatMessage
 from .middleware import call_through
-from .position import adapter_for
 from .prompting import system_message, window
 from .scope import Scope
 from .steps import name_of
 from .trace import Node
+from .values import clean_text
 
 CHARACTERS_PER_TOKEN = 4
 
@@ -51,7 +51,8 @@ async def _from_factory(factory: Any, scope: Scope) -> Provider | str:
     made = scope.run.providers_by_factory
     async with scope.run.factory_lock:  # Branches may want it at the same moment.
         if factory not in made:
-            with scope.nested(is_factory=True, tool_call_id=None) as factory_scope:
+            # The provider outlives a sub-workflow that asks first, and so must its clean-ups.
+            with scope.outermost.nested(is_factory=True, node=scope.node) as factory_scope:
                 provider = await factory_scope.call(factory)
             if not isinstance(provider, str | Provider):
                 raise DefinitionError(
@@ -63,14 +64,16 @@ async def _from_factory(factory: Any, scope: Scope) -> Provider | str:
 
 
 async def build_system_message(agent: Agent, scope: Scope) -> str:
-    ctx, prompt = context_of(scope), str(agent.prompt)
+    ctx = context_of(scope)
+    # A lazy translation is read inside the run scope, which may choose the language.
+    prompt = agent.prompt if isinstance(agent.prompt, str) else await scope.call(str, agent.prompt)
     if agent.prompt_template:
         values = await scope.call(agent.get_prompt_context, ctx)
         prompt = await scope.call(scope.run.host.render_template, agent.prompt_template, values)
     if overrides(agent, "before_prompt"):
         replaced = await scope.call(agent.before_prompt, ctx, prompt)
         prompt = prompt if replaced is None else str(replaced)
-    return system_message(prompt, scope.run.notes, _output_schema(agent))
+    return system_message(clean_text(prompt), scope.run.notes, _output_schema(agent))
 
 
 def _output_schema(agent: Agent) -> dict[str, Any] | None:
@@ -84,14 +87,13 @@ async def ask_model(
 
     async def call_provider(request: ChatRequest) -> ChatResponse:
         text.reset()
-        text.is_live = request.live
+        text.is_live = request.live and is_live
         response = await provider.chat(request, text)
         # Counted here, so that an answer from a cache costs nothing.
-        _count_tokens(
-            scope, node, request, replace(response, model=response.model or provider.model)
-        )
+        _count_tokens(scope, node, request, response, provider)
         return response
 
+    is_live = not overrides(agent, "after_response")
     entries, name = scope.strand.history.entries(), name_of(type(agent))
     history = window(entries, name, agent.max_history)
     while True:
@@ -100,7 +102,8 @@ async def ask_model(
             tools=tuple(each.spec for each in tools_of(type(agent)).values()),
             output_schema=_output_schema(agent),
             options=dict(agent.model_options),
-            live=not overrides(agent, "after_response"),
+            live=is_live,
+            agent=name,
         )
         try:
             response: ChatResponse = await call_through(
@@ -119,13 +122,17 @@ async def ask_model(
             return response
 
 
-def _count_tokens(scope: Scope, node: Node, request: ChatRequest, response: ChatResponse) -> None:
-    usage = response.usage or _estimate(request, response)
-    price = scope.run.host.prices.get(response.model)
+def _count_tokens(
+    scope: Scope, node: Node, request: ChatRequest, response: ChatResponse, provider: Provider
+) -> None:
+    usage, prices = response.usage or _estimate(request, response), scope.run.host.prices
+    # A server may answer under a name that nobody priced, and the call must not count as free.
+    is_known = response.model in prices or response.model in provider.models
+    price = prices.get(response.model if is_known else provider.model)
     tokens, cost = usage.input_tokens + usage.output_tokens, price.of(usage) if price else Decimal()
     scope.meter.add(tokens, cost)
     node.count(tokens=tokens, cost_usd=cost)
-    node.record.name = response.model or node.record.name
+    node.record.name = clean_text(response.model) or node.record.name
     node.meta({"finish_reason": response.finish_reason, **vars(usage)})
     if response.usage is None:
         node.meta({"usage_is_estimated": True})

@@ -2,12 +2,14 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 from .agents import Agent
 from .errors import DefinitionError
 from .position import OutputCodec
-from .steps import Loop, Parallel, Route, Runnable, SubWorkflow, is_runnable, name_of, steps_of
+from .steps import Loop, Parallel, Route, Runnable, SubWorkflow, is_runnable, name_of
+from .tools import Tool
 
 
 class Outline:
@@ -15,6 +17,7 @@ class Outline:
 
     def __init__(self, root: Runnable) -> None:
         self.runnables: list[Runnable] = []
+        #: What is called with `ctx`: function steps, and what a loop or a route decides by.
         self.functions: list[Any] = []
         shape = " ".join(self._describe(root))
         #: Differs when steps are added, removed, renamed or moved, which would misplace a
@@ -22,7 +25,10 @@ class Outline:
         self.fingerprint = hashlib.sha256(shape.encode()).hexdigest()[:16]
         self.agents = [each for each in self.runnables if issubclass(each, Agent)]
         self.codec = OutputCodec(agent.output_type for agent in self.agents if agent.output_type)
-        self.max_history = max([Agent.max_history, *(a.max_history for a in self.agents)])
+
+    @cached_property
+    def max_history(self) -> int:
+        return max([Agent.max_history, *(agent.max_history for agent in self.agents)])
 
     def _describe(self, step: Any) -> Iterator[str]:
         label, children = self._open(step)
@@ -36,13 +42,20 @@ class Outline:
             case Parallel():
                 return "parallel", step.branches
             case Loop():
+                self.functions += [step.until] if step.until else []
                 return "loop", (step.steps, step.on_exhausted or ())
             case Route():
+                self.functions.append(step.choose)
                 return "route", (*(option for _, option in step.options), step.default or ())
             case list() | tuple():
                 return "", step
             case type() if is_runnable(step):
                 return name_of(step), self._open_runnable(step)
+            case Tool():
+                raise DefinitionError(
+                    f"The tool {step.name!r} cannot be a step.",
+                    "List it in an agent's tools, or call it from a function of ctx.",
+                )
             case _ if callable(step) and not isinstance(step, type):
                 self.functions.append(step)
                 return name_of(step), ()
@@ -57,5 +70,14 @@ class Outline:
             return ()
         self.runnables.append(runnable)
         if issubclass(runnable, Agent):
-            return [each.target for each in runnable.tools if isinstance(each, SubWorkflow)]
-        return (steps_of(runnable),)
+            tools = _listed(runnable, "tools")
+            return [each.target for each in tools if isinstance(each, SubWorkflow)]
+        return (_listed(runnable, "steps"),)
+
+
+def _listed(runnable: Runnable, attribute: str) -> Sequence[Any]:
+    if not isinstance(value := getattr(runnable, attribute), list | tuple):
+        raise DefinitionError(
+            f"{runnable.__name__}.{attribute} is not a list.", f"Write {attribute} = [...]."
+        )
+    return value

@@ -6,11 +6,12 @@ from collections.abc import Collection
 from typing import Any
 
 from .messages import ToolCall
-from .values import to_json
+from .values import clean_text, to_json
 
 _OPENING_TAG = "<tool_call>"
 _TAGGED = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
 _FENCED = re.compile(r"```[\w-]*(.*?)```", re.DOTALL)
+_NAME = re.compile(r'"name"\s*:\s*"([^"]*)"')
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 _CALL_KEYS = {"name", "id", "type", *_ARGUMENT_KEYS}
 
@@ -22,12 +23,14 @@ def rescue_calls(text: str, tool_names: Collection[str]) -> tuple[str, list[Tool
     answer: inside prose it is an example, and running it could book what nobody asked for.
     """
     blocks, rest = _TAGGED.findall(text), _TAGGED.sub("", text)
-    if not blocks:
+    if not (is_tagged := bool(blocks)):
         only_fences = not _FENCED.sub("", text).strip()
         blocks, rest = _FENCED.findall(text) if only_fences else [text], ""
     calls: list[ToolCall] = []
     for block in blocks:
         found = [_as_call(item, tool_names) for item in _parse(block)]
+        if is_tagged and not found:
+            found = [_as_broken_call(block, tool_names)]
         if not found or None in found:
             return text, []
         calls.extend(call for call in found if call)
@@ -58,6 +61,14 @@ def _parse(block: str) -> list[Any]:
     except (ValueError, RecursionError):
         return []
     return parsed if isinstance(parsed, list) else [parsed]
+
+
+def _as_broken_call(block: str, tool_names: Collection[str]) -> ToolCall | None:
+    """A tagged call that was cut short goes back to the model, and not to a customer."""
+    name = _NAME.search(block)
+    if name and name[1] in tool_names:
+        return ToolCall(name[1], malformed_arguments=clean_text(block.strip()))
+    return None
 
 
 def _as_call(item: Any, tool_names: Collection[str]) -> ToolCall | None:

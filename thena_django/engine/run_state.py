@@ -9,7 +9,7 @@ from .abort_signal import AbortSignal
 from .chat import Provider
 from .history import History
 from .host import Host, Journal
-from .messages import ToolCall, TurnInfo
+from .messages import TurnInfo
 from .position import OutputCodec, dump_typed, load_typed, require_json
 from .state import Notes
 
@@ -71,7 +71,6 @@ class RunState:
     #: How many times staff have retried the run. A step that failed runs again only after one.
     retries: int
     decisions: Mapping[str, Decision]
-    awaiting_approval: list[ToolCall] = field(default_factory=list)
     #: Whether a model call, tool or step has ended since the run was claimed.
     has_progressed: bool = False
     providers_by_factory: dict[object, Provider | str] = field(default_factory=dict)

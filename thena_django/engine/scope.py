@@ -34,13 +34,19 @@ class Scope:
     depth: int = 0
     #: True for a provider factory, which serves the whole run and so belongs to no step.
     is_factory: bool = False
+    #: The scope of the whole run, if this is not it.
+    root: "Scope | None" = None
     #: The `Context` that the author's code gets here, made on first use.
     context: Any = field(default=None, init=False)
+
+    @property
+    def outermost(self) -> "Scope":
+        return self.root or self
 
     @contextmanager
     def nested(self, **changes: Any) -> Iterator["Scope"]:
         """A copy that differs by `changes`, and that `context()` resolves to within the block."""
-        with replace(self, **changes).entered() as scope:
+        with replace(self, root=self.outermost, **changes).entered() as scope:
             yield scope
 
     @contextmanager
@@ -83,7 +89,10 @@ class Scope:
                 self.cleanups.run_late()
 
         async def in_task() -> Any:
-            return await function(*args)
+            try:
+                return await function(*args)
+            finally:
+                await self.cleanups.arun_late()
 
         offload = host.offload_work if is_work else host.offload_hooks
         result = await call_user_code(host, offload, in_task if is_async(function) else in_thread)

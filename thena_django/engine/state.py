@@ -1,17 +1,18 @@
 """`ctx.state`: the three buckets that make up what the model sees."""
 
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NoReturn, TypeVar, get_args
 
 from .errors import InvalidInput, did_you_mean
 from .history import History
-from .messages import ChatMessage, Role
-from .values import clean_text
+from .messages import ChatMessage, Role, ToolCall
+from .values import clean_text, find_non_json
 
 T = TypeVar("T")
 Bucket = Literal["history", "memory", "tasks"]
+_MESSAGE_FIELDS = ChatMessage.__dataclass_fields__.keys()
 
 
 @dataclass
@@ -102,11 +103,27 @@ def _as_note(bucket: str, value: object) -> str:
 def _as_message(value: object) -> ChatMessage:
     if isinstance(value, str):
         value = ChatMessage("user", value)
-    elif isinstance(value, Mapping):
+    elif isinstance(value, Mapping) and {"role"} <= value.keys() <= _MESSAGE_FIELDS:
         value = ChatMessage(**value)
     if not isinstance(value, ChatMessage) or not isinstance(value.content, str):
         raise InvalidInput('The history holds ChatMessages, or {"role": ..., "content": "..."}.')
     if value.role not in get_args(Role):
         raise InvalidInput(f"No role is {value.role!r}. {did_you_mean(value.role, get_args(Role))}")
+    if value.tool_calls and not (value.role == "assistant" and _are_sendable(value.tool_calls)):
+        raise InvalidInput(
+            "Only an assistant's message has tool_calls, and each is a ToolCall with a name, an "
+            "id of its own and JSON arguments."
+        )
     content = clean_text(value.content)
     return value if content == value.content else replace(value, content=content)
+
+
+def _are_sendable(calls: Sequence[Any]) -> bool:
+    return all(
+        isinstance(call, ToolCall)
+        and call.name
+        and call.id
+        and isinstance(call.arguments, dict)
+        and find_non_json(call.arguments, "") is None
+        for call in calls
+    ) and len({call.id for call in calls}) == len(calls)

@@ -66,10 +66,15 @@ def parallel(*branches: Step) -> Parallel:
     """Run steps at once, each on the history as it is now. The output lists theirs in order."""
     if not branches:
         raise DefinitionError("parallel() has no branches.", "Give it at least one step.")
+    if len(branches) == 1 and isinstance(branches[0], list | tuple) and len(branches[0]) > 1:
+        raise DefinitionError(
+            "parallel() got one list, which is one branch that runs in order.",
+            "Write parallel(A, B), or parallel(*steps).",
+        )
     return Parallel(branches)
 
 
-async def until_answered(ctx: Context) -> bool:
+def until_answered(ctx: Context) -> bool:
     """A loop's `until`: true when the last turn was an answer, and not a tool call."""
     return ctx.turn is not None and not ctx.turn.called_tool
 
@@ -87,8 +92,10 @@ def loop(
     """Repeat steps, at least once, until `until` is true. If it never is, run `on_exhausted`."""
     if not steps:
         raise DefinitionError("loop() has no steps.", "Give it at least one.")
-    if max_iterations < 1:
-        raise DefinitionError(f"max_iterations is {max_iterations}.", "A loop runs at least once.")
+    if not isinstance(max_iterations, int) or max_iterations < 1:
+        raise DefinitionError(f"max_iterations is {max_iterations!r}.", "Give a number from 1 up.")
+    if until is not None and not callable(until):
+        raise DefinitionError(f"until is {until!r}.", "Give a function of ctx.")
     if until and until_answered:
         raise DefinitionError("loop() has both until and until_answered.", "Keep one.")
     return Loop(steps, _ANSWERED if until_answered else until, max_iterations, on_exhausted)
@@ -98,6 +105,10 @@ def route(
     choose: OfContext, options: Mapping[Any, Step], *, default: "Step | None" = None
 ) -> Route:
     """Run the step under the key that `choose` returns, or `default` for any other key."""
+    if not callable(choose) or not isinstance(options, Mapping):
+        raise DefinitionError(
+            "route() takes a function of ctx and a dict.", "Write route(choose, {key: step})."
+        )
     return Route(choose, tuple(options.items()), default)
 
 

@@ -122,8 +122,7 @@ class ToolCallRunner:
         elif run.control.stop_requested:
             raise ToolError("This call was not made: the run was stopped before it was approved.")
         else:
-            run.awaiting_approval.append(call)
-            raise Suspended
+            raise Suspended([call])
 
     async def _invoke_guarded(self, call: ToolCall, node: Node) -> ToolResult:
         host = self.scope.run.host
@@ -136,8 +135,11 @@ class ToolCallRunner:
             if isinstance(error, FatalError):
                 self.frame.values["fatal"] = True
                 raise
-            extra = {"run_id": self.scope.run.run_id}
-            logger.warning("The tool %s raised %s", call.name, locate_error(error), extra=extra)
+            run_id, place = self.scope.run.run_id, locate_error(error)
+            extra = {"run_id": run_id}
+            logger.warning(
+                "In run %s, the tool %s raised %s", run_id, call.name, place, extra=extra
+            )
             # Only the class: the text may hold another customer's data.
             raise ToolError(f"The tool failed with {type(error).__name__}.") from None
         return self._result(result.content, is_error=result.is_error)
@@ -183,7 +185,10 @@ class ToolCallRunner:
     async def _after_tool(self, result: ToolResult) -> ToolResult:
         if not overrides(self.agent, "after_tool"):
             return result
-        replaced = await self.scope.call(self.agent.after_tool, context_of(self.scope), result)
+        try:
+            replaced = await self.scope.call(self.agent.after_tool, context_of(self.scope), result)
+        except ToolError as error:
+            return self._result(str(error), is_error=True)
         if isinstance(replaced, ToolResult):
             return self._result(replaced.content, is_error=replaced.is_error)
         return result if replaced is None else self._result(replaced, is_error=result.is_error)

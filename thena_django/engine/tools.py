@@ -13,6 +13,7 @@ import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
+from .annotations import readable_by_pydantic
 from .chat import ToolSpec
 from .context import Context
 from .errors import DefinitionError, ToolError
@@ -39,6 +40,13 @@ class Tool(Generic[P, R]):
         idempotent: bool = False,
         needs_approval: NeedsApproval = False,
     ) -> None:
+        if not callable(function):
+            raise DefinitionError(
+                f"@tool got {function!r}, which is not a function.",
+                "Pass options by name, as in @tool(name=...).",
+            )
+        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+            raise DefinitionError(f"A tool's timeout is {timeout!r}.", "Give seconds, above 0.")
         update_wrapper(self, function, updated=())
         self.function = function
         self.name: str = name or str(getattr(function, "__name__", type(function).__name__))
@@ -129,7 +137,7 @@ def _read_signature(tool_name: str, function: Callable[..., Any]) -> _Signature:
             context_names.append(name)
             continue
         names[field := f"field_{len(fields)}"] = name
-        fields[field] = (Annotated[annotation, Field(alias=name)], default)
+        fields[field] = (Annotated[readable_by_pydantic(annotation), Field(alias=name)], default)
     try:
         # A misspelt optional argument must not be dropped in silence.
         model = create_model(tool_name, __config__=ConfigDict(extra="forbid"), **fields)

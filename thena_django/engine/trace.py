@@ -1,14 +1,15 @@
 """Records a run's tree of steps, and tells listeners as it grows."""
 
+import inspect
 import logging
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 from .events import ExecutionEvent, StepKind, StepRecord, now
 from .host import Host, Journal
-from .masking import format_traceback, mask_named_secrets
+from .masking import mask_named_secrets, trace_without_text
 from .values import clean_text, shorten, to_json
 
 logger = logging.getLogger("thena_django")
@@ -21,10 +22,15 @@ INPUT_LENGTH = 50_000
 def tell_listeners(host: Host, event: ExecutionEvent) -> None:
     for listener in host.listeners:
         try:
-            listener(event)
+            if inspect.iscoroutine(result := listener(event)):
+                result.close()
+                _log(event.run_id, "It is async, and a listener must be a plain function.")
         except Exception as error:
-            details = format_traceback(error, host.mask)
-            logger.error("A listener failed:\n%s", details, extra={"run_id": event.run_id})
+            _log(event.run_id, host.mask(trace_without_text(error)))
+
+
+def _log(run_id: str, details: str) -> None:
+    logger.error("A listener of run %s failed:\n%s", run_id, details, extra={"run_id": run_id})
 
 
 class Trace:
@@ -82,6 +88,8 @@ class Trace:
         """`value` as JSON, masked and shortened."""
         if value is None or not self.is_observed:
             return None
+        if isinstance(value, Iterator):  # Reading it would leave nothing for the next step.
+            return f"<{type(value).__name__}>"
         try:
             plain = to_json(value, lambda text: shorten(self.host.mask(clean_text(text)), limit))
         except Exception:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from contextvars import copy_context
 
 from ..engine.errors import Aborted
+from ..engine.scope import current_scope
 from .host import get_run_scope
 from .pools import close_connections
 
@@ -21,7 +22,11 @@ class Thread(threading.Thread):
         def run_in_scope() -> None:
             try:
                 with suppress(Aborted), get_run_scope()():
-                    run()
+                    try:
+                        run()
+                    finally:
+                        if scope := current_scope.get():
+                            scope.cleanups.run_late()
             finally:
                 close_connections()
 
