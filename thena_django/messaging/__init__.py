@@ -1,0 +1,46 @@
+"""Inboxes: WhatsApp from webhook to reply, and handing a conversation to staff."""
+
+from .attachments import serve_attachment
+from .events import Contact, Event, IdChange, Incoming, Media, Oddity, Receipt
+from .handing_off import ahand_off, hand_off, handed_off, transfer_to_human
+from .holds import UnknownConversation
+from .inboxes import UnknownInbox
+from .sending import asend, send
+from .staff import ahand_back, areply, aresend, atake_over, hand_back, reply, resend, take_over
+from .transport import OutcomeUnknown, Outgoing, Template, Transport, TransportError
+from .transports.evolution import Evolution
+from .transports.meta import MetaCloud
+
+__all__ = [
+    "Contact",
+    "Event",
+    "Evolution",
+    "IdChange",
+    "Incoming",
+    "Media",
+    "MetaCloud",
+    "Oddity",
+    "OutcomeUnknown",
+    "Outgoing",
+    "Receipt",
+    "Template",
+    "Transport",
+    "TransportError",
+    "UnknownConversation",
+    "UnknownInbox",
+    "ahand_back",
+    "ahand_off",
+    "areply",
+    "aresend",
+    "asend",
+    "atake_over",
+    "hand_back",
+    "hand_off",
+    "handed_off",
+    "reply",
+    "resend",
+    "send",
+    "serve_attachment",
+    "take_over",
+    "transfer_to_human",
+]

@@ -1,3 +1,9 @@
-from django.urls import URLPattern
+from django.urls import path, re_path
 
-urlpatterns: list[URLPattern] = []
+from .views import webhook
+
+urlpatterns = [
+    path("<slug:inbox>/", webhook, name="webhook"),
+    # No service follows a redirect to the slash, and Evolution can append the event's name.
+    re_path(r"^(?P<inbox>[-\w]+)(?:/+[-\w]+)?$", webhook),
+]

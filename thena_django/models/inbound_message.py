@@ -21,6 +21,7 @@ class InboundMessage(models.Model):
     class Kind(models.TextChoices):
         MESSAGE = "message", _("Message")
         ECHO = "echo", _("Sent from the phone app")
+        EDIT = "edit", _("Edit")
         REACTION = "reaction", _("Reaction")
         DELETION = "deletion", _("Deletion")
         ID_CHANGE = "id_change", _("Change of id")

@@ -1,0 +1,149 @@
+"""Gives a contact's messages to the agent once the burst is over, or else leaves them for staff."""
+
+import logging
+from contextlib import suppress
+from dataclasses import dataclass
+
+from django.db import transaction
+from django.db.models import Count, Max, Min, Q
+from django.utils import timezone
+
+from ..conf import get_settings
+from ..engine.errors import LimitExceeded
+from ..engine.masking import locate_error
+from ..execution.accepting import accept
+from ..execution.database import is_transient
+from ..execution.request import RunOptions, read_request
+from ..models import Conversation, InboundMessage, Message
+from ..models.clock import database_now
+from ..models.transactions import release_locks_if_frozen, writes
+from .identity import note_contact
+from .inboxes import Inbox, get_inbox, inbox_names
+from .rendering import contact_of, render
+from .splitting import split
+
+logger = logging.getLogger("thena_django")
+
+#: A contact who never pauses is answered this long after the first message was due.
+MAX_EXTRA_SECONDS = 20
+#: When the conversation's queue is full, or its workflow cannot be started.
+RETRY_SECONDS = 5.0
+Status = InboundMessage.Status
+
+
+@dataclass(frozen=True)
+class Typing:
+    """An answer is on its way, and the contact may be shown so."""
+
+    inbox: Inbox
+    business_id: str
+    to: str
+    message_id: str
+
+    async def show(self) -> None:
+        with suppress(Exception):  # It is a courtesy: the reply will tell if the service is down.
+            await self.inbox.transport.show_typing(self.business_id, self.to, self.message_id)
+
+
+def ripe_conversations(limit: int) -> list[int]:
+    waiting = InboundMessage.objects.unfinished().filter(
+        inbox__in=inbox_names(), conversation__isnull=False
+    )
+    bursts = waiting.values("conversation").annotate(
+        first=Min("due_at"),
+        last=Max("due_at"),
+        fetching=Count("pk", filter=Q(status=Status.FETCHING)),
+    )
+    is_over = Q(last__lte=database_now()) | Q(first__lte=database_now(-MAX_EXTRA_SECONDS))
+    ripe = bursts.filter(is_over, fetching=0).order_by("first")
+    return list(ripe.values_list("conversation", flat=True)[:limit])
+
+
+@writes
+def answer(conversation_id: int) -> Typing | None:
+    """One transaction starts the run and marks its messages done, so each goes exactly once."""
+    release_locks_if_frozen(get_settings().LEASE_SECONDS)
+    same = Conversation.objects.filter(pk=conversation_id)
+    conversation = same.select_for_update(skip_locked=True, no_key=True).first()
+    if conversation is None or not (rows := _take_ready(conversation)):
+        return None
+    if conversation.is_for_staff():
+        _store_for_staff(conversation, rows)
+        return None
+    inbox = get_inbox(conversation.inbox)
+    if not _start(inbox, conversation, rows) or not inbox.settings.TYPING_INDICATOR:
+        return None
+    return Typing(inbox, conversation.business_id, conversation.reply_to, rows[-1].external_id)
+
+
+def leave_for_staff(conversation: Conversation) -> bool:
+    """Put the messages that wait, if any do, in the history now. The caller holds the lock."""
+    _store_for_staff(conversation, rows := _take_ready(conversation))
+    return bool(rows)
+
+
+def _take_ready(conversation: Conversation) -> list[InboundMessage]:
+    ready = InboundMessage.objects.unfinished().filter(
+        conversation=conversation, status=Status.READY
+    )
+    if rows := list(ready.order_by("written_at", "pk")):
+        for contact in dict.fromkeys(map(contact_of, rows)):
+            note_contact(conversation, contact)
+        wrote_at = min(rows[-1].written_at, timezone.now())
+        conversation.change(
+            contact_wrote_at=max(wrote_at, conversation.contact_wrote_at or wrote_at)
+        )
+    return rows
+
+
+def _store_for_staff(conversation: Conversation, rows: list[InboundMessage]) -> None:
+    for row in rows:
+        _finish(row, conversation.add_message(Message.Role.USER, render(row)).pk)
+
+
+def _start(inbox: Inbox, conversation: Conversation, rows: list[InboundMessage]) -> bool:
+    """Whether the first message got through. One that cannot waits, with those behind it."""
+    for done, row in enumerate(rows):
+        try:
+            with transaction.atomic():
+                _finish(row, _accept(inbox, conversation, render(row)))
+        except Exception as error:
+            if is_transient(error):
+                raise
+            _put_off(rows[done:], inbox.describe(error), error)
+            return done > 0
+    return True
+
+
+def _accept(inbox: Inbox, conversation: Conversation, text: str) -> int | None:
+    settings, limit = inbox.for_number(conversation.business_id), get_settings().MAX_MESSAGE_LENGTH
+    options = RunOptions(
+        session_id=conversation.session_id,
+        tenant=conversation.tenant,
+        phone_number=conversation.phone_number,
+        contact_name=conversation.contact_name,
+        data=settings.DATA,
+        on_busy="merge",
+    )
+    accepted = [
+        accept(read_request(settings.WORKFLOW, part, options)) for part in split(text, limit)
+    ]
+    return accepted[0].message_id
+
+
+def _finish(row: InboundMessage, message_id: int | None) -> None:
+    row.message_id = message_id
+    row.problem = row.details.pop("problem_before", row.problem)
+    row.finish()
+
+
+def _put_off(rows: list[InboundMessage], problem: str, error: Exception) -> None:
+    for row in rows:
+        if "problem_before" not in row.details:
+            level = logging.WARNING if isinstance(error, LimitExceeded) else logging.ERROR
+            logger.log(level, "Inbound item %s is put off: %s", row.pk, locate_error(error))
+        InboundMessage.objects.filter(pk=row.pk).update(
+            due_at=database_now(RETRY_SECONDS),
+            problem=problem,
+            details={"problem_before": row.problem} | row.details,
+        )

@@ -1,0 +1,125 @@
+"""Sends the outbox: in order for each contact, and never twice.
+
+A row is committed as "sending" before its request leaves, so a crash makes it "unknown".
+"""
+
+import asyncio
+import logging
+import random
+import uuid
+from typing import Any
+
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.utils.translation import gettext as _
+
+from ..conf import get_settings
+from ..execution.request import clean_identifier
+from ..models import OutboundMessage
+from ..models.clock import database_now
+from ..models.contact import MAX_LENGTH
+from ..models.transactions import release_locks_if_frozen, writes
+from .inboxes import get_inbox, inbox_names
+from .outbox import FROM_THE_BOT, Status, cancelled
+from .replies import withhold_answers
+from .transport import OutcomeUnknown, Outgoing, Template, TransportError
+
+logger = logging.getLogger("thena_django")
+
+#: The waits are 1, 4, 16, 64 and 256 seconds, as Meta advises, and then 300: 26 minutes in all.
+MAX_ATTEMPTS = 10
+RETRY_SECONDS = 1.0
+MAX_RETRY_SECONDS = 300
+PATIENCE_SECONDS = 65
+NO_ERROR = {"error_code": "", "error": ""}
+
+
+def next_in_line(within_seconds: float = 0) -> QuerySet[OutboundMessage]:
+    """Each conversation's first row, if it is due, or has been "sending" for too long."""
+    unfinished = OutboundMessage.objects.unfinished()
+    ahead = unfinished.filter(
+        Q(pk__lt=OuterRef("pk")) | Q(status=Status.SENDING), conversation=OuterRef("conversation")
+    )
+    return unfinished.filter(
+        Q(status=Status.SENDING) | ~Exists(ahead),
+        due_at__lte=database_now(within_seconds),
+        conversation__inbox__in=inbox_names(),
+    )
+
+
+@writes
+def claim(limit: int) -> list[OutboundMessage]:
+    release_locks_if_frozen(get_settings().LEASE_SECONDS)
+    due = next_in_line().select_related("conversation").order_by("pk")
+    claimed = []
+    for row in due.select_for_update(skip_locked=True, no_key=True, of=["self"])[:limit]:
+        same = OutboundMessage.objects.filter(pk=row.pk)
+        if row.status == Status.SENDING:
+            lost = _("The worker was lost while it sent this.")
+            same.update(status=Status.UNKNOWN, due_at=None, error=lost)
+        elif row.origin in FROM_THE_BOT and row.conversation.taken_over_at:
+            same.update(**cancelled())
+            withhold_answers([row.run_id] if row.run_id else [])
+        else:
+            row.attempts += 1
+            claimed.append(row)
+    OutboundMessage.objects.filter(pk__in=[row.pk for row in claimed]).update(
+        status=Status.SENDING,
+        attempts=F("attempts") + 1,
+        attempted_at=database_now(),
+        due_at=database_now(PATIENCE_SECONDS + 5),
+    )
+    return claimed
+
+
+async def attempt(row: OutboundMessage) -> str | TransportError:
+    """The service's id for the message, or why there is none."""
+    conversation, inbox = row.conversation, get_inbox(row.conversation.inbox)
+    if not conversation.reply_to:
+        return TransportError(_("The contact's number now belongs to someone else."))
+    outgoing = Outgoing(
+        business_id=conversation.business_id,
+        to=conversation.reply_to,
+        text=row.text,
+        template=Template(**row.template) if row.template else None,
+        reference=str(row.reference),
+    )
+    try:
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            return str(await inbox.transport.send(outgoing))
+    except TransportError as error:
+        error.args = (inbox.describe(error),)
+        return error
+    except Exception as error:
+        return OutcomeUnknown(inbox.describe(error))
+
+
+@writes
+def settle(row: OutboundMessage, outcome: str | TransportError) -> None:
+    # A delivery status may have overtaken the answer, and then knows better.
+    same = OutboundMessage.objects.filter(
+        reference=row.reference, status__in=[Status.SENDING, Status.UNKNOWN]
+    )
+    if isinstance(outcome, str):
+        external_id = clean_identifier(outcome)[:MAX_LENGTH]
+        same.update(status=Status.SENT, due_at=None, external_id=external_id, **NO_ERROR)
+    else:
+        same.update(**after_failure(row, outcome))
+
+
+def after_failure(row: OutboundMessage, error: TransportError) -> dict[str, Any]:
+    """The row's new columns."""
+    columns = {"error_code": clean_identifier(str(error.code))[:32], "error": str(error)}
+    is_unknown = isinstance(error, OutcomeUnknown)
+    if error.transient and not is_unknown and row.attempts < MAX_ATTEMPTS:
+        wait = min(RETRY_SECONDS * 4 ** (row.attempts - 1), MAX_RETRY_SECONDS)
+        return columns | requeued(wait * random.uniform(1, 1.25))
+    status = Status.UNKNOWN if is_unknown else Status.FAILED
+    extra = {"run_id": str(row.run_id or "")}
+    logger.warning("Outbound message %s is %s (%s).", row.pk, status, error.code, extra=extra)
+    return columns | {"status": status, "due_at": None}
+
+
+def requeued(wait: float = 0) -> dict[str, Any]:
+    """With new ids, so that a repeated status of the last attempt finds nothing."""
+    ids = {"reference": uuid.uuid4(), "external_id": ""}
+    return ids | {"status": Status.PENDING, "due_at": database_now(wait)}

@@ -1,0 +1,168 @@
+"""What every worker does for the inboxes, beside its runs."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from ..conf import get_settings
+from ..engine.masking import locate_error
+from ..execution.announcements import on_this_loop, subscribe
+from ..execution.database import Outage, is_transient
+from ..execution.pools import ThreadPool
+from ..execution.relay import WAKE
+from ..models import InboundMessage, OutboundMessage
+from ..models.clock import database_now
+from . import answering, delivering, holds, media, sorting
+from .inboxes import inbox_names
+
+logger = logging.getLogger("thena_django")
+
+MAX_SENDS = 32
+#: Each holds a file in memory.
+MAX_FETCHES = 8
+BATCH = 50
+#: Between looks while something is about to fall due.
+SOON_SECONDS = 0.1
+#: The least time between looks, so that a stream of wakes is served in batches.
+REST_SECONDS = 0.02
+IDLE_CHECK_SECONDS = 5
+
+#: Apart from the journal's threads, so that a busy inbox delays no run.
+_pool = ThreadPool("thena-inbox", lambda: 3)
+
+
+class Duty:
+    """Takes turns until the worker leaves, and then finishes the requests that it has begun."""
+
+    def __init__(self, name: str, turn: Callable[["Duty"], Awaitable[bool]]) -> None:
+        self.requests: set[asyncio.Task[None]] = set()
+        self._outage = Outage(name)
+        self._turn = turn
+        self._has_news = asyncio.Event()
+        self._tasks = asyncio.TaskGroup()
+
+    async def serve(self, leaving: asyncio.Event) -> None:
+        with subscribe(WAKE, on_this_loop(lambda news: self._has_news.set())):
+            async with self._tasks:
+                self._tasks.create_task(self._wake_at(leaving))
+                while not leaving.is_set():
+                    self._has_news.clear()
+                    has_more = await self._take_turn()
+                    await asyncio.sleep(REST_SECONDS)
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(_pause(has_more)):
+                            await self._has_news.wait()
+
+    def begin(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.create_task(work)
+
+    def begin_request(self, request: Awaitable[Any], settle: Callable[[Any], None]) -> None:
+        task = self._tasks.create_task(self._complete(request, settle))
+        self.requests.add(task)
+        task.add_done_callback(self.requests.discard)
+        task.add_done_callback(lambda _: self._has_news.set())
+
+    async def _wake_at(self, leaving: asyncio.Event) -> None:
+        await leaving.wait()
+        self._has_news.set()
+
+    async def _take_turn(self) -> bool:
+        try:
+            has_more = bool(inbox_names()) and await self._turn(self)
+        except Exception as error:
+            self._outage.note(error)
+            return False
+        self._outage.end()
+        return has_more
+
+    async def _complete(self, request: Awaitable[Any], settle: Callable[[Any], None]) -> None:
+        try:
+            await self._store(partial(settle, await request))
+        except Exception as error:  # The row's time will run out, and say so.
+            logger.error("An inbox's request was dropped: %s", locate_error(error))
+
+    async def _store(self, outcome: Callable[[], None]) -> None:
+        """Only this worker knows how the request went, so it outwaits the database."""
+        while True:
+            try:
+                return await _pool(outcome)
+            except Exception as error:
+                if not is_transient(error):
+                    raise
+                self._outage.note(error)
+            await asyncio.sleep(get_settings().POLL_SECONDS)
+
+
+def _pause(has_more: bool) -> float:
+    return min(SOON_SECONDS if has_more else float("inf"), get_settings().POLL_SECONDS)
+
+
+async def receive_messages(leaving: asyncio.Event) -> None:
+    await Duty("Receiving messages", _inbound_turn).serve(leaving)
+
+
+async def deliver_messages(leaving: asyncio.Event) -> None:
+    await Duty("Delivering messages", _outbound_turn).serve(leaving)
+
+
+async def hand_back_idle(leaving: asyncio.Event) -> None:
+    outage = Outage("Handing back idle conversations")
+    while not leaving.is_set():
+        try:
+            if holds.has_idle_time():
+                await _pool(holds.release_idle)
+            outage.end()
+        except Exception as error:
+            outage.note(error)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(IDLE_CHECK_SECONDS * get_settings().POLL_SECONDS):
+                await leaving.wait()
+
+
+async def _inbound_turn(duty: Duty) -> bool:
+    """Whether to look again soon."""
+    if not (statuses := await _pool(_inbound_statuses)):
+        return False
+    if InboundMessage.Status.NEW in statuses:
+        await _pool(_sort)
+    if InboundMessage.Status.FETCHING in statuses and (room := MAX_FETCHES - len(duty.requests)):
+        for row in await _pool(partial(media.claim, room)):
+            duty.begin_request(media.fetch(row), partial(media.settle, row))
+    for conversation_id in await _pool(partial(answering.ripe_conversations, BATCH)):
+        if typing := await _pool(partial(answering.answer, conversation_id)):
+            duty.begin(typing.show())
+    return True
+
+
+def _inbound_statuses() -> set[str]:
+    """A read comes first: on SQLite the work takes the one write lock, which a poll should not."""
+    soon = InboundMessage.objects.filter(
+        due_at__lte=database_now(get_settings().POLL_SECONDS), inbox__in=inbox_names()
+    )
+    return set(soon.values_list("status", flat=True).distinct())
+
+
+def _sort() -> None:
+    for _ in range(min(sorting.unsorted().count(), 4 * BATCH)):
+        if not sorting.sort_next():
+            return
+
+
+async def _outbound_turn(duty: Duty) -> bool:
+    if not await _pool(_has_outbound):
+        return False
+    if room := MAX_SENDS - len(duty.requests):
+        for row in await _pool(partial(delivering.claim, room)):
+            duty.begin_request(delivering.attempt(row), partial(delivering.settle, row))
+    return True
+
+
+def _has_outbound() -> bool:
+    # The first query is all that an idle worker pays for.
+    horizon = get_settings().POLL_SECONDS
+    return (
+        OutboundMessage.objects.unfinished().exists() and delivering.next_in_line(horizon).exists()
+    )

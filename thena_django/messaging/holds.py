@@ -1,0 +1,78 @@
+"""Silencing the bot in a conversation, of an inbox or of any other kind."""
+
+from typing import Any
+
+from django.utils import timezone
+
+from ..conf import get_settings
+from ..engine.ambient import current_tenant
+from ..engine.errors import InvalidInput
+from ..execution.control import announce_change
+from ..execution.request import clean_identifier
+from ..models import Conversation, queue, transitions
+from ..models.clock import database_now
+from ..models.conversation import HELD
+from ..models.transactions import writes
+
+
+class UnknownConversation(InvalidInput, LookupError):
+    """No conversation has that session id, or it was erased."""
+
+
+def lock_conversation(which: Conversation | str, tenant: str | None = None) -> Conversation:
+    rows = Conversation.objects.select_for_update(no_key=True)
+    if isinstance(which, Conversation):
+        rows = rows.filter(pk=which.pk)
+    elif isinstance(which, str):
+        rows = rows.filter(session_id=clean_identifier(which))
+        if tenant is not None or current_tenant():
+            rows = rows.filter(tenant=current_tenant() if tenant is None else tenant)
+    else:
+        raise InvalidInput(f"Give a Conversation or a session id, not {type(which).__name__}.")
+    if not (found := list(rows.order_by("pk")[:2])):
+        raise UnknownConversation("There is no such conversation.")
+    if len(found) > 1:
+        raise InvalidInput("Several tenants have that session id. Pass tenant=.")
+    return found[0]
+
+
+def hold(conversation: Conversation, by: Any = None) -> None:
+    """Keep runs from beginning, and restart the idle time. The caller holds the lock."""
+    seconds = _idle_seconds(conversation)
+    Conversation.objects.filter(pk=conversation.pk).update(
+        hold_expires_at=database_now(seconds) if seconds else None, last_active_at=timezone.now()
+    )
+    if conversation.is_held:
+        return
+    conversation.change(held_at=timezone.now(), hold_number=conversation.last_number)
+    for queued in queue.in_line(conversation).filter(exchange=None, run_at=None, retries=0):
+        run = transitions.lock_run(queued.pk)
+        if not run.is_finished:  # What the contact wrote is now for staff to read.
+            run.messages.update(exchange=conversation.take_number())
+            transitions.request_stop(run, HELD, by)
+            announce_change(run)
+            conversation.change(waiting_since=conversation.waiting_since or timezone.now())
+
+
+def has_idle_time() -> bool:
+    settings = get_settings()
+    return any(each.IDLE_HAND_BACK_SECONDS for each in (settings, *settings.INBOXES.values()))
+
+
+def release_idle() -> None:
+    """For staff's eyes only: a message that arrives ends an expired hold by itself."""
+    if has_idle_time() and Conversation.objects.held_too_long().exists():
+        _release_idle()
+
+
+@writes
+def _release_idle() -> None:
+    idle = Conversation.objects.held_too_long().select_for_update(skip_locked=True, no_key=True)
+    for conversation in idle[:100]:
+        conversation.release()
+
+
+def _idle_seconds(conversation: Conversation) -> float | None:
+    settings = get_settings()
+    inbox = settings.INBOXES.get(conversation.inbox)
+    return (inbox and inbox.IDLE_HAND_BACK_SECONDS) or settings.IDLE_HAND_BACK_SECONDS

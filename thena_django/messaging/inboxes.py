@@ -1,0 +1,70 @@
+"""`THENA["INBOXES"]`, with their back ends built."""
+
+import inspect
+from dataclasses import dataclass
+from typing import Any
+
+from django.core.exceptions import ImproperlyConfigured
+
+from ..conf import from_settings, get_settings, load
+from ..conf.messaging import InboxSettings, TranscriberSettings
+from ..engine.errors import InvalidInput, did_you_mean
+from ..engine.masking import summarise_error
+from ..execution.host import get_mask
+from ..providers.transcription import Transcriber
+from .transport import Transport, TransportError
+
+MAX_ERROR_LENGTH = 1_000
+
+
+class UnknownInbox(InvalidInput, LookupError):
+    """`THENA["INBOXES"]` has no such name."""
+
+
+@dataclass(frozen=True)
+class Inbox:
+    name: str
+    settings: InboxSettings
+    transport: Transport
+    transcriber: Transcriber | None
+
+    def for_number(self, business_id: str) -> InboxSettings:
+        if (own := self.settings.NUMBERS.get(business_id)) is None:
+            return self.settings
+        return self.settings.model_copy(update={k: v for k, v in own if v is not None})
+
+    def describe(self, error: BaseException) -> str:
+        """An error as staff may read it."""
+        text = summarise_error(error, get_mask())
+        if isinstance(error, TransportError):
+            text = text.partition(": ")[2]
+        return self.transport.redact(text)[:MAX_ERROR_LENGTH]
+
+
+def inbox_names() -> list[str]:
+    return list(get_settings().INBOXES)
+
+
+@from_settings
+def get_inbox(name: str) -> Inbox:
+    if (settings := get_settings().INBOXES.get(name)) is None:
+        raise UnknownInbox(f"There is no inbox {name!r:.100}. {did_you_mean(name, inbox_names())}")
+    key, transcriber = f"THENA['INBOXES'][{name!r}]", None
+    if settings.TRANSCRIBER:
+        transcriber = _build(settings.TRANSCRIBER, Transcriber, f"{key}['TRANSCRIBER']")
+    return Inbox(name, settings, _build(settings, Transport, key), transcriber)
+
+
+def _build(settings: InboxSettings | TranscriberSettings, base: type, key: str) -> Any:
+    backend = load(settings.BACKEND, f"{key}['BACKEND']")
+    signature = inspect.signature(backend)
+    try:
+        signature.bind(**settings.OPTIONS)
+    except TypeError as error:
+        problem = f"{error}."
+        for name in settings.OPTIONS.keys() - signature.parameters.keys():
+            problem = f"There is no option {name!r}. {did_you_mean(name, signature.parameters)}"
+        raise ImproperlyConfigured(f"{key}['OPTIONS']: {problem}") from None
+    if not isinstance(built := backend(**settings.OPTIONS), base):
+        raise ImproperlyConfigured(f"{key}['BACKEND'] is not a subclass of {base.__name__}.")
+    return built

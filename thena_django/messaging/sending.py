@@ -1,0 +1,160 @@
+"""`send`: write to a contact first."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict, Unpack
+
+from django.db import IntegrityError
+from django.utils.functional import Promise
+
+from ..engine.ambient import current_session
+from ..engine.errors import InvalidInput, did_you_mean
+from ..engine.values import to_text
+from ..execution.database import database_call
+from ..execution.request import read_message
+from ..models import ContactId, Conversation, Message
+from ..models.contact import phone_digits
+from ..models.contact_id import phone_line
+from ..models.transactions import writes
+from . import outbox
+from .events import Contact
+from .holds import UnknownConversation, lock_conversation
+from .identity import Directory
+from .inboxes import Inbox, get_inbox
+from .transport import Template
+
+Params = Sequence[Any] | Mapping[str, Any]
+
+# A history that began with the assistant would be cut to the user's first message.
+_NOTE = "The business sent the next message of its own accord."
+
+
+class SendOptions(TypedDict, total=False):
+    #: The template's; by default the transport's.
+    language: str
+    #: The number to write from, if the inbox has several.
+    business_id: str
+    #: A second call with the same key, to the same contact, sends nothing.
+    idempotency_key: str
+
+
+def send(
+    inbox: str,
+    to: str,
+    text: str | None = None,
+    template: str | None = None,
+    params: Params = (),
+    **options: Unpack[SendOptions],
+) -> Message:
+    """Queue a message for a phone number, a user id or a session id, and add it to the history.
+
+    With both, the template goes where the service has templates, and `text` elsewhere; the
+    history gets `text`. It joins the caller's transaction, if there is one.
+    """
+    for name in options.keys() - SendOptions.__optional_keys__:
+        hint = did_you_mean(name, SendOptions.__optional_keys__)
+        raise TypeError(f"There is no argument {name!r}. {hint}")
+    source = get_inbox(inbox)
+    chosen = _template(template, params, options.get("language", ""))
+    if text is None and not (chosen and source.transport.has_templates):
+        cause = f"The inbox {inbox!r} has no templates" if chosen else "There is nothing to send"
+        raise InvalidInput(f"{cause}. Pass text=.")
+    said = _describe(chosen) if text is None else text
+    said = read_message(str(said) if isinstance(said, Promise) else said)
+    chosen = chosen if source.transport.has_templates else None
+    try:
+        return _send(source, to, said, chosen, options)
+    except IntegrityError:  # The contact's first message came at the same moment.
+        return _send(source, to, said, chosen, options)
+
+
+async def asend(
+    inbox: str,
+    to: str,
+    text: str | None = None,
+    template: str | None = None,
+    params: Params = (),
+    **options: Unpack[SendOptions],
+) -> Message:
+    """The async twin of `send`."""
+    return await database_call(send, inbox, to, text, template, params, **options)
+
+
+@writes
+def _send(
+    inbox: Inbox, to: str, text: str, template: Template | None, options: SendOptions
+) -> Message:
+    conversation = lock_conversation(_conversation(inbox, to, options.get("business_id")))
+    if key := options.get("idempotency_key") or None:
+        key = hashlib.sha256(json.dumps(["send", conversation.pk, str(key)]).encode()).hexdigest()
+        if repeat := Message.objects.filter(idempotency_key=key).first():
+            return repeat
+    conversation.add_note(_NOTE)
+    message = conversation.add_message(Message.Role.ASSISTANT, text, idempotency_key=key)
+    origin = outbox.Origin.SITE
+    outbox.enqueue(outbox.parts_of(conversation, origin, text, template, message=message))
+    return message
+
+
+def _conversation(inbox: Inbox, to: object, business_id: str | None) -> Conversation:
+    if isinstance(to, str) and to.isprintable() and to.startswith(f"{inbox.name}:"):
+        found = Conversation.objects.filter(inbox=inbox.name, session_id=to).first()
+        if found is None:
+            raise UnknownConversation(f"The inbox {inbox.name!r} has no such session.")
+        return found.continued_in or found
+    contact = _contact(to)
+    business_id = _number(inbox, contact) if business_id is None else str(business_id)
+    return Directory(inbox, business_id).open(contact)
+
+
+def _contact(to: object) -> Contact:
+    if isinstance(to, str) and re.fullmatch(r"[A-Z]{2}\.[A-Za-z0-9.]{1,140}|[0-9]{1,30}@lid", to):
+        return Contact(user_id=to)
+    is_dialled = isinstance(to, str) and re.fullmatch(r"\s*\+?[0-9\s().-]+", to)
+    if is_dialled and re.fullmatch(r"[1-9][0-9]{6,14}", digits := phone_digits(str(to))):
+        return Contact(phone_number=f"+{digits}")
+    raise InvalidInput(
+        "`to` must be a phone number with its country code, such as '+5511900000001', "
+        "a user id or a session id."
+    )
+
+
+def _number(inbox: Inbox, contact: Contact) -> str:
+    """That of the run at work, or else the inbox's default, or else the one the contact knows."""
+    current = Conversation.objects.filter(inbox=inbox.name, session_id=current_session())
+    if current_session() and (conversation := current.first()):
+        return conversation.business_id
+    if (default := inbox.transport.default_business_id) is not None:
+        return default
+    value = contact.user_id or phone_line(contact.phone_number)
+    ids = ContactId.objects.filter(inbox=inbox.name, value=value)
+    if len(numbers := set(ids.values_list("business_id", flat=True))) != 1:
+        raise InvalidInput(
+            f"It is not clear from which number the inbox {inbox.name!r} should write. "
+            "Set its option phone_number_id, or pass business_id=."
+        )
+    return numbers.pop()
+
+
+def _template(name: object, params: object, language: str) -> Template | None:
+    if name is None:
+        if params:
+            raise InvalidInput("params are for a template. Pass template= as well.")
+        return None
+    if not (isinstance(name, str) and name.strip() and name.isprintable()):
+        raise InvalidInput("template must be the name of an approved template.")
+    if isinstance(params, Mapping):
+        named = {to_text(key): to_text(value) for key, value in params.items()}
+        return Template(name=name, language=to_text(language), params=named)
+    if not isinstance(params, list | tuple):
+        raise InvalidInput(f"params must be a list or a dict, not {type(params).__name__}.")
+    return Template(name=name, language=to_text(language), params=list(map(to_text, params)))
+
+
+def _describe(template: Template | None) -> str:
+    assert template is not None
+    return (
+        f"[Template {template.name}] {to_text(template.params) if template.params else ''}".strip()
+    )

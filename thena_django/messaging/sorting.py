@@ -1,0 +1,148 @@
+"""Takes new inbound items, in the order of arrival, to where they belong."""
+
+import logging
+from collections.abc import Callable
+
+from django.db import transaction
+from django.db.models import F, QuerySet
+
+from ..conf import get_settings
+from ..engine.masking import locate_error
+from ..execution.database import is_transient
+from ..models import Conversation, InboundMessage, Message
+from ..models.clock import database_now
+from ..models.contact_id import lock_contact_ids
+from ..models.message import STAFF
+from ..models.transactions import release_locks_if_frozen, writes
+from . import receipts
+from .answering import RETRY_SECONDS
+from .events import Contact
+from .identity import Directory, note_contact
+from .inboxes import Inbox, get_inbox, inbox_names
+from .rendering import contact_of, excerpt, render
+from .staff import seize
+
+logger = logging.getLogger("thena_django")
+
+#: For an item that has to wait for a send in flight, or for a lock.
+POSTPONE_SECONDS = 0.25
+Kind, Status = InboundMessage.Kind, InboundMessage.Status
+
+
+def unsorted() -> QuerySet[InboundMessage]:
+    return InboundMessage.objects.filter(
+        status=Status.NEW, due_at__lte=database_now(), inbox__in=inbox_names()
+    )
+
+
+@writes
+def sort_next() -> bool:
+    """False if there is nothing to sort, or another worker is at it."""
+    release_locks_if_frozen(get_settings().LEASE_SECONDS)
+    if not lock_contact_ids(wait=False):
+        return False
+    row = unsorted().order_by("pk").select_for_update(skip_locked=True, no_key=True).first()
+    if row is None:
+        return False
+    inbox, same = get_inbox(row.inbox), InboundMessage.objects.filter(pk=row.pk)
+    try:
+        with transaction.atomic():
+            if not _SORTERS[row.kind](inbox, row):
+                same.update(due_at=database_now(POSTPONE_SECONDS))
+    except Exception as error:
+        if is_transient(error):
+            raise
+        logger.error("Inbound item %s is put off: %s", row.pk, locate_error(error))
+        # The first time, it may only have lost a race with `send` for a new contact.
+        problem = inbox.describe(error) if row.attempts else row.problem
+        due_at = database_now(RETRY_SECONDS if row.attempts else 0)
+        same.update(problem=problem, due_at=due_at, attempts=F("attempts") + 1)
+    return True
+
+
+def _message(inbox: Inbox, row: InboundMessage) -> bool:
+    if row.reply_to:
+        row.conversation = Directory(inbox, row.business_id).open(contact_of(row), row.written_at)
+    elif original := _original_of(row):
+        row.conversation_id = original.conversation_id
+    else:  # An edit of something that staff wrote, or that we never had.
+        row.delete()
+        return True
+    has_media = "media" in row.details
+    row.status = Status.FETCHING if has_media else Status.READY
+    row.due_at = database_now(0 if has_media else inbox.settings.DEBOUNCE_SECONDS)
+    row.save(update_fields=["conversation", "status", "due_at"])
+    return True
+
+
+def _echo(inbox: Inbox, row: InboundMessage) -> bool:
+    """Staff wrote from the phone app, unless the service is repeating a message of ours."""
+    directory = Directory(inbox, row.business_id)
+    if (known := directory.find(contact_of(row), row.written_at)) and receipts.is_in_flight(
+        row, known
+    ):
+        return False
+    if receipts.is_own_echo(row, known):
+        row.delete()
+        return True
+    if (conversation := _lock(directory.open(contact_of(row), row.written_at))) is None:
+        return False
+    note_contact(conversation, contact_of(row))
+    seize(conversation, by=None, has_answered=True)
+    row.conversation = conversation
+    row.message = conversation.add_message(Message.Role.ASSISTANT, render(row), name=STAFF)
+    row.finish()
+    return True
+
+
+def _deletion(inbox: Inbox, row: InboundMessage) -> bool:
+    if (original := _original_of(row)) is None or original.conversation is None:
+        row.delete()
+        return True
+    if (conversation := _lock(original.conversation)) is None:
+        return False
+    original.refresh_from_db()
+    if original.message:
+        conversation.add_note(f"The user deleted their message {excerpt(original.message.content)}")
+    else:  # The agent has not seen it, and need not.
+        original.finish()
+    row.conversation = conversation
+    row.finish()
+    return True
+
+
+def _reaction(inbox: Inbox, row: InboundMessage) -> bool:
+    row.conversation = Directory(inbox, row.business_id).find(contact_of(row), row.written_at)
+    row.finish()
+    return True
+
+
+def _id_change(inbox: Inbox, row: InboundMessage) -> bool:
+    directory = Directory(inbox, row.business_id)
+    row.conversation = directory.change_ids(contact_of(row), Contact(**row.details), row.written_at)
+    row.finish()
+    return True
+
+
+def _original_of(row: InboundMessage) -> InboundMessage | None:
+    return InboundMessage.objects.filter(
+        inbox=row.inbox, business_id=row.business_id, external_id=row.about_id, kind=Kind.MESSAGE
+    ).first()
+
+
+def _lock(conversation: Conversation) -> Conversation | None:
+    """Without waiting, which would hold up every other contact's messages."""
+    same = Conversation.objects.filter(pk=conversation.pk)
+    return same.select_for_update(skip_locked=True, no_key=True).first()
+
+
+#: Each returns False to be called again in a moment.
+_SORTERS: dict[str, Callable[[Inbox, InboundMessage], bool]] = {
+    Kind.MESSAGE: _message,
+    Kind.EDIT: _message,
+    Kind.ECHO: _echo,
+    Kind.DELETION: _deletion,
+    Kind.REACTION: _reaction,
+    Kind.ID_CHANGE: _id_change,
+    Kind.RECEIPT: receipts.apply,
+}

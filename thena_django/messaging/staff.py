@@ -1,0 +1,124 @@
+"""What staff do in a conversation. Permissions are for the caller to check.
+
+Each function takes a Conversation or a session id. `by` is the user who acts, for the record.
+"""
+
+from typing import Any
+
+from django.utils import timezone
+
+from ..execution.control import announce_change, describe_reason
+from ..execution.database import database_call
+from ..execution.request import read_message
+from ..models import Conversation, Message, OutboundMessage, queue, transitions
+from ..models.message import STAFF
+from ..models.transactions import writes
+from . import outbox
+from .answering import leave_for_staff
+from .delivering import NO_ERROR, requeued
+from .holds import hold, lock_conversation
+from .outbox import FROM_THE_BOT, Origin, Status
+from .replies import TAKEN_OVER, withhold_answers
+from .waking import wake_workers
+
+_TAKEN_OVER_NOTE = "A member of staff took over. Until they hand back, the answers are theirs."
+
+
+@writes
+def take_over(
+    session_id: Conversation | str, *, by: Any = None, reason: str = "", tenant: str | None = None
+) -> bool:
+    """Silence the bot at once, even in mid-answer. False means that `by` had it already."""
+    conversation = lock_conversation(session_id, tenant)
+    is_news = not conversation.taken_over_at or bool(by and conversation.held_by_id != by.pk)
+    seize(conversation, by=by, has_answered=False)
+    if reason:
+        conversation.change(hold_reason=describe_reason(reason))
+    return is_news
+
+
+@writes
+def reply(
+    session_id: Conversation | str, text: str, *, by: Any = None, tenant: str | None = None
+) -> Message:
+    """Take over, and write to the contact. In an inbox, its `deliveries` tell how it fares."""
+    text, conversation = read_message(text), lock_conversation(session_id, tenant)
+    seize(conversation, by=by, has_answered=True)
+    message = conversation.add_message(Message.Role.ASSISTANT, text, name=STAFF, author=by)
+    if conversation.inbox:
+        outbox.enqueue(outbox.parts_of(conversation, Origin.STAFF, text, message=message))
+    return message
+
+
+@writes
+def hand_back(session_id: Conversation | str, *, by: Any = None, tenant: str | None = None) -> bool:
+    """The bot answers from the contact's next message on. False means that it had it already."""
+    conversation = lock_conversation(session_id, tenant)
+    conversation.change(waiting_since=None, hold_reason="")
+    if was_held := conversation.is_held:
+        conversation.release(by)
+    return was_held
+
+
+@writes
+def resend(outbound: OutboundMessage) -> bool:
+    """Queue a failed message again, or an unknown one, which may then arrive twice."""
+    same = OutboundMessage.objects.with_problem().filter(pk=outbound.pk)
+    # It is now staff's wish, so their holding the conversation must not cancel it.
+    same.filter(origin__in=FROM_THE_BOT, conversation__taken_over_at__isnull=False).update(
+        origin=Origin.STAFF
+    )
+    wake_workers()
+    return bool(same.update(attempts=0, **requeued(), **NO_ERROR))
+
+
+async def atake_over(
+    session_id: Conversation | str, *, by: Any = None, reason: str = "", tenant: str | None = None
+) -> bool:
+    return await database_call(take_over, session_id, by=by, reason=reason, tenant=tenant)
+
+
+async def areply(
+    session_id: Conversation | str, text: str, *, by: Any = None, tenant: str | None = None
+) -> Message:
+    return await database_call(reply, session_id, text, by=by, tenant=tenant)
+
+
+async def ahand_back(
+    session_id: Conversation | str, *, by: Any = None, tenant: str | None = None
+) -> bool:
+    return await database_call(hand_back, session_id, by=by, tenant=tenant)
+
+
+async def aresend(outbound: OutboundMessage) -> bool:
+    return await database_call(resend, outbound)
+
+
+def seize(conversation: Conversation, *, by: Any, has_answered: bool) -> None:
+    """Put a person in charge. The caller holds the lock."""
+    hold(conversation, by)
+    is_unanswered = leave_for_staff(conversation)
+    if conversation.taken_over_at is None:
+        is_unanswered |= _silence_the_bot(conversation, by)
+        conversation.change(taken_over_at=timezone.now())
+        conversation.add_note(_TAKEN_OVER_NOTE, by)
+    waiting_since = conversation.waiting_since or (timezone.now() if is_unanswered else None)
+    conversation.change(
+        held_by_id=by.pk if by else conversation.held_by_id,
+        waiting_since=None if has_answered else waiting_since,
+    )
+
+
+def _silence_the_bot(conversation: Conversation, by: Any) -> bool:
+    """Whether it had an answer on the way."""
+    at_work = list(queue.unfinished().filter(conversation=conversation, exchange__isnull=False))
+    for each in at_work:
+        run = transitions.lock_run(each.pk)
+        if transitions.request_abort(run, TAKEN_OVER, by):
+            announce_change(run)
+    # Only now: the lock on a run waited out the transaction that may have queued its reply.
+    unsent = conversation.outbound_messages.filter(status=Status.PENDING, origin__in=FROM_THE_BOT)
+    run_ids = list(unsent.values_list("run_id", flat=True))
+    unsent.update(**outbox.cancelled())
+    withhold_answers(run_ids)
+    return bool(at_work or run_ids)

@@ -1,0 +1,1 @@
+"""The services that come built in. Only this package knows their wire formats."""

@@ -1,0 +1,60 @@
+"""Reads JSON that may have any shape."""
+
+import json
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+_LAST_SECOND = 1 << 35
+
+
+class Loose:
+    """A JSON value in which whatever is missing, or of the wrong type, reads as empty."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    @classmethod
+    def parse(cls, source: bytes | str) -> "Loose":
+        try:
+            return cls(json.loads(source))
+        except (ValueError, RecursionError):
+            return cls(None)
+
+    def __getitem__(self, key: str) -> "Loose":
+        return Loose(self.fields.get(key))
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return self.value if isinstance(self.value, dict) else {}
+
+    @property
+    def items(self) -> list["Loose"]:
+        """A lone value counts as a list of one."""
+        if isinstance(self.value, list):
+            return [Loose(item) for item in self.value]
+        return [] if self.value is None else [self]
+
+    @property
+    def first(self) -> "Loose":
+        return next(iter(self.items), Loose(None))
+
+    @property
+    def text(self) -> str:
+        return str(self.value) if type(self.value) in (str, int, float) else ""
+
+    @property
+    def phone(self) -> str:
+        found = re.fullmatch(r"\+?([0-9]{6,15})", self.text)
+        return f"+{found[1]}" if found else ""
+
+    @property
+    def time(self) -> datetime | None:
+        """From Unix seconds, which JavaScript may write as `{"low": ..., "high": ...}`."""
+        seconds = (self["low"] or self).text
+        if re.fullmatch(r"[0-9]{1,11}", seconds) and 0 < int(seconds) < _LAST_SECOND:
+            return datetime.fromtimestamp(int(seconds), UTC)
+        return None
