@@ -22,7 +22,7 @@ pytestmark = [
 
 
 @pytest.fixture
-def real_model(configure):
+def real_model(configure, transactional_db):
     options = {
         "base_url": BASE_URL,
         "model": os.environ.get("THENA_REAL_MODEL", "default"),

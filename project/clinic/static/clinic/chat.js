@@ -1,0 +1,123 @@
+// The chat page: the site's own view takes a message, and the socket brings the reply.
+
+import { Exchange, texts } from "./exchange.js";
+import { RunSocket } from "./runs.js";
+
+const byId = (id) => document.getElementById(id);
+const [composer, field, controls, scroller] = ["composer", "message", "controls", "scroller"].map(byId);
+const socket = new RunSocket(byId("chat").dataset.socket, (problem) => {
+  showProblem(problem === "offline" ? texts.offline : problem);
+});
+const exchanges = new Map();
+let isSending = false;
+// A message that may or may not have arrived. Sent again under the same key, it runs once.
+let unconfirmed = null;
+
+function showProblem(text) {
+  if (byId("problem").textContent !== text) byId("problem").textContent = text;
+}
+
+// Read each time, because signing in changes it.
+function csrfToken() {
+  return document.cookie.match(/(?:^|; )csrftoken=([^;]*)/)?.[1] ?? "";
+}
+
+function unfinished() {
+  return [...exchanges.values()].filter((exchange) => !exchange.isFinished);
+}
+
+function showControls() {
+  const isBusy = unfinished().length > 0;
+  const [shown, hidden] = isBusy ? [controls, byId("suggestions")] : [byId("suggestions"), controls];
+  if (hidden.contains(document.activeElement)) field.focus();
+  shown.hidden = false;
+  hidden.hidden = true;
+}
+
+function scrollToEnd() {
+  scroller.scrollTop = scroller.scrollHeight;
+}
+
+function update(exchange, frame) {
+  const isAtEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 40;
+  exchange.apply(frame);
+  showControls();
+  if (isAtEnd) scrollToEnd();
+  if (frame.type === "run.finished" || frame.type === "run.waiting") {
+    byId("announcer").textContent = `${exchange.reply} ${texts[exchange.status]}`;
+  }
+}
+
+function add(stored) {
+  if (exchanges.has(stored.id)) return;
+  const exchange = new Exchange(stored);
+  exchanges.set(exchange.id, exchange);
+  byId("exchanges").append(exchange.element);
+  if (!exchange.isFinished) socket.follow(exchange.id, (frame) => update(exchange, frame));
+  showControls();
+  scrollToEnd();
+}
+
+async function post(message) {
+  if (unconfirmed?.message !== message) {
+    unconfirmed = { message, key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
+  }
+  try {
+    const response = await fetch(location.pathname, {
+      method: "POST",
+      headers: { "X-CSRFToken": csrfToken() },
+      body: new URLSearchParams(unconfirmed),
+    });
+    return await response.json();
+  } catch {
+    return { error: texts.notSent };
+  }
+}
+
+async function send(message) {
+  if (isSending || !message) return;
+  isSending = true;
+  const { id, patient, error } = await post(message);
+  isSending = false;
+  showProblem(error ?? "");
+  if (error) return;
+  unconfirmed = null;
+  // Only now, so that a message that was not sent is not lost, and neither is what came after it.
+  field.value = field.value.trimStart().startsWith(message)
+    ? field.value.trimStart().slice(message.length).trimStart()
+    : field.value;
+  byId("patient").textContent = patient;
+  byId("account").hidden = false;
+  byId("announcer").textContent = texts.running;
+  add({ id, status: "queued", message, reply: "" });
+}
+
+composer.addEventListener("submit", (event) => {
+  event.preventDefault();
+  send(field.value.trim());
+});
+
+field.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+  event.preventDefault();
+  send(field.value.trim());
+});
+
+byId("suggestions").addEventListener("click", ({ target }) => {
+  if (target.matches("button")) send(target.textContent);
+});
+
+controls.addEventListener("click", ({ target }) => {
+  if (!target.matches("button")) return;
+  // Newest first, or a queued run could start as the one before it ends.
+  for (const exchange of unfinished().reverse()) {
+    socket.steer(exchange.id, target.value);
+    if (target.value === "stop") exchange.markStopping();
+  }
+});
+
+byId("account").addEventListener("submit", ({ target }) => {
+  target.elements.csrfmiddlewaretoken.value = csrfToken();
+});
+
+JSON.parse(byId("history").textContent).forEach(add);

@@ -1,0 +1,56 @@
+// One message and its reply. Whatever a patient or a model wrote is only ever set as text.
+
+const UNFINISHED = ["queued", "running", "waiting", "stopping"];
+const template = document.getElementById("exchange");
+export const texts = document.getElementById("texts").dataset;
+
+export class Exchange {
+  // Each model call's text so far, by step.
+  #answers = new Map();
+  #reply;
+
+  constructor({ id, status, message, reply }) {
+    this.id = id;
+    this.status = status;
+    this.#reply = reply;
+    this.element = template.content.firstElementChild.cloneNode(true);
+    this.element.querySelector("[data-message]").textContent = message;
+    const link = this.element.querySelector("a");
+    link?.setAttribute("href", link.getAttribute("href").replace("RUN_ID", id));
+    this.#draw();
+  }
+
+  get isFinished() {
+    return !UNFINISHED.includes(this.status);
+  }
+
+  get reply() {
+    return [...this.#answers.values()].filter(Boolean).join("\n\n") || this.#reply;
+  }
+
+  apply({ type, step, text, status, details, run }) {
+    if (type === "text.delta") this.#answers.set(step, (this.#answers.get(step) ?? "") + text);
+    if (type === "text.reset") this.#answers.delete(step);
+    if (type === "run.finished") {
+      this.status = status;
+      this.#reply = details.reply ?? "";
+    } else if (this.status !== "stopping") {
+      // A run that has ended still has events to replay, and the last of them says how.
+      const known = run?.status ?? (status || "running");
+      if (UNFINISHED.includes(known)) this.status = known;
+    }
+    this.#draw();
+  }
+
+  markStopping() {
+    this.status = "stopping";
+    this.#draw();
+  }
+
+  #draw() {
+    this.element.dataset.state = this.status;
+    this.element.querySelector(".reply").hidden = !this.reply;
+    this.element.querySelector("[data-reply]").textContent = this.reply;
+    this.element.querySelector("[data-status]").textContent = texts[this.status];
+  }
+}
