@@ -9,12 +9,13 @@ from uuid import UUID
 
 from django.db.models import Q
 
-from ..engine.errors import InvalidInput, UnknownRun
+from ..engine.errors import InvalidInput
 from ..engine.events import ExecutionEvent, StepRecord
 from ..models import Approval, Message, Run, Status, Step
 from ..models.clock import as_aware
 from .announcements import on_this_loop
 from .database import database_call
+from .results import read_outcome
 from .run_events import finished_event, started_event, waiting_event
 from .watching import watch_run
 
@@ -71,9 +72,7 @@ async def follow(run_id: UUID, after: str) -> AsyncIterator[ExecutionEvent]:
 
 def _read(run_id: UUID, cursor: Cursor) -> _News:
     # The run first: if it has ended, all its steps are there to be read after it.
-    run = Run.objects.defer("data", "position", "traceback").filter(pk=run_id).first()
-    if run is None:
-        raise UnknownRun(f"No run has the id {run_id}.")
+    run = read_outcome(run_id)
     is_new = Q(number__gt=cursor.number) | Q(end_number__gt=cursor.number)
     rows = Step.objects.filter(is_new | Q(end_number=None, kind=Step.Kind.MODEL), run=run)
     steps = [row.as_record() for row in rows]

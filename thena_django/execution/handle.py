@@ -19,7 +19,7 @@ from . import control
 from .announcements import has_uncommitted, on_this_loop
 from .database import database_call
 from .following import follow
-from .results import RunResult, result_of
+from .results import RunResult, read_outcome, result_of
 from .text_stream import text_of
 from .watching import watch_run
 
@@ -112,11 +112,7 @@ class RunHandle:
         return await database_call(self.retry)
 
     def _read_if_finished(self) -> Run | None:
-        try:
-            run = Run.objects.defer("data", "position", "traceback").get(pk=self._id)
-        except Run.DoesNotExist:
-            raise UnknownRun(f"No run has the id {self.run_id}.") from None
-        if run.is_finished:
+        if (run := read_outcome(self._id)).is_finished:
             return run
         # On SQLite a transaction never sees what others commit after it began.
         if connection.in_atomic_block and (has_uncommitted() or connection.vendor == "sqlite"):

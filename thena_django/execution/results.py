@@ -3,13 +3,15 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
+from uuid import UUID
 
 from pydantic import ValidationError
 
 from ..engine.budget import BudgetUsage
-from ..engine.errors import RunAborted, RunFailed
+from ..engine.errors import RunAborted, RunFailed, UnknownRun
 from ..engine.registry import registry
 from ..models import Run, Status
+from ..models.prepared import instance_from, prepared
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +24,23 @@ class RunResult:
     #: Assistant text only: what may be shown to the contact.
     reply: str
     usage: BudgetUsage
+
+
+def read_outcome(run_id: UUID) -> Run:
+    """The run, with only the columns that tell how far it has come and how it ended."""
+    for row in _outcome(run_id=run_id):
+        run: Run = instance_from(Run, row)
+        return run
+    raise UnknownRun(f"No run has the id {run_id}.")
+
+
+@prepared
+def _outcome(*, run_id: Any) -> Any:
+    return Run.objects.filter(pk=run_id).values(
+        *("id", "workflow", "status", "epoch", "started_at", "finished_at"),
+        *("output", "typed_output", "reply", "error", "abort_reason", "stop_reason"),
+        *vars(BudgetUsage()),
+    )
 
 
 def result_of(run: Run) -> RunResult:

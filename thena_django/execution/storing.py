@@ -15,8 +15,9 @@ from ..engine.execution import Snapshot
 from ..engine.history import Entry
 from ..engine.messages import ToolCall
 from ..models import Approval, MemoryEntry, Message, Run, Status, Step, message, step
-from ..models.bulk import update_rows, upsert_rows
+from ..models.bulk import insert_rows, update_rows
 from ..models.clock import database_now
+from ..models.prepared import prepared
 from ..models.status import UNFINISHED
 from ..models.transactions import release_locks_if_frozen, writes
 from ..models.transitions import close_loose_ends, runs_ending
@@ -76,7 +77,7 @@ class Receipt:
 
 
 class _Row(NamedTuple):
-    pk: UUID
+    id: UUID
     epoch: int
     status: str
     revision: int
@@ -108,14 +109,14 @@ def store(batch: Sequence[Write], lease: float) -> list[Receipt]:
 
 
 def _lock(batch: Sequence[Write]) -> dict[UUID, _Row]:
+    return {row["id"]: _Row(**row) for row in _unlocked(ids=[write.run.pk for write in batch])}
+
+
+@prepared
+def _unlocked(*, ids: Any) -> Any:
     # Never wait: an abort in someone's long transaction would hold up every run in the batch.
-    found = (
-        Run.objects.filter(pk__in=[write.run.pk for write in batch])
-        .select_for_update(skip_locked=True, no_key=True)
-        .annotate(now=database_now())
-        .values_list(*_Row._fields)
-    )
-    return {row[0]: _Row(*row) for row in found}
+    rows = Run.objects.filter(pk__in=ids).select_for_update(skip_locked=True, no_key=True)
+    return rows.annotate(now=database_now()).values(*_Row._fields)
 
 
 def _is_held(write: Write, row: _Row | None) -> bool:
@@ -145,7 +146,7 @@ def _store_messages(batch: Sequence[Write]) -> None:
         for write in batch
         for entry in write.entries.values()
     ]
-    upsert_rows(Message, rows, key=("run_id", "sequence"), changing=("is_hidden",))
+    insert_rows(Message, rows, key=("run_id", "sequence"), changing=("is_hidden",))
     for write in batch:
         if write.past_kept is not None and write.run.conversation_id:
             _hide_past(write.run, write.past_kept)
@@ -183,12 +184,12 @@ def _store_steps(batch: Sequence[Write]) -> None:
         for write in batch
         for record in write.steps.values()
     ]
-    upsert_rows(Step, rows, key=("run_id", "number"), changing=step.CHANGING_COLUMNS)
+    insert_rows(Step, rows, key=("run_id", "number"), changing=step.CHANGING_COLUMNS)
 
 
 def _settle(write: Write, row: _Row, lease: float) -> Receipt:
     columns: dict[str, Any] = {
-        "id": row.pk,
+        "id": row.id,
         "status": Status.RUNNING.value,
         "revision": row.revision + 1,
         "lease_expires_at": row.now + timedelta(seconds=lease),
@@ -203,7 +204,7 @@ def _settle(write: Write, row: _Row, lease: float) -> Receipt:
         # The engine ends its own steps, but not those that a crash or a pause left open.
         is_tidy = write.run.epoch == 1 and latest and ending.status == write.ending.status
         if ending.status not in UNFINISHED and not is_tidy:
-            close_loose_ends([row.pk], ending.status)
+            close_loose_ends([row.id], ending.status)
     return Receipt(
         "stored",
         columns,

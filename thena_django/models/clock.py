@@ -1,18 +1,32 @@
 """Time as the database tells it, so that workers whose clocks differ still agree."""
 
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db import connection, models
-from django.db.models.expressions import Combinable
+from django.db.models.expressions import Combinable, RawSQL
 from django.db.models.functions import Now
 from django.utils import timezone
 
 
+@dataclass(frozen=True)
+class _SQLiteNow:
+    """SQLite runs in this process, and its own clock ignores USE_TZ.
+
+    The time is read when the statement runs, so that a prepared query does not keep an old one.
+    """
+
+    offset: timedelta
+
+    def __conform__(self, protocol: object) -> str:
+        return str(connection.ops.adapt_datetimefield_value(timezone.now() + self.offset))
+
+
 def database_now(plus_seconds: float = 0) -> Combinable:
     offset = timedelta(seconds=plus_seconds)
-    if connection.vendor == "sqlite":  # It runs in this process, and its own clock ignores USE_TZ.
-        return models.Value(timezone.now() + offset, output_field=models.DateTimeField())
+    if connection.vendor == "sqlite":
+        return RawSQL("%s", [_SQLiteNow(offset)], models.DateTimeField())
     return Now() + offset if offset else Now()
 
 

@@ -1,6 +1,7 @@
 """Which run goes next, and who holds it."""
 
 from collections.abc import Collection
+from typing import Any
 from uuid import UUID
 
 from django.db.models import Exists, F, OuterRef, Q, QuerySet, Subquery
@@ -9,6 +10,7 @@ from django.db.models.functions import Coalesce
 from .clock import database_now
 from .conversation import Conversation
 from .message import Message
+from .prepared import Update, prepared
 from .run import Run
 from .status import Status
 from .transactions import release_locks_if_frozen, writes
@@ -46,32 +48,58 @@ def claimable(workflows: Collection[str]) -> QuerySet[Run]:
     return due().filter(Q(exchange__isnull=False) | ~Exists(ahead), workflow__in=workflows)
 
 
-@writes
-def claim(
-    workflows: Collection[str], limit: int, worker: str, lease: float
-) -> tuple[list[UUID], list[UUID]]:
-    """Move up to `limit` runs to "running", and return those that resume and those that begin.
+@prepared
+def _first_due(*, workflows: Any) -> Any:
+    return claimable(workflows).values("id")[:1]
 
-    It waits for no lock, so it cannot deadlock.
-    """
+
+def claim(
+    workflows: list[str], limit: int, worker: str, lease: float
+) -> tuple[list[UUID], list[UUID]]:
+    """Move up to `limit` runs to "running", and return those that resume and those that begin."""
+    # Read first: on SQLite a claim takes the one write lock, which an idle poll should not.
+    return _claim(workflows, limit, worker, lease) if _first_due(workflows=workflows) else ([], [])
+
+
+@writes
+def _claim(
+    workflows: list[str], limit: int, worker: str, lease: float
+) -> tuple[list[UUID], list[UUID]]:
+    # It waits for no lock, so it cannot deadlock.
     release_locks_if_frozen(lease)
-    found = list(
-        claimable(workflows)
-        .order_by("due_at")
-        .select_for_update(skip_locked=True, no_key=True)
-        .values_list("pk", "conversation_id", "exchange")[:limit]
-    )
-    wanted = [conversation for _, conversation, exchange in found if conversation and not exchange]
-    free = set(
-        Conversation.objects.filter(pk__in=wanted)
-        .select_for_update(skip_locked=True, no_key=True)
-        .values_list("pk", flat=True)
-    )
-    resumed = [pk for pk, _, exchange in found if exchange]
-    begun = [pk for pk, within, exchange in found if not exchange and within in {None, *free}]
-    Conversation.objects.filter(pk__in=free).update(last_number=F("last_number") + 1)
+    found = _lock_claimable(limit, workflows=workflows)
+    resumed = [row["id"] for row in found if row["exchange"]]
+    new = {row["id"]: row["conversation_id"] for row in found if not row["exchange"]}
+    free = [row["id"] for row in _lock_conversations(ids=list(filter(None, new.values())))]
+    begun = [pk for pk, conversation in new.items() if conversation is None or conversation in free]
+    _take_numbers(ids=free)
+    _hold(lease, ids=resumed + begun, worker=worker)
+    _join_history(run_ids=begun)
+    return resumed, begun
+
+
+@prepared
+def _lock_claimable(limit: int, *, workflows: Any) -> Any:
+    rows = claimable(workflows).order_by("due_at").select_for_update(skip_locked=True, no_key=True)
+    return rows.values("id", "conversation_id", "exchange")[:limit]
+
+
+@prepared
+def _lock_conversations(*, ids: Any) -> Any:
+    rows = Conversation.objects.filter(pk__in=ids)
+    return rows.select_for_update(skip_locked=True, no_key=True).values("id")
+
+
+@prepared
+def _take_numbers(*, ids: Any) -> Update:
+    return Update(Conversation.objects.filter(pk__in=ids), last_number=F("last_number") + 1)
+
+
+@prepared
+def _hold(lease: float, *, ids: Any, worker: Any) -> Update:
     number = Conversation.objects.filter(pk=OuterRef("conversation_id")).values("last_number")
-    Run.objects.filter(pk__in=resumed + begun).update(
+    return Update(
+        Run.objects.filter(pk__in=ids),
         status=Status.RUNNING,
         exchange=Coalesce("exchange", Subquery(number), 1),
         started_at=Coalesce("started_at", database_now()),
@@ -80,9 +108,12 @@ def claim(
         revision=F("revision") + 1,
         lease_expires_at=database_now(lease),
     )
+
+
+@prepared
+def _join_history(*, run_ids: Any) -> Update:
     exchange = Run.objects.filter(pk=OuterRef("run_id")).values("exchange")
-    Message.objects.filter(run_id__in=begun).update(exchange=Subquery(exchange))
-    return resumed, begun
+    return Update(Message.objects.filter(run_id__in=run_ids), exchange=Subquery(exchange))
 
 
 def held_by(worker: str) -> QuerySet[Run]:
