@@ -47,7 +47,8 @@ class Ping(Input):
 
 
 Request = Start | Follow | Steer | Ping
-_REQUESTS: TypeAdapter[Request] = TypeAdapter(Annotated[Request, Field(discriminator="type")])
+_BY_TYPE: Any = Annotated[Request, Field(discriminator="type")]
+_REQUESTS: TypeAdapter[Request] = TypeAdapter(_BY_TYPE)
 
 
 class ChatConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]

@@ -18,7 +18,7 @@ class Page(BaseModel, Generic[T]):
     next_cursor: str | None = Field(description="Pass it as `cursor`. Null on the last page.")
 
     @classmethod
-    def model_parametrized_name(cls, params: tuple[type[Any], ...]) -> str:
+    def model_parametrized_name(cls, params: tuple[Any, ...]) -> str:
         """Its name in the OpenAPI document, and so in generated clients."""
         return f"{params[0].__name__.removesuffix('Out')}Page"
 

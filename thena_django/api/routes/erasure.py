@@ -1,9 +1,8 @@
-from collections import Counter
 from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.core.exceptions import ValidationError
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q
 from ninja import Router
 from pydantic import Field, StrictInt
 
@@ -12,12 +11,10 @@ from ...engine.errors import InvalidInput
 from ...execution.erasing import erase
 from ...models import Conversation, Run
 from ...models.access import visible_to
-from ...models.contact import phone_key
-from ...models.transactions import writes
 from ..auth import ApiRequest
 from ..callers import Caller
 from ..errors import forbidden, or_errors
-from ..filters import Identifier, with_phone
+from ..filters import Identifier
 from ..output import Output
 from ..parsing import Input
 
@@ -44,9 +41,9 @@ def erase_person(request: ApiRequest, payload: PersonIn) -> Erased:
     request.auth.require("delete_run")
     if not (payload.session_id or payload.phone_number or payload.user_id is not None):
         raise InvalidInput("Give a session_id, a phone_number or a user_id.")
-    if payload.phone_number and not phone_key(payload.phone_number):
-        raise InvalidInput("phone_number has no digits.")
-    return Erased(deleted=_erase(request.auth, payload, _find_user(payload.user_id)))
+    _check_reach(request.auth, payload.tenant)
+    who = payload.model_dump(exclude={"user_id"})
+    return Erased(deleted=erase(**who, user=_find_user(payload.user_id)))
 
 
 def _find_user(user_id: int | str | None) -> Any:
@@ -59,41 +56,24 @@ def _find_user(user_id: int | str | None) -> Any:
         raise InvalidInput("user_id is no user's primary key.") from None
 
 
-@writes
-def _erase(caller: Caller, person: PersonIn, user: Any) -> Counter[str]:
-    who = {"session_id": person.session_id, "phone_number": person.phone_number, "user": user}
+def _check_reach(caller: Caller, tenant: str | None) -> None:
+    """`erase` follows a person wherever they appear, so the caller must reach all that it might.
+
+    The answer does not depend on the person: that another tenant knows them is private.
+    """
     if get_settings().ACCESS_POLICY is None:
-        return erase(**who, tenant=person.tenant)
-    tenants = _tenants_in_reach(caller, _rows_about(person, user))
-    return sum((erase(**who, tenant=tenant) for tenant in tenants), Counter())
+        return
+    within = Q() if tenant is None else Q(tenant=tenant)
+    groups = [Run.objects.filter(within), Conversation.objects.filter(within)]
+    is_any_hidden = any(_hidden(caller, rows).exists() for rows in groups)
+    # With no row to judge, nothing shows that the tenant is theirs.
+    if is_any_hidden or not any(rows.exists() for rows in groups):
+        raise forbidden(
+            "Give a tenant that has runs or conversations, and of which the access policy "
+            "lets you reach all."
+        )
 
 
-def _tenants_in_reach(caller: Caller, groups: list[QuerySet[Any]]) -> list[str]:
-    """Other tenants are passed over in silence: that the person is known there is private."""
-    reached = [visible_to(caller.user, rows) for rows in groups]
-    tenants = {tenant for rows in reached for tenant in rows.values_list("tenant", flat=True)}
-    for rows, allowed in zip(groups, reached, strict=True):
-        if rows.filter(tenant__in=tenants).exclude(pk__in=allowed.values("pk")).exists():
-            raise forbidden("The access policy hides part of this person's data from you.")
-    return sorted(tenants)
-
-
-def _rows_about(person: PersonIn, user: Any) -> list[QuerySet[Any]]:
-    """The runs and the conversations that `erase` would delete."""
-    within = Q() if person.tenant is None else Q(tenant=person.tenant)
-    runs, conversations = Run.objects.filter(within), Conversation.objects.filter(within)
-    theirs = _matching(runs, person, user)
-    conversations = conversations.filter(
-        _matching(conversations, person, user)
-        | Q(pk__in=runs.filter(theirs).values("conversation"))
-    )
-    return [runs.filter(theirs | Q(conversation__in=conversations)), conversations]
-
-
-def _matching(rows: QuerySet[Any], person: PersonIn, user: Any) -> Q:
-    matches = Q(user=user) if user else Q(pk__in=[])
-    if person.session_id:
-        matches |= Q(session_id=person.session_id)
-    if person.phone_number:
-        matches |= Q(pk__in=with_phone(rows, person.phone_number).values("pk"))
-    return matches
+def _hidden(caller: Caller, rows: Any) -> Any:
+    same_row = rows.model.objects.filter(pk=OuterRef("pk"))
+    return rows.filter(~Exists(visible_to(caller.user, same_row)))

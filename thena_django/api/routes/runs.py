@@ -1,11 +1,11 @@
-from typing import Any
 from uuid import UUID
 
 from asgiref.sync import sync_to_async
 from django.http import HttpResponse, HttpResponseBase
 from django.utils.encoding import escape_uri_path
-from ninja import Header, Query, Router
+from ninja import Query, Router
 from ninja import Status as Reply
+from ninja.params import functions
 from pydantic import Field
 
 from ...execution.deleting import delete_runs
@@ -25,10 +25,14 @@ MAX_WAIT_SECONDS = 300
 
 router = Router(tags=["runs"])
 
-_WAIT: Any = Query(0, ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the run's end.")
-_KEY: Any = Header(None, alias="Idempotency-Key", description="A repeat gets the first one's run.")
-_LAST_EVENT: Any = Header("", alias="Last-Event-ID")
-_AFTER: Any = Query("", description="As `Last-Event-ID`, which a new EventSource cannot set.")
+_WAIT = functions.Query(
+    0, ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the run's end."
+)
+_KEY = functions.Header(
+    None, alias="Idempotency-Key", description="A repeat gets the first one's run."
+)
+_LAST_EVENT = functions.Header("", alias="Last-Event-ID")
+_AFTER = functions.Query("", description="As `Last-Event-ID`, which a new EventSource cannot set.")
 _STEERED = or_errors({200: RunChange, 202: RunChange, 409: RunConflict}, 404, 413)
 _STREAM = {"responses": {200: {"content": {"text/event-stream": {"schema": {"type": "string"}}}}}}
 

@@ -1,0 +1,121 @@
+import json
+import secrets
+import sys
+from argparse import ArgumentParser, ArgumentTypeError
+from contextlib import suppress
+from typing import Any
+from uuid import UUID
+
+from django.core.management.base import BaseCommand, CommandError
+from django.db import transaction
+
+from ...conf import get_settings
+from ...engine.errors import RunAborted, RunFailed, RunPaused, ThenaError
+from ...engine.values import to_text
+from ...execution.handle import RunHandle
+from ...execution.holding import inline_name
+from ...execution.inline import hold_from_sync, run
+from ...execution.loading import Claim, load_claims
+from ...execution.request import RunOptions, read_request
+from ...models import Approval, Run, queue
+from ...models.transactions import writes
+from ..live_transcript import LiveTranscript
+from ..terminal import find_user, printable
+
+
+class Command(BaseCommand):
+    help = "Chat with a workflow, with no worker. Ctrl-C aborts the run, and Ctrl-D leaves."
+    requires_migrations_checks = True
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("workflow")
+        parser.add_argument("--session-id", help="go on with this conversation, not a new one")
+        for name in ("phone-number", "contact-name", "tenant"):
+            parser.add_argument(f"--{name}")
+        parser.add_argument("--user", metavar="USERNAME", help="for current_user()")
+        parser.add_argument("--data", type=_json, metavar="JSON", help="for ctx.data")
+
+    def handle(self, *args: Any, workflow: str, **options: Any) -> None:
+        contact: RunOptions = {
+            "session_id": options["session_id"] or f"terminal:{secrets.token_hex(6)}",
+            "phone_number": options["phone_number"],
+            "contact_name": options["contact_name"],
+            "tenant": options["tenant"],
+            "user": find_user(options["user"]) if options["user"] else None,
+            "data": options["data"],
+        }
+        try:  # Before the first message is typed, and not after.
+            read_request(workflow, "Hello", contact)
+        except ThenaError as error:
+            raise CommandError(error) from None
+        self._screen = LiveTranscript(self.stdout, self.style)
+        self._screen.note(f"Session {contact['session_id']}. Ctrl-C aborts a run; Ctrl-D leaves.")
+        with suppress(EOFError, KeyboardInterrupt):
+            while True:
+                if (message := self._ask("> ")).strip():
+                    self._exchange(workflow, message, contact)
+        self.stdout.write("")
+
+    def _exchange(self, workflow: str, message: str, contact: RunOptions) -> None:
+        try:
+            run(workflow, message, on_event=self._screen.show, **contact)
+        except RunPaused as paused:
+            self._see_through(RunHandle(paused.run_id))
+        except (RunAborted, RunFailed, KeyboardInterrupt):
+            pass  # The run's last event has said so.
+        except ThenaError as error:
+            self._screen.note(str(error), is_error=True)
+
+    def _see_through(self, handle: RunHandle) -> None:
+        """Ask about each call that needs approval, and go on with the run here."""
+        pending = Approval.objects.filter(run_id=handle.run_id, status=Approval.Status.PENDING)
+        try:
+            while asked := list(pending.order_by("pk")):
+                claims = _decide(handle, {each.call_id: self._allows(each) for each in asked})
+                if not claims:
+                    self._screen.note(f"Run {handle.run_id} is out of this chat's hands.")
+                    return
+                hold_from_sync(claims, [self._screen.show])
+        except (EOFError, KeyboardInterrupt):
+            if handle.abort("Nobody approved it at the terminal."):
+                self._screen.note("Aborted.", is_error=True)
+
+    def _allows(self, approval: Approval) -> bool:
+        question = printable(f"Allow {approval.tool}({to_text(approval.arguments)})? [y/N] ")
+        return self._ask(question).strip().lower() in ("y", "yes")
+
+    def _ask(self, prompt: str) -> str:
+        self._screen.end_line()
+        if sys.stdin.isatty():
+            with suppress(ImportError):
+                import readline  # noqa: F401  # It gives input() line editing and a history.
+            return input(prompt)
+        if not (line := sys.stdin.readline()):
+            raise EOFError
+        self.stdout.write(prompt + printable(line := line.rstrip("\r\n")))
+        return line
+
+
+@writes
+def _decide(handle: RunHandle, answers: dict[str, bool]) -> list[Claim]:
+    """Claims the run in the same transaction, as a worker would otherwise take it first."""
+    for call_id, is_allowed in answers.items():
+        if is_allowed:
+            handle.approve(call_id)
+        else:
+            handle.reject(call_id, "The operator did not allow it.")
+    run_id, holder = UUID(handle.run_id), inline_name()
+    workflows = list(Run.objects.filter(pk=run_id).values_list("workflow", flat=True))
+    with transaction.atomic():
+        resumed, _ = queue.claim(workflows, 1, holder, get_settings().LEASE_SECONDS)
+        if resumed != [run_id]:  # An older run is due, and it is not for a terminal to take.
+            transaction.set_rollback(True)
+            return []
+    return load_claims(resumed, [], holder)
+
+
+def _json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ArgumentTypeError(f"not valid JSON: {error}") from None
