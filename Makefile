@@ -17,11 +17,12 @@ help:
 	@echo "make bench    run the benchmarks"
 	@echo "make install  only install the pinned packages into $(VENV)"
 
+demo: export DJANGO_SETTINGS_MODULE := project.settings
 demo: $(VENV)/.demo-installed
 	$(BIN)/python manage.py migrate --no-input --verbosity 0
 	$(BIN)/python manage.py seed_clinic --admin admin
 	@printf '\nChat:  http://127.0.0.1:$(PORT)/\nAdmin: http://127.0.0.1:$(PORT)/admin/\n\n'
-	DJANGO_SETTINGS_MODULE=project.settings $(BIN)/daphne --bind 127.0.0.1 --port $(PORT) $(ARGS) project.asgi:application
+	$(BIN)/daphne --bind 127.0.0.1 --port $(PORT) $(ARGS) project.asgi:application
 
 test: install
 	$(BIN)/python -m pytest --ds tests.settings $(ARGS)

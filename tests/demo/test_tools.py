@@ -130,24 +130,22 @@ def test_only_a_late_cancellation_of_ones_own_waits_for_staff(days_ahead, owner,
 
 @pytest.mark.django_db(transaction=True)
 def test_of_two_patients_who_race_for_a_slot_one_is_told_that_it_is_taken(worker):
-    slot, both_ask = slot_at(1), threading.Barrier(2)
-    # PostgreSQL lets both reach the insert. SQLite has one writer, so they meet before that.
-    meeting = Appointment if connection.vendor == "postgresql" else None
+    slot, at_the_insert = slot_at(1), threading.Barrier(2)
 
     def meet(**kwargs):
-        both_ask.wait(20)
+        at_the_insert.wait(20)
 
     def answer(request):
         return "Done." if request.messages[-1].role == "tool" else call(book_slot, slot_id=slot.pk)
 
-    if meeting:
-        pre_save.connect(meet, meeting)
+    if connection.vendor == "postgresql":  # SQLite lets only one writer come this far at a time.
+        pre_save.connect(meet, Appointment)
     try:
         with scripted(default=answer):
             handles = [start("clinic", "Book", phone_number=phone) for phone in (ANA, BRUNO)]
             assert [handle.result(30).status for handle in handles] == ["completed"] * 2
     finally:
-        pre_save.disconnect(meet, meeting)
+        pre_save.disconnect(meet, Appointment)
     winner, loser = Message.objects.filter(role="tool").order_by("is_error")
     assert loser.content == "That slot is taken. Offer another."
     assert Appointment.objects.get().patient.phone == winner.run.phone_number

@@ -29,7 +29,9 @@ function unfinished() {
 function showControls() {
   const isBusy = unfinished().length > 0;
   const [shown, hidden] = isBusy ? [controls, byId("suggestions")] : [byId("suggestions"), controls];
-  if (hidden.contains(document.activeElement)) field.focus();
+  // On a phone, focus in the field would raise the keyboard over the reply.
+  const refuge = matchMedia("(pointer: coarse)").matches ? scroller : field;
+  if (hidden.contains(document.activeElement)) refuge.focus();
   shown.hidden = false;
   hidden.hidden = true;
 }
@@ -103,16 +105,20 @@ field.addEventListener("keydown", (event) => {
   send(field.value.trim());
 });
 
-byId("suggestions").addEventListener("click", ({ target }) => {
-  if (target.matches("button")) send(target.textContent);
-});
+// The two rows take each other's place, so the second click of a double one would hit the other.
+function onPress(row, act) {
+  row.addEventListener("click", ({ target, detail }) => {
+    if (target.matches("button") && detail < 2) act(target);
+  });
+}
 
-controls.addEventListener("click", ({ target }) => {
-  if (!target.matches("button")) return;
+onPress(byId("suggestions"), (button) => send(button.textContent));
+
+onPress(controls, (button) => {
   // Newest first, or a queued run could start as the one before it ends.
   for (const exchange of unfinished().reverse()) {
-    socket.steer(exchange.id, target.value);
-    if (target.value === "stop") exchange.markStopping();
+    socket.steer(exchange.id, button.value);
+    if (button.value === "stop") exchange.markStopping();
   }
 });
 
