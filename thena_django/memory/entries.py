@@ -14,7 +14,7 @@ from ..engine.values import clean_text
 from ..models import MemoryEntry, Run
 from ..models.clock import as_stored
 from ..models.contact import MAX_LENGTH
-from ..models.memory_entry import NO_VECTOR, MemoryEntryQuerySet
+from ..models.memory_entry import MemoryEntryQuerySet
 from ..models.transactions import writes
 from .embedding import get_embedding
 from .facts import withdraw
@@ -22,6 +22,7 @@ from .scope import MemoryScope
 
 #: A moment, or a time from now. None is never.
 Expiry = datetime | timedelta | None
+Columns = dict[str, Any]
 MAX_SOURCE_LENGTH = 2_000
 
 
@@ -66,7 +67,7 @@ def delete_entries(scope: MemoryScope, entries: MemoryEntryQuerySet) -> int:
 
 
 @writes
-def _add(scope: MemoryScope, columns: dict[str, Any]) -> MemoryEntry:
+def _add(scope: MemoryScope, columns: Columns) -> MemoryEntry:
     conversation = scope.lock()
     same = scope.entries().select_for_update().filter(key=columns["key"])
     if not columns["key"]:
@@ -76,7 +77,7 @@ def _add(scope: MemoryScope, columns: dict[str, Any]) -> MemoryEntry:
 
 
 @writes
-def _edit(scope: MemoryScope, id: int, columns: dict[str, Any]) -> MemoryEntry:
+def _edit(scope: MemoryScope, id: int, columns: Columns) -> MemoryEntry:
     scope.lock()
     entry = scope.entries().select_for_update().get(pk=id)
     if (key := columns.get("key")) and scope.entries().filter(key=key).exclude(pk=id).exists():
@@ -84,12 +85,17 @@ def _edit(scope: MemoryScope, id: int, columns: dict[str, Any]) -> MemoryEntry:
     return _save(scope, entry, columns)
 
 
-def _save(scope: MemoryScope, entry: MemoryEntry, columns: dict[str, Any]) -> MemoryEntry:
+def _save(scope: MemoryScope, entry: MemoryEntry, columns: Columns) -> MemoryEntry:
     before = (entry.key, entry.text)
-    if columns.get("text") == entry.text and columns.get("vector") is None:
-        columns = {name: value for name, value in columns.items() if name not in NO_VECTOR}
-    vars(entry).update(columns, written_by_run=_writing_run())
-    entry.save()
+    columns = columns | {"written_by_run": _writing_run()}
+    if entry.pk:  # `update` drops the vector of a text that it is given, unless it gets a new one.
+        if columns.get("text") == entry.text:
+            del columns["text"]
+        MemoryEntry.objects.filter(pk=entry.pk).update(**columns, updated_at=timezone.now())
+        entry.refresh_from_db()
+    else:
+        vars(entry).update(columns)
+        entry.save()
     if scope.is_ambient and before != (entry.key, entry.text):
         withdraw([before])
     return entry
@@ -104,16 +110,16 @@ def _writing_run() -> UUID | None:
     return UUID(running.run.run_id)
 
 
-def _vector_of(text: str) -> dict[str, Any]:
+def _vector_of(text: str) -> Columns:
     embedding = get_embedding()
     embedded = embedding.try_text(text) if embedding else None
-    return embedded._asdict() if embedded else NO_VECTOR
+    return embedded._asdict() if embedded else {}
 
 
-def _columns(changes: Changes) -> dict[str, Any]:
+def _columns(changes: Changes) -> Columns:
     for name in changes.keys() - Changes.__optional_keys__:
         raise TypeError(f"An entry has no {name!r} to change. It has text, key, source, expires.")
-    columns: dict[str, Any] = {}
+    columns: Columns = {}
     if "text" in changes:
         limit = get_settings().MAX_MEMORY_ENTRY_LENGTH
         columns["text"] = read_string("text", changes["text"], limit, " (MAX_MEMORY_ENTRY_LENGTH)")

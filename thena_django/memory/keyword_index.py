@@ -80,6 +80,11 @@ class KeywordIndex:
         top = heapq.nlargest(count, zip(scores.values(), scores, strict=True))
         return {id: score for score, id in top}
 
+    def full_score(self, query: str) -> float:
+        """What an entry of average length would score with every word of the query, once."""
+        words = telling_words(query)
+        return sum(self._weight_of(self._postings.keys() & {word}) for word in words) / (K1 + 1)
+
     def _add_scores(
         self, scores: dict[int, float], weight: float, pairs: Iterable[tuple[int, int]]
     ) -> None:

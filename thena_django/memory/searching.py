@@ -56,7 +56,8 @@ def search(scope: MemoryScope, query: str, limit: int = 5, *, mode: Mode = "comb
     with current_index(scope) as index:
         count = max(limit, CANDIDATES)
         by_keyword = {} if mode == "vector" else index.keywords.best(query, count)
-        ranked = _combine(by_keyword, *_by_vector(index, embedded, count, by_keyword))
+        by_vector, lowest = _by_vector(index, embedded, count, by_keyword)
+        ranked = _combine(by_keyword, index.keywords.full_score(query), by_vector, lowest)
     best = sorted(ranked, key=lambda id: (ranked[id].score, id), reverse=True)[:limit]
     # The index only proposes. What is returned is read from the scope's own rows.
     rows = scope.entries().unexpired().filter(pk__in=best).values("id", "text", "key", "source")
@@ -90,7 +91,7 @@ def _by_vector(
 
 
 def _combine(
-    by_keyword: dict[int, float], by_vector: dict[int, float], lowest: float
+    by_keyword: dict[int, float], full_score: float, by_vector: dict[int, float], lowest: float
 ) -> dict[int, _Scores]:
     """The mean of both scores, each scaled to 0-1: every model has a range of its own."""
     configured = get_settings().EMBEDDER
@@ -101,9 +102,13 @@ def _combine(
     spread = max(by_vector.values(), default=0) - lowest
     ranked = {}
     for id in {*by_keyword, *near}:
-        # With no vector an entry stands on its keywords, or it could never reach the top.
-        parts = [by_keyword.get(id, 0) / best_keyword] if by_keyword else []
-        if id in by_vector:
-            parts.append((by_vector[id] - lowest) / spread if spread else 1)
-        ranked[id] = _Scores(sum(parts) / len(parts), by_keyword.get(id), by_vector.get(id))
+        keyword, cosine = by_keyword.get(id), by_vector.get(id)
+        if cosine is None:  # It stands on its keywords, or it could never reach the top.
+            score = by_keyword[id] / best_keyword
+        else:
+            score = (cosine - lowest) / spread if spread else 1
+        if cosine is not None and by_keyword:
+            # Against a full match, so that one chance word in common does not outvote meaning.
+            score = (score + (keyword or 0) / max(full_score, best_keyword)) / 2
+        ranked[id] = _Scores(score, keyword, cosine)
     return ranked

@@ -119,8 +119,8 @@ class MemoryEntry(models.Model):
     def save(self, **options: Any) -> None:
         self.stamp, self.updated_at = new_stamp(), timezone.now()
         changed = {"stamp", "updated_at"}
-        outdated = MemoryEntry.objects.filter(pk=self.pk).exclude(text=self.text)
-        if self.pk and self.vector and outdated.filter(vector=self.vector).exists():
+        with_other_text = MemoryEntry.objects.filter(pk=self.pk).exclude(text=self.text)
+        if self.pk and self.vector and with_other_text.exists():
             vars(self).update(NO_VECTOR)
             changed.update(NO_VECTOR)
         if options.get("update_fields"):

@@ -28,9 +28,7 @@ class Command(BaseCommand):
         add("paths", nargs="+", type=Path, metavar="PATH", help="a file, or a folder to search")
         add("--tenant", default="")
         add("--prune", action="store_true", help="delete the entries of files not given this time")
-        add(
-            "--dry-run", action="store_true", help="change nothing; with -v 2, show the new entries"
-        )
+        add("--dry-run", action="store_true", help="change nothing; -v 2 shows new entries")
         add("--max-length", type=int, help=f"characters in an entry (default {PASSAGE_LENGTH})")
         add("--encoding", help="for files that are not Unicode or Windows-1252")
         add("--header-line", type=int, metavar="N", help="the line of each CSV file's header")

@@ -36,9 +36,7 @@ class Command(BaseCommand):
             steps = reembed(embedding, entries, force=options["all"], batch=batch_size)
             show_progress(steps, self.stdout.write)
         except ProviderError as error:
-            raise CommandError(
-                f"{error}\nWhat was done is kept. Run this again to go on."
-            ) from None
+            raise CommandError(f"{error}\nThe work so far is kept. Run it again.") from None
 
 
 def show_progress(steps: Iterable[tuple[int, int]], say: Callable[[str], None]) -> None:

@@ -80,9 +80,7 @@ def read_file(
         else:
             passages = _READERS[suffix](text, length)
         if not passages:  # More often a failed export than a wish to delete what it held.
-            raise Unreadable(
-                "It has no entries. To delete its old ones, remove it and use --prune."
-            )
+            raise Unreadable("It has no entries. To drop its old ones, remove it and use --prune.")
     except OSError as error:
         raise Unreadable(f"{path}: {error.strerror}.") from None
     except Unreadable as error:

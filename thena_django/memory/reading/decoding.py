@@ -34,6 +34,8 @@ def decode(content: bytes, encoding: str | None = None) -> str:
             raise Unreadable(f"It is {kind}. Save it as CSV, Markdown or plain text.")
     text = _decoded(content, encoding).removesuffix("\x1a")
     text = re.sub("\r*\n|[\r\x0b\x0c]", "\n", text).replace("\ufeff", "")
+    if text.count("\x00") <= 1 + len(text) // 100:  # A stray one; many mean that it is not text.
+        text = text.replace("\x00", "")
     if found := _CONTROL.search(text):
         raise Unreadable(
             f"Line {_line_at(text, found.start())} has the control character {found[0]!r}, so it "

@@ -12,6 +12,8 @@ DELIMITERS = "\t;|,"
 _DECLARED = re.compile(r'\A"?sep=(.)"?\n', re.IGNORECASE)
 # A price, a date or a count, but not a year, which may name a column.
 _VALUE = re.compile(r"(?!(?:19|20)\d\d$)(?:[A-Z]{0,2}[$€£] ?)?-?\d[\d.,/: -]*")
+# Nothing, a rule, or the fence around a table that was copied from a chat.
+_FILLER = re.compile(r"[-_=*.]*|```\w*")
 _WAY_OUT = "Add a header, or say where it is with --header-line."
 
 
@@ -49,9 +51,10 @@ def _rows(text: str, delimiter: str, *, strict: bool) -> list[_Row]:
     try:
         for values in reader:
             cells = {column: each.strip() for column, each in enumerate(values) if each.strip()}
-            if cells:
+            is_blank = bool(_FILLER.fullmatch("".join(cells.values())))
+            if not is_blank:
                 rows.append(_Row(line, cells, len(values), follows_a_blank))
-            line, follows_a_blank = reader.line_num + 1, not cells
+            line, follows_a_blank = reader.line_num + 1, is_blank
     except csv.Error as error:
         if strict:
             raise Unreadable(
@@ -72,7 +75,7 @@ def _fit_of(text: str, delimiter: str) -> tuple[bool, int, int]:
 def _from_header(rows: list[_Row]) -> list[_Row]:
     """Leave out the title and notes above the header."""
     wide = [row for row in rows if len(row.cells) > 1]
-    if len(wide) * 3 < len(rows) and len(wide) < 2:
+    if not wide or (len(wide) == 1 and len(rows) > 3):
         # One column: only a blank line tells a title from the header.
         breaks = [at for at, row in enumerate(rows) if at and row.follows_a_blank]
         return rows[breaks[0] :] if len(breaks) == 1 and breaks[0] <= 3 < len(rows) else rows
@@ -84,12 +87,24 @@ def _from_header(rows: list[_Row]) -> list[_Row]:
         is_spaced = all(row.follows_a_blank for row in rows[start + 1 :])
         if not is_spaced and rows[start].cells.keys() < rows[breaks[0]].cells.keys():
             start = breaks[0]
-    header = rows[start]
+    _check_header(rows[start], rows[start + 1 :])
+    return rows[start:]
+
+
+def _check_header(header: _Row, body: list[_Row]) -> None:
     if value := next(filter(_VALUE.fullmatch, header.cells.values()), None):
         raise Unreadable(
             f"Line {header.line} would be the header, but {value!r:.40} is no name. {_WAY_OUT}"
         )
-    return rows[start:]
+    # After a blank line, words above a column of numbers may be the real header.
+    if len(body) > 1 and body[0].follows_a_blank and not body[1].follows_a_blank:
+        for column, cell in body[0].cells.items():
+            below = (row.cells.get(column, "") for row in body[1:])
+            if not _VALUE.fullmatch(cell) and all(map(_VALUE.fullmatch, below)):
+                raise Unreadable(
+                    f"The header may be line {header.line} or line {body[0].line}. "
+                    "Say which with --header-line."
+                )
 
 
 def _texts_of(row: _Row, header: _Row, length: int) -> list[str]:

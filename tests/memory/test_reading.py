@@ -1,0 +1,143 @@
+"""Files as people save them give the same entries as clean ones, or an error."""
+
+import unicodedata
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from thena_django.memory.reading import Unreadable, read_file
+from thena_django.memory.reading.passages import titled
+
+CSV = 'Serviço,Preço\nConsulta,"250,00"\n"Vacina; gripe","90,00"\n'
+SEMICOLONS = 'Serviço;Preço\nConsulta;250,00\n"Vacina; gripe";90,00\n'
+ROWS = ["Serviço: Consulta\nPreço: 250,00", "Serviço: Vacina; gripe\nPreço: 90,00"]
+CLEAN = {
+    "a.csv": (CSV, ROWS),
+    "a.md": (
+        "# Clínica\n\n## Horário\n\nDas 8h\nàs 18h.\n",
+        ["Clínica > Horário\nDas 8h\nàs 18h."],
+    ),
+    "a.txt": ("Há vagas?\n\nSim – grátis.\n\nSó Pix.\n", ["Há vagas?\nSim – grátis.", "Só Pix."]),
+    "a.jsonl": ('{"text": "Olá", "preço": 90.50}\n"Só Pix"\n', ["Olá\npreço: 90.50", "Só Pix"]),
+}
+SAVED = {
+    "clean": str.encode,
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "windows": lambda text: text.replace("\n", "\r\n").encode("cp1252"),
+    "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16 unmarked": lambda text: text.encode("utf-16-be"),
+    "old mac": lambda text: text.replace("\n", "\r").encode(),
+    "decomposed": lambda text: unicodedata.normalize("NFD", text).encode(),
+    "spaces": lambda text: ("\n" + text.replace("\n", " \n") + "\n\n").encode(),
+    "stray nul": lambda text: text.encode() + b"\x00",
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read_content(name, content, *args, **options):
+        (path := tmp_path / name).write_bytes(
+            content if isinstance(content, bytes) else content.encode()
+        )
+        return [passage.text for passage in read_file(path, *args, **options)]
+
+    return read_content
+
+
+@pytest.mark.parametrize("way", SAVED)
+@pytest.mark.parametrize("name", CLEAN)
+def test_however_it_was_saved(read, name, way):
+    text, entries = CLEAN[name]
+    assert read(name, SAVED[way](text)) == entries
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        SEMICOLONS,
+        "sep=;\n" + SEMICOLONS,
+        "Serviço\tPreço\nConsulta\t250,00\nVacina; gripe\t90,00",
+        "Tabela de preços\n" + CSV,
+        "Preços, 2026\n" + SEMICOLONS,
+        "Tabela;\n;\n" + SEMICOLONS + ";\n;\n",
+        CSV.replace("\n", "\n\n"),
+        CSV.replace("\n", ",,\n"),
+        CSV.replace("\nConsulta", "\n---,---\nConsulta"),
+        CSV + "Serviço,Preço\n",
+        f"```csv\n{CSV}```\n",
+        ";Serviço;Preço\n;Consulta; 250,00 \n" + ';"Vacina; gripe";90,00',
+    ],
+)
+def test_tables_as_spreadsheets_write_them(read, content):
+    assert read("a.CSV", content) == ROWS
+
+
+def test_notes_above_a_header_and_a_single_column(read):
+    assert read("a.csv", "Por;Ana\n\nA;B;C\nx;y;z\n") == ["A: x\nB: y\nC: z"]
+    assert read("a.csv", "Planos\n\nNome\nAmil\nUnimed\n") == ["Nome: Amil", "Nome: Unimed"]
+
+
+def test_options_settle_what_is_ambiguous(read):
+    assert read("a.csv", "Por;Ana\n\n" + SEMICOLONS, header_line=3) == ROWS
+    assert read("a.csv", CSV.encode("cp850"), encoding="cp850") == ROWS
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.csv", 'A,B\nx,"open\ny,z\n', "line 2 has a quote that is not closed"),
+        ("a.csv", "A,B\nx,1\nConsulta,250,00\n", "Line 3 has a value in column 3"),
+        ("a.csv", "Consulta;250,00\nVacina;90,00\n", "'250,00' is no name"),
+        ("a.csv", "Por;Ana\n\n" + SEMICOLONS, "may be line 1 or line 3"),
+        ("a.csv", "A,B\n", "no entries"),
+        ("a.csv", b"PK\x03\x04...", "an Excel or Word file"),
+        ("a.csv", CSV.encode("cp850"), "neither UTF-8 nor Windows-1252"),
+        ("a.csv", CSV.encode("mac_roman"), "neither UTF-8 nor Windows-1252"),
+        ("a.txt", "Привет".encode("cp1251"), "neither UTF-8 nor Windows-1252"),
+        ("a.txt", "Olá\n".encode() + "Olá".encode("cp1252"), "UTF-8, but line 2 is not"),
+        ("a.txt", "Olá".encode("utf-16")[:-1], "not valid utf-16"),
+        ("a.txt", b"\x89PNG\r\n\x1a\n", "control character"),
+        ("a.md", "", "no entries"),
+        ("a.md", "Hi\n<!-- oops\n\nPrices", "comment that begins on line 2"),
+        ("a.jsonl", '{"text": "a"}\n{"text": \n', "Line 2 is not JSON"),
+        ("a.jsonl", "[1]", "Line 1 is neither an object nor a string"),
+        ("a.jsonl", "[" * 100_000, "nested too deeply"),
+        ("a.pdf", "x", "Only these kinds"),
+    ],
+    ids=lambda value: ascii(value)[:30],
+)
+def test_an_error_names_the_file_and_the_cause(read, name, content, cause):
+    with pytest.raises(Unreadable, match=f"{name}: .*{cause}"):
+        read(name, content)
+
+
+def test_markdown_is_split_by_its_headings(read):
+    text = (
+        "---\ntitle: Hidden\ntags:\n  - a\n---\nIntro.\n\nTop\n===\n\n## One ##\n\n"
+        "```\n# no heading\n\n<!-- code -->\n```\n\n<!-- staff\nonly -->\n## Closed today\n"
+        "## C#\nText.\n\n---\n\nMore.\n"
+    )
+    assert read("a.md", text) == [
+        "Intro.",
+        "Top > One\n```\n# no heading\n\n<!-- code -->\n```",
+        "Top > Closed today",
+        "Top > C#\nText.\n\nMore.",
+    ]
+
+
+def test_each_piece_of_a_long_table_keeps_its_header(read):
+    rows = [f"| Exam {number} | {number} |" for number in range(30)]
+    pieces = read("a.md", "\n".join(["# Prices", "| Exam | Price |", "|---|---|", *rows]), 150)
+    assert len(pieces) > 3
+    assert all(piece.startswith("Prices\n| Exam | Price |\n|---|---|\n") for piece in pieces)
+    assert [line for piece in pieces for line in piece.split("\n")[3:]] == rows
+
+
+@settings(max_examples=50, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.sampled_from(["word", " ", ". ", "\n", "x" * 70]), max_size=200).map("".join))
+def test_cutting_loses_nothing_and_keeps_the_bound(body):
+    pieces = titled("Title", body, 100)
+    assert all(len(piece) <= 100 for piece in pieces)
+    kept = "".join(piece.removeprefix("Title") for piece in pieces)
+    assert "".join(kept.split()) == "".join(body.split())
