@@ -100,9 +100,14 @@ class AgentLoop:
         turn = self.frame.child(self.progress["turn"])
         with scope.step("model", provider.model, turn, shown) as node:
             node.count(chat_calls=1)
+            await scope.commit()
+            if scope.run.control.stop_requested:  # The commit may be the first to hear of it.
+                scope.meter.give_back_chat_call()
+                node.count(chat_calls=-1)
+                node.was_skipped = True
+                return True
             live = self._live_text(node)
             try:
-                await scope.commit()
                 response = await ask_model(agent, scope, node, provider, system, live)
                 scope.run.control.signal.raise_if_aborted()
                 text, calls, source = await self._read(response.text, response.tool_calls)

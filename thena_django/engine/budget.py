@@ -133,6 +133,11 @@ class Meter:
             setattr(meter, counter, getattr(meter, counter) + 1)
         return True
 
+    def give_back_chat_call(self) -> None:
+        """Undo the reservation of a call that was not made."""
+        for meter in self.chain:
+            meter.chat_calls -= 1
+
     def add(self, tokens: int, cost_usd: Decimal) -> None:
         for meter in self.chain:
             meter.tokens += tokens

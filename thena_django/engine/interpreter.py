@@ -116,8 +116,12 @@ async def _run_function(step: FunctionStep[Any], scope: Scope, frame: Frame) -> 
                 f"The step {name_of(step)} was interrupted, so what it did is unknown. Check, and "
                 "then retry the run. If it is safe to repeat, mark it @step(idempotent=True)."
             )
-        frame.values["started"] = scope.run.retries
+        is_new, frame.values["started"] = "started" not in frame.values, scope.run.retries
         await scope.commit()
+        # The commit reads the run's row, and may be the first to hear of a stop.
+        if is_new and scope.run.control.stop_requested:
+            node.was_skipped = True
+            return
         node.output = await scope.call(step.function, context_of(scope), is_work=True)
         if node.output is not None:
             scope.strand.output = node.output

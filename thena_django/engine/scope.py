@@ -117,7 +117,8 @@ class Scope:
             node.end("failed")
             raise
         else:
-            was_cut_short = self.is_stopping and kind not in ("model", "tool", "function")
+            is_whole = kind in ("model", "tool", "function")  # A stop lets these finish.
+            was_cut_short = node.was_skipped if is_whole else self.is_stopping
             node.end("failed" if node.error else "stopped" if was_cut_short else "completed")
         finally:
             self.node = parent

@@ -124,6 +124,8 @@ class Node:
         #: Set before the step ends.
         self.output: object = None
         self.error = ""
+        #: A stop came between the step's record and its work.
+        self.was_skipped = False
 
     def meta(self, values: Mapping[str, object]) -> None:
         if self.trace.is_observed:
