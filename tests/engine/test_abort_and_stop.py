@@ -294,7 +294,8 @@ def test_a_thread_that_outlives_its_run_keeps_its_slot_and_runs_its_clean_up(wor
     handle = start(named(workflow(slow)), "Oi")
     assert gate.reached.wait(PATIENCE)
     handle.abort()
-    pytest.raises(RunAborted, handle.result, PATIENCE)
+    with pytest.raises(RunAborted):
+        handle.result(PATIENCE)
     other = go(workflow(lambda ctx: threading.get_ident())).output
     gate.opened.set()
     assert disposed.wait(PATIENCE)

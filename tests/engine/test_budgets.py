@@ -103,7 +103,8 @@ def test_a_callers_budget_can_only_tighten(chatty, callers, calls):
 
 def test_a_caller_cannot_soften_raise_mode(chatty):
     flow = workflow(loop(Desk), budget=Budget(max_chat_calls=2, mode="raise"))
-    pytest.raises(RunFailed, go, flow, budget=Budget(max_chat_calls=2))
+    with pytest.raises(RunFailed):
+        go(flow, budget=Budget(max_chat_calls=2))
 
 
 def test_an_inner_budget_ends_only_its_part(chatty):

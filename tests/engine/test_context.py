@@ -212,7 +212,8 @@ def test_clean_ups_run_in_reverse_on_every_way_out(model, ending, raised):
 
     model.script(call(refund))
     if raised:
-        pytest.raises(raised, go, workflow(acquire, ending))
+        with pytest.raises(raised):
+            go(workflow(acquire, ending))
     else:
         go(workflow(acquire, ending))
     assert ran == ["async", "sync"]

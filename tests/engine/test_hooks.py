@@ -111,7 +111,8 @@ def test_text_that_after_response_never_passed_is_kept_from_the_contact(model):
             ctx.abort("Another patient's data")
 
     model.script("Bia has cancer.")
-    pytest.raises(RunAborted, go, Guarded)
+    with pytest.raises(RunAborted):
+        go(Guarded)
     assert [message.content for message in Message.objects.for_contact()] == ["Oi"]
     assert stored_messages()[-1].content == "Bia has cancer."
 

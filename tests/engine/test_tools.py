@@ -69,7 +69,8 @@ def test_a_tool_stays_a_plain_function():
     "define", [lambda: tool("book"), lambda: tool(timeout=0)(print), lambda: as_tool(print)]
 )
 def test_a_bad_option_is_refused_when_the_tool_is_defined(define):
-    pytest.raises(DefinitionError, define)
+    with pytest.raises(DefinitionError):
+        define()
 
 
 @tool

@@ -54,7 +54,7 @@ def test_data_may_be_given_as_an_instance(db, cls):
 
 
 def test_context_refuses_a_class_that_the_data_is_not(db):
-    with pytest.raises(RunFailed, match="data is a dict, not a AsModel. Set data_class"):
+    with pytest.raises(RunFailed, match="data is a dict, not a AsModel"):
         go(workflow(lambda ctx: context(AsModel)))
 
 

@@ -84,6 +84,20 @@ def test_other_json_and_json_in_prose_stay_an_answer(model_server, written):
     assert (result.reply, shown, result.usage.tool_calls) == (written, written, 0)
 
 
+@pytest.mark.parametrize("stream", [True, False])
+def test_an_agents_options_override_the_providers(model_server, configure, stream):
+    class Exact(Desk):
+        model_options = {"temperature": 0}
+
+    options = {"stream": stream, "temperature": 1, "extra_body": {"top_k": 5}}
+    configure(PROVIDERS={"default": model_server.provider_settings(**options)})
+    model_server.script(calls(call("list_slots")), "Done.")
+    result, shown = go_watching(Exact)
+    assert (result.reply, shown, result.usage.tokens) == ("Done.", "Done.", 30)
+    body = model_server.requests[0].body
+    assert (body["stream"], body["temperature"], body["top_k"]) == (stream, 0, 5)
+
+
 def test_rescue_can_be_turned_off(model_server):
     class Literal(Desk):
         rescue_tool_calls = False
