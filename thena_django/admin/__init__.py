@@ -1,0 +1,54 @@
+"""The control room, on Django's default AdminSite. `register_on` puts it on another."""
+
+from django.contrib import admin
+from django.db.models import Model
+
+from ..models import ApiKey, Approval, Conversation, MemoryEntry, Message, Run, Worker
+from .api_keys import ApiKeyAdmin
+from .approvals import ApprovalAdmin
+from .base import ThenaAdmin
+from .conversations import ConversationAdmin
+from .dashboard import DashboardAdmin
+from .memory_entries import MemoryEntryAdmin
+from .messages import MessageAdmin
+from .pages import Dashboard, Playground
+from .playground import PlaygroundAdmin
+from .runs import RunAdmin
+from .workers import WorkerAdmin
+
+__all__ = [
+    "ApiKeyAdmin",
+    "ApprovalAdmin",
+    "ConversationAdmin",
+    "Dashboard",
+    "DashboardAdmin",
+    "MemoryEntryAdmin",
+    "MessageAdmin",
+    "Playground",
+    "PlaygroundAdmin",
+    "RunAdmin",
+    "WorkerAdmin",
+    "register_on",
+]
+
+_ADMINS: dict[type[Model], type[ThenaAdmin]] = {
+    ApiKey: ApiKeyAdmin,
+    Approval: ApprovalAdmin,
+    Conversation: ConversationAdmin,
+    Dashboard: DashboardAdmin,
+    MemoryEntry: MemoryEntryAdmin,
+    Message: MessageAdmin,
+    Playground: PlaygroundAdmin,
+    Run: RunAdmin,
+    Worker: WorkerAdmin,
+}
+
+
+def register_on(site: admin.AdminSite) -> None:
+    """Register every page. A model that the site has registered already keeps its admin."""
+    for model, model_admin in _ADMINS.items():
+        if not site.is_registered(model):
+            site.register(model, model_admin)
+
+
+register_on(admin.site)

@@ -1,0 +1,85 @@
+"""Filters of the run list. None reads the whole table to find its choices."""
+
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from django.contrib import admin
+from django.contrib.admin.options import IncorrectLookupParameters
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from ..engine.registry import registry
+from ..models import Status, Worker
+from ..models.clock import as_aware
+from ..models.status import UNFINISHED
+from .periods import PERIODS
+
+_RECENT_RUNS = 500
+
+
+class StatusFilter(admin.SimpleListFilter):
+    title = _("status")
+    parameter_name = "status"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        return [("unfinished", _("Not ended")), *Status.choices]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        if (status := self.value()) is None:
+            return queryset
+        if status in ("unfinished", *UNFINISHED):
+            queryset = queryset.filter(finished_at=None)  # Which lets it use a small index.
+        return queryset if status == "unfinished" else queryset.filter(status=status)
+
+
+class _ColumnFilter(admin.SimpleListFilter):
+    def known_values(self, request: HttpRequest, model_admin: Any) -> set[str]:
+        raise NotImplementedError
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        # With no choices Django drops the filter, so the value in the address is always one.
+        values = self.known_values(request, model_admin) | {self.value() or ""}
+        return [(value, value) for value in sorted(values) if value]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        value = self.value()
+        return queryset.filter(**{str(self.parameter_name): value}) if value else queryset
+
+
+class WorkflowFilter(_ColumnFilter):
+    title = _("workflow")
+    parameter_name = "workflow"
+
+    def known_values(self, request: HttpRequest, model_admin: Any) -> set[str]:
+        return set(registry).union(*Worker.objects.alive().values_list("workflows", flat=True))
+
+
+class TenantFilter(_ColumnFilter):
+    title = _("tenant")
+    parameter_name = "tenant"
+
+    def known_values(self, request: HttpRequest, model_admin: Any) -> set[str]:
+        latest = model_admin.model.objects.order_by("-pk").values("pk")[:_RECENT_RUNS]
+        rows = model_admin.get_queryset(request).filter(pk__in=latest).order_by()
+        return set(rows.values_list("tenant", flat=True).distinct())
+
+
+class CreatedFilter(admin.SimpleListFilter):
+    title = _("created")
+    parameter_name = "period"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        return [(key, period.label) for key, period in PERIODS.items()]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        if (key := self.value()) is None:
+            return queryset
+        if key not in PERIODS:
+            raise IncorrectLookupParameters(key)
+        since = timezone.now() - PERIODS[key].length
+        # An id begins with its time and is indexed, which `created_at` is not.
+        milliseconds = int(as_aware(since - timedelta(minutes=1)).timestamp() * 1000)
+        return queryset.filter(created_at__gte=since, pk__gte=UUID(int=milliseconds << 80))

@@ -1,0 +1,82 @@
+"""Messages, one by one. None can be deleted alone: that could leave a call without its result."""
+
+from django.contrib import admin
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest
+from django.utils.html import format_html
+from django.utils.translation import gettext_lazy as _
+
+from ..engine.masking import mask_named_secrets
+from ..execution.host import get_mask
+from ..models import Message
+from . import display
+from .base import ThenaAdmin
+from .search import clean_term, run_matches
+
+#: Text has no index, so a search reads only so many of the latest messages.
+SEARCHED_MESSAGES = 100_000
+
+
+class MessageAdmin(ThenaAdmin):
+    actions = None
+    list_display = ("text", "speaker", "contact", "created")
+    list_filter = ("role",)
+    linked_lookups = ("run", "conversation")
+    search_fields = ("content",)
+    search_help_text = _("Recent text, name, phone or run id")
+    fields = (
+        ("role", "name"),
+        "whole_text",
+        "calls",
+        ("run", "conversation"),
+        "created_at",
+        ("is_error", "is_partial"),
+        ("is_internal", "is_injected", "is_hidden"),
+    )
+    readonly_fields = ("whole_text", "calls")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Message]:
+        return super().get_queryset(request).select_related("conversation")
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet[Message], search_term: str
+    ) -> tuple[QuerySet[Message], bool]:
+        if not (term := clean_term(search_term)):
+            return queryset, False
+        newest = Message.objects.order_by("-pk").values_list("pk", flat=True).first() or 0
+        by_text = Q(content__icontains=term, pk__gt=newest - SEARCHED_MESSAGES)
+        return queryset.filter(by_text | run_matches(request.user, term)), False
+
+    @admin.display(description=_("message"))
+    def text(self, message: Message) -> str:
+        calls = ", ".join(f"{call['name']}()" for call in message.tool_calls)
+        text = display.excerpt(self._content(message, 1_000) or calls) or "–"
+        return format_html('<span class="thena-wrap"><bdi>{}</bdi></span>', text)
+
+    @admin.display(description=_("from"))
+    def speaker(self, message: Message) -> str:
+        return display.two_lines(message.get_role_display(), message.name)
+
+    @admin.display(description=_("contact"))
+    def contact(self, message: Message) -> str:
+        return display.contact_lines(message.conversation) if message.conversation else "–"
+
+    @admin.display(description=_("created"))
+    def created(self, message: Message) -> str:
+        return display.moment(message.created_at)
+
+    @admin.display(description=_("content"))
+    def whole_text(self, message: Message) -> str:
+        return format_html('<div class="thena-text" dir="auto">{}</div>', self._content(message))
+
+    @admin.display(description=_("tool calls"))
+    def calls(self, message: Message) -> str:
+        if not message.tool_calls:
+            return "–"
+        calls = [{call["name"]: call["arguments"]} for call in message.tool_calls]
+        text = get_mask()(display.pretty(mask_named_secrets(calls)))
+        return format_html('<pre class="thena-code">{}</pre>', text)
+
+    def _content(self, message: Message, length: int | None = None) -> str:
+        text = message.content[:length]
+        return get_mask()(text) if message.role == Message.Role.TOOL else text

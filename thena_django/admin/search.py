@@ -1,0 +1,115 @@
+"""Finding a contact or a run from what someone at the front desk would type."""
+
+import re
+import unicodedata
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+
+from ..models import Conversation, Run
+from ..models.access import visible_to
+from ..models.contact import MAX_LENGTH, phone_digits, phone_key
+
+_PHONE = re.compile(r"(?:tel:|whatsapp:|(?:https?://)?wa\.me/)?[\d\s()+./\u2010-\u2015-]+(?:@\S+)?")
+_SHORT_ID = re.compile(r"#?([0-9a-f]{8})", re.IGNORECASE)
+_NINTH = re.compile(r"9(?=\d{8}$)")
+_ACCENTED = ("aáàâãäå", "eéèêë", "iíìîï", "oóòôõöø", "uúùûü", "cç", "nñ", "yýÿ")
+_ANY_ACCENT = {letters[0]: f"[{letters}{letters.upper()}]" for letters in _ACCENTED}
+_KEY_DIGITS = 8
+#: An area code and a number. What comes before them is dialled in too many ways.
+_COMPARED_DIGITS = 10
+_MAX_FOUND = 500
+
+
+def clean_term(term: str) -> str:
+    """Numbers copied from a chat come wrapped in invisible direction marks."""
+    text = unicodedata.normalize("NFKC", term[: MAX_LENGTH * 2])
+    return "".join(c for c in text if unicodedata.category(c) not in ("Cf", "Cs")).strip()
+
+
+def search_conversations(conversations: QuerySet[Any], term: str) -> QuerySet[Any]:
+    if not (term := clean_term(term)):
+        return conversations
+    return conversations.filter(_contact_matches(conversations, term))
+
+
+def search_runs(runs: QuerySet[Run], term: str, user: Any) -> QuerySet[Run]:
+    if not (term := clean_term(term)):
+        return runs
+    # Names are looked for among conversations, which are far fewer than runs.
+    conversations = visible_to(user, Conversation.objects.all())
+    found = search_conversations(conversations, term).order_by("-last_active_at")
+    matches = Q(conversation__in=list(found.values_list("pk", flat=True)[:_MAX_FOUND]))
+    if _is_whole_phone(term):
+        matches |= _phone_matches(Run.objects.all(), term)
+    else:
+        matches |= Q(conversation=None) & _contact_matches(runs, term)
+    return runs.filter(matches | _id_matches(term))
+
+
+def run_matches(user: Any, term: str) -> Q:
+    """For rows that have a `run`: it is one of the latest that the term finds."""
+    found = search_runs(visible_to(user, Run.objects.all()), term, user).order_by("-pk")
+    return Q(run__in=list(found.values_list("pk", flat=True)[:_MAX_FOUND]))
+
+
+def _id_matches(term: str) -> Q:
+    if short := _SHORT_ID.fullmatch(term):
+        ending_so = Run.objects.filter(id__endswith=short[1].lower())
+        return Q(pk__in=list(ending_so.values_list("pk", flat=True)))
+    try:
+        return Q(pk=UUID(term))
+    except ValueError:
+        return Q(pk__in=[])
+
+
+def _contact_matches(rows: QuerySet[Any], term: str) -> Q:
+    if _is_whole_phone(term):
+        return _phone_matches(rows, term) | Q(session_id=term)
+    name = Q(*(Q(contact_name__iregex=_ignoring_accents(word)) for word in term.split()[:8]))
+    matches = name | Q(session_id__contains=term)
+    if _PHONE.fullmatch(term) and (digits := _digits_of(term)):
+        matches |= Q(phone_key__contains=digits)
+    return matches
+
+
+def _ignoring_accents(word: str) -> str:
+    def pattern(character: str) -> str:
+        plain = unicodedata.normalize("NFD", character)[0].lower()
+        return _ANY_ACCENT.get(plain) or re.escape(character)
+
+    return "".join(map(pattern, word))
+
+
+def _digits_of(term: str) -> str:
+    return phone_digits(term.partition("@")[0])
+
+
+def _is_whole_phone(term: str) -> bool:
+    return bool(_PHONE.fullmatch(term)) and len(_digits_of(term)) >= _KEY_DIGITS
+
+
+def _phone_matches(rows: QuerySet[Any], term: str) -> Q:
+    digits = _digits_of(term)
+    alike = rows.order_by().filter(phone_key=phone_key(digits))
+    spellings = alike.values_list("phone_number", flat=True).distinct()
+    same = [spelling for spelling in spellings if _could_be(digits, phone_digits(spelling))]
+    return Q(phone_key=phone_key(digits), phone_number__in=same)
+
+
+def _could_be(typed: str, stored: str) -> bool:
+    """Whether they agree as far as both go, with or without Brazil's ninth digit."""
+    return any(
+        one.endswith(other) or other.endswith(one)
+        for one in _local_forms(typed)
+        for other in _local_forms(stored)
+    )
+
+
+def _local_forms(digits: str) -> set[str]:
+    digits = digits.lstrip("0")
+    # Nine digits, or eleven with the area code, or more with a prefix. Ten are another country's.
+    if len(digits) in (9, 11) or len(digits) > 12:
+        return {digits[-_COMPARED_DIGITS - 1 :], _NINTH.sub("", digits)[-_COMPARED_DIGITS:]}
+    return {digits[-_COMPARED_DIGITS:]}

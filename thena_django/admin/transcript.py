@@ -1,0 +1,124 @@
+"""Messages as a chat, for `admin/thena_django/parts/transcript.html`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.db.models import QuerySet
+from django.utils.translation import gettext as _
+
+from ..engine.masking import mask_named_secrets
+from ..execution.host import get_mask
+from ..models import Message, Run, Status, Step
+from .display import inline_arguments, pretty
+from .pulses import draft_key
+
+MAX_MESSAGES = 300
+_LONG_TEXT = 2_000
+
+
+@dataclass
+class Call:
+    key: str
+    name: str
+    summary: str
+    arguments: str
+    #: None while there is no result.
+    result: str | None = None
+    is_error: bool = False
+
+
+@dataclass
+class Line:
+    message: Message
+    speaker: str
+    text: str
+    flags: list[str]
+    calls: list[Call] = field(default_factory=list)
+
+    @property
+    def is_aside(self) -> bool:
+        """Whether it is a working note, and not part of what the contact saw."""
+        message = self.message
+        is_unseen = message.is_internal or message.is_injected or message.lane
+        return bool(is_unseen or message.role not in ("user", "assistant"))
+
+    @property
+    def is_long(self) -> bool:
+        return len(self.text) > _LONG_TEXT or self.text.count("\n") > 40
+
+
+@dataclass(frozen=True)
+class Draft:
+    key: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Transcript:
+    lines: list[Line]
+    #: One for each model call under way.
+    drafts: list[Draft]
+    #: Whether earlier messages were left out.
+    is_cut: bool
+
+
+def read_transcript(
+    messages: QuerySet[Message, Any],
+    contact: str,
+    *,
+    runs: QuerySet[Run] | None = None,
+    limit: int = MAX_MESSAGES,
+) -> Transcript:
+    """The last `limit` of `messages`, which are in order, and what `runs` are writing now."""
+    latest = list(messages.reverse()[: limit + 1])
+    lines = list(_lines(latest[:limit][::-1], contact or _("Contact")))
+    return Transcript(lines, [] if runs is None else _drafts(runs), len(latest) > limit)
+
+
+def _drafts(runs: QuerySet[Run]) -> list[Draft]:
+    running = runs.filter(finished_at=None, status=Status.RUNNING).values("pk")
+    calls = Step.objects.filter(run__in=running, kind=Step.Kind.MODEL, ended_at=None)
+    rows = calls.order_by("pk").values_list("run", "number", "draft")
+    return [Draft(draft_key(run_id, number), text) for run_id, number, text in rows]
+
+
+def _lines(messages: Sequence[Message], contact: str) -> Iterator[Line]:
+    """A tool's result joins the call that asked for it."""
+    mask = get_mask()
+    calls: dict[tuple[object, str], Call] = {}
+    for message in messages:
+        is_result = message.role == Message.Role.TOOL
+        text = mask(message.content) if is_result else message.content
+        if is_result and (call := calls.get((message.run_id, message.tool_call_id))):
+            call.result, call.is_error = text, message.is_error
+            continue
+        line = Line(message, _speaker(message, contact), text, _flags(message))
+        for index, asked in enumerate(message.tool_calls):
+            line.calls.append(_call(f"{message.pk}-{index}", asked))
+            calls[message.run_id, asked["id"]] = line.calls[-1]
+        yield line
+
+
+def _call(key: str, asked: dict[str, Any]) -> Call:
+    arguments: Any = mask_named_secrets(asked["arguments"])
+    whole = asked.get("malformed_arguments") or (pretty(arguments) if arguments else "")
+    mask = get_mask()
+    return Call(key, asked["name"], mask(inline_arguments(arguments)), mask(whole))
+
+
+def _speaker(message: Message, contact: str) -> str:
+    if message.role == Message.Role.USER:
+        return _("Workflow") if message.is_injected or message.lane else contact
+    return message.name or str(message.get_role_display())
+
+
+def _flags(message: Message) -> list[str]:
+    flags = {
+        _("cut short"): message.is_partial,
+        _("internal"): message.is_internal,
+        _("added by code"): message.is_injected,
+        _("sub-workflow"): message.lane,
+        _("hidden from the model"): message.is_hidden,
+    }
+    return [label for label, is_set in flags.items() if is_set]

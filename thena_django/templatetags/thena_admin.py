@@ -1,0 +1,88 @@
+"""Tags and filters for the admin's templates: `{% load thena_admin %}`."""
+
+from typing import Any
+
+import django
+from django import template
+from django.apps import apps
+from django.templatetags.static import static
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
+
+register = template.Library()
+
+_STYLES = ("base", "lists", "transcript", "run", "dashboard")
+_SCRIPTS = ("morph", "live", "controls", "selection")
+
+# Django imports every tag library, also on a site that has no admin.
+if apps.is_installed("django.contrib.admin"):
+    from ..admin import display, icons, live
+
+    for function in (
+        display.approval_badge,
+        display.contact_lines,
+        display.count,
+        display.elapsed,
+        display.moment,
+        display.money,
+        display.pretty,
+        display.run_badge,
+    ):
+        register.filter(function.__name__, function)
+    for tag in (display.bar, display.badge, icons.icon):
+        register.simple_tag(tag)
+
+
+@register.simple_tag(takes_context=True)
+def page_url(context: Any, row: Any) -> str:
+    return display.page_url(context["request"], type(row), row.pk)
+
+
+@register.simple_tag(takes_context=True)
+def thena_assets(context: Any) -> SafeString:
+    nonce = context.get("csp_nonce")
+    if nonce is None:  # django-csp keeps it on the request.
+        nonce = getattr(context["request"], "csp_nonce", None)
+    extra = "" if nonce is None else format_html(' nonce="{}"', str(nonce))
+
+    def tags(pattern: str, names: tuple[str, ...], suffix: str) -> SafeString:
+        urls = ((static(f"thena_django/admin/{name}.{suffix}"), extra) for name in names)
+        return format_html_join("\n", pattern, urls)
+
+    styles = tags('<link rel="stylesheet" href="{}"{}>', _STYLES, "css")
+    return styles + tags('<script src="{}" defer{}></script>', _SCRIPTS, "js")
+
+
+@register.inclusion_tag("admin/thena_django/parts/live.html", takes_context=True)
+def live_indicator(context: Any, socket_url: str) -> dict[str, Any]:
+    """Makes the page live: its `data-live` elements are kept up to date, by their ids."""
+    return {"socket_url": socket_url if live.has_sockets(context["request"]) else ""}
+
+
+@register.inclusion_tag("admin/thena_django/parts/breadcrumbs.html", takes_context=True)
+def breadcrumbs(context: Any) -> dict[str, Any]:
+    opts, request, list_url = context["opts"], context["request"], context["list_url"]
+    return {
+        "request": request,
+        "app": apps.get_app_config(opts.app_label),
+        "list_name": opts.verbose_name_plural,
+        "list_url": list_url,
+        "title": context["title"],
+        "is_list": request.path == list_url and request.method != "POST",
+        "is_ordered_list": django.VERSION >= (6, 1),
+    }
+
+
+@register.inclusion_tag("admin/thena_django/parts/filter.html")
+def filter_menu(changelist: Any, spec: Any) -> dict[str, Any]:
+    choices = list(spec.choices(changelist))
+    chosen = next((choice for choice in choices[1:] if choice["selected"]), None)
+    return {"title": spec.title, "choices": choices, "chosen": chosen}
+
+
+@register.simple_tag
+def page_link(changelist: Any, step: int) -> str:
+    """The address of the next or the previous page, or "" if there is none."""
+    number = changelist.page_num + step
+    is_there = changelist.multi_page and 1 <= number <= changelist.paginator.num_pages
+    return str(changelist.get_query_string({"p": number})) if is_there else ""
