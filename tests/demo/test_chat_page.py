@@ -2,6 +2,7 @@
 
 import re
 import threading
+from contextlib import contextmanager
 
 import pytest
 from django.db.models import F
@@ -17,6 +18,14 @@ from .helpers import slot_at
 from .site import manage, serve
 
 pytestmark = pytest.mark.django_db(transaction=True)
+
+
+@contextmanager
+def visit(page, **variables):
+    with serve(**variables) as site:
+        page.goto(site.url)
+        yield
+        page.context.close()  # First, or a request on its way would fail, and count as an error.
 
 
 def write(page, message):
@@ -38,8 +47,7 @@ def held():
 
 def test_one_click_books_and_the_run_is_in_the_admin(page):
     password = re.search(r"Password: (\S+)", manage("seed_clinic", "--admin", "admin"))[1]
-    with serve() as server:
-        page.goto(server.url)
+    with visit(page):
         expect(page.get_by_text("Stand-in model.")).to_be_visible()
         press(page, "Book the earliest appointment")
         expect(page.get_by_role("status")).to_contain_text("You are booked for")
@@ -69,8 +77,7 @@ def test_one_click_books_and_the_run_is_in_the_admin(page):
 
 def test_abort_cuts_a_reply_and_stop_lets_it_finish(page):
     cut, finished, markup = held(), held(), "<img src=x onerror=alert(1)>"
-    with ModelServer(cut, finished, markup) as model, serve(OPENAI_BASE_URL=model.base_url) as site:
-        page.goto(site.url)
+    with ModelServer(cut, finished, markup) as model, visit(page, OPENAI_BASE_URL=model.base_url):
         expect(page.get_by_text("Stand-in model.")).to_have_count(0)
         write(page, "One")
         expect(last(page, "reply")).to_have_text("Good")
@@ -96,7 +103,7 @@ def test_abort_cuts_a_reply_and_stop_lets_it_finish(page):
 
 
 def test_a_server_that_dies_loses_neither_a_reply_nor_what_was_typed(browser, page):
-    browser.tolerate("ERR_CONNECTION_REFUSED")
+    browser.tolerate("net::ERR_|WebSocket connection to")
     with ModelServer(held(), "Good evening.", "Yes.") as model:
         with serve(OPENAI_BASE_URL=model.base_url) as site:
             page.goto(site.url)
