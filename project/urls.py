@@ -1,5 +1,7 @@
 from django.contrib import admin
 from django.contrib.auth.views import LoginView, LogoutView
+from django.shortcuts import redirect
+from django.templatetags.static import static
 from django.urls import include, path
 
 from .clinic.demo_patients import admin_login
@@ -9,6 +11,7 @@ urlpatterns = [
     path("thena/", include("thena_django.urls")),
     path("accounts/login/", LoginView.as_view(), name="login"),
     path("accounts/logout/", LogoutView.as_view(), name="logout"),
+    path("favicon.ico", lambda request: redirect(static("clinic/icon.svg"))),
     path("admin/login/", admin_login),
     path("admin/", admin.site.urls),
 ]

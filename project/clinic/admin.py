@@ -46,14 +46,19 @@ class SlotAdmin(ModelAdmin):
 @admin.register(Appointment)
 class AppointmentAdmin(ModelAdmin):
     # The id is what an approval for a late cancellation shows.
-    list_display = ["id", "slot", "patient", "booked_at", "cancelled_at"]
+    list_display = ["id", "slot", "patient", "status"]
     list_display_links = ["id", "slot"]
     list_filter = ["slot__doctor", ("cancelled_at", admin.EmptyFieldListFilter)]
     list_select_related = ["slot__doctor", "patient"]
     date_hierarchy = "slot__starts_at"
     search_fields = ["=id", "patient__name", "patient__phone"]
     autocomplete_fields = ["slot", "patient"]
+    readonly_fields = ["booked_at"]
     actions = ["cancel"]
+
+    @admin.display(description=_("status"), ordering="cancelled_at")
+    def status(self, appointment: Appointment) -> str:
+        return str(_("Cancelled") if appointment.cancelled_at else _("Booked"))
 
     @admin.action(description=_("Cancel selected appointments"), permissions=["change"])
     def cancel(self, request: HttpRequest, appointments: Any) -> None:
