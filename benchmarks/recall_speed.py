@@ -9,6 +9,7 @@ queries have words that most entries have. Vectors are random. `--dimensions 0` 
 import argparse
 import asyncio
 import itertools
+import os
 import random
 import resource
 import string
@@ -64,17 +65,19 @@ def report(name, seconds):
     print(f"{name:28} n={len(seconds):<5} p50 {p50:7.1f}  p95 {p95:7.1f}  max {most:7.1f} ms")
 
 
-def time_recalls(count, dataset, before=lambda: None):
+def time_recalls(name, count, dataset, before=lambda: None):
     from thena_django import recall
 
     seconds = []
     for _ in range(count):
         before()
-        query, began = sentence(3, 10), time.perf_counter()
+        query, began = sentence(3, 10), np.array([time.perf_counter(), time.thread_time()])
         hits = recall(query, dataset=dataset)
-        seconds.append(time.perf_counter() - began)
+        seconds.append([time.perf_counter(), time.thread_time()] - began)
         assert len(hits) == 5
-    return seconds
+    wall, cpu = np.transpose(seconds)
+    report(name, wall)
+    report("  this thread's CPU", cpu)
 
 
 async def loop_delays(dataset):
@@ -101,11 +104,12 @@ def measure(count, dataset):
         remember(sentence(20, 60), key, dataset=dataset)
 
     fill(count, dataset)
-    report("first, which indexes", time_recalls(1, dataset))
-    report("recall", time_recalls(300, dataset))
-    report("just after an addition", time_recalls(40, dataset, write))
-    report("just after a replacement", time_recalls(40, dataset, lambda: write("key")))
+    time_recalls("first, which indexes", 1, dataset)
+    time_recalls("recall", 300, dataset)
+    time_recalls("just after an addition", 40, dataset, write)
+    time_recalls("just after a replacement", 40, dataset, lambda: write("key"))
     report("event loop's delay", asyncio.run(loop_delays(dataset)))
+    print(f"load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
     print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024} MB")
 
 

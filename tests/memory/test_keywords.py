@@ -129,7 +129,7 @@ def test_a_kept_index_ranks_like_a_new_one_that_scores_every_entry(db, configure
         edit_entry(FAQ, ids.pop(), text=text(5))
         delete_entry(FAQ, ids.pop())
         search(FAQ, "w1")
-    queries = [text(5) for _ in range(20)]
-    kept = [search(FAQ, query, 50) for query in queries]
+    queries = [text(5) for _ in range(40)]
+    kept = [search(FAQ, query, 3) for query in queries]
     configure(MEMORY_INDEX_SIZE=1)  # Any change of settings drops the indexes.
-    assert [search(FAQ, query, 500)[:50] for query in queries] == kept
+    assert [search(FAQ, query, 500)[:3] for query in queries] == kept

@@ -6,7 +6,8 @@ import sys
 from array import array
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from itertools import compress
 
 from .words import stem_of, telling_words, words_of
 
@@ -15,6 +16,7 @@ K1, B = 1.2, 0.75
 OTHER_FORM = 0.7
 #: Of a long query, only so many of the rarest words are looked up.
 MAX_WORDS = 32
+ROUNDING = 1e-9
 
 
 class _Postings:
@@ -25,6 +27,16 @@ class _Postings:
     def __init__(self) -> None:
         self.ids = array("q")
         self.counts = bytearray()
+
+    def pairs(self) -> Iterable[tuple[int, int]]:
+        return zip(self.ids, self.counts, strict=True)
+
+    def pairs_among(self, wanted: Collection[int]) -> list[tuple[int, int]]:
+        ids = self.ids
+        if len(wanted) * 10 > len(ids):  # A look-up costs about as much as passing ten by.
+            return list(compress(self.pairs(), map(wanted.__contains__, ids)))
+        places = ((id, bisect_left(ids, id)) for id in wanted)
+        return [(id, self.counts[at]) for id, at in places if at < len(ids) and ids[at] == id]
 
 
 class KeywordIndex:
@@ -68,13 +80,13 @@ class KeywordIndex:
         scores: dict[int, float] = {}
         still_to_gain = sum(weight for weight, _ in weighted)
         for weight, postings in weighted:
-            pairs: Iterable[tuple[int, int]] = zip(postings.ids, postings.counts, strict=True)
+            pairs = postings.pairs()
             # Common words come last, when often only the leaders can still reach the top.
-            if len(postings.ids) > len(scores) >= count:
-                bar = heapq.nlargest(count, scores.values())[-1] - still_to_gain
+            if len(scores) >= count and len(postings.ids) * 4 > len(scores):
+                bar = heapq.nlargest(count, scores.values())[-1] - still_to_gain - ROUNDING
                 if bar > 0:
                     scores = {id: score for id, score in scores.items() if score >= bar}
-                    pairs = [pair for pair in pairs if pair[0] in scores]
+                    pairs = postings.pairs_among(scores)
             self._add_scores(scores, weight, pairs)
             still_to_gain -= weight
         top = heapq.nlargest(count, zip(scores.values(), scores, strict=True))

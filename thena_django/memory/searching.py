@@ -54,7 +54,7 @@ def search(scope: MemoryScope, query: str, limit: int = 5, *, mode: Mode = "comb
     embedding = None if mode == "keyword" else get_embedding()
     embedded = embedding.try_query(query) if embedding else None
     with current_index(scope) as index:
-        count = max(limit, CANDIDATES)
+        count = max(limit, CANDIDATES) if embedded else limit
         by_keyword = {} if mode == "vector" else index.keywords.best(query, count)
         by_vector, lowest = _by_vector(index, embedded, count, by_keyword)
         ranked = _combine(by_keyword, index.keywords.full_score(query), by_vector, lowest)
