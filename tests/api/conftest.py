@@ -1,6 +1,10 @@
 import pytest
 
+from tests.support.browser import browser, chromium, page
+
 from .helpers import Api, make_user
+
+__all__ = ["browser", "chromium", "page"]
 
 
 @pytest.fixture

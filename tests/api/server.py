@@ -1,20 +1,13 @@
-"""The tests' site for a child process, with keep-alives that a test can wait for."""
+"""The tests' site, under ASGI or as a WSGI server, with keep-alives that a test can wait for."""
 
+import sys
 from importlib import import_module
 
-from django.contrib.auth import get_user_model
-
-
-def sync_only(get_response):
-    """Like much third-party middleware: it has no async side, and queries on the way out."""
-
-    def middleware(request):
-        response = get_response(request)
-        get_user_model().objects.exists()
-        return response
-
-    return middleware
-
+from django.core.servers import basehttp
+from django.core.wsgi import get_wsgi_application
 
 application = import_module("tests.asgi").application
 import_module("thena_django.api.events").KEEP_ALIVE_SECONDS = 0.3
+
+if __name__ == "__main__":
+    basehttp.run("127.0.0.1", int(sys.argv[1]), get_wsgi_application(), threading=True)

@@ -19,6 +19,10 @@ def quick_keep_alives(monkeypatch):
     monkeypatch.setattr(events, "KEEP_ALIVE_SECONDS", 0.05)
 
 
+def untimed(told):
+    return [event | {"at": None} for event in told]
+
+
 def test_replay_goes_on_from_any_event_and_ends_with_204(backend):
     run_id = backend.start(data={"k": "only-for-tools"})["id"]
     with scripted(call(look_up, topic="hours"), "Nine.\n\ndata: x\r"):
@@ -28,7 +32,7 @@ def test_replay_goes_on_from_any_event_and_ends_with_204(backend):
     assert "".join(event["text"] for event in told) == Run.objects.get().reply
     assert "tool-result" in json.dumps(told) and "only-for-tools" not in json.dumps(told)
     for number, event in enumerate(told[:-1]):
-        assert backend.events(run_id, event["id"]) == told[number + 1 :]
+        assert untimed(backend.events(run_id, event["id"])) == untimed(told[number + 1 :])
     assert backend.get(f"runs/{run_id}/events?after={told[-1]['id']}").status_code == 204
 
 

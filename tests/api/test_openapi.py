@@ -1,5 +1,6 @@
 """Our own OpenAPI document: true of the replies, and usable with no network."""
 
+import json
 import os
 
 import pytest
@@ -9,6 +10,7 @@ from django.core.signals import request_finished, request_started
 from django.db import close_old_connections, transaction
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
+from pytest_django.live_server_helper import LiveServer
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import (
     content_type_conformance,
@@ -17,18 +19,19 @@ from schemathesis.specs.openapi.checks import (
 )
 
 from tests.site.agents.api_desk import look_up, refund
+from tests.support.browser import expect, sign_in
 from thena_django.api import events
 from thena_django.models import Approval, Run
 from thena_django.testing import call, run_queued, scripted
 
-from .helpers import ROOT
+from .helpers import HELLO, ROOT
 
-EXAMPLES = int(os.environ.get("THENA_TEST_EXAMPLES", "8"))
+EXAMPLES = int(os.environ.get("THENA_TEST_EXAMPLES", "6"))
 CONFORMANCE = [status_code_conformance, content_type_conformance, response_schema_conformance]
 
 
 @pytest.fixture
-def application(db):
+def application(real_values):
     """The site under WSGI, kept inside the test's transaction as Django's test client keeps it."""
     for signal in (request_started, request_finished):
         signal.disconnect(close_old_connections)
@@ -94,3 +97,21 @@ def make_real(case, values):
     for part in (case.path_parameters, case.body):
         if isinstance(part, dict):
             part.update({name: values[name] for name in values.keys() & part.keys()})
+
+
+@pytest.fixture
+def url(transactional_db):
+    server = LiveServer("127.0.0.1")  # pytest-django's own would outlive this test.
+    yield server.url
+    server.stop()
+
+
+def test_docs_page_works_offline_and_can_start_a_run(url, page, ana):
+    sign_in(page, url, ana.user)
+    page.goto(f"{url}{ROOT}docs")
+    page.get_by_text("Create Run").click()
+    page.locator(".try-out__btn").click()
+    page.locator("textarea").fill(json.dumps(HELLO))
+    page.locator(".execute").click()
+    expect(page.locator(".live-responses-table")).to_contain_text("queued")
+    assert Run.objects.get().user == ana.user

@@ -96,13 +96,13 @@ def idle_site(request):
     port = free_port()
     command = {
         "asgi": ["daphne", "-b", "127.0.0.1", "-p", str(port), "tests.api.server:application"],
-        "wsgi": ["django", "runserver", f"127.0.0.1:{port}", "--noreload", "--skip-checks"],
+        "wsgi": ["tests.api.server", str(port)],
     }
     with Child(
         *command[request.param],
         env={"PGAPPNAME": "server"},
         THENA={"EMBEDDED_WORKER": False},
-        MIDDLEWARE=["tests.api.server.sync_only", *settings.MIDDLEWARE],
+        MIDDLEWARE=["tests.api.middleware.sync_only", *settings.MIDDLEWARE],
     ) as server:
         server.wait_until(lambda: is_listening(port))
         yield f"http://127.0.0.1:{port}{ROOT}"

@@ -1,7 +1,10 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
+from django.db import connection
 from django.utils import timezone
 
 from tests.site.agents.api_desk import look_up
@@ -151,6 +154,22 @@ def test_rate_limit_counts_each_users_runs(ana, backend, configure):
         unaffected.start()
     oldest.update(created_at=timezone.now() - timedelta(minutes=61))
     ana.start()
+
+
+@pytest.mark.django_db(transaction=True)
+def test_rate_limit_holds_for_requests_at_the_same_moment(ana, configure):
+    configure(USER_RATE_LIMIT="3/h")
+    callers, together = [Api(ana.user) for _ in range(8)], threading.Barrier(8)
+
+    def post(caller):
+        together.wait()
+        try:
+            return caller.post("runs", HELLO).status_code
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor(8) as threads:
+        assert sorted(threads.map(post, callers)) == [202] * 3 + [429] * 5
 
 
 def test_throttled_message_interrupts_nothing(ana, configure):

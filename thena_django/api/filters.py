@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from ..execution.request import clean_identifier
+from ..models import Run
 from ..models.access import RowsT
 from ..models.contact import is_same_phone, phone_key
 from .paging import Paging
@@ -21,8 +22,12 @@ class ContactQuery(Paging):
 
     def narrow(self, rows: RowsT, space: str = "") -> RowsT:
         """`space` is put before the session id, for a caller who knows it by its label."""
-        if self.session_id is not None:
-            rows = rows.filter(session_id=self.session_id and space + self.session_id)
+        if self.session_id:
+            # Only the conversation's column has an index.
+            column = "conversation__session_id" if rows.model is Run else "session_id"
+            rows = rows.filter(**{column: space + self.session_id})
+        elif self.session_id is not None:
+            rows = rows.filter(session_id="")
         if self.tenant is not None:
             rows = rows.filter(tenant=self.tenant)
         return rows if self.phone_number is None else with_phone(rows, self.phone_number)

@@ -38,9 +38,10 @@ async def _for_asgi(frames: Frames) -> AsyncGenerator[str]:
 
 
 def _for_wsgi(frames: Frames) -> Iterator[str]:
+    is_atomic = in_transaction()  # Asking opens a connection, so it comes before the release.
     release_connections()
     yield KEEP_ALIVE
-    if in_transaction():  # A TestCase: no other thread can see the run, or move it on.
+    if is_atomic:  # A TestCase: no other thread can see the run, or move it on.
         yield from async_to_sync(_stored_chunks)(frames)
         return
     try:

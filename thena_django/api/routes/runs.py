@@ -1,3 +1,4 @@
+from typing import get_args
 from uuid import UUID
 
 from asgiref.sync import sync_to_async
@@ -8,6 +9,7 @@ from ninja import Status as Reply
 from ninja.params import functions
 from pydantic import Field
 
+from ...engine.events import EventType
 from ...execution.deleting import delete_runs
 from ...models import Run, Status
 from ..auth import ApiRequest
@@ -34,7 +36,16 @@ _KEY = functions.Header(
 _LAST_EVENT = functions.Header("", alias="Last-Event-ID")
 _AFTER = functions.Query("", description="As `Last-Event-ID`, which a new EventSource cannot set.")
 _STEERED = or_errors({200: RunChange, 202: RunChange, 409: RunConflict}, 404, 413)
-_STREAM = {"responses": {200: {"content": {"text/event-stream": {"schema": {"type": "string"}}}}}}
+_EVENT = {
+    "type": "object",
+    "required": ["event", "data"],
+    "properties": {
+        "id": {"type": "string"},
+        "event": {"enum": [*get_args(EventType), "error"]},
+        "data": {"type": "string", "contentMediaType": "application/json"},
+    },
+}
+_STREAM = {"responses": {200: {"content": {"text/event-stream": {"schema": _EVENT}}}}}
 
 
 class RunQuery(ContactQuery):

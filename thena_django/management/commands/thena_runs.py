@@ -4,6 +4,7 @@ from typing import Any
 from uuid import UUID
 
 from django.core.management.base import BaseCommand, CommandError
+from django.db.models import Q
 from django.utils import timezone
 
 from ...api.filters import ContactQuery
@@ -96,7 +97,7 @@ class Command(BaseCommand):
 def _find(text: str) -> Run:
     try:
         is_short = re.fullmatch(r"[0-9a-f]{8}", text)
-        runs = all_runs().filter(**{"id__endswith": text} if is_short else {"id": UUID(text)})
+        runs = all_runs().filter(Q(id__endswith=text) if is_short else Q(id=UUID(text)))
     except ValueError:
         raise CommandError(f"{text!r} is not a run's id, nor its last 8 characters.") from None
     if len(found := list(runs[:2])) > 1:
