@@ -44,9 +44,9 @@ def erase(
         | Q(pk__in=list(runs.exclude(conversation=None).values_list("conversation", flat=True)))
         | Q(pk__in=_reached_by(phone_number))
     )
-    conversations = _with_those_of_the_same_person(conversations)
-    strays = _stray_items(within, conversations, phone_number)
-    return Counter(strays.delete()[1]) + delete_conversations(conversations) + delete_runs(runs)
+    theirs = _with_those_of_the_same_person(conversations)
+    strays = _stray_items(within, theirs, phone_number)
+    return Counter(strays.delete()[1]) + delete_conversations(theirs) + delete_runs(runs)
 
 
 async def aerase(

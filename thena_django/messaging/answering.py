@@ -46,9 +46,11 @@ class Typing:
 
 
 def ripe_conversations(limit: int) -> list[int]:
-    waiting = InboundMessage.objects.unfinished().filter(
-        inbox__in=inbox_names(), conversation__isnull=False
-    )
+    return _ripe(limit, inbox__in=inbox_names(), conversation__isnull=False)
+
+
+def _ripe(limit: int, **within: object) -> list[int]:
+    waiting = InboundMessage.objects.unfinished().filter(**within)
     bursts = waiting.values("conversation").annotate(
         first=Min("due_at"),
         last=Max("due_at"),
@@ -65,7 +67,9 @@ def answer(conversation_id: int) -> Typing | None:
     release_locks_if_frozen(get_settings().LEASE_SECONDS)
     same = Conversation.objects.filter(pk=conversation_id)
     conversation = same.select_for_update(skip_locked=True, no_key=True).first()
-    if conversation is None or not (rows := _take_ready(conversation)):
+    if conversation is None or not _ripe(1, conversation=conversation):
+        return None  # Another worker has it, or was quicker.
+    if not (rows := _take_ready(conversation)):
         return None
     if conversation.is_for_staff():
         _store_for_staff(conversation, rows)

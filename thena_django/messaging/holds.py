@@ -56,7 +56,8 @@ def hold(conversation: Conversation, by: Any = None) -> None:
 
 def has_idle_time() -> bool:
     settings = get_settings()
-    return any(each.IDLE_HAND_BACK_SECONDS for each in (settings, *settings.INBOXES.values()))
+    of_inboxes = (inbox.IDLE_HAND_BACK_SECONDS for inbox in settings.INBOXES.values())
+    return bool(settings.IDLE_HAND_BACK_SECONDS) or any(of_inboxes)
 
 
 def release_idle() -> None:

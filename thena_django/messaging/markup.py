@@ -20,6 +20,7 @@ _HOLE = "\x00"
 _EMPHASIS = [
     (re.compile(r"(?<![\w*])\*(?![\s*])([^*]+)(?<!\s)\*(?![\w*])"), r"_\1_"),
     (re.compile(r"\*\*\*(?![\s*])([^*]+)(?<!\s)\*\*\*"), r"*_\1_*"),
+    (re.compile(r"\*\*(?![\s*])([^*]+)\*([^*]+)\*\*\*"), r"*\1_\2_*"),
     (re.compile(r"\*\*(?![\s*])([^*]+)(?<!\s)\*\*"), r"*\1*"),
     (re.compile(r"(?<!\w)__(?![\s_])([^_]+)(?<!\s)__(?!\w)"), r"*\1*"),
     (re.compile(r"~~(?![\s~])([^~]+)(?<!\s)~~"), r"~\1~"),
@@ -34,10 +35,8 @@ def to_whatsapp(markdown: str) -> str:
             lines.append("```")
         elif is_code:
             lines.append(line)
-        elif _RULE.fullmatch(line):
-            lines.append("")
         elif not _TABLE_RULE.fullmatch(line):
-            line = _block(line)
+            line = "" if _RULE.fullmatch(line) else _block(line)
             lines += [line] if line.strip() or lines[-1:] != [""] else []
     return "\n".join(lines + ["```"] * is_code).strip()
 

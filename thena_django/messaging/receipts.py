@@ -14,7 +14,7 @@ from .outbox import Status
 from .transport import TransportError
 
 #: Statuses come in any order, so a row only moves to the right.
-_PROGRESS = [
+_PROGRESS: list[str] = [
     Status.SENDING,
     Status.UNKNOWN,
     Status.SENT,
@@ -42,7 +42,7 @@ def apply(inbox: Inbox, receipt: InboundMessage) -> bool:
         return True
     if row:
         error = TransportError(said, code=details["error_code"], transient=details["is_transient"])
-        _advance(row, Status(details["status"]), receipt.about_id, error)
+        _advance(row, details["status"], receipt.about_id, error)
     receipt.delete()  # A repeat changes nothing, so it need not be remembered.
     return True
 
@@ -71,7 +71,7 @@ def _sent_by(item: InboundMessage) -> QuerySet[OutboundMessage]:
 
 
 def _advance(
-    row: OutboundMessage, status: Status, external_id: str, error: TransportError | None
+    row: OutboundMessage, status: str, external_id: str, error: TransportError | None
 ) -> None:
     if row.status in _PROGRESS[: _PROGRESS.index(status)]:
         columns = {"status": status, "external_id": external_id, "due_at": None, **NO_ERROR}

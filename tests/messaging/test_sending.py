@@ -1,0 +1,109 @@
+"""`send`: writing first."""
+
+from datetime import date
+
+import pytest
+from django.db import transaction
+
+from thena_django import InvalidInput, ambient, asend, send
+from thena_django.messaging.testing import aprocess_messages
+from thena_django.models import Conversation, OutboundMessage
+
+from .helpers import exchange, transcript
+from .payloads import ANA, ANA_ID, BIA, meta, text
+from .stand_ins import NUMBER, OTHER_NUMBER
+
+
+def test_the_agent_knows_what_the_contact_is_answering(cloud, model):
+    message = send("clinic", f"+{ANA}", "**Tomorrow** at 9?")
+    exchange()
+    exchange(meta(text("Yes")))
+    assert cloud.texts[0] == "*Tomorrow* at 9?"
+    assert [each.content for each in model.requests[0].messages[-2:]] == [message.content, "Yes"]
+    assert message.deliveries.get().status == "sent"
+
+
+def test_a_template_goes_with_its_parameters(cloud, settings, open_inbox):
+    settings.LANGUAGE_CODE = "pt-br"
+    open_inbox(cloud, DEBOUNCE_SECONDS=1)
+    send("clinic", ANA, template="reminder", params=["Ana\nLima", date(2027, 1, 5)])
+    send("clinic", ANA, "See you.", "reminder", {"who": "Ana", "hour": 9}, language="en")
+    send("clinic", ANA, template="unapproved")
+    exchange()
+    first, second = (each.body["template"] for each in cloud.sent)
+    assert [each["language"]["code"] for each in (first, second)] == ["pt_BR", "en"]
+    assert [p["text"] for p in first["components"][0]["parameters"]] == ["Ana Lima", "2027-01-05"]
+    assert second["components"][0]["parameters"][1] == {
+        "type": "text",
+        "text": "9",
+        "parameter_name": "hour",
+    }
+    assert transcript()[:2] == ['[Template reminder] ["Ana\\nLima", "2027-01-05"]', "See you."]
+    assert OutboundMessage.objects.with_problem().get().error_code == "132001"
+
+
+def test_a_service_with_no_templates_sends_the_text(evolution):
+    send("clinic", f"+{ANA}", "See you.", template="reminder")
+    with pytest.raises(InvalidInput, match="has no templates"):
+        send("clinic", ANA, template="reminder")
+    exchange()
+    assert [(each.to, each.text) for each in evolution.sent] == [(ANA, "See you.")]
+
+
+def test_a_contact_is_reached_by_user_id_or_session(cloud):
+    send("clinic", ANA_ID, "1")
+    send("clinic", Conversation.objects.get().session_id, "2")
+    exchange()
+    assert [each.body["recipient"] for each in cloud.sent] == [ANA_ID] * 2
+
+
+def test_a_rollback_or_a_repeated_key_sends_nothing(cloud):
+    with transaction.atomic():
+        send("clinic", ANA, "never")
+        transaction.set_rollback(True)
+    for to in (ANA, ANA, BIA):
+        send("clinic", to, "once", idempotency_key="visit-7")
+    exchange()
+    assert sorted(each.to for each in cloud.sent) == [f"+{ANA}", f"+{BIA}"]
+
+
+def test_the_number_to_write_from(cloud, model, open_inbox):
+    open_inbox(cloud, {"phone_number_id": ""})
+    with pytest.raises(InvalidInput, match="phone_number_id"):
+        send("clinic", ANA, "to a stranger")
+    exchange(meta(text("Oi"), number=OTHER_NUMBER))
+    send("clinic", ANA, "the one that she knows")
+    open_inbox(cloud)
+    with ambient(session_id=Conversation.objects.get().session_id):
+        send("clinic", BIA, "that of the run")
+    send("clinic", BIA, "the default")
+    send("clinic", BIA, "the one given", business_id="3")
+    exchange()
+    assert [each.business_id for each in cloud.sent[1:]] == [OTHER_NUMBER] * 2 + [NUMBER, "3"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("clinik", ANA, "Oi"), "Did you mean 'clinic'"),
+        (("clinic", "", "Oi"), "country code"),
+        (("clinic", "021 98765-0001", "Oi"), "country code"),
+        (("clinic", "120363000000000009@g.us", "Oi"), "country code"),
+        (("clinic", None, "Oi"), "country code"),
+        (("clinic", "clinic:nobody", "Oi"), "no such session"),
+        (("clinic", ANA), "nothing to send"),
+        (("clinic", ANA, " "), "empty"),
+        (("clinic", ANA, "Oi", None, ["x"]), "Pass template="),
+        (("clinic", ANA, None, "reminder", "Ana"), "list or a dict"),
+    ],
+)
+def test_bad_arguments_are_named(cloud, arguments, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        send(*arguments)
+    assert not Conversation.objects.exists()
+
+
+async def test_from_async_code(transactional_db, cloud):
+    await asend("clinic", ANA, "Oi")
+    await aprocess_messages(deliver=True)
+    assert cloud.texts == ["Oi"]

@@ -1,0 +1,75 @@
+"""Formatting and splitting."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from thena_django.messaging.markup import to_whatsapp
+from thena_django.messaging.splitting import split
+
+
+@pytest.mark.parametrize(
+    ("markdown", "expected"),
+    [
+        ("**bold**, *italic*, __bold__, ~~gone~~", "*bold*, _italic_, *bold*, ~gone~"),
+        (
+            "***both*** and **bold with *italic* inside**",
+            "*_both_* and *bold with _italic_ inside*",
+        ),
+        ("## **Hours**\n* Monday\n  + 9:00\n\n---\n\nBye", "*Hours*\n- Monday\n  - 9:00\n\nBye"),
+        (
+            "[the map](https://x.test/a_(b)) or <https://x.test>",
+            "the map (https://x.test/a_(b)) or https://x.test",
+        ),
+        ("[https://x.test](https://x.test) [a@x.test](mailto:a@x.test)", "https://x.test a@x.test"),
+        ("**ends *so***", "*ends _so_*"),
+        ("**https://x.test/__a__**", "*https://x.test/__a__*"),
+        ("| Day | Hour |\n|---|:-:|\n| Mon | **9** |", "Day | Hour\nMon | *9*"),
+        ("```python\n# a **b**\n```", "```\n# a **b**\n```"),
+        ("1\\. no list", "1. no list"),
+    ],
+)
+def test_markdown_becomes_whatsapps_formatting(markdown, expected):
+    assert to_whatsapp(markdown) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["2 * 3 * 4 = 2*3*4", "first_name_here", "`**code**`", "#1 choice", "> quote\n1. one", "R$ 5*"],
+)
+def test_other_text_is_left_alone(text):
+    assert to_whatsapp(text) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "parts"),
+    [
+        (
+            "One two three.\n\nFour five.\nSix seven eight.",
+            ["One two three.", "Four five.\nSix seven eight."],
+        ),
+        (
+            "One two three. Four five six seven eight",
+            ["One two three.", "Four five six seven eight"],
+        ),
+        ("```\n" + "line of code\n" * 2 + "```", ["```\nline of code\n```"] * 2),
+        ("x" * 20 + "👩‍👩‍👧" * 2, ["x" * 20, "👩‍👩‍👧" * 2]),
+    ],
+)
+def test_a_text_is_cut_at_its_best_break(text, parts):
+    assert split(text, 30) == parts
+
+
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@given(
+    st.lists(st.sampled_from([*"ab .\n*_#|[]()~`😀\u200d", "```", "\n\n"])).map("".join),
+    st.integers(20, 60),
+)
+def test_no_part_is_too_long_and_no_letter_is_lost(text, limit):
+    def letters(words):
+        return [each for each in words if each in "ab😀"]
+
+    parts = split(text * 5, limit)
+    assert all(0 < len(part.encode("utf-16-le")) // 2 <= limit for part in parts)
+    assert letters("".join(parts)) == letters(text * 5)
+    assert to_whatsapp(text).count("😀") >= min(text.count("😀"), 1)
