@@ -1,0 +1,1 @@
+"""Measures thena-django beside its peers, and sets each figure against its target."""

@@ -1,0 +1,1 @@
+"""The smallest site that runs the workload on thena-django."""

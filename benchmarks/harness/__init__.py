@@ -1,0 +1,1 @@
+"""What the scenarios share: servers, child processes, checks and reports."""
