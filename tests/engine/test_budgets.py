@@ -131,14 +131,14 @@ def test_a_sub_workflow_spends_its_parents_budget(chatty):
     assert len(chatty.requests) == 3
 
 
-async def hang(*args):
+async def hang(request: str = ""):
     await asyncio.Event().wait()
 
 
 @pytest.mark.parametrize("answer", [hang, call("hang")], ids=["model", "tool"])
 def test_max_duration_bounds_a_call_that_hangs(model, answer):
     class Stuck(Agent):
-        tools = [tool(name="hang")(lambda: hang())]
+        tools = [tool(hang)]
 
     model.script(answer, answer)
     assert go(Stuck, budget=Budget(timedelta(seconds=0.1))).status == "stopped"

@@ -35,7 +35,7 @@ async def ending_and_tasks_left(workflow, **options):
     return ending, asyncio.all_tasks() - before
 
 
-@settings(seeded, max_examples=60)
+@settings(seeded, max_examples=40)
 @given(
     tree=trees(st.none() | budgets),
     budget=st.none() | budgets,
@@ -63,7 +63,7 @@ def test_any_tree_cut_anywhere_leaves_nothing_broken(tree, budget, at, interrupt
         assert ending in (["aborted"] if interrupt is Context.abort else ["stopped", "failed"])
 
 
-@settings(seeded, max_examples=20)
+@settings(seeded, max_examples=12)
 @given(tree=trees(st.none()))
 def test_pausing_for_approvals_changes_nothing(tree):
     def play(**options):

@@ -14,6 +14,7 @@ from pydantic import Field
 
 from thena_django import (
     Agent,
+    Budget,
     DefinitionError,
     FatalToolError,
     RunFailed,
@@ -255,6 +256,8 @@ def refund(amount: int) -> str:
 def test_nobody_is_asked_to_approve_a_call_that_cannot_run(model):
     model.script(call(refund, amount="much"), "Sorry.")
     assert go(agent(refund)).reply == "Sorry."
+    model.script(call(refund, amount=1))
+    assert go(agent(refund), budget=Budget(max_tool_calls=0)).status == "stopped"
 
 
 def test_nobody_is_asked_to_approve_a_call_of_a_part_that_has_failed(model):

@@ -123,11 +123,21 @@ class Meter:
     def check(self) -> None:
         """Run out if time, tokens or money are used up."""
         for name in ("max_duration", "max_tokens", "max_cost_usd"):
-            self._has_room(name)
+            self.has_room(name)
+
+    def has_room(self, name: str) -> bool:
+        """Whether the limit `name` allows more. If not, the budget runs out."""
+        fits = True
+        for meter, budget in self._all_budgets():
+            limit = getattr(budget, name)
+            if limit is not None and getattr(meter, _USAGE_OF[name]) >= limit:
+                meter.run_out(budget, name)
+                fits = False
+        return fits
 
     def reserve(self, counter: Literal["chat_calls", "tool_calls"]) -> bool:
         """Count a call before it is made. False means that it must not be made."""
-        if not self._has_room(f"max_{counter}"):
+        if not self.has_room(f"max_{counter}"):
             return False
         for meter in self.chain:
             setattr(meter, counter, getattr(meter, counter) + 1)
@@ -159,12 +169,3 @@ class Meter:
 
     def _all_budgets(self) -> Iterator[tuple["Meter", Budget]]:
         return ((meter, budget) for meter in self.chain for budget in meter.budgets)
-
-    def _has_room(self, name: str) -> bool:
-        has_room = True
-        for meter, budget in self._all_budgets():
-            limit = getattr(budget, name)
-            if limit is not None and getattr(meter, _USAGE_OF[name]) >= limit:
-                meter.run_out(budget, name)
-                has_room = False
-        return has_room

@@ -27,6 +27,7 @@ logger = logging.getLogger("thena_django")
 #: Runs a sub-workflow with a message, at a place in the history, and returns its output.
 RunSubWorkflow = Callable[[Runnable, str, str, Scope, Frame], Awaitable[object]]
 
+BUDGET_SPENT = "This call was not made: the budget for tool calls is spent."
 OUTCOME_UNKNOWN = (
     "The outcome of this call is unknown: it was interrupted after it began, and was not run "
     "again. It may or may not have taken effect, so check before you repeat it."
@@ -74,7 +75,7 @@ class ToolCallRunner:
         if "started" not in progress:
             await self._get_approval(tool, call)
             if not self.scope.meter.reserve("tool_calls"):
-                raise ToolError("This call was not made: the budget for tool calls is spent.")
+                raise ToolError(BUDGET_SPENT)
             node.count(tool_calls=1)
         elif not tool.idempotent and not (progress["fatal"] and progress["started"] < run.retries):
             raise ToolError(OUTCOME_UNKNOWN)
@@ -121,6 +122,8 @@ class ToolCallRunner:
                 raise ToolError(f"This call was rejected and not made. {decision.reason}".strip())
         elif run.control.stop_requested:
             raise ToolError("This call was not made: the run was stopped before it was approved.")
+        elif not self.scope.meter.has_room("max_tool_calls"):
+            raise ToolError(BUDGET_SPENT)
         else:
             raise Suspended([call])
 

@@ -1,0 +1,8 @@
+import pytest
+
+from thena_django.engine.registry import registry
+
+
+@pytest.fixture(autouse=True)
+def _begin_with_no_workflows():
+    registry.clear()
