@@ -22,6 +22,8 @@ def fill(message):
     [
         (["Book the earliest appointment"], (1, "09:00", "Costa")),
         (["Can you book the cardiologist tomorrow at 2:30pm?"], (1, "14:30", "Lima")),
+        (["Thanks, book the earliest"], (1, "09:00", "Costa")),
+        (["Preciso de um médico", "1"], (1, "09:00", "Costa")),
         (["Book Dr Tanaka on {weekday} at 11:30"], (4, "11:30", "Tanaka")),
         (["Please book {day.day} {day:%B} at 3"], (4, "15:00", "Costa")),
         (["Good morning, I'd like to see a skin doctor", "2"], (1, "11:30", "Tanaka")),
@@ -86,7 +88,7 @@ def test_it_asks_which_of_several_appointments_to_cancel():
     say(f"Book {day(5)} at 9")
     say(f"Book {day(6)} at 9")
     assert say("What are my appointments?").count("Dr. Helena Costa") == 2
-    assert say("Cancel my appointment").startswith("Which one")
+    assert say("I can't make it").startswith("Which one")
     assert say("2").startswith("I have cancelled")
     assert booked() == [slot_at(5)]
 

@@ -14,9 +14,9 @@ from .wishes import NoSuchDay, doctors_in, read_choice, read_wish
 Rule = Callable[[Dialogue], Answer | None]
 
 BOOK = r"book|schedule|reserve|take|marcar|marque|marca|agendar|agende|agenda|reservar"
-CANCEL = r"cancel|call off|cancelar|cancele|cancela|desmarcar|desmarque|desmarca"
+CANCEL = r"cancel|call off|cant (come|make it)|cancelar|cancele|cancela|desmarcar|desmarque|desmarca"
 MINE = r"(my|minhas?|tenho) (\w+ )?(appointments?|bookings?|consultas?)|do i have"
-SEARCH = r"appointments?|slots?|times?|free|available|see|consultas?|horarios?|vagas?|livres?"
+SEARCH = r"appointments?|slots?|times?|free|available|doctor|consultas?|horarios?|vagas?|medic[oa]"
 EARLIEST = r"earliest|soonest|first|next available|asap|primeir[oa]|mais cedo|proximo horario"
 NOT = r"dont|not|never|except|nao|nunca|exceto"
 REFUSAL = rf"({NOT})( \w+){{0,3}} ({BOOK}|{CANCEL})|^(no|nao)(?=\W*$)|^not|no,? thanks|never mind"
@@ -136,8 +136,8 @@ RULES: list[Rule] = [
     call(CANCEL, "list_my_appointments"),
     call(rf"^(?!.*\b({BOOK})\b).*\b({MINE})", "list_my_appointments"),
     name_doctors,
-    say(r"^(thanks|thank you|obrigad[oa]|valeu)(?=(\W+\w+){0,3}\W*$)", "welcome"),
     search,
+    say("thanks|thank you|obrigad[oa]|valeu", "welcome"),
 ]
 #: For a tool's result, by the tool's name.
 REACTIONS: dict[str, Callable[[Dialogue, Any], Answer]] = {
