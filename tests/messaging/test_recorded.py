@@ -1,4 +1,4 @@
-"""Payloads recorded by others. They are not ours to ship, so THENA_WHATSAPP_PAYLOADS names them."""
+"""Payloads recorded by others. They are not ours to ship, so THENA_WHATSAPP_SAMPLES names them."""
 
 import os
 from pathlib import Path
@@ -11,8 +11,8 @@ from thena_django.models import Conversation, InboundMessage, OutboundMessage, R
 from .helpers import exchange, heard, transcript
 from .payloads import meta, text
 
-FOLDER = os.environ.get("THENA_WHATSAPP_PAYLOADS")
-pytestmark = pytest.mark.skipif(not FOLDER, reason="THENA_WHATSAPP_PAYLOADS names no folder.")
+FOLDER = os.environ.get("THENA_WHATSAPP_SAMPLES")
+pytestmark = pytest.mark.skipif(not FOLDER, reason="THENA_WHATSAPP_SAMPLES names no folder.")
 
 PHONE, USER, NUMBER = "+5511900000001", "BR.1000000000000001", "100000000000001"
 JID, LID = "554190000001@s.whatsapp.net", "100000000000001@lid"
