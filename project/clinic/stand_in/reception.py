@@ -14,7 +14,9 @@ from .wishes import NoSuchDay, doctors_in, read_choice, read_wish
 Rule = Callable[[Dialogue], Answer | None]
 
 BOOK = r"book|schedule|reserve|take|marcar|marque|marca|agendar|agende|agenda|reservar"
-CANCEL = r"cancel|call off|cant (come|make it)|cancelar|cancele|cancela|desmarcar|desmarque|desmarca"
+CANCEL = (
+    r"cancel|call off|cant (come|make it)|cancelar|cancele|cancela|desmarcar|desmarque|desmarca"
+)
 MINE = r"(my|minhas?|tenho) (\w+ )?(appointments?|bookings?|consultas?)|do i have"
 SEARCH = r"appointments?|slots?|times?|free|available|doctor|consultas?|horarios?|vagas?|medic[oa]"
 EARLIEST = r"earliest|soonest|first|next available|asap|primeir[oa]|mais cedo|proximo horario"
