@@ -7,8 +7,9 @@ write shows: from another process, by a cascade, by expiry, or undone by a rollb
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from django.db.models import Count, Sum
@@ -34,31 +35,36 @@ class ScopeIndex:
         self.vectors: dict[str, VectorIndex] = {}
         self.has_warned = False
         self._stamps: dict[int, int] = {}
-        self._sum = self._last_id = 0
+        self._sum = 0
+        self._newest: datetime | None = None
 
     def __len__(self) -> int:
         return len(self._stamps)
 
     def catch_up(self, entries: MemoryEntryQuerySet, fingerprint: tuple[int, int]) -> None:
-        if len(self) < fingerprint[0]:  # Most changes only add, and then nothing else is read.
-            added = entries.filter(pk__gt=self._last_id).values_list("pk", flat=True)
-            self._load(entries, list(added))
-        if (len(self), self._sum) == fingerprint:
-            return
-        stamps = dict(entries.values_list("pk", "stamp"))
-        for id in [id for id, stamp in self._stamps.items() if stamps.get(id) != stamp]:
-            self._remove(id)
-        self._load(entries, list(stamps.keys() - self._stamps.keys()))
+        # Most changes add or edit, and then only the latest rows are read.
+        if (len(self), self._sum) != fingerprint and self._newest:
+            self._load(entries.filter(updated_at__gte=self._newest))
+        if (len(self), self._sum) != fingerprint:
+            for id in self._stamps.keys() - self._load(entries):
+                self._remove(id)
 
-    def _load(self, entries: MemoryEntryQuerySet, ids: list[int]) -> None:
-        columns = ["pk", "stamp", "key", "text"]
+    def _load(self, entries: MemoryEntryQuerySet) -> Collection[int]:
+        """Index those of `entries` that are new or changed, and return the ids of them all."""
+        stamps = dict(entries.values_list("pk", "stamp"))
+        ids = sorted(id for id, stamp in stamps.items() if self._stamps.get(id) != stamp)
+        columns = ["updated_at", "pk", "stamp", "key", "text"]
         if get_settings().EMBEDDER:
             columns += ["embedded_with", "vector"]
-        ids.sort()
         for start in range(0, len(ids), BATCH):
-            rows = entries.filter(pk__in=ids[start : start + BATCH]).values_list(*columns)
-            for row in sorted(rows, key=lambda row: row[0]):
-                self._add(*row)
+            # By id alone, or SQLite may walk the whole scope for each batch.
+            rows = entries.model.objects.filter(pk__in=ids[start : start + BATCH]).order_by("pk")
+            for updated_at, id, *values in rows.values_list(*columns):
+                if id in self._stamps:
+                    self._remove(id)
+                self._add(id, *values)
+                self._newest = max(updated_at, self._newest or updated_at)
+        return stamps.keys()
 
     def _add(
         self, id: int, stamp: int, key: str, text: str, label: str = "", vector: bytes | None = None
@@ -72,7 +78,6 @@ class ScopeIndex:
             self.vectors[label].add(id, vector)
         self._stamps[id] = stamp
         self._sum += stamp
-        self._last_id = max(id, self._last_id)
 
     def _remove(self, id: int) -> None:
         self._sum -= self._stamps.pop(id)

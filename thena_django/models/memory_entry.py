@@ -107,7 +107,7 @@ class MemoryEntry(models.Model):
                 name="thena_memory_facts",
             ),
             models.Index(
-                fields=["tenant", "dataset", "run", "id", "expires_at", "stamp"],
+                fields=["tenant", "dataset", "run", "updated_at", "id", "expires_at", "stamp"],
                 condition=Q(run__isnull=True),
                 name="thena_memory_datasets",
             ),
