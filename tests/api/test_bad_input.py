@@ -78,6 +78,7 @@ def test_bad_address_is_refused(boss):
         "conversations/x": INVALID,
         "runs?cursor=x": INVALID,
         "runs?cursor=%00%ff:%ed%a0%80": INVALID,
+        f"runs?conversation_id={10**30}": INVALID,
         "runs?limit=0": INVALID,
         "runs?limit=201": INVALID,
         "runs?status=busy": INVALID,
@@ -96,7 +97,7 @@ def test_bad_address_is_refused(boss):
 
 def test_odd_filters_match_nothing(boss):
     boss.start()
-    for query in ("workflow=%00", "tenant=%00", "session_id=%ff", f"conversation_id={10**30}"):
+    for query in ("workflow=%00", "tenant=%00", "session_id=%ff"):
         assert boss.items(f"runs?{query}") == []
 
 

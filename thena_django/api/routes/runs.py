@@ -51,7 +51,8 @@ _STREAM = {"responses": {200: {"content": {"text/event-stream": {"schema": _EVEN
 class RunQuery(ContactQuery):
     status: list[Status] = Field([], description="Repeat it for several.")
     workflow: Identifier | None = None
-    conversation_id: int | None = None
+    # Django guards a primary key's lookup against overflow, but not a foreign key's.
+    conversation_id: int | None = Field(None, ge=0, lt=2**63)
 
 
 @router.post(
