@@ -195,5 +195,6 @@ class Execution:
         if problem := dump_position(self._root, self._outline.fingerprint)[1]:
             return Outcome(status="failed", error=CannotResume(f"The run cannot pause. {problem}"))
         calls = ended_by.awaiting_approval
-        is_waiting = calls and not self._control.draining
+        # After a stop nobody need be asked: the next attempt tells the model so, and ends.
+        is_waiting = calls and not (self._control.draining or self._control.stop_requested)
         return so_far(status="waiting" if is_waiting else "queued", awaiting_approval=calls)

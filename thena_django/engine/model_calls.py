@@ -133,7 +133,9 @@ def _count_tokens(
     scope.meter.add(tokens, cost)
     node.count(tokens=tokens, cost_usd=cost)
     node.record.name = clean_text(response.model) or node.record.name
-    node.meta({"finish_reason": response.finish_reason, **vars(usage)})
+    # Not by `meta`, which would search these few numbers for secrets at every call.
+    reported = {"finish_reason": clean_text(str(response.finish_reason)), **vars(usage)}
+    node.record.meta = node.record.meta | reported
     if response.usage is None:
         node.meta({"usage_is_estimated": True})
 

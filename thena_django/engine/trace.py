@@ -105,7 +105,7 @@ class Trace:
     def take_changes(self) -> list[StepRecord]:
         with self._lock:
             changed, self._changed = self._changed, {}
-        return [replace(record) for record in changed.values()]
+        return [StepRecord(**vars(record)) for record in changed.values()]
 
     def emit(self, event: ExecutionEvent) -> None:
         tell_listeners(self.host, event)
