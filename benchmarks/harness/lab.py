@@ -74,7 +74,7 @@ class Lab(ExitStack):
         database = self._new_sqlite() if sqlite else self._new_database(contender)
         options |= {"database_url": database.url, "stream": stream, "prefix": str(next(_numbers))}
         options["redis_url"] = self._servers.redis_url if redis else ""
-        caller = self.process(contender, label, executes=not workers, **options)
+        caller = self.process(contender, label, **{"executes": not workers} | options)
         others = [
             self.process(contender, f"{label}, worker {number + 1}", **options)
             for number in range(workers)
