@@ -260,6 +260,17 @@ def test_nobody_is_asked_to_approve_a_call_that_cannot_run(model):
     assert go(agent(refund), budget=Budget(max_tool_calls=0)).status == "stopped"
 
 
+def test_the_condition_for_approval_sees_the_arguments_as_the_tool_will(model):
+    seen = []
+
+    @tool(needs_approval=lambda ctx, asked: seen.append(asked.arguments))
+    def cancel(slot: int, notify: bool = True) -> None: ...
+
+    model.script(call(cancel, slot="7.0"), "Done.")
+    go(agent(cancel))
+    assert seen == [{"slot": 7, "notify": True}]
+
+
 def test_nobody_is_asked_to_approve_a_call_of_a_part_that_has_failed(model):
     @tool
     def fine() -> str:

@@ -31,6 +31,10 @@ class LimitExceeded(InvalidInput):
     """The request is past one of the limits in settings."""
 
 
+class QueueFull(LimitExceeded):
+    """The conversation has too many queued runs. Unlike a size, this passes with time."""
+
+
 class IdempotencyConflict(InvalidInput):
     """The idempotency key was already used for a different request."""
 

@@ -111,9 +111,11 @@ class ToolCallRunner:
             if not tool.needs_approval:
                 return
             # Nobody should be asked to approve a call that could not run.
-            await self.scope.call(tool.bind, call.arguments, ctx)
+            bound = await self.scope.call(tool.bind, call.arguments, ctx)
+            # As the tool will get them: "7.0" must not slip past a check that 7 would meet.
+            arguments = {name: value for name, value in bound.items() if value is not ctx}
             if callable(tool.needs_approval) and not await self.scope.call(
-                tool.needs_approval, ctx, call
+                tool.needs_approval, ctx, replace(call, arguments=arguments)
             ):
                 return
             self.frame.values["needs_approval"] = True

@@ -14,6 +14,7 @@ from ..engine.events import StepRecord
 from ..engine.execution import Snapshot
 from ..engine.history import Entry
 from ..engine.messages import ToolCall
+from ..memory.facts import without_facts
 from ..models import Approval, MemoryEntry, Message, Run, Status, Step, message, step
 from ..models.bulk import insert_rows, update_rows
 from ..models.clock import database_now
@@ -167,6 +168,7 @@ def _hide_past(run: Run, kept: list[Entry]) -> None:
 
 
 def _store_notes(run: Run, bucket: str, texts: list[str]) -> None:
+    texts = without_facts(texts)  # They are the conversation's, and a copy could not be forgotten.
     stored = MemoryEntry.objects.filter(run_id=run.pk, bucket=bucket)
     known = list(stored.order_by("pk").values_list("text", flat=True))
     if known != texts[: len(known)]:

@@ -67,7 +67,17 @@ def _claim(
 ) -> tuple[list[UUID], list[UUID]]:
     # It waits for no lock, so it cannot deadlock.
     release_locks_if_frozen(lease)
-    found = _lock_claimable(limit, workflows=workflows)
+    return _take(_lock_claimable(limit, workflows=workflows), worker, lease)
+
+
+@writes
+def resume(run_id: UUID, worker: str, lease: float) -> bool:
+    """Claim this one run, if it has begun and is queued to go on."""
+    queued = due().filter(pk=run_id, exchange__isnull=False).select_for_update(no_key=True)
+    return any(_take(list(queued.values("id", "conversation_id", "exchange")), worker, lease))
+
+
+def _take(found: list[Any], worker: str, lease: float) -> tuple[list[UUID], list[UUID]]:
     resumed = [row["id"] for row in found if row["exchange"]]
     new = {row["id"]: row["conversation_id"] for row in found if not row["exchange"]}
     free = [row["id"] for row in _lock_conversations(ids=list(filter(None, new.values())))]

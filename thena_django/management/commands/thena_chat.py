@@ -7,7 +7,6 @@ from typing import Any
 from uuid import UUID
 
 from django.core.management.base import BaseCommand, CommandError
-from django.db import transaction
 
 from ...conf import get_settings
 from ...engine.errors import RunAborted, RunFailed, RunPaused, ThenaError
@@ -17,7 +16,7 @@ from ...execution.holding import inline_name
 from ...execution.inline import hold_from_sync, run
 from ...execution.loading import Claim, load_claims
 from ...execution.request import RunOptions, read_request
-from ...models import Approval, Run, queue
+from ...models import Approval, queue
 from ...models.transactions import writes
 from ..live_transcript import LiveTranscript
 from ..terminal import find_user, printable
@@ -105,13 +104,9 @@ def _decide(handle: RunHandle, answers: dict[str, bool]) -> list[Claim]:
         else:
             handle.reject(call_id, "The operator did not allow it.")
     run_id, holder = UUID(handle.run_id), inline_name()
-    workflows = list(Run.objects.filter(pk=run_id).values_list("workflow", flat=True))
-    with transaction.atomic():
-        resumed, _ = queue.claim(workflows, 1, holder, get_settings().LEASE_SECONDS)
-        if resumed != [run_id]:  # An older run is due, and it is not for a terminal to take.
-            transaction.set_rollback(True)
-            return []
-    return load_claims(resumed, [], holder)
+    if not queue.resume(run_id, holder, get_settings().LEASE_SECONDS):
+        return []
+    return load_claims([run_id], [], holder)
 
 
 def _json(text: str) -> Any:
