@@ -38,17 +38,18 @@ def main():
         asyncio.run(load(url, range(WARM_UP), rate=10))
         wait_for_replies(cloud, WARM_UP)
         contacts = range(WARM_UP, WARM_UP + arguments.rate * arguments.seconds)
-        began, before = time.monotonic(), cpu_seconds(server)
+        began, before, worked = time.monotonic(), cpu_seconds(server), cpu_seconds(worker)
         latencies = asyncio.run(load(url, contacts, arguments.rate))
         spent, replied = cpu_seconds(server) - before, len(cloud.sent) - WARM_UP
         wait_for_replies(cloud, contacts.stop)
-        drained = time.monotonic() - began
+        drained, worked = time.monotonic() - began, cpu_seconds(worker) - worked
         idle = idle_share(worker)
     assert len({each.to for each in cloud.sent}) == len(cloud.sent) == contacts.stop
     p50, p95, p99 = (statistics.quantiles(latencies, n=100)[at - 1] for at in (50, 95, 99))
     print(f"{connection.vendor}, {os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
     print(f"{len(contacts)} webhooks: p50 {p50:.0f} ms, p95 {p95:.0f} ms, p99 {p99:.0f} ms")
     print(f"Daphne's CPU for each: {1000 * spent / len(contacts):.1f} ms")
+    print(f"The worker's CPU for each, up to its reply: {1000 * worked / len(contacts):.1f} ms")
     print(f"Replies: {replied} during the load; all, once each, {drained:.0f} s after it began")
     print(f"Idle worker: {idle:.2%} of a core")
     return int(p95 >= TARGET_MILLISECONDS)
@@ -87,7 +88,7 @@ def site(is_embedded):
 
 
 async def load(url, contacts, rate):
-    """Milliseconds from when each request was due, so that a stall counts for all that it delays."""
+    """Milliseconds from when each request was due, so a stall counts for all that it delays."""
     from tests.messaging.payloads import credentials, encode, meta, text
 
     async def one(session, contact, due):

@@ -68,6 +68,25 @@ def test_a_failed_transcription_still_gets_an_answer(cloud, model, open_inbox, a
     assert Attachment.objects.count() == 1
 
 
+@pytest.mark.parametrize("vision", [True, False])
+def test_an_image_goes_to_a_model_that_can_see(
+    transactional_db, cloud, model_server, configure, vision
+):
+    configure(PROVIDERS={"default": model_server.provider_settings(vision=vision)})
+    model_server.respond = lambda request: "I see."
+    cloud.files |= {"f1": b"\x89PNG", "f2": b"not a picture"}
+    exchange(meta(item("image", PHOTO), item("image", {"id": "f2"})))
+    exchange(meta(text("[Image]", phone="5521987650009", user=None)))
+    for _ in range(3):
+        exchange(meta(text("Is it serious?")))
+    picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64,iVBORw=="}}
+    words = "[Image]\nMy rash"
+    seen = [{"type": "text", "text": words}, picture] if vision else words
+    firsts = [request.messages[1]["content"] for request in model_server.requests]
+    assert firsts == [seen, "[Image]", seen, words, words]
+    assert model_server.requests[0].messages[2]["content"] == "[Image]"
+
+
 @pytest.mark.parametrize("declared", [{}, {"file_size": 1}])
 def test_a_file_over_the_cap_is_left_out(cloud, model, configure, declared):
     configure(MAX_MEDIA_BYTES=10)

@@ -30,6 +30,12 @@ class ToolResult:
 
 
 @dataclass(frozen=True)
+class Image:
+    content_type: str
+    content: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
 class ChatMessage:
     """One message of a history."""
 
@@ -40,6 +46,8 @@ class ChatMessage:
     #: The agent that wrote an assistant message, or the tool that wrote a result.
     name: str = ""
     is_error: bool = False
+    #: Pictures that came with a user's message. A provider that cannot see ignores them.
+    images: tuple[Image, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from ..engine.registry import registry
 from ..memory.facts import notes_by_conversation, without_facts
 from ..models import Approval, MemoryEntry, Message, Run, Step, queue
 from ..models.message import ENTRY_COLUMNS, entry_from
+from .images import add_images
 
 T = TypeVar("T")
 
@@ -54,6 +55,9 @@ def load_claims(run_ids: Collection[UUID], begun: Collection[UUID], worker: str)
     steps = _grouped((step.run_id, step.as_record()) for step in open_steps)
     decided = Approval.objects.filter(run_id__in=resumed).exclude(status=Approval.Status.PENDING)
     approvals = _grouped((approval.run_id, approval) for approval in decided)
+    pasts = {run.pk: _past_of(run) for run in runs}
+    for run in runs:
+        add_images(run, pasts[run.pk], entries[run.pk])
     return [
         Claim(
             run,
@@ -63,7 +67,7 @@ def load_claims(run_ids: Collection[UUID], begun: Collection[UUID], worker: str)
                 budget=Budget(**run.budget) if run.budget else None,
                 position=run.position,
                 retries=run.retries,
-                past=_past_of(run),
+                past=pasts[run.pk],
                 entries=entries[run.pk],
                 notes=_buckets_of(run, notes[run.pk], facts),
                 unfinished_steps=steps[run.pk],

@@ -3,6 +3,7 @@
 import logging
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from django.db import transaction
 from django.db.models import Count, Max, Min, Q
@@ -16,6 +17,7 @@ from ..execution.database import is_transient
 from ..execution.request import RunOptions, read_request
 from ..models import Conversation, InboundMessage, Message
 from ..models.clock import database_now
+from ..models.prepared import prepared
 from ..models.transactions import release_locks_if_frozen, writes
 from .identity import note_contact
 from .inboxes import Inbox, get_inbox, inbox_names
@@ -45,20 +47,22 @@ class Typing:
             await self.inbox.transport.show_typing(self.business_id, self.to, self.message_id)
 
 
-def ripe_conversations(limit: int) -> list[int]:
-    return _ripe(limit, inbox__in=inbox_names(), conversation__isnull=False)
+def ripe_conversations() -> list[int]:
+    return [row["conversation"] for row in _ripe("inbox__in", value=inbox_names())]
 
 
-def _ripe(limit: int, **within: object) -> list[int]:
-    waiting = InboundMessage.objects.unfinished().filter(**within)
+@prepared
+def _ripe(lookup: str, *, value: Any) -> Any:
+    waiting = InboundMessage.objects.unfinished().filter(
+        conversation__isnull=False, **{lookup: value}
+    )
     bursts = waiting.values("conversation").annotate(
         first=Min("due_at"),
         last=Max("due_at"),
         fetching=Count("pk", filter=Q(status=Status.FETCHING)),
     )
     is_over = Q(last__lte=database_now()) | Q(first__lte=database_now(-MAX_EXTRA_SECONDS))
-    ripe = bursts.filter(is_over, fetching=0).order_by("first")
-    return list(ripe.values_list("conversation", flat=True)[:limit])
+    return bursts.filter(is_over, fetching=0).order_by("first").values("conversation")
 
 
 @writes
@@ -67,7 +71,7 @@ def answer(conversation_id: int) -> Typing | None:
     release_locks_if_frozen(get_settings().LEASE_SECONDS)
     same = Conversation.objects.filter(pk=conversation_id)
     conversation = same.select_for_update(skip_locked=True, no_key=True).first()
-    if conversation is None or not _ripe(1, conversation=conversation):
+    if conversation is None or not _ripe("conversation_id", value=conversation_id):
         return None  # Another worker has it, or was quicker.
     if not (rows := _take_ready(conversation)):
         return None

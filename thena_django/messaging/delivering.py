@@ -9,14 +9,15 @@ import random
 import uuid
 from typing import Any
 
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q
 from django.utils.translation import gettext as _
 
 from ..conf import get_settings
 from ..execution.request import clean_identifier
-from ..models import OutboundMessage
+from ..models import Conversation, OutboundMessage
 from ..models.clock import database_now
 from ..models.contact import MAX_LENGTH
+from ..models.prepared import prepared
 from ..models.transactions import release_locks_if_frozen, writes
 from .inboxes import get_inbox, inbox_names
 from .outbox import FROM_THE_BOT, Status, cancelled
@@ -33,25 +34,35 @@ PATIENCE_SECONDS = 65
 NO_ERROR = {"error_code": "", "error": ""}
 
 
-def next_in_line(within_seconds: float = 0) -> QuerySet[OutboundMessage]:
+def is_any_due(within_seconds: float = 0) -> bool:
+    return bool(_next_in_line(within_seconds, 1, False, inboxes=inbox_names()))
+
+
+@prepared
+def _next_in_line(within_seconds: float, limit: int, locks: bool, *, inboxes: Any) -> Any:
     """Each conversation's first row, if it is due, or has been "sending" for too long."""
     unfinished = OutboundMessage.objects.unfinished()
     ahead = unfinished.filter(
         Q(pk__lt=OuterRef("pk")) | Q(status=Status.SENDING), conversation=OuterRef("conversation")
     )
-    return unfinished.filter(
+    is_ours = Conversation.objects.filter(pk=OuterRef("conversation"), inbox__in=inboxes)
+    rows = unfinished.filter(
         Q(status=Status.SENDING) | ~Exists(ahead),
+        Exists(is_ours),
         due_at__lte=database_now(within_seconds),
-        conversation__inbox__in=inbox_names(),
     )
+    rows = rows.select_for_update(skip_locked=True, no_key=True) if locks else rows
+    return rows.order_by("due_at", "pk").values("id")[:limit]
 
 
 @writes
 def claim(limit: int) -> list[OutboundMessage]:
     release_locks_if_frozen(get_settings().LEASE_SECONDS)
-    due = next_in_line().select_related("conversation").order_by("pk")
+    if not (ids := [row["id"] for row in _next_in_line(0, limit, True, inboxes=inbox_names())]):
+        return []
+    due = OutboundMessage.objects.filter(pk__in=ids).select_related("conversation").order_by("pk")
     claimed = []
-    for row in due.select_for_update(skip_locked=True, no_key=True, of=["self"])[:limit]:
+    for row in due:
         same = OutboundMessage.objects.filter(pk=row.pk)
         if row.status == Status.SENDING:
             lost = _("The worker was lost while it sent this.")

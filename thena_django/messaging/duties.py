@@ -13,8 +13,9 @@ from ..execution.announcements import on_this_loop, subscribe
 from ..execution.database import Outage, is_transient
 from ..execution.pools import ThreadPool
 from ..execution.relay import WAKE
-from ..models import InboundMessage, OutboundMessage
+from ..models import InboundMessage
 from ..models.clock import database_now
+from ..models.prepared import prepared
 from . import answering, delivering, holds, media, sorting
 from .inboxes import inbox_names
 
@@ -24,10 +25,11 @@ MAX_SENDS = 32
 #: Each holds a file in memory.
 MAX_FETCHES = 8
 BATCH = 50
+MAX_SORTED_BATCHES = 8
 #: Between looks while something is about to fall due.
 SOON_SECONDS = 0.1
 #: The least time between looks, so that a stream of wakes is served in batches.
-REST_SECONDS = 0.02
+REST_SECONDS = 0.05
 IDLE_CHECK_SECONDS = 5
 
 #: Apart from the journal's threads, so that a busy inbox delays no run.
@@ -131,7 +133,7 @@ async def _inbound_turn(duty: Duty) -> bool:
     if InboundMessage.Status.FETCHING in statuses and (room := MAX_FETCHES - len(duty.requests)):
         for row in await _pool(partial(media.claim, room)):
             duty.begin_request(media.fetch(row), partial(media.settle, row))
-    for conversation_id in await _pool(partial(answering.ripe_conversations, BATCH)):
+    for conversation_id in (await _pool(answering.ripe_conversations))[:BATCH]:
         if typing := await _pool(partial(answering.answer, conversation_id)):
             duty.begin(typing.show())
     return True
@@ -139,30 +141,26 @@ async def _inbound_turn(duty: Duty) -> bool:
 
 def _inbound_statuses() -> set[str]:
     """A read comes first: on SQLite the work takes the one write lock, which a poll should not."""
-    soon = InboundMessage.objects.filter(
-        due_at__lte=database_now(get_settings().POLL_SECONDS), inbox__in=inbox_names()
-    )
-    return set(soon.values_list("status", flat=True).distinct())
+    found = _due_soon(get_settings().POLL_SECONDS, inboxes=inbox_names())
+    return {row["status"] for row in found}
+
+
+@prepared
+def _due_soon(seconds: float, *, inboxes: Any) -> Any:
+    rows = InboundMessage.objects.filter(due_at__lte=database_now(seconds), inbox__in=inboxes)
+    return rows.values("status").distinct()
 
 
 def _sort() -> None:
-    for _ in range(min(sorting.unsorted().count(), 4 * BATCH)):
-        if not sorting.sort_next():
+    for _ in range(MAX_SORTED_BATCHES):
+        if sorting.sort_next() < sorting.BATCH:
             return
 
 
 async def _outbound_turn(duty: Duty) -> bool:
-    if not await _pool(_has_outbound):
+    if not await _pool(partial(delivering.is_any_due, get_settings().POLL_SECONDS)):
         return False
     if room := MAX_SENDS - len(duty.requests):
         for row in await _pool(partial(delivering.claim, room)):
             duty.begin_request(delivering.attempt(row), partial(delivering.settle, row))
     return True
-
-
-def _has_outbound() -> bool:
-    # The first query is all that an idle worker pays for.
-    horizon = get_settings().POLL_SECONDS
-    return (
-        OutboundMessage.objects.unfinished().exists() and delivering.next_in_line(horizon).exists()
-    )

@@ -7,12 +7,12 @@ not inherit the conversation.
 import secrets
 from dataclasses import dataclass
 from datetime import datetime
-
-from django.db.models import QuerySet
+from typing import Any
 
 from ..models import ContactId, Conversation
 from ..models.contact import phone_key
 from ..models.contact_id import phone_line
+from ..models.prepared import instance_from, prepared
 from .events import Contact
 from .inboxes import Inbox
 
@@ -36,7 +36,7 @@ class Directory:
     def open(self, contact: Contact, at: datetime | None = None) -> Conversation:
         """Find or begin the contact's conversation, and record the ids that are new."""
         by_user, by_phone = self._look_up(contact, at)
-        if by_user and by_phone:
+        if by_user and by_phone and by_user.conversation_id != by_phone.conversation_id:
             return _unite(by_user.conversation, by_phone.conversation)
         found = by_user or by_phone
         conversation = found.conversation if found else self._begin(contact)
@@ -65,23 +65,22 @@ class Directory:
             )
         return conversation
 
-    def _ids(self, kind: str, value: str) -> QuerySet[ContactId]:
-        return ContactId.objects.select_related("conversation").filter(
-            inbox=self.inbox.name, business_id=self.business_id, kind=kind, value=value
-        )
+    def _id(self, kind: str, value: str) -> ContactId | None:
+        where = {"inbox": self.inbox.name, "business_id": self.business_id}
+        found = _matching_id(kind=str(kind), value=value, **where) if value else []
+        return instance_from(ContactId, found[0]) if found else None
 
     def _look_up(
         self, contact: Contact, at: datetime | None
     ) -> tuple[ContactId | None, ContactId | None]:
-        by_user = self._ids(USER, contact.user_id).first() if contact.user_id else None
-        line = phone_line(contact.phone_number)
-        if not line or (by_phone := self._ids(PHONE, line).first()) is None:
+        by_user = self._id(USER, contact.user_id)
+        if (by_phone := self._id(PHONE, phone_line(contact.phone_number))) is None:
             return by_user, None
         if by_phone.retired_at and (at is None or at > by_phone.retired_at):
             return by_user, None
-        owner = by_phone.conversation
-        if contact.user_id and not (by_user and by_user.conversation == owner):
-            is_a_strangers = owner.contact_ids.filter(kind=USER, retired_at=None).exists()
+        owner = by_phone.conversation_id
+        if contact.user_id and not (by_user and by_user.conversation_id == owner):
+            is_a_strangers = any(row["kind"] == USER for row in _current_ids(conversation=owner))
             return by_user, None if is_a_strangers else by_phone
         return by_user, by_phone
 
@@ -99,18 +98,20 @@ class Directory:
         )
 
     def _link(self, kind: str, value: str, conversation: Conversation, at: datetime | None) -> None:
-        if (known := self._ids(kind, value).first()) is None:
+        if (known := self._id(kind, value)) is None:
             where = {"inbox": self.inbox.name, "business_id": self.business_id}
             conversation.contact_ids.create(kind=kind, value=value, since=at, **where)
         elif not (at and known.since and at < known.since):  # A late message changes nothing.
             if known.conversation != conversation:
                 _take_phone_from(known.conversation, value)
-            self._ids(kind, value).update(conversation=conversation, since=at, retired_at=None)
+            ContactId.objects.filter(pk=known.pk).update(
+                conversation=conversation, since=at, retired_at=None
+            )
 
 
 def note_contact(conversation: Conversation, contact: Contact) -> None:
     """Take on the name and the address of a message, unless its ids are out of date."""
-    current = set(conversation.contact_ids.filter(retired_at=None).values_list("kind", "value"))
+    current = {(row["kind"], row["value"]) for row in _current_ids(conversation=conversation.pk)}
     phone, columns = contact.phone_number, {}
     if (PHONE, phone_line(phone)) in current:
         columns = {"phone_number": phone, "phone_key": phone_key(phone)}
@@ -120,6 +121,17 @@ def note_contact(conversation: Conversation, contact: Contact) -> None:
     columns["contact_name"] = contact.name or conversation.contact_name
     if any(getattr(conversation, name) != value for name, value in columns.items()):
         conversation.change(**columns)
+
+
+@prepared
+def _matching_id(**columns: Any) -> Any:
+    return ContactId.objects.filter(**columns).values()
+
+
+@prepared
+def _current_ids(*, conversation: Any) -> Any:
+    rows = ContactId.objects.filter(conversation_id=conversation, retired_at=None)
+    return rows.values("kind", "value")
 
 
 def _take_phone_from(former: Conversation, line: str) -> None:

@@ -24,27 +24,32 @@ from .staff import seize
 
 logger = logging.getLogger("thena_django")
 
+BATCH = 25
 #: For an item that has to wait for a send in flight, or for a lock.
 POSTPONE_SECONDS = 0.25
 Kind, Status = InboundMessage.Kind, InboundMessage.Status
 
 
-def unsorted() -> QuerySet[InboundMessage]:
+def _unsorted() -> QuerySet[InboundMessage]:
     return InboundMessage.objects.filter(
         status=Status.NEW, due_at__lte=database_now(), inbox__in=inbox_names()
     )
 
 
 @writes
-def sort_next() -> bool:
-    """False if there is nothing to sort, or another worker is at it."""
+def sort_next() -> int:
+    """Sort a batch and return its size: 0 if there is none, or another worker is at it."""
     release_locks_if_frozen(get_settings().LEASE_SECONDS)
     if not lock_contact_ids(wait=False):
-        return False
-    row = unsorted().order_by("pk").select_for_update(skip_locked=True, no_key=True).first()
-    if row is None:
-        return False
-    inbox, same = get_inbox(row.inbox), InboundMessage.objects.filter(pk=row.pk)
+        return 0
+    rows = _unsorted().order_by("pk").select_for_update(skip_locked=True, no_key=True)[:BATCH]
+    for row in rows:
+        _sort(get_inbox(row.inbox), row)
+    return len(rows)
+
+
+def _sort(inbox: Inbox, row: InboundMessage) -> None:
+    same = InboundMessage.objects.filter(pk=row.pk)
     try:
         with transaction.atomic():
             if not _SORTERS[row.kind](inbox, row):
@@ -57,7 +62,6 @@ def sort_next() -> bool:
         problem = inbox.describe(error) if row.attempts else row.problem
         due_at = database_now(RETRY_SECONDS if row.attempts else 0)
         same.update(problem=problem, due_at=due_at, attempts=F("attempts") + 1)
-    return True
 
 
 def _message(inbox: Inbox, row: InboundMessage) -> bool:

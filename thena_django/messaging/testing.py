@@ -64,7 +64,7 @@ def process_messages(*, deliver: bool = False) -> list[OutboundMessage]:
             status=InboundMessage.Status.FETCHING, pk__in=[row.pk for row in rows]
         ).update(due_at=database_now())
     waiting.filter(status=InboundMessage.Status.READY).update(due_at=database_now())
-    for conversation_id in answering.ripe_conversations(waiting.count()):
+    for conversation_id in answering.ripe_conversations():
         if (typing := answering.answer(conversation_id)) and deliver:
             _wait_for(typing.show)
     run_queued()
@@ -78,7 +78,7 @@ async def aprocess_messages(*, deliver: bool = False) -> list[OutboundMessage]:
 
 def _deliver(is_real: bool) -> list[OutboundMessage]:
     tried: list[int] = []
-    while delivering.next_in_line().exists():
+    while delivering.is_any_due():
         for row in delivering.claim(_BATCH):
             outcome = _wait_for(delivering.attempt, row) if is_real else f"test.{row.reference}"
             delivering.settle(row, outcome)

@@ -105,4 +105,6 @@ class InboundMessage(models.Model):
     def finish(self) -> None:
         self.status, self.due_at = self.Status.DONE, None
         self.details.pop("media", None)  # It may hold the file itself, or the key to it.
-        self.save(force_update=True)
+        self.save(
+            update_fields=["status", "due_at", "details", "problem", "conversation", "message"]
+        )

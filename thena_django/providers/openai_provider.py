@@ -48,6 +48,7 @@ class OpenAIProvider(Provider):
         reasoning_effort: str | None = None,
         parallel_tool_calls: bool | None = None,
         send_response_format: bool = True,
+        vision: bool = False,
         extra_body: Mapping[str, Any] | None = None,
         extra_headers: Mapping[str, str] | None = None,
     ) -> None:
@@ -57,6 +58,7 @@ class OpenAIProvider(Provider):
         self.retry_delay = retry_delay
         self.max_retry_after = max_retry_after
         self.send_response_format = send_response_format
+        self.vision = vision
         self._endpoint = Endpoint(base_url, api_key, extra_headers or {})
         self._options = {
             "stream": stream,
@@ -85,7 +87,11 @@ class OpenAIProvider(Provider):
         if problems := self._problems(options):
             raise ProviderError(f"The model {self.model!r} cannot be called. {' '.join(problems)}")
         body = encode_request(
-            self.model, request, options, with_response_format=self.send_response_format
+            self.model,
+            request,
+            options,
+            with_response_format=self.send_response_format,
+            with_images=self.vision,
         )
         exchange = await asyncio.to_thread(_import_exchange) if _exchange is None else _exchange
         attempts = 0

@@ -1,11 +1,12 @@
 """Writes a request in the Chat Completions format."""
 
+import base64
 import json
 from collections.abc import Mapping
 from typing import Any
 
 from ..engine.chat import ChatRequest
-from ..engine.messages import ChatMessage, ToolCall
+from ..engine.messages import ChatMessage, Image, ToolCall
 from ..engine.values import clean_text, to_json
 
 #: Fields that no option may set. Another model would escape its price; one answer is read.
@@ -14,10 +15,16 @@ _ONLY_WITH_TOOLS = ("tool_choice", "parallel_tool_calls")
 
 
 def encode_request(
-    model: str, request: ChatRequest, options: Mapping[str, Any], *, with_response_format: bool
+    model: str,
+    request: ChatRequest,
+    options: Mapping[str, Any],
+    *,
+    with_response_format: bool,
+    with_images: bool = False,
 ) -> bytes:
     """The request's body. An option that is None takes its field out."""
-    body: dict[str, Any] = {"model": model, "messages": list(map(_message, request.messages))}
+    messages = [_message(message, with_images) for message in request.messages]
+    body: dict[str, Any] = {"model": model, "messages": messages}
     schema = request.output_schema or {}
     if request.tools:
         body["tools"] = [{"type": "function", "function": vars(tool)} for tool in request.tools]
@@ -39,14 +46,22 @@ def encode_request(
     return text.encode(errors="replace")
 
 
-def _message(message: ChatMessage) -> dict[str, Any]:
+def _message(message: ChatMessage, with_images: bool) -> dict[str, Any]:
     written: dict[str, Any] = {"role": message.role, "content": clean_text(message.content)}
     if message.role == "tool":
         written["tool_call_id"] = message.tool_call_id
     elif message.tool_calls:
         written["content"] = written["content"] or None
         written["tool_calls"] = list(map(_tool_call, message.tool_calls))
+    elif message.images and with_images:
+        text = {"type": "text", "text": written["content"]}
+        written["content"] = [text, *map(_image, message.images)]
     return written
+
+
+def _image(image: Image) -> dict[str, Any]:
+    url = f"data:{image.content_type};base64,{base64.b64encode(image.content).decode()}"
+    return {"type": "image_url", "image_url": {"url": url}}
 
 
 def _tool_call(call: ToolCall) -> dict[str, Any]:
