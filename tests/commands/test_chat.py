@@ -75,8 +75,8 @@ def test_leaving_at_an_approval_aborts_the_run(chat):
 
 def test_chat_never_takes_someone_elses_run(chat):
     other = start("api.chat", "A real customer")
-    with scripted(call(refund, amount=5)):
-        assert "out of this chat's hands" in chat("Refund me\ny\n")[-1]
+    with scripted(call(refund, amount=5), "Refunded."):
+        assert "Refunded." in "\n".join(chat("Refund me\ny\n"))
     assert Run.objects.get(pk=other.run_id).started_at is None
     assert Approval.objects.get().status == "approved"
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from .abort_signal import AbortSignal
@@ -108,7 +108,7 @@ class Strand:
         return self
 
     def as_json(self) -> dict[str, Any]:
-        turn = asdict(self.turn) if self.turn else None
+        turn = vars(self.turn) if self.turn else None
         return {"output": self.codec.dump(self.output), "reply": self.reply, "turn": turn}
 
 

@@ -115,10 +115,10 @@ async def _post(endpoint: Endpoint, body: bytes, timeout: float) -> bytes:
     from openai import Omit
 
     from .connections import client_for
-    from .exchange import _as_failure
+    from .exchange import as_failure
 
     client = await client_for(endpoint.base_url)
-    with _as_failure():
+    with as_failure():
         async with asyncio.timeout(timeout):
             return await client.post(
                 "/embeddings",

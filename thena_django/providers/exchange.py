@@ -28,12 +28,12 @@ _NETWORK_ERRORS = (
 async def exchange(endpoint: Endpoint, body: bytes, timeout: float, answer: AnswerReader) -> None:
     """Send `body` and give what comes back to `answer`, or raise `Failure`."""
     connect = min(timeout, CONNECT_SECONDS)
-    with _as_failure():
+    with as_failure():
         client = await client_for(endpoint.base_url)
         # `chat.completions.create` would spend most of a call's CPU on checking types. Always
         # `stream`, since only the response tells whether the server did as it was asked.
         stream = await client.post(
-            "/chat/completions",
+            f"{endpoint.base_url}/chat/completions",  # Joining it costs the SDK two more parses.
             cast_to=object,
             content=body,
             options={
@@ -46,7 +46,7 @@ async def exchange(endpoint: Endpoint, body: bytes, timeout: float, answer: Answ
         )
     async with stream:  # Leaving early, as an abort does, closes the connection.
         if "text/event-stream" not in stream.response.headers.get("content-type", "").lower():
-            with _as_failure():
+            with as_failure():
                 content = await stream.response.aread()
                 is_stream = content.lstrip().startswith((b"data:", b"event:", b":"))
                 whole = None if is_stream else json.loads(content.decode("utf-8-sig", "replace"))
@@ -59,7 +59,7 @@ async def exchange(endpoint: Endpoint, body: bytes, timeout: float, answer: Answ
 
 async def _next_chunk(stream: openai.AsyncStream[object], answer: AnswerReader) -> object:
     try:
-        with _as_failure():
+        with as_failure():
             return await anext(stream, _END)
     except Failure:
         if answer.is_complete:  # Only the usage is lost, which is not worth paying twice for.
@@ -68,7 +68,7 @@ async def _next_chunk(stream: openai.AsyncStream[object], answer: AnswerReader) 
 
 
 @contextmanager
-def _as_failure() -> Iterator[None]:
+def as_failure() -> Iterator[None]:
     try:
         yield
     except openai.APIStatusError as error:
