@@ -36,6 +36,7 @@ REVOKE = Verb(
     perform=_revoke,
     applies_to=Q(revoked_at=None),
     look="danger",
+    confirms=True,
 )
 
 
@@ -91,6 +92,12 @@ class ApiKeyAdmin(ThenaAdmin):
         """Django asks this before it deletes a user who has keys."""
         return request.user.has_perm("thena_django.delete_apikey")
 
+    def get_list_display(self, request: HttpRequest) -> Any:
+        columns = super().get_list_display(request)
+        if not self.has_revoke_permission(request):
+            return columns
+        return [*columns, self.buttons_column(request, lambda k: [] if k.revoked_at else [REVOKE])]
+
     def describe(self, row: ApiKey) -> str:
         return f"{row.name} ({row.hint}…)" if row.name else str(row)
 
@@ -123,7 +130,7 @@ class ApiKeyAdmin(ThenaAdmin):
     @admin.display(description=_("status"))
     def state(self, key: ApiKey) -> str:
         if key.revoked_at:
-            return display.badge("aborted", gettext("Revoked"))
+            return display.badge("cancelled", gettext("Revoked"))
         return display.badge("completed", gettext("Active"))
 
     @admin.display(description=_("created"))

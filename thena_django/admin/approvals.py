@@ -166,11 +166,12 @@ class ApprovalAdmin(ThenaAdmin):
 
     @admin.display(description=_("call"))
     def call(self, approval: Approval) -> str:
-        arguments = display.inline_arguments(_arguments(approval))
+        """Never shortened: the row has an Approve button."""
         return format_html(
-            '<code>{}</code> <span class="thena-wrap thena-quiet">{}</span>',
+            '<div class="thena-wrap thena-long"><code>{}</code> <span class="thena-quiet">{}</span>'
+            "</div>",
             approval.tool,
-            arguments,
+            display.all_arguments(_arguments(approval)),
         )
 
     @admin.display(description=_("arguments"))

@@ -17,13 +17,13 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from django.utils.text import capfirst
 from django.utils.translation import gettext as _
-from django.views.decorators.http import require_POST
 
 from ..models.access import visible_to
 from .display import admin_url
 from .live import is_update, socket_path
-from .paging import LookaheadPaginator
+from .paging import LookaheadList, LookaheadPaginator
 from .pulses import Pulse
+from .search import clean_term
 from .verbs import Verb, act_on_one, button, list_action
 
 if TYPE_CHECKING:
@@ -33,6 +33,8 @@ else:
 
 #: An update of a live page needs no header, menu or messages.
 _ONLY_REGIONS = "admin/thena_django/regions.html"
+#: What Django's own field filters put in an address.
+_FILTER_SUFFIXES = ("", "__exact", "__id__exact", "__isnull", "__isempty", "__gte", "__lt")
 
 
 class ThenaAdmin(ModelAdmin):
@@ -47,8 +49,8 @@ class ThenaAdmin(ModelAdmin):
     change_list_template = "admin/thena_django/list.html"
     list_per_page = 50
     list_max_show_all = 0
-    ordering: Any = ("-pk",)
-    sortable_by: Any = ()
+    ordering = ("-pk",)
+    sortable_by = ()
     show_full_result_count = False
     show_facets = admin.ShowFacets.NEVER
     actions_selection_counter = False
@@ -71,6 +73,7 @@ class ThenaAdmin(ModelAdmin):
 
     def get_object(self, request: HttpRequest, object_id: str, from_field: Any = None) -> Any:
         if (row := super().get_object(request, object_id, from_field)) is None:
+            self.require_view_permission(request)  # Or the answer would tell which rows exist.
             raise Http404(_("There is no such %s.") % self.opts.verbose_name)
         return row
 
@@ -92,12 +95,14 @@ class ThenaAdmin(ModelAdmin):
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
         """Django allows any column, and `?data__card__startswith=4` would spell out hidden data."""
+        filters: Any = self.get_list_filter(request) if request else self.list_filter
         known = set(self.linked_lookups)
-        for each in self.get_list_filter(request) if request else self.list_filter:
+        for each in filters:
             if isinstance(each, type):
-                known.add(str(getattr(each, "parameter_name", "")))
-            elif lookup.startswith(f"{each if isinstance(each, str) else each[0]}__"):  # type: ignore[index]
-                return super().lookup_allowed(lookup, value, request)
+                known.add(getattr(each, "parameter_name", ""))
+            else:
+                field = each if isinstance(each, str) else each[0]
+                known.update(f"{field}{suffix}" for suffix in _FILTER_SUFFIXES)
         return lookup in known
 
     # Addresses
@@ -114,11 +119,10 @@ class ThenaAdmin(ModelAdmin):
         urls = [
             self.view_path(
                 f"<str:object_id>/{verb.name}/",
-                require_POST(partial(act_on_one, self, verb)),
+                partial(act_on_one, self, verb),
                 verb.name,
             )
             for verb in self.verbs
-            if verb.name != "delete"
         ]
         if self.is_live:
             urls.append(self.socket_path("socket/", self._checked_list_pulse, "list_socket"))
@@ -153,9 +157,7 @@ class ThenaAdmin(ModelAdmin):
         self, request: HttpRequest, extra_context: dict[str, Any] | None = None
     ) -> HttpResponse:
         self.require_view_permission(request)
-        if any("\x00" in text for pair in request.GET.lists() for text in (pair[0], *pair[1])):
-            raise BadRequest("The query holds a NUL character.")
-        self._check_selection(request)
+        self._check_input(request)
         own = {
             "title": capfirst(self.opts.verbose_name_plural),
             "is_live": self.is_live,
@@ -166,13 +168,23 @@ class ThenaAdmin(ModelAdmin):
             response.template_name = "admin/thena_django/list_update.html"
         return response
 
-    def _check_selection(self, request: HttpRequest) -> None:
+    def _check_input(self, request: HttpRequest) -> None:
+        """Django would pass these to the database, and answer with a 500."""
+        if any("\x00" in text for pair in request.GET.lists() for text in (pair[0], *pair[1])):
+            raise BadRequest("The query holds a NUL character.")
         selected = request.POST.getlist(ACTION_CHECKBOX_NAME)
-        try:
-            for text in [*selected, *request.POST.get("confirmed", "").split()]:
-                self.opts.pk.run_validators(self.opts.pk.to_python(text))
-        except ValidationError:
-            raise BadRequest("The selection holds something that is not an id.") from None
+        _check_values(self.opts.pk, [*selected, *request.POST.get("confirmed", "").split()])
+        for name in self.linked_lookups:
+            _check_values(self.opts.get_field(name), request.GET.getlist(name))
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet[Any], search_term: str
+    ) -> tuple[QuerySet[Any], bool]:
+        # Each word is a condition, and a database takes only so many.
+        return super().get_search_results(request, queryset, clean_term(search_term))
+
+    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[LookaheadList]:
+        return LookaheadList
 
     def get_paginator(  # type: ignore[override]
         self, request: HttpRequest, queryset: QuerySet[Any], per_page: int, **options: Any
@@ -227,3 +239,12 @@ class ThenaAdmin(ModelAdmin):
 
     def log_verb(self, request: HttpRequest, verb: Verb, row: Any, reason: str) -> None:
         self.log_change(request, row, f"{verb.label}: {reason}" if reason else str(verb.label))
+
+
+def _check_values(field: Any, texts: list[str]) -> None:
+    column = getattr(field, "target_field", field)
+    try:
+        for text in texts:
+            column.run_validators(column.to_python(text))
+    except ValidationError:
+        raise BadRequest(f"That is not a valid {field.name}.") from None

@@ -106,7 +106,7 @@ def _figures(history: History) -> list[tuple[str, str, str]]:
         (
             _("Median latency"),
             "–" if median is None else display.duration(median),
-            "" if slow is None else _("19 in 20 within %s") % display.duration(slow),
+            "" if slow is None else _("95th percentile: %s") % display.duration(slow),
         ),
         (_("Cost"), display.money(whole.cost), _("%s tokens") % display.count(whole.tokens)),
     ]

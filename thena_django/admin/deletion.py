@@ -4,16 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 from django.contrib.admin.models import DELETION, LogEntry
-from django.contrib.admin.utils import unquote
 from django.contrib.contenttypes.models import ContentType
-from django.core.exceptions import PermissionDenied
 from django.db.models import ProtectedError, QuerySet, RestrictedError
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from .base import ThenaAdmin
-from .verbs import Outcome, Verb, confirm
+from .verbs import Outcome, Verb, act_on_one
 
 
 def delete_verb(delete: Callable[[QuerySet[Any]], object], explanation: Any) -> Verb:
@@ -35,6 +33,7 @@ def delete_verb(delete: Callable[[QuerySet[Any]], object], explanation: Any) -> 
         explanation=explanation,
         perform=perform,
         look="danger",
+        confirms=True,
     )
 
 
@@ -47,21 +46,17 @@ class DeletingAdmin(ThenaAdmin):
     def delete_view(
         self, request: HttpRequest, object_id: str, extra_context: Any = None
     ) -> HttpResponse:
-        """The confirmation of the list action, for one row."""
-        if not (self.has_view_permission(request) and self.has_delete_permission(request)):
-            raise PermissionDenied
         verb = next(verb for verb in self.verbs if verb.name == "delete")
-        page = confirm(self, verb, request, [self.get_object(request, unquote(object_id))])
-        assert page is not None
-        return page
+        return act_on_one(self, verb, request, object_id)
 
     def log_verb(self, request: HttpRequest, verb: Verb, row: Any, reason: str) -> None:
         if verb.name != "delete":
             super().log_verb(request, verb, row, reason)
             return
         # Who deleted it stays on record. Whom it was about does not.
+        user: Any = request.user
         LogEntry.objects.create(
-            user_id=request.user.pk,
+            user_id=user.pk,
             content_type=ContentType.objects.get_for_model(row),
             object_id=str(row.pk),
             object_repr=f"{self.opts.verbose_name} {row.pk}",

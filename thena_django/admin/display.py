@@ -42,6 +42,8 @@ def run_badge(run: Run) -> SafeString:
         label = _("Stopping")
     elif is_scheduled(run):
         label = _("Scheduled")
+    elif is_stalled(run):
+        return badge(Status.WAITING, _("Stalled"))
     return badge(run.status, label)
 
 
@@ -51,6 +53,12 @@ def approval_badge(approval: Approval) -> SafeString:
 
 def is_scheduled(run: Run) -> bool:
     return run.status == Status.QUEUED and run.run_at is not None and run.due_at > timezone.now()
+
+
+def is_stalled(run: Run) -> bool:
+    """Whether its worker has gone silent, and no other has taken it back yet."""
+    expiry = run.lease_expires_at
+    return run.status == Status.RUNNING and expiry is not None and expiry < timezone.now()
 
 
 def two_lines(first: object, second: object) -> SafeString:
@@ -79,6 +87,8 @@ def duration(seconds: float) -> str:
     if seconds < 59.95:
         return _("%s s") % number_format(round(seconds, 1), 1)
     minutes, rest = divmod(round(seconds), 60)
+    if minutes < 60 and not rest:
+        return _("%s min") % minutes
     if minutes < 60:
         return _("%(minutes)s min %(seconds)s s") % {"minutes": minutes, "seconds": rest}
     return _("%(hours)s h %(minutes)s min") % {"hours": minutes // 60, "minutes": minutes % 60}
@@ -130,7 +140,7 @@ def money(amount: Decimal | float) -> str:
     """A run costs a fraction of a cent, so small amounts keep more places."""
     if 0 < amount < 0.00005:
         return f"<{money(0.0001)}"
-    places = 4 if 0 < amount < 0.1 else 2
+    places = 2 if amount >= 0.1 else max(2, len(f"{amount:.4f}".rstrip("0").partition(".")[2]))
     return f"${number_format(Decimal(f'{amount:.{places}f}'), places, force_grouping=True)}"
 
 
@@ -138,7 +148,7 @@ def percent(part: float, whole: float) -> str:
     share = 100 * part / whole if whole else 0
     if 0 < share < 0.05:
         return f"<{percent(1, 1000)}"
-    return f"{number_format(round(share, 1), 1 if share % 1 else 0)}%"
+    return f"{number_format(round(share, 1), 1 if round(share, 1) % 1 else 0)}%"
 
 
 def share(part: float, whole: float) -> str:
@@ -168,8 +178,12 @@ def pretty(value: Any) -> str:
 
 
 def inline_arguments(arguments: dict[str, Any]) -> str:
+    return excerpt(all_arguments(arguments))
+
+
+def all_arguments(arguments: dict[str, Any]) -> str:
     pairs = (f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in arguments.items())
-    return excerpt(", ".join(pairs))
+    return ", ".join(pairs)
 
 
 def admin_url(request: HttpRequest, model: type[Model] | str, view: str, *ids: object) -> str:

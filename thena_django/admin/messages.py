@@ -12,9 +12,10 @@ from ..models import Message
 from . import display
 from .base import ThenaAdmin
 from .search import clean_term, run_matches
+from .transcript import flags_of
 
 #: Text has no index, so a search reads only so many of the latest messages.
-SEARCHED_MESSAGES = 100_000
+SEARCHED_MESSAGES = 50_000
 
 
 class MessageAdmin(ThenaAdmin):
@@ -24,16 +25,8 @@ class MessageAdmin(ThenaAdmin):
     linked_lookups = ("run", "conversation")
     search_fields = ("content",)
     search_help_text = _("Recent text, name, phone or run id")
-    fields = (
-        ("role", "name"),
-        "whole_text",
-        "calls",
-        ("run", "conversation"),
-        "created_at",
-        ("is_error", "is_partial"),
-        ("is_internal", "is_injected", "is_hidden"),
-    )
-    readonly_fields = ("whole_text", "calls")
+    fields = ("speaker", "whole_text", "calls", "notes", "run", "conversation", "created_at")
+    readonly_fields = fields
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Message]:
         return super().get_queryset(request).select_related("conversation")
@@ -67,7 +60,8 @@ class MessageAdmin(ThenaAdmin):
 
     @admin.display(description=_("content"))
     def whole_text(self, message: Message) -> str:
-        return format_html('<div class="thena-text" dir="auto">{}</div>', self._content(message))
+        text = self._content(message) or "–"
+        return format_html('<div class="thena-text" dir="auto">{}</div>', text)
 
     @admin.display(description=_("tool calls"))
     def calls(self, message: Message) -> str:
@@ -76,6 +70,10 @@ class MessageAdmin(ThenaAdmin):
         calls = [{call["name"]: call["arguments"]} for call in message.tool_calls]
         text = get_mask()(display.pretty(mask_named_secrets(calls)))
         return format_html('<pre class="thena-code">{}</pre>', text)
+
+    @admin.display(description=_("notes"))
+    def notes(self, message: Message) -> str:
+        return ", ".join(flags_of(message)) or "–"
 
     def _content(self, message: Message, length: int | None = None) -> str:
         text = message.content[:length]

@@ -3,35 +3,54 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from django.contrib.admin.views.main import ChangeList
 from django.core.paginator import Paginator
 from django.db.models import QuerySet
+from django.http import HttpRequest
 
 if TYPE_CHECKING:
     Base = Paginator[Any]
 else:
     Base = Paginator
 
-PAGES_AHEAD = 10
-MAX_PAGE = 1_000_000
+PAGES_AHEAD = 4
+_MAX_PAGE_DIGITS = 6
 
 
 class LookaheadPaginator(Base):
-    """Counts only a few pages past the current one."""
+    """Finds the page's rows and counts a few pages past it, in one pass over the table."""
 
     def __init__(self, rows: QuerySet[Any], per_page: int, page_number: str) -> None:
         super().__init__(rows, per_page)
-        is_number = page_number.isdecimal() and len(page_number) < len(str(MAX_PAGE))
+        is_number = page_number.isdecimal() and len(page_number) <= _MAX_PAGE_DIGITS
         self._rows = rows
-        self._limit = (max(int(page_number) if is_number else 1, 1) - 1 + PAGES_AHEAD) * per_page
+        self._start = (max(int(page_number), 1) - 1) * per_page if is_number else 0
+        self._ahead = PAGES_AHEAD * per_page
 
     @cached_property
-    def _seen(self) -> int:
-        return self._rows.values("pk")[: self._limit + 1].count()
+    def _ids(self) -> list[Any]:
+        ids = self._rows.values_list("pk", flat=True)
+        if found := list(ids[self._start : self._start + self._ahead + 1]):
+            return found
+        if self._start:  # The page has emptied since its link was made.
+            self._start = 0
+            return list(ids[: self._ahead + 1])
+        return []
 
     @cached_property
     def count(self) -> int:
-        return min(self._seen, self._limit)
+        return min(len(self._ids), self._ahead) + self._start
 
     @property
     def has_more(self) -> bool:
-        return self._seen > self._limit
+        return len(self._ids) > self._ahead
+
+    def current_rows(self) -> QuerySet[Any]:
+        return self._rows.filter(pk__in=self._ids[: self.per_page])
+
+
+class LookaheadList(ChangeList):
+    def get_results(self, request: HttpRequest) -> None:
+        super().get_results(request)
+        if isinstance(self.paginator, LookaheadPaginator):
+            self.result_list = self.paginator.current_rows()

@@ -9,7 +9,7 @@ from django.http import HttpRequest
 from ..models import Conversation, Message, Run, Status
 from ..models.access import visible_to
 from .approvals import approval_cards
-from .display import is_scheduled, page_url
+from .display import is_scheduled, is_stalled, page_url
 from .gauges import read_gauges
 from .health import stranded_warning
 from .timeline import read_timeline
@@ -26,6 +26,7 @@ def run_context(request: HttpRequest, run: Run) -> dict[str, Any]:
     return {
         "run": run,
         "is_scheduled": is_scheduled(run),
+        "is_stalled": is_stalled(run),
         "stranded": stranded_warning(request.user, itself) if run.status == Status.QUEUED else "",
         "gauges": read_gauges(run),
         "approvals": approval_cards(request, run.approvals.all()),

@@ -5,10 +5,10 @@ from uuid import UUID
 
 from django.contrib import admin
 from django.contrib.admin.utils import unquote
-from django.contrib.admin.views.main import ChangeList
 from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseNotAllowed
 from django.urls import URLPattern
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from ..models import Run
@@ -17,6 +17,7 @@ from .activity import activities
 from .deletion import DeletingAdmin
 from .filters import CreatedFilter, StatusFilter, TenantFilter, WorkflowFilter
 from .health import stranded_warning
+from .paging import LookaheadList
 from .pulses import Pulse, pulse_of_few, pulse_of_many
 from .run_page import run_context
 from .run_verbs import ABORT, DELETE, RETRY, STOP, verbs_for
@@ -26,7 +27,7 @@ from .search import search_runs
 BULKY = ("data", "position", "output", "typed_output", "traceback")
 
 
-class RunList(ChangeList):
+class RunList(LookaheadList):
     def get_results(self, request: HttpRequest) -> None:
         self.queryset = self.queryset.defer(*BULKY)
         super().get_results(request)
@@ -38,7 +39,7 @@ class RunList(ChangeList):
 class RunAdmin(DeletingAdmin):
     verbs = (ABORT, STOP, RETRY, DELETE)
     is_live = True
-    list_display = ("contact", "state", "flow", "activity", "created", "took", "used", "cost")
+    list_display = ("contact", "state", "flow", "activity", "took", "cost")
     list_filter = (StatusFilter, WorkflowFilter, CreatedFilter, TenantFilter)
     linked_lookups = ("conversation",)
     search_fields = ("contact_name",)
@@ -52,6 +53,11 @@ class RunAdmin(DeletingAdmin):
 
     def has_retry_permission(self, request: HttpRequest) -> bool:
         return request.user.has_perm("thena_django.retry_run")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
+        runs = super().get_queryset(request)
+        # An action may load a thousand.
+        return runs.defer(*BULKY) if request.method == "POST" else runs
 
     def get_own_urls(self) -> list[URLPattern]:
         socket = self.socket_path("<uuid:run_id>/socket/", self.page_pulse, "socket")
@@ -70,7 +76,7 @@ class RunAdmin(DeletingAdmin):
         warning = {"stranded": stranded_warning(request.user)}
         return super().changelist_view(request, warning | (extra_context or {}))
 
-    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[ChangeList]:
+    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[LookaheadList]:
         return RunList
 
     def get_list_display(self, request: HttpRequest) -> Any:
@@ -103,21 +109,14 @@ class RunAdmin(DeletingAdmin):
     def activity(self, run: Any) -> str:
         return str(run.activity)
 
-    @admin.display(description=_("created"))
-    def created(self, run: Run) -> str:
-        return display.moment(run.created_at)
-
     @admin.display(description=_("elapsed"))
     def took(self, run: Run) -> str:
-        return display.elapsed(run)
-
-    @admin.display(description=_("tokens"))
-    def used(self, run: Run) -> str:
-        return display.count(run.tokens) if run.tokens else "–"
+        return display.two_lines(display.elapsed(run), display.moment(run.created_at))
 
     @admin.display(description=_("cost"))
     def cost(self, run: Run) -> str:
-        return display.money(run.cost_usd) if run.cost_usd else "–"
+        tokens = gettext("%s tokens") % display.count(run.tokens) if run.tokens else ""
+        return display.two_lines(display.money(run.cost_usd) if run.cost_usd else "–", tokens)
 
     # The page
 

@@ -12,7 +12,7 @@ from ..models.access import visible_to
 from ..models.contact import MAX_LENGTH, phone_digits, phone_key
 
 _PHONE = re.compile(r"(?:tel:|whatsapp:|(?:https?://)?wa\.me/)?[\d\s()+./\u2010-\u2015-]+(?:@\S+)?")
-_SHORT_ID = re.compile(r"#?([0-9a-f]{8})", re.IGNORECASE)
+_SHORT_ID = re.compile(r"(?:\S+ )?#?([0-9a-f]{8})", re.IGNORECASE)
 _NINTH = re.compile(r"9(?=\d{8}$)")
 _ACCENTED = ("aáàâãäå", "eéèêë", "iíìîï", "oóòôõöø", "uúùûü", "cç", "nñ", "yýÿ")
 _ANY_ACCENT = {letters[0]: f"[{letters}{letters.upper()}]" for letters in _ACCENTED}
@@ -20,12 +20,15 @@ _KEY_DIGITS = 8
 #: An area code and a number. What comes before them is dialled in too many ways.
 _COMPARED_DIGITS = 10
 _MAX_FOUND = 500
+RECENT_RUNS = 10_000
 
 
 def clean_term(term: str) -> str:
     """Numbers copied from a chat come wrapped in invisible direction marks."""
     text = unicodedata.normalize("NFKC", term[: MAX_LENGTH * 2])
-    return "".join(c for c in text if unicodedata.category(c) not in ("Cf", "Cs")).strip()
+    return "".join(c for c in text if unicodedata.category(c) not in ("Cf", "Cs")).strip()[
+        :MAX_LENGTH
+    ]
 
 
 def search_conversations(conversations: QuerySet[Any], term: str) -> QuerySet[Any]:
@@ -37,15 +40,25 @@ def search_conversations(conversations: QuerySet[Any], term: str) -> QuerySet[An
 def search_runs(runs: QuerySet[Run], term: str, user: Any) -> QuerySet[Run]:
     if not (term := clean_term(term)):
         return runs
-    # Names are looked for among conversations, which are far fewer than runs.
+    # An id and a phone name one thing, so the first that finds something ends the search.
+    if _is_whole_phone(term):
+        by_phone = runs.filter(_phone_matches(Run.objects.all(), term))
+        if by_phone.exists():
+            return by_phone
+    if ids := _ids_like(term):
+        return runs.filter(pk__in=ids)
+    return runs.filter(_text_matches(runs, term, user))
+
+
+def _text_matches(runs: QuerySet[Run], term: str, user: Any) -> Q:
+    # Text has no index, so it is looked for among conversations, which are far fewer than runs.
     conversations = visible_to(user, Conversation.objects.all())
     found = search_conversations(conversations, term).order_by("-last_active_at")
     matches = Q(conversation__in=list(found.values_list("pk", flat=True)[:_MAX_FOUND]))
-    if _is_whole_phone(term):
-        matches |= _phone_matches(Run.objects.all(), term)
-    else:
-        matches |= Q(conversation=None) & _contact_matches(runs, term)
-    return runs.filter(matches | _id_matches(term))
+    # A run may have no conversation, or a name that its conversation no longer has.
+    ids = Run.objects.order_by("-pk").values_list("pk", flat=True)
+    recent = Q(pk__gte=ids[RECENT_RUNS : RECENT_RUNS + 1].first() or UUID(int=0))
+    return matches | (Q(conversation=None) | recent) & _contact_matches(runs, term)
 
 
 def run_matches(user: Any, term: str) -> Q:
@@ -54,14 +67,14 @@ def run_matches(user: Any, term: str) -> Q:
     return Q(run__in=list(found.values_list("pk", flat=True)[:_MAX_FOUND]))
 
 
-def _id_matches(term: str) -> Q:
+def _ids_like(term: str) -> list[UUID]:
+    ids = Run.objects.values_list("pk", flat=True)
     if short := _SHORT_ID.fullmatch(term):
-        ending_so = Run.objects.filter(id__endswith=short[1].lower())
-        return Q(pk__in=list(ending_so.values_list("pk", flat=True)))
+        return list(ids.filter(id__endswith=short[1].lower()))
     try:
-        return Q(pk=UUID(term))
+        return list(ids.filter(pk=UUID(term)))
     except ValueError:
-        return Q(pk__in=[])
+        return []
 
 
 def _contact_matches(rows: QuerySet[Any], term: str) -> Q:

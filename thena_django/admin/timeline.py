@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from django.utils import timezone
 
@@ -82,10 +83,10 @@ def _rows(steps: list[Step]) -> Iterator[Row]:
 
 
 def _without_plain_wrapper(steps: list[Step]) -> list[Step]:
-    """An agent alone runs inside a workflow of the same name, which would say it all twice."""
+    """An agent alone runs inside a workflow of one step, which would say it all twice."""
     root, children = steps[0], [step for step in steps if step.parent_number == steps[0].number]
     is_plain = root.parent_number is None and not root.meta
-    return steps[1:] if is_plain and {child.name for child in children} == {root.name} else steps
+    return steps[1:] if is_plain and [c.kind for c in children] == [Step.Kind.AGENT] else steps
 
 
 def _depth_first(steps: list[Step]) -> Iterator[tuple[Step, int]]:
@@ -102,7 +103,7 @@ def _depth_first(steps: list[Step]) -> Iterator[tuple[Step, int]]:
 
 def _prompts(run: Run) -> list[Prompt]:
     calls = run.steps.filter(kind=Step.Kind.MODEL, input__has_key="system").order_by("number")
-    given = list(calls.values_list("parent_number", "input")[:MAX_STEPS])
+    given: list[Any] = list(calls.values_list("parent_number", "input")[:MAX_STEPS])
     agents = run.steps.filter(number__in={parent for parent, _ in given})
     names = dict(agents.values_list("number", "name"))
     prompts = (Prompt(names.get(parent, ""), shown["system"]) for parent, shown in given)

@@ -10,6 +10,7 @@ from django.utils.translation import gettext as _
 from ..engine.masking import mask_named_secrets
 from ..execution.host import get_mask
 from ..models import Message, Run, Status, Step
+from ..models.message import STAFF
 from .display import inline_arguments, pretty
 from .pulses import draft_key
 
@@ -71,7 +72,7 @@ def read_transcript(
     limit: int = MAX_MESSAGES,
 ) -> Transcript:
     """The last `limit` of `messages`, which are in order, and what `runs` are writing now."""
-    latest = list(messages.reverse()[: limit + 1])
+    latest = list(messages.select_related("author").reverse()[: limit + 1])
     lines = list(_lines(latest[:limit][::-1], contact or _("Contact")))
     return Transcript(lines, [] if runs is None else _drafts(runs), len(latest) > limit)
 
@@ -93,7 +94,7 @@ def _lines(messages: Sequence[Message], contact: str) -> Iterator[Line]:
         if is_result and (call := calls.get((message.run_id, message.tool_call_id))):
             call.result, call.is_error = text, message.is_error
             continue
-        line = Line(message, _speaker(message, contact), text, _flags(message))
+        line = Line(message, _speaker(message, contact), text, flags_of(message))
         for index, asked in enumerate(message.tool_calls):
             line.calls.append(_call(f"{message.pk}-{index}", asked))
             calls[message.run_id, asked["id"]] = line.calls[-1]
@@ -110,11 +111,14 @@ def _call(key: str, asked: dict[str, Any]) -> Call:
 def _speaker(message: Message, contact: str) -> str:
     if message.role == Message.Role.USER:
         return _("Workflow") if message.is_injected or message.lane else contact
+    if message.name == STAFF:
+        return str(message.author or _("Staff"))
     return message.name or str(message.get_role_display())
 
 
-def _flags(message: Message) -> list[str]:
+def flags_of(message: Message) -> list[str]:
     flags = {
+        _("error"): message.is_error,
         _("cut short"): message.is_partial,
         _("internal"): message.is_internal,
         _("added by code"): message.is_injected,

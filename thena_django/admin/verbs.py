@@ -7,7 +7,13 @@ from typing import TYPE_CHECKING, Any
 from django.contrib import admin, messages
 from django.core.exceptions import BadRequest, PermissionDenied
 from django.db.models import Q, QuerySet
-from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, JsonResponse
+from django.http import (
+    HttpRequest,
+    HttpResponse,
+    HttpResponseNotAllowed,
+    HttpResponseRedirect,
+    JsonResponse,
+)
 from django.utils.html import format_html
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.safestring import SafeString
@@ -56,12 +62,19 @@ class Verb:
     reason_help: "_StrOrPromise" = ""
     #: "plain", "primary" or "danger".
     look: str = "plain"
+    #: Its button leads to the confirmation page, and does not act at once.
+    confirms: bool = False
 
 
 def button(request: HttpRequest, verb: Verb, row: Any, about: str, form: str = "") -> SafeString:
     """It submits `form`, by default the empty one that every page of ours has."""
     if not (url := admin_url(request, type(row), verb.name, row.pk)):
         return SafeString()
+    if verb.confirms:
+        return format_html(
+            '<a class="thena-button thena-{}" href="{}" data-key="{}" aria-label="{}">{}{}</a>',
+            *(verb.look, url, verb.name, f"{verb.label}: {about}", icon(verb.icon), verb.label),
+        )
     return format_html(
         '<button class="thena-button thena-{}" form="{}" formaction="{}" data-key="{}" title="{}"'
         ' aria-label="{}">{}{}</button>',
@@ -81,6 +94,11 @@ def act_on_one(
 ) -> HttpResponse:
     if not model_admin.may(request, verb):
         raise PermissionDenied
+    if verb.confirms:
+        model_admin.require_view_permission(request)
+        return _confirm(model_admin, verb, request, [model_admin.get_object(request, object_id)])
+    if request.method != "POST":
+        return HttpResponseNotAllowed(["POST"])
     row = model_admin.get_object(request, object_id)
     about = model_admin.describe(row) if model_admin.has_view_permission(request) else str(row)
     outcome = _perform(model_admin, verb, request, row)
@@ -104,18 +122,18 @@ def list_action(verb: Verb) -> Callable[..., HttpResponse | None]:
             return _act_on_many(model_admin, verb, request)
         if request.POST.get("select_across") in ("1", "True"):
             rows = rows.filter(verb.applies_to)
-        return confirm(model_admin, verb, request, list(rows[: MAX_ROWS + 1]))
+        if chosen := list(rows[: MAX_ROWS + 1]):
+            return _confirm(model_admin, verb, request, chosen)
+        messages.warning(request, _("This action applies to none of the selected rows."))
+        return None
 
     action.__name__ = f"{verb.name}_selected"
     return action
 
 
-def confirm(
+def _confirm(
     model_admin: "ThenaAdmin", verb: Verb, request: HttpRequest, rows: list[Any]
-) -> HttpResponse | None:
-    if not rows:
-        messages.warning(request, _("This action applies to none of the selected rows."))
-        return None
+) -> HttpResponse:
     chosen = rows[:MAX_ROWS]
     context = {
         "verb": verb,

@@ -44,6 +44,11 @@
     window.thena.refresh();
   });
 
+  // By the second click of a double click, the next call's Approve may be under the pointer.
+  document.addEventListener("click", (event) => {
+    if (event.detail > 1 && event.target.closest("button[formaction]")) event.preventDefault();
+  });
+
   const closeMenus = (except) => {
     for (const menu of document.querySelectorAll(".thena-menu[open]")) {
       if (!menu.contains(except)) menu.open = false;

@@ -59,6 +59,7 @@
     form.addEventListener("pointermove", aim);
   }
   if (counter) {
+    form.style.setProperty("--select-all", JSON.stringify(counter.dataset.selectAll));
     form.addEventListener("click", select);
     document.addEventListener("thena:updated", showSelection);
     window.addEventListener("pageshow", showSelection);

@@ -1,0 +1,17 @@
+import pytest
+
+from tests.support.browser import browser, chromium, page  # noqa: F401
+
+from .helpers import make_user
+
+
+@pytest.fixture
+def boss(db):
+    return make_user("boss", is_superuser=True)
+
+
+@pytest.fixture
+def desk(client, boss):
+    """A client that is signed in and may do everything."""
+    client.force_login(boss)
+    return client
