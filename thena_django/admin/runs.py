@@ -109,7 +109,7 @@ class RunAdmin(DeletingAdmin):
     def activity(self, run: Any) -> str:
         return str(run.activity)
 
-    @admin.display(description=_("elapsed"))
+    @admin.display(description=_("elapsed / created"))
     def took(self, run: Run) -> str:
         return display.two_lines(display.elapsed(run), display.moment(run.created_at))
 
