@@ -176,7 +176,8 @@ def test_an_overflow_cuts_the_history_by_whole_turns(model_server):
     model_server.script(http_error(400, OVERFLOW), "Hello.")
     assert go(Desk, "Q3", session_id="s").usage.chat_calls == 1
     sent = [each["content"] or "" for each in model_server.requests[-1].messages]
-    assert sent == ["Q2", "", "4, 5", "A2", "Q3"]
+    assert sent[0].startswith("Earlier turns of this conversation are left out.")
+    assert sent[1:] == ["Q2", "", "4, 5", "A2", "Q3"]
 
 
 def test_an_overflow_with_nothing_left_to_cut_says_so(model_server):

@@ -21,3 +21,5 @@ class MemorySettings(Section):
     MAX_MEMORY_ENTRY_LENGTH: int = Field(default=2_000, ge=200)
     #: Entries that one process keeps indexed, over all scopes.
     MEMORY_INDEX_SIZE: PositiveInt = 200_000
+    #: Characters of a conversation's rolling summary.
+    MAX_SUMMARY_LENGTH: int = Field(default=4_000, ge=200)

@@ -31,7 +31,15 @@ class Agent:
     max_turns: ClassVar[int] = 10
     #: How many turns in a row may have all their tool calls fail.
     max_fails: ClassVar[int] = 5
+    #: The most messages, and the most characters, of history in a request.
     max_history: ClassVar[int] = 100
+    max_history_length: ClassVar[int] = 200_000
+    #: Characters that are kept of a tool's result once it is old.
+    max_old_result_length: ClassVar[int] = 1_000
+    #: The alias or instance that summarises the turns that are cut. With None, nothing does.
+    summary_provider: ClassVar[str | Provider | None] = None
+    #: What the summary should keep, in place of the default instructions.
+    summary_prompt: ClassVar[str] = ""
     #: A dataclass or pydantic model. The output is then an instance of it, and is no reply.
     output_type: ClassVar[type | None] = None
     output_retries: ClassVar[int] = 2

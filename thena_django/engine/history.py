@@ -13,6 +13,10 @@ from typing import Any
 
 from .messages import ChatMessage
 
+#: The last place of an exchange. An entry there stands for that exchange and all before it: it is
+#: their summary or, with no text, a mark that they were not loaded.
+EARLIER = "999999"
+
 
 def sequence_of(number: int, parent: str = "") -> str:
     return f"{parent}.{number:06d}" if parent else f"{number:06d}"
@@ -79,7 +83,10 @@ class History:
         self._place = place
         self._lane = lane
         self._left_out: set[str] = set(stored.get("left_out", ()))
-        self._inherited = [entry for entry in inherited if entry.key not in self._left_out]
+        inherited = [entry for entry in inherited if entry.key not in self._left_out]
+        self._inherited = [entry for entry in inherited if entry.sequence != EARLIER]
+        #: What stands for the exchanges that come before `entries()`, or before some of them.
+        self.earlier = [entry for entry in inherited if entry.sequence == EARLIER]
         # The run's own input is stored before the run begins, and holds the first places.
         self._last: int = stored.get("last", 0 if place else len(transcript.entries))
 
@@ -115,9 +122,10 @@ class History:
             left_out = dropped.intersection(self._inherited)
             self._inherited = [entry for entry in self._inherited if entry not in left_out]
             if self._place:  # A branch may not change what the others see.
-                self._left_out.update(entry.key for entry in left_out)
+                self._left_out.update(entry.key for entry in (*left_out, *self.earlier))
             else:
                 self.transcript.past_kept = list(self._inherited)
+            self.earlier = []  # A summary may tell of what has just been hidden.
             for entry in dropped - left_out:
                 entry.hidden = True
                 self.transcript.save(entry)
@@ -127,6 +135,7 @@ class History:
     def branch(self, place: str, block_start: str, stored: dict[str, Any] | None) -> "History":
         """A view frozen where a parallel block began."""
         before = [e for e in self.entries() if e.exchange is not None or e.sequence < block_start]
+        before += self.earlier
         return History(self.transcript, stored, inherited=before, place=place, lane=self._lane)
 
     def private(self, place: str, stored: dict[str, Any] | None) -> "History":

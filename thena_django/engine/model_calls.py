@@ -3,12 +3,15 @@
 import inspect
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from .agents import Agent, overrides, tools_of
 from .annotations import adapter_for
-from .chat import ChatRequest, ChatResponse, Provider, TokenUsage
+from .bounding import Bounds
+from .chat import ChatRequest, ChatResponse, Price, Provider, TokenUsage
 from .context import context_of
 from .errors import ContextOverflow, DefinitionError, MissingPrice
 from .live_text import LiveText
@@ -94,11 +97,14 @@ async def ask_model(
         return response
 
     is_live = not overrides(agent, "after_response")
-    entries, name = scope.strand.history.entries(), name_of(type(agent))
-    history = window(entries, name, agent.max_history)
+    view, name, bounds = scope.strand.history, name_of(type(agent)), Bounds.of(type(agent))
+    within = partial(window, view.entries(), view.earlier, type(agent))
+    history = within(bounds)
+    if history.is_cut:
+        node.record.meta = node.record.meta | {"history_cut_to": len(history.messages)}
     while True:
         request = ChatRequest(
-            messages=(*([ChatMessage("system", system)] if system else []), *history),
+            messages=history.after(system),
             tools=tuple(each.spec for each in tools_of(type(agent)).values()),
             output_schema=_output_schema(agent),
             options=dict(agent.model_options),
@@ -110,26 +116,34 @@ async def ask_model(
                 scope.run.host.middleware, request, call_provider, ChatResponse
             )
         except ContextOverflow as error:
-            shorter = window(entries, name, len(history) // 2)
-            if len(shorter) >= len(history):
+            count, length = history.size
+            shorter = within(replace(bounds, messages=count // 2, length=length * 3 // 4))
+            if shorter.size >= history.size:
                 raise ContextOverflow(
                     f"The request is too long for the model's context even with the history cut. "
                     f"Shorten the prompt, the message or the tools' results. {error}"
                 ) from error
             history = shorter
-            node.meta({"history_cut_to": len(history)})
+            node.meta({"history_cut_to": len(history.messages)})
         else:
             return response
+
+
+def charge_for(
+    request: ChatRequest, response: ChatResponse, provider: Provider, prices: Mapping[str, Price]
+) -> tuple[TokenUsage, Decimal]:
+    usage = response.usage or _estimate(request, response)
+    # A server may answer under a name that nobody priced, and the call must not count as free.
+    is_known = response.model in prices or response.model in provider.models
+    price = prices.get(response.model if is_known else provider.model)
+    return usage, price.of(usage) if price else Decimal()
 
 
 def _count_tokens(
     scope: Scope, node: Node, request: ChatRequest, response: ChatResponse, provider: Provider
 ) -> None:
-    usage, prices = response.usage or _estimate(request, response), scope.run.host.prices
-    # A server may answer under a name that nobody priced, and the call must not count as free.
-    is_known = response.model in prices or response.model in provider.models
-    price = prices.get(response.model if is_known else provider.model)
-    tokens, cost = usage.input_tokens + usage.output_tokens, price.of(usage) if price else Decimal()
+    usage, cost = charge_for(request, response, provider, scope.run.host.prices)
+    tokens = usage.input_tokens + usage.output_tokens
     scope.meter.add(tokens, cost)
     node.count(tokens=tokens, cost_usd=cost)
     node.record.name = clean_text(response.model) or node.record.name

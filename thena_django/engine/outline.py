@@ -2,10 +2,12 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from dataclasses import astuple
 from functools import cached_property
 from typing import Any
 
 from .agents import Agent
+from .bounding import Bounds
 from .errors import DefinitionError
 from .position import OutputCodec
 from .steps import Loop, Parallel, Route, Runnable, SubWorkflow, is_runnable, name_of
@@ -28,7 +30,13 @@ class Outline:
 
     @cached_property
     def max_history(self) -> int:
-        return max([Agent.max_history, *(agent.max_history for agent in self.agents)])
+        return max(Bounds.of(agent).messages for agent in (Agent, *self.agents))
+
+    @cached_property
+    def summarised(self) -> type[Agent] | None:
+        """The agent whose bounds decide when a summary is due: the first to run out of room."""
+        agents = [agent for agent in self.agents if agent.summary_provider is not None]
+        return min(agents, key=lambda agent: astuple(Bounds.of(agent)), default=None)
 
     def _describe(self, step: Any) -> Iterator[str]:
         label, children = self._open(step)

@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 from uuid import UUID
 
 from ..engine.budget import Budget
-from ..engine.errors import DefinitionError
 from ..engine.execution import StoredRun
 from ..engine.history import Entry
 from ..engine.registry import registry
@@ -15,6 +14,7 @@ from ..memory.facts import notes_by_conversation, without_facts
 from ..models import Approval, MemoryEntry, Message, Run, Step, queue
 from ..models.message import ENTRY_COLUMNS, entry_from
 from .images import add_images
+from .past import past_of
 
 T = TypeVar("T")
 
@@ -98,20 +98,7 @@ def _buckets_of(
 
 
 def _past_of(run: Run) -> list[Entry]:
-    """Only as much as an agent can see, however long the conversation is."""
-    if run.conversation_id is None or _is_first(run):
-        return []
-    try:
-        limit = registry[run.workflow].outline.max_history
-    except DefinitionError:
-        return []  # The run is about to fail with this error.
-    newest = (
-        Message.objects.in_history()
-        .filter(conversation_id=run.conversation_id, exchange__lt=run.exchange)
-        .order_by("-exchange", "-sequence")
-        .values(*ENTRY_COLUMNS)[:limit]
-    )
-    return [entry_from(row, is_past=True) for row in reversed(list(newest))]
+    return [] if run.conversation_id is None or _is_first(run) else past_of(run)
 
 
 def _grouped(pairs: Iterable[tuple[Any, T]]) -> defaultdict[Any, list[T]]:

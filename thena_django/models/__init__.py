@@ -12,6 +12,7 @@ from .outbound_message import OutboundMessage
 from .run import Run
 from .status import Status
 from .step import Step
+from .summary import Summary
 from .worker import Worker
 
 __all__ = [
@@ -27,5 +28,6 @@ __all__ = [
     "Run",
     "Status",
     "Step",
+    "Summary",
     "Worker",
 ]
