@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import dj_database_url
+from django.core.exceptions import ImproperlyConfigured
 
 from .secret_key import stored_secret_key
 
@@ -104,7 +105,38 @@ REAL_MODEL = {
 }
 THENA: dict[str, Any] = {
     "PROVIDERS": {"default": STAND_IN if CLINIC_USES_STAND_IN else REAL_MODEL},
+    "INBOXES": {},
 }
+
+WHATSAPP = {
+    option: value
+    for option in (
+        "app_secret",
+        "verify_token",
+        "access_token",
+        "phone_number_id",
+        "template_language",
+        "base_url",
+    )
+    if (value := os.environ.get(f"WHATSAPP_{option.upper()}"))
+}
+# Any credential will do, so that the system check names those that are missing.
+if WHATSAPP.keys() - {"template_language", "base_url"}:
+    if "phone_number_id" not in WHATSAPP:
+        raise ImproperlyConfigured("Set WHATSAPP_PHONE_NUMBER_ID: reminders are sent from it.")
+    THENA["INBOXES"]["clinic"] = {
+        "BACKEND": "thena_django.messaging.MetaCloud",
+        "WORKFLOW": "clinic",
+        "OPTIONS": WHATSAPP,
+    }
+if not IS_PRODUCTION:
+    # An inbox of its own, so that its conversations never mix with those of real patients.
+    INSTALLED_APPS += ["project.simulator"]
+    THENA["INBOXES"]["simulator"] = {
+        "BACKEND": "project.simulator.service.SimulatedCloud",
+        "WORKFLOW": "clinic",
+        "DEBOUNCE_SECONDS": 1,
+    }
 
 LOGGING = {
     "version": 1,

@@ -1,3 +1,4 @@
+from django.apps import apps
 from django.contrib import admin
 from django.contrib.auth.views import LoginView, LogoutView
 from django.shortcuts import redirect
@@ -15,3 +16,5 @@ urlpatterns = [
     path("admin/login/", admin_login),
     path("admin/", admin.site.urls),
 ]
+if apps.is_installed("project.simulator"):
+    urlpatterns += [path("simulator/", include("project.simulator.urls"))]

@@ -30,6 +30,7 @@ INSTALLED_APPS = [
     "thena_django",
     "tests.site",
     "tests.demo.apps.UnregisteredClinic",
+    "project.simulator",
 ]
 MIDDLEWARE = [
     "django.contrib.sessions.middleware.SessionMiddleware",

@@ -10,9 +10,8 @@ from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 
 from .models import Patient
+from .phones import MADE_UP_PREFIX
 
-#: Brazil has no area code 00, so none of these numbers is anyone's.
-PHONE_PREFIX = "+5500"
 NAMES = ["Ana Souza", "Bruno Alves", "Clara Nunes", "Diego Rocha", "Elisa Prado", "Felipe Dias"]
 
 
@@ -22,7 +21,7 @@ def enrol(request: HttpRequest) -> Patient:
     if not isinstance(user := request.user, User):
         user = User.objects.create_user(f"visitor-{secrets.token_hex(6)}")
         login(request, user)
-    phone = f"{PHONE_PREFIX}{secrets.randbelow(10**11):011}"
+    phone = f"{MADE_UP_PREFIX}{secrets.randbelow(10**11):011}"
     made_up = {"phone": phone, "name": secrets.choice(NAMES)}
     return Patient.objects.get_or_create(user=user, defaults=made_up)[0]
 
@@ -39,7 +38,7 @@ def admin_login(request: HttpRequest) -> HttpResponse:
 
 @transaction.atomic
 def _move_patient(from_user: int, to_user: int) -> None:
-    made_up = Patient.objects.filter(phone__startswith=PHONE_PREFIX)
+    made_up = Patient.objects.filter(phone__startswith=MADE_UP_PREFIX)
     if (moving := made_up.filter(user=from_user)).exists():
         made_up.filter(user=to_user).update(user=None)
         if not Patient.objects.filter(user=to_user).exists():

@@ -1,30 +1,58 @@
-"""What the chat page shows after a reload."""
+"""What the chat page shows after a reload, and what staff add to it meanwhile."""
 
+from datetime import datetime
 from typing import Any
 
 from django.db.models import Prefetch
 
-from thena_django.models import Message, Run
+from thena_django.models import Conversation, Message, Run, Status
 
 RUNS_SHOWN = 50
+EMPTY = {"exchanges": [], "isHeld": False}
+Dated = list[tuple[datetime, dict[str, Any]]]
 
 
-def exchanges(session_id: str) -> list[dict[str, Any]]:
-    """The latest runs of a conversation, oldest first, with only what the patient said and saw."""
+def chat(session_id: str) -> dict[str, Any]:
+    """The latest exchanges, oldest first, with only what the patient said and saw."""
+    if (
+        conversation := Conversation.objects.filter(tenant="", session_id=session_id).first()
+    ) is None:
+        return EMPTY
+    dated = sorted(_runs(conversation) + _staff_replies(conversation), key=lambda each: each[0])
+    exchanges = [exchange for _, exchange in dated[-RUNS_SHOWN:]]
+    return {"exchanges": exchanges, "isHeld": conversation.is_held}
+
+
+def _runs(conversation: Conversation) -> Dated:
     said = Prefetch("messages", Message.objects.for_contact().in_order())
-    runs = Run.objects.filter(conversation__tenant="", conversation__session_id=session_id)
-    latest = runs.only("status").prefetch_related(said).order_by("-number")[:RUNS_SHOWN]
-    return [
-        {
-            "id": str(run.pk),
-            "status": run.status,
-            "message": _text(run, Message.Role.USER),
-            # The page follows an unfinished run, and its events replay the text.
-            "reply": _text(run, Message.Role.ASSISTANT) if run.is_finished else "",
-        }
-        for run in reversed(latest)
-    ]
+    runs = Run.objects.filter(conversation=conversation).prefetch_related(said)
+    latest = runs.only("status", "created_at", "started_at", "stop_reason").order_by("-number")
+    return [(run.created_at, _exchange(run)) for run in latest[:RUNS_SHOWN]]
+
+
+def _exchange(run: Run) -> dict[str, Any]:
+    is_for_staff = run.status == Status.STOPPED and run.stop_reason and not run.started_at
+    return {
+        "id": str(run.pk),
+        "status": "held" if is_for_staff else run.status,
+        "message": _text(run, Message.Role.USER),
+        # The page follows an unfinished run, and its events replay the text.
+        "reply": _text(run, Message.Role.ASSISTANT) if run.is_finished else "",
+    }
 
 
 def _text(run: Run, role: str) -> str:
     return "\n\n".join(message.content for message in run.messages.all() if message.role == role)
+
+
+def _staff_replies(conversation: Conversation) -> Dated:
+    replies = Message.objects.for_contact().filter(
+        conversation=conversation, run=None, role=Message.Role.ASSISTANT
+    )
+    return [
+        (
+            each.created_at,
+            {"id": f"staff-{each.pk}", "status": "staff", "message": "", "reply": each.content},
+        )
+        for each in replies.order_by("-pk")[:RUNS_SHOWN]
+    ]

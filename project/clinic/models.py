@@ -1,4 +1,5 @@
 from datetime import timedelta
+from typing import Any
 
 from django.conf import settings
 from django.core.validators import RegexValidator
@@ -6,6 +7,8 @@ from django.db import models
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
+
+from .phones import as_dialled
 
 #: With less notice than this, the front desk decides whether a patient may cancel.
 CANCELLATION_NOTICE = timedelta(hours=48)
@@ -51,6 +54,14 @@ class Patient(models.Model):
 
     def __str__(self) -> str:
         return self.name or self.phone
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        self.clean()
+        super().save(*args, **kwargs)
+
+    def clean(self) -> None:
+        # One spelling, so that the unique phone also keeps one line from being two patients.
+        self.phone = as_dialled(self.phone)
 
 
 def _is_taken() -> Exists:
@@ -106,6 +117,8 @@ class Appointment(models.Model):
     patient = models.ForeignKey(Patient, models.CASCADE, verbose_name=_("patient"))
     booked_at = models.DateTimeField(_("booked"), default=timezone.now, editable=False)
     cancelled_at = models.DateTimeField(_("cancelled"), null=True, blank=True)
+    #: The start that the last reminder named. An appointment that is moved gets another.
+    reminded_of = models.DateTimeField(null=True, blank=True, editable=False)
 
     objects = AppointmentQuerySet.as_manager()
 

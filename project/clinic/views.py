@@ -4,6 +4,7 @@ The API would let a patient start a run only as a user, with no phone. Here the 
 the patient record that staff linked to that user, and never from the request.
 """
 
+from datetime import timedelta
 from typing import Any, ClassVar
 
 from django import forms
@@ -11,15 +12,20 @@ from django.conf import settings
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
+from django.utils import timezone
+from django.utils.decorators import method_decorator
 from django.utils.translation import gettext_lazy as _
 from django.views import View
+from django.views.decorators.cache import never_cache
 
 from thena_django import ThenaError, start
+from thena_django.models import Run
 
 from . import demo_patients, history
 from .models import Patient
 
 MAX_MESSAGE_LENGTH = 2000
+MAX_MESSAGES_A_MINUTE = 20
 
 
 class MessageForm(forms.Form):
@@ -32,23 +38,25 @@ class Chat(View):
     workflow: ClassVar[str]
     template_name: ClassVar[str]
 
+    @method_decorator(never_cache)
     def get(self, request: HttpRequest) -> HttpResponse:
         patient = _patient_of(request)
         if patient is None and not settings.CLINIC_DEMO_PATIENTS:
             if request.user.is_anonymous:
                 return redirect_to_login(request.get_full_path())
             return render(request, "clinic/no_patient.html", status=403)
+        chat = history.chat(self.session_id(patient)) if patient else history.EMPTY
+        if "news" in request.GET:
+            return JsonResponse(chat)
         context: dict[str, Any] = {
             "patient": patient,
-            "exchanges": history.exchanges(self.session_id(patient)) if patient else [],
+            "chat": chat,
             "max_length": MAX_MESSAGE_LENGTH,
             "uses_stand_in": settings.CLINIC_USES_STAND_IN,
             "links_to_admin": settings.CLINIC_DEMO_PATIENTS
             or request.user.has_perm("thena_django.view_run"),
         }
-        response = render(request, self.template_name, context)
-        response["Cache-Control"] = "no-store"
-        return response
+        return render(request, self.template_name, context)
 
     def post(self, request: HttpRequest) -> HttpResponse:
         if not (form := MessageForm(request.POST)).is_valid():
@@ -58,6 +66,8 @@ class Chat(View):
             if not settings.CLINIC_DEMO_PATIENTS:
                 return _refuse(_("Sign in as a patient of the clinic first."), 403)
             patient = demo_patients.enrol(request)
+        if _is_too_fast(patient):
+            return _refuse(_("Too many messages. Try again in a minute."), 429)
         try:
             handle = start(
                 self.workflow,
@@ -90,6 +100,12 @@ def _patient_of(request: HttpRequest) -> Patient | None:
     if not request.user.is_authenticated:
         return None
     return Patient.objects.filter(user=request.user).first()
+
+
+def _is_too_fast(patient: Patient) -> bool:
+    since = timezone.now() - timedelta(minutes=1)
+    recent = Run.objects.filter(user=patient.user, created_at__gt=since)
+    return recent.count() >= MAX_MESSAGES_A_MINUTE
 
 
 def _refuse(reason: object, status: int) -> JsonResponse:

@@ -6,4 +6,5 @@ class UnregisteredClinic(ClinicConfig):
     """The demo's tables without its workflows, whose names other tests use for their own."""
 
     def ready(self):
-        self.workflows = {name: registry.pop(name) for name in ("clinic", "leaflet")}
+        super().ready()
+        self.workflows = {name: registry.pop(name) for name in ("clinic", "leaflet", "reminder")}

@@ -3,6 +3,7 @@ from django.apps import apps
 from django.core.management import call_command
 
 from project.clinic.stand_in import StandInModel
+from tests.messaging.stand_ins import Meta
 from tests.support.browser import browser, chromium, page
 from tests.support.processes import ROOT
 from thena_django.engine.registry import registry
@@ -22,6 +23,15 @@ def _demo_site(_forget_workflows_that_a_test_registers, settings):
 @pytest.fixture
 def clinic(db):
     call_command("seed_clinic")
+
+
+@pytest.fixture
+def cloud(configure):
+    """The live inbox, on a loopback server in place of Meta's."""
+    with Meta() as service:
+        service.templates = {"appointment_reminder": 3}
+        configure(INBOXES={"clinic": service.inbox() | {"WORKFLOW": "clinic"}})
+        yield service
 
 
 @pytest.fixture

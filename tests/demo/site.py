@@ -12,7 +12,7 @@ from tests.support.processes import ROOT, daphne
 
 
 def environment(**variables):
-    """It shares the test's database, and no variable of the developer's reaches a real model."""
+    """It shares the test's database, and no variable of the developer's reaches a real service."""
     name = connection.settings_dict["NAME"]
     if connection.vendor == "sqlite":
         database_url = f"sqlite:///{name}"
@@ -24,6 +24,7 @@ def environment(**variables):
         "SECRET_KEY": settings.SECRET_KEY,
         "STAND_IN_SECONDS_PER_WORD": "0.005",
         **dict.fromkeys(["OPENAI_API_KEY", "OPENAI_BASE_URL", "ALLOWED_HOSTS", "TIME_ZONE"], ""),
+        **{name: "" for name in os.environ if name.startswith("WHATSAPP_")},
     } | variables
 
 

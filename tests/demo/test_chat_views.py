@@ -3,8 +3,11 @@
 import pytest
 from django.test import Client
 
+from project.clinic import views
 from project.clinic.models import Appointment, Patient
-from thena_django.models import Run
+from thena_django import RunHandle
+from thena_django.messaging import hand_back, reply
+from thena_django.models import Conversation, Run
 from thena_django.testing import run_queued
 
 from .helpers import ANA, BRUNO, booked, slot_at
@@ -30,7 +33,7 @@ def send(client, message, **fields):
 
 
 def history(client):
-    return client.get("/").context["exchanges"]
+    return client.get("/").context["chat"]["exchanges"]
 
 
 def test_the_phone_comes_from_the_patient_record_and_not_from_the_request(sign_in):
@@ -89,6 +92,31 @@ def test_a_message_that_is_sent_again_books_once(client):
     first, again = (send(client, "Book the earliest", key="k").json()["id"] for _ in range(2))
     assert first == again
     assert Appointment.objects.count() == 1
+
+
+def test_a_patient_who_writes_too_fast_is_refused_and_nobody_else_is(sign_in, monkeypatch):
+    monkeypatch.setattr(views, "MAX_MESSAGES_A_MINUTE", 2)
+    ana, bruno = sign_in(ANA), sign_in(BRUNO)
+    assert [send(each, "Hi").status_code for each in (ana, ana, ana, bruno)] == [202, 202, 429, 202]
+
+
+def test_a_patient_who_asks_for_a_person_sees_what_staff_write(client):
+    RunHandle(client.post("/", {"message": "Hi"}).json()["id"]).stop()
+    send(client, "Can I talk to a person?")
+    send(client, "Hello?")
+    reply(conversation := Conversation.objects.waiting().get(), "This is Rita.")
+    news = client.get("/?news").json()
+    assert [each["status"] for each in news["exchanges"]] == [
+        "stopped",
+        "completed",
+        "held",
+        "staff",
+    ]
+    assert news["isHeld"] and news["exchanges"][-1]["reply"] == "This is Rita."
+    assert Client().get("/?news").json()["exchanges"] == []
+    hand_back(conversation)
+    send(client, "Book the earliest")
+    assert history(client)[-1]["reply"].startswith("You are booked for")
 
 
 def test_a_message_needs_the_csrf_token():

@@ -18,7 +18,7 @@ from project.clinic.models import Appointment, Patient, Slot
 from tests.support.model_server import call as wire_call
 from tests.support.model_server import calls
 from tests.support.needs import need_postgresql
-from thena_django import MissingAmbientValue, ToolError, run, start
+from thena_django import ToolError, run, start
 from thena_django.models import Approval, Message
 from thena_django.testing import call, run_queued, scripted
 
@@ -92,7 +92,7 @@ def test_a_patient_can_neither_see_nor_cancel_another_patients_appointment():
     "use", [lambda: book_slot(1), list_my_appointments, lambda: cancel_appointment(1)]
 )
 def test_a_run_with_no_phone_is_no_patient(use):
-    with as_patient(""), pytest.raises(MissingAmbientValue):
+    with as_patient(""), pytest.raises(ToolError, match="phone number is hidden"):
         use()
 
 

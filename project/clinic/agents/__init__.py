@@ -2,5 +2,6 @@
 
 from .leaflet import Leaflet
 from .reception import Receptionist
+from .reminder import Reminder
 
-__all__ = ["Leaflet", "Receptionist"]
+__all__ = ["Leaflet", "Receptionist", "Reminder"]

@@ -10,8 +10,13 @@ from pydantic import TypeAdapter
 from thena_django import Context, ToolCall, ToolError, current_name, current_phone, tool
 
 from ..models import Appointment, AppointmentQuerySet, Patient, Slot
+from ..phones import as_dialled
 
 MAX_SLOTS_LISTED = 5
+NO_PHONE = (
+    "This contact's phone number is hidden, and the clinic finds its patients by number. "
+    "Apologise, explain that, and offer to pass them to the front desk."
+)
 
 
 @tool(idempotent=True)
@@ -45,7 +50,7 @@ def list_free_slots(
 @tool(idempotent=True)
 def book_slot(slot_id: int) -> dict[str, object]:
     """Book a free slot for the patient who is writing."""
-    phone = current_phone(required=True)
+    phone = _own_phone()
     slot = Slot.objects.upcoming().select_related("doctor").filter(pk=slot_id).first()
     if slot is None:
         raise ToolError(f"There is no slot {slot_id} to come. List the free slots.")
@@ -77,6 +82,8 @@ def list_my_appointments() -> list[dict[str, object]]:
 
 
 def _is_late(ctx: Context, call: ToolCall) -> bool:
+    if not current_phone():
+        return False  # The tool will say why it cannot.
     # These are the arguments as the model wrote them, so 7 may be "7" or 7.0.
     chosen = TypeAdapter(int).validate_python(call.arguments["appointment_id"])
     return _own_appointments().active().at_short_notice().filter(pk=chosen).exists()
@@ -93,8 +100,14 @@ def cancel_appointment(appointment_id: int) -> dict[str, object]:
     return _describe(appointment)
 
 
+def _own_phone() -> str:
+    if not (phone := current_phone()):
+        raise ToolError(NO_PHONE)
+    return as_dialled(phone)
+
+
 def _own_appointments() -> AppointmentQuerySet:
-    own = Appointment.objects.upcoming().filter(patient__phone=current_phone(required=True))
+    own = Appointment.objects.upcoming().filter(patient__phone=_own_phone())
     return own.select_related("slot__doctor")
 
 

@@ -6,12 +6,14 @@ LANGUAGE_MARKERS = {
         about after afternoon an and any appointment appointments at before book can cancel care
         earliest first for free have hello hi how i is it morning my of on one please see slots
         thank thanks the to today tomorrow want what when which with yes you
+        afternoons are forget much mornings person prefer talk where
     """,
     "pt": """
         agendar alta amanha antes boa bom cancelar com como consulta consultas cuidados da de
         depois desmarcar dia e em eu favor gostaria hoje horario horarios manha marcar meu minha
         minhas nao obrigada obrigado oi ola os para pode por preciso primeira primeiro quais qual
         que quero sim sobre tarde tem tenho uma
+        aceitam atendente custa esqueca falar onde posso prefiro quanto voces
     """,
 }
 
@@ -22,9 +24,11 @@ WEEKDAYS = {
 
 PHRASES = {
     "help": {
-        "en": "Hello! I can show free times, book one, list your appointments or cancel one. "
+        "en": "Hello! I can show free times, book one, list your appointments or cancel one, "
+        "answer questions about prices and preparation, or pass you to a person. "
         "Try “Any times with the cardiologist tomorrow morning?”",
-        "pt": "Olá! Posso mostrar horários livres, marcar, listar ou cancelar suas consultas. "
+        "pt": "Olá! Posso mostrar horários livres, marcar, listar ou cancelar suas consultas, "
+        "tirar dúvidas sobre preços e preparo, ou chamar um atendente. "
         "Experimente “Tem horário com o cardiologista amanhã de manhã?”",
     },
     "welcome": {"en": "You are welcome. Take care!", "pt": "De nada. Até logo!"},
@@ -52,10 +56,10 @@ PHRASES = {
     },
     "no_such_day": {"en": "I cannot find that date.", "pt": "Não encontrei essa data."},
     "booked": {
-        "en": "You are booked for {slot}. Please come ten minutes early, and bring an identity "
+        "en": "You are booked for **{slot}**. Please come ten minutes early, and bring an identity "
         "document and a list of any medicines that you take.",
-        "pt": "Sua consulta está marcada: {slot}. Chegue dez minutos antes e traga um documento "
-        "e a lista dos remédios que você toma.",
+        "pt": "Sua consulta está marcada: **{slot}**. Chegue dez minutos antes e traga um "
+        "documento e a lista dos remédios que você toma.",
     },
     "not_booked": {
         "en": "I could not book that: it is no longer free, or you have another appointment then.",
@@ -71,8 +75,8 @@ PHRASES = {
         "pt": "Qual delas devo cancelar?\n{lines}",
     },
     "cancelled": {
-        "en": "I have cancelled your appointment on {slot}.",
-        "pt": "Cancelei sua consulta de {slot}.",
+        "en": "I have cancelled your appointment on **{slot}**.",
+        "pt": "Cancelei sua consulta de **{slot}**.",
     },
     "not_cancelled": {
         "en": "That appointment was not cancelled. Please call the front desk.",
@@ -81,6 +85,52 @@ PHRASES = {
     "trouble": {
         "en": "Sorry, I could not look that up. Please call the front desk.",
         "pt": "Desculpe, não consegui consultar. Por favor, ligue para a recepção.",
+    },
+    "no_phone": {
+        "en": "I am sorry, I cannot book or find appointments in this chat: your phone number is "
+        "hidden, and that is how we find a patient's record. Write **talk to a person**, and the "
+        "front desk will help you.",
+        "pt": "Desculpe, não consigo marcar nem ver consultas nesta conversa: seu número está "
+        "oculto, e é por ele que achamos o cadastro. Escreva **falar com atendente**, e a "
+        "recepção ajuda você.",
+    },
+    "transferred": {
+        "en": "Of course. Someone from the front desk will answer you here.",
+        "pt": "Claro. Alguém da recepção vai responder por aqui.",
+    },
+    "see_you": {"en": "Thank you. See you then!", "pt": "Obrigada. Até lá!"},
+    "cannot_hear": {
+        "en": "Sorry, I cannot listen to voice notes. Could you write it?",
+        "pt": "Desculpe, não consigo ouvir áudios. Pode escrever?",
+    },
+    "cannot_see": {
+        "en": "Sorry, I can read only text. Could you write it?",
+        "pt": "Desculpe, só consigo ler texto. Pode escrever?",
+    },
+    "location": {
+        "en": "Thank you for the location. For ours, ask “What is your address?”",
+        "pt": "Obrigada pela localização. Para saber a nossa, pergunte “Qual é o endereço?”",
+    },
+    "quote": {"en": "{passage}\n\nSource: {source}", "pt": "{passage}\n\nFonte: {source}"},
+    "unknown": {
+        "en": "I do not know that. Write **talk to a person**, and the front desk will answer.",
+        "pt": "Não sei dizer. Escreva **falar com atendente**, e a recepção responde.",
+    },
+    "mornings": {"en": "mornings", "pt": "a manhã"},
+    "afternoons": {"en": "afternoons", "pt": "a tarde"},
+    "and": {"en": " and ", "pt": " e "},
+    "remembered": {
+        "en": "I will remember that you prefer **{what}**.",
+        "pt": "Vou lembrar que você prefere **{what}**.",
+    },
+    "forgotten": {
+        "en": "I now keep no preferences of yours.",
+        "pt": "Não guardo mais nenhuma preferência sua.",
+    },
+    "as_preferred": {"en": "You prefer **{what}**. ", "pt": "Você prefere **{what}**. "},
+    "not_as_preferred": {
+        "en": "You prefer {what}, but I found nothing like that. ",
+        "pt": "Você prefere {what}, mas não achei nada assim. ",
     },
     "headings": {
         "en": "Before your visit\nDuring your visit\nAt home",

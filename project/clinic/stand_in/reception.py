@@ -7,6 +7,7 @@ from typing import Any
 
 from thena_django import ChatMessage, ToolCall
 
+from . import knowledge, preferences
 from .dialogue import Answer, Dialogue
 from .phrases import WEEKDAYS
 from .wishes import NoSuchDay, doctors_in, read_choice, read_wish
@@ -23,9 +24,22 @@ EARLIEST = r"earliest|soonest|first|next available|asap|primeir[oa]|mais cedo|pr
 NOT = r"dont|not|never|except|nao|nunca|exceto"
 REFUSAL = rf"({NOT})( \w+){{0,3}} ({BOOK}|{CANCEL})|^(no|nao)(?=\W*$)|^not|no,? thanks|never mind"
 QUESTION = r"^(what|which|when|how|is|are|do|does|any|if|qual|quais|quando|como|tem|ha|se)"
+PERSON = (
+    r"(talk|speak|chat) (to|with)( \w+){0,2} (person|someone|somebody|staff|desk|receptionist)"
+    r"|human|real person|complaint?|atendente|humano|reclama\w+"
+    r"|(falar|conversar) com( \w+)? (alguem|pessoa|recepcao|recepcionista)"
+)
+ANY = r"any (time of day|doctor)|whenever|qualquer"
 
 
 def answer(dialogue: Dialogue) -> Answer:
+    decided = _decide(dialogue)
+    if isinstance(decided, str) and "Markdown" not in dialogue.prompt:
+        return decided.replace("**", "")
+    return decided
+
+
+def _decide(dialogue: Dialogue) -> Answer:
     try:
         if dialogue.results:
             return _react(dialogue, dialogue.results[-1])
@@ -37,8 +51,11 @@ def answer(dialogue: Dialogue) -> Answer:
 
 def _react(dialogue: Dialogue, result: ChatMessage) -> Answer:
     if result.is_error:
-        return dialogue.phrase(FAILURES.get(result.name, "trouble"))
-    return REACTIONS[result.name](dialogue, json.loads(result.content))
+        is_hidden = "phone number is hidden" in result.content
+        return dialogue.phrase("no_phone" if is_hidden else FAILURES.get(result.name, "trouble"))
+    is_json = result.content.startswith(("[", "{"))
+    value = json.loads(result.content) if is_json else result.content
+    return REACTIONS[result.name](dialogue, value) or dialogue.phrase("help")
 
 
 def say(pattern: str, phrase: str) -> Rule:
@@ -47,6 +64,42 @@ def say(pattern: str, phrase: str) -> Rule:
 
 def call(pattern: str, tool: str) -> Rule:
     return lambda dialogue: ToolCall(tool) if dialogue.says(pattern) else None
+
+
+def transfer(dialogue: Dialogue) -> Answer | None:
+    if not dialogue.says(PERSON) or dialogue.says(rf"({NOT})( \w+){{0,3}} ({PERSON})"):
+        return None
+    return ToolCall("transfer_to_human", {"reason": f"The patient wrote: {dialogue.message[:200]}"})
+
+
+def remember(dialogue: Dialogue, _: object = None) -> Answer | None:
+    """Store each preference in the message, and then get on with what else it asks."""
+    if dialogue.says(NOT) or not (heard := preferences.heard(dialogue)):
+        return None
+    if left := list(heard.items())[dialogue.count("remember_fact") :]:
+        key, value = left[0]
+        return ToolCall("remember_fact", {"fact": f"Prefers {value}", "key": key})
+    if dialogue.says(BOOK):
+        return search(dialogue)
+    return dialogue.phrase("remembered", what=preferences.describe(dialogue, heard))
+
+
+def forget(dialogue: Dialogue, _: object = None) -> Answer | None:
+    if dialogue.says(NOT) or not dialogue.says(r"(forget|esquec\w+)( \w+){0,3} pref\w+"):
+        return None
+    # A fact that is forgotten leaves the prompt at once.
+    if key := next(iter(preferences.remembered(dialogue)), None):
+        return ToolCall("forget_fact", {"key_or_fact": key})
+    return dialogue.phrase("forgotten")
+
+
+def look_up_topic(dialogue: Dialogue) -> Answer | None:
+    is_order = dialogue.says(f"{BOOK}|{CANCEL}") and not dialogue.says(f"{QUESTION}|quanto")
+    return knowledge.look_up(dialogue) if knowledge.topic_of(dialogue) and not is_order else None
+
+
+def look_up_question(dialogue: Dialogue) -> Answer | None:
+    return knowledge.look_up(dialogue) if "?" in dialogue.text else None
 
 
 def choose_from_last_list(dialogue: Dialogue) -> Answer | None:
@@ -66,8 +119,15 @@ def choose_from_last_list(dialogue: Dialogue) -> Answer | None:
 
 def search(dialogue: Dialogue) -> Answer | None:
     if (wish := read_wish(dialogue)) or dialogue.says(f"{BOOK}|{SEARCH}"):
+        wish = preferences.narrow(wish, _preferred(dialogue))
         return ToolCall("list_free_slots", dict(wish.as_arguments()))
     return None
+
+
+def _preferred(dialogue: Dialogue) -> dict[str, str]:
+    if dialogue.says(f"{EARLIEST}|{ANY}"):
+        return {}
+    return preferences.relevant(dialogue, read_wish(dialogue))
 
 
 def name_doctors(dialogue: Dialogue) -> Answer | None:
@@ -78,13 +138,22 @@ def name_doctors(dialogue: Dialogue) -> Answer | None:
 
 
 def offer_or_book(dialogue: Dialogue, slots: list[dict[str, Any]]) -> Answer:
+    wish, preferred = read_wish(dialogue), _preferred(dialogue)
+    is_first_try = dialogue.count("list_free_slots") == 1
+    if not slots and preferred and is_first_try:
+        return ToolCall("list_free_slots", dict(wish.as_arguments()))
     if not slots:
         return dialogue.phrase("no_slots")
-    wish = read_wish(dialogue)
     is_settled = dialogue.says(EARLIEST) or (wish.is_exact and wish.day and len(slots) == 1)
     if is_settled and dialogue.says(BOOK) and not _is_no_order(dialogue):
         return _book(slots[0])
-    return dialogue.phrase("offer", lines=_numbered(dialogue, slots))
+    offer = dialogue.phrase("offer", lines=_numbered(dialogue, slots))
+    if not preferred:
+        return offer
+    what = preferences.describe(dialogue, preferred)
+    return (
+        dialogue.phrase("as_preferred" if is_first_try else "not_as_preferred", what=what) + offer
+    )
 
 
 def show_or_cancel(dialogue: Dialogue, appointments: list[dict[str, Any]]) -> Answer:
@@ -107,6 +176,8 @@ def confirm(dialogue: Dialogue, appointment: dict[str, Any]) -> Answer:
 
 def _is_no_order(dialogue: Dialogue) -> bool:
     """Nothing may change for "Is 10:30 free?", "How do I cancel?" or "Any, except the first"."""
+    if dialogue.is_several:
+        return True
     is_request = dialogue.says(f"{BOOK}|{CANCEL}")
     return dialogue.says(f"{QUESTION}|{NOT}") or ("?" in dialogue.text and not is_request)
 
@@ -132,7 +203,15 @@ def _describe(dialogue: Dialogue, slot: dict[str, Any]) -> str:
 #: For a new message. The first that has an answer gives it.
 RULES: list[Rule] = [
     say("emergency|chest pain|cant breathe|emergencia|dor no peito|falta de ar", "emergency"),
+    say(r"(?<=^\[)(voice note|audio), which", "cannot_hear"),
+    say(r"(?<=^\[)location", "location"),
+    say(r"(?<=^\[)(image|video|document|sticker|contact card|a message that)", "cannot_see"),
+    transfer,
     say(REFUSAL, "unchanged"),
+    say("ill be there|i will be there|estarei la", "see_you"),
+    forget,
+    remember,
+    look_up_topic,
     say("reschedule|move my|remarcar|reagendar", "reschedule"),
     choose_from_last_list,
     call(CANCEL, "list_my_appointments"),
@@ -140,13 +219,18 @@ RULES: list[Rule] = [
     name_doctors,
     search,
     say("thanks|thank you|obrigad[oa]|valeu", "welcome"),
+    look_up_question,
 ]
 #: For a tool's result, by the tool's name.
-REACTIONS: dict[str, Callable[[Dialogue, Any], Answer]] = {
+REACTIONS: dict[str, Callable[[Dialogue, Any], Answer | None]] = {
     "list_free_slots": offer_or_book,
     "list_my_appointments": show_or_cancel,
     "book_slot": confirm,
     "cancel_appointment": confirm,
+    "search_clinic": knowledge.quote,
+    "remember_fact": remember,
+    "forget_fact": forget,
+    "transfer_to_human": lambda dialogue, _: dialogue.phrase("transferred"),
 }
 #: The phrase for a tool that failed.
 FAILURES = {"book_slot": "not_booked", "cancel_appointment": "not_cancelled"}

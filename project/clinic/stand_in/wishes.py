@@ -40,9 +40,13 @@ ORDINALS = [
     "fourth|4th|quarto|a quarta",
     "fifth|5th|quinto|a quinta",
 ]
+MORNING, AFTERNOON = (None, time(11, 59)), (time(12), None)
 _CLOCK = re.compile(
     r"\b(?:(?P<word>at|as|after|before|from|depois das|apos as|antes das|partir das) )?"
     r"(?P<hour>\d{1,2})(?P<mark>[:h](?P<minute>[0-5]\d)|h)? ?(?P<half>am|pm)?\b(?![/-])"
+)
+_PART_OF_THE_DAY = re.compile(
+    r"\b(?<!good )(?<!boa )(?:(?P<early>morning|manha)|afternoon|tarde)s?\b"
 )
 _NUMBER = re.compile(r"\W*(?:[a-z]+\W+){0,4}(\d)(?:\W+(?:please|por favor))?\W*")
 
@@ -99,7 +103,7 @@ def read_choice(dialogue: Dialogue, options: list[dict[str, Any]]) -> dict[str, 
 
 
 def doctors_in(prompt: str) -> list[tuple[str, str]]:
-    return re.findall(r"^- (.+) \((.+)\)$", prompt, re.MULTILINE)
+    return re.findall(r"^- (?!\[)(.+) \((.+)\)$", prompt, re.MULTILINE)
 
 
 def _doctor(dialogue: Dialogue) -> str | None:
@@ -156,8 +160,7 @@ def _times(dialogue: Dialogue) -> tuple[time | None, time | None]:
             if word in ("before", "antes das"):
                 return None, at
             return at, (at if word in ("", "at", "as") else None)
-    if dialogue.says("(?<!good )morning|manha"):
-        return None, time(11, 59)
-    if dialogue.says("(?<!good )afternoon|(?<!boa )tarde"):
-        return time(12), None
+    # The first that is named, as in "afternoons rather than mornings".
+    if part := _PART_OF_THE_DAY.search(dialogue.text):
+        return MORNING if part["early"] else AFTERNOON
     return None, None

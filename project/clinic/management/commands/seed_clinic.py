@@ -1,14 +1,19 @@
 import secrets
 from datetime import datetime, time, timedelta
+from pathlib import Path
 from typing import Any
 
 from django.contrib.auth.models import User
+from django.core.management import call_command
 from django.core.management.base import BaseCommand, CommandParser
 from django.utils import timezone
+
+from thena_django.memory import MemoryScope
 
 from ...models import Doctor, Slot
 
 DAYS_AHEAD = 14
+KNOWLEDGE = Path(__file__).parents[2] / "knowledge"
 #: Each doctor's specialty and the times at which their slots start.
 DOCTORS = {
     "Dr. Helena Costa": ("General practice", ["09:00", "10:00", "11:00", "14:00", "15:00"]),
@@ -18,7 +23,7 @@ DOCTORS = {
 
 
 class Command(BaseCommand):
-    help = "Add the demo's doctors and two weeks of slots. What exists already is left alone."
+    help = "Add the demo's doctors, two weeks of slots and its knowledge base. Safe to repeat."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument(
@@ -31,6 +36,9 @@ class Command(BaseCommand):
             self._add_slots(doctor, times)
         free = Slot.objects.free().count()
         self.stdout.write(f"The clinic has {Doctor.objects.count()} doctors and {free} free slots.")
+        call_command("thena_ingest", "clinic", KNOWLEDGE, prune=True, verbosity=0)
+        passages = MemoryScope(dataset="clinic").entries().count()
+        self.stdout.write(f"Its knowledge base has {passages} passages.")
         if admin:
             self._add_admin(admin)
 

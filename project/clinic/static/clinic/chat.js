@@ -3,12 +3,15 @@
 import { Exchange, texts } from "./exchange.js";
 import { RunSocket } from "./runs.js";
 
+// What staff write belongs to no run, so the page asks for it: often while they hold the chat.
+const NEWS_MS = { held: 2000, usual: 15000 };
 const byId = (id) => document.getElementById(id);
 const [composer, field, controls, scroller] = ["composer", "message", "controls", "scroller"].map(byId);
 const socket = new RunSocket(byId("chat").dataset.socket, (problem) => {
   showProblem(problem === "offline" ? texts.offline : problem);
 });
 const exchanges = new Map();
+let newsTimer;
 let isSending = false;
 // A message that may or may not have arrived. Sent again under the same key, it runs once.
 let unconfirmed = null;
@@ -48,6 +51,7 @@ function update(exchange, frame) {
   if (frame.type === "run.finished" || frame.type === "run.waiting") {
     byId("announcer").textContent = `${exchange.reply} ${texts[exchange.status]}`;
   }
+  if (frame.type === "run.finished") expectNews(0);
 }
 
 function add(stored) {
@@ -58,6 +62,32 @@ function add(stored) {
   if (!exchange.isFinished) socket.follow(exchange.id, (frame) => update(exchange, frame));
   showControls();
   scrollToEnd();
+}
+
+function show({ exchanges: stored, isHeld }) {
+  for (const each of stored) {
+    if (each.status === "held") exchanges.get(each.id)?.mark("held");
+    add(each);
+  }
+  byId("held").hidden = !isHeld;
+  expectNews(isHeld ? NEWS_MS.held : NEWS_MS.usual);
+}
+
+function expectNews(wait) {
+  clearTimeout(newsTimer);
+  newsTimer = setTimeout(fetchNews, wait);
+}
+
+async function fetchNews() {
+  if (document.hidden || !exchanges.size) return expectNews(NEWS_MS.held);
+  try {
+    const chat = await (await fetch(`${location.pathname}?news`)).json();
+    const fromStaff = chat.exchanges.filter(({ id, status }) => status === "staff" && !exchanges.has(id));
+    if (fromStaff.length) byId("announcer").textContent = fromStaff.map(({ reply }) => reply).join(" ");
+    show(chat);
+  } catch {
+    expectNews(NEWS_MS.usual); // The socket says when the site is out of reach.
+  }
 }
 
 async function post(message) {
@@ -118,7 +148,7 @@ onPress(controls, (button) => {
   // Newest first, or a queued run could start as the one before it ends.
   for (const exchange of unfinished().reverse()) {
     socket.steer(exchange.id, button.value);
-    if (button.value === "stop") exchange.markStopping();
+    if (button.value === "stop") exchange.mark("stopping");
   }
 });
 
@@ -126,4 +156,4 @@ byId("account").addEventListener("submit", ({ target }) => {
   target.elements.csrfmiddlewaretoken.value = csrfToken();
 });
 
-JSON.parse(byId("history").textContent).forEach(add);
+show(JSON.parse(byId("history").textContent));

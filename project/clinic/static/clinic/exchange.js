@@ -15,7 +15,9 @@ export class Exchange {
     this.#reply = reply;
     this.element = template.content.firstElementChild.cloneNode(true);
     this.element.querySelector("[data-message]").textContent = message;
+    this.element.querySelector(".message").hidden = !message;
     const link = this.element.querySelector("a");
+    if (status === "staff") link?.remove(); // No run wrote it.
     link?.setAttribute("href", link.getAttribute("href").replace("RUN_ID", id));
     this.#draw();
   }
@@ -42,8 +44,8 @@ export class Exchange {
     this.#draw();
   }
 
-  markStopping() {
-    this.status = "stopping";
+  mark(status) {
+    this.status = status;
     this.#draw();
   }
 

@@ -1,0 +1,92 @@
+"""Preferences and the knowledge base, with the stand-in as the model."""
+
+import re
+
+import pytest
+
+from project.clinic.models import Slot
+from thena_django import remember
+from thena_django.models import Conversation, Message
+
+from .helpers import ANA, BRUNO, booked, say, slot_at
+
+pytestmark = pytest.mark.usefixtures("clinic", "stand_in")
+
+MORNING, AFTERNOON = ["09:30", "10:30"], ["14:30", "16:00"]
+
+
+def times(reply):
+    return re.findall(r"\d\d:\d\d", reply)
+
+
+def offered(phone=ANA):
+    return times(say("Any times with the cardiologist tomorrow?", phone))
+
+
+@pytest.mark.parametrize(
+    ("messages", "expected"),
+    [
+        (["I prefer mornings"], MORNING),
+        (["Boa tarde! Prefiro de manhã"], MORNING),
+        (["I prefer afternoons to mornings"], AFTERNOON),
+        (["I prefer mornings", "Prefiro à tarde"], AFTERNOON),
+        (["I prefer tomorrow morning"], MORNING + AFTERNOON),
+        (["I never prefer mornings"], MORNING + AFTERNOON),
+        (["I prefer mornings with Tanaka", "Forget my preferences"], MORNING + AFTERNOON),
+    ],
+)
+def test_a_lasting_preference_shapes_later_offers(messages, expected):
+    for message in messages:
+        say(message)
+    Message.objects.all().delete()  # So that only memory can know.
+    assert offered() == expected
+
+
+def test_a_preference_is_one_patients_and_yields_to_what_they_ask_for():
+    assert say("I prefer afternoons with Dr. Lima").endswith("afternoons and Dr. Rafael Lima.")
+    assert offered(BRUNO) == MORNING + AFTERNOON
+    assert times(say("Anything tomorrow morning?")) == MORNING
+    assert times(say("Anything tomorrow?")) == AFTERNOON
+    say("1")
+    assert booked() == [slot_at(1, "14:30", "Lima")]
+    assert "Prefers" not in say("Which doctors do you have?")
+
+
+def test_other_times_are_offered_when_no_preferred_one_is_free():
+    say("I prefer afternoons")
+    Slot.objects.filter(starts_at__time__gte="12:00").delete()
+    assert offered() == MORNING
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "source"),
+    [
+        ("What are your prices?", "R$ 180", "en/prices.md"),
+        ("How much is an appointment with the cardiologist?", "R$ 320", "en/prices.md"),
+        ("How much is a blood test?", "R$ 70", "en/prices.md"),
+        ("Do you take my insurance?", "Vida Plena", "en/prices.md"),
+        ("Is there a fee to cancel?", "48 hours", "en/policies.md"),
+        ("What is your address?", "Aurora Boreal", "en/policies.md"),
+        ("Do I need to fast?", "8 hours", "en/preparation.md"),
+        ("How do I prepare for a skin check?", "make-up", "en/preparation.md"),
+        ("Quanto custa a consulta?", "R$ 180", "pt/precos.md"),
+        ("Posso pagar com pix?", "três vezes", "pt/precos.md"),
+        ("Qual a política de cancelamento?", "48 horas", "pt/regras.md"),
+        ("Preciso de jejum?", "8 horas", "pt/preparo.md"),
+        ("O que devo levar?", "documento", "pt/preparo.md"),
+    ],
+)
+def test_a_question_is_answered_from_the_knowledge_base_with_its_source(question, answer, source):
+    reply = say(question)
+    assert answer in reply and reply.endswith(source)
+
+
+def test_it_knows_what_staff_add_and_admits_what_it_does_not_know():
+    assert say("Do you give vaccines?").startswith("I do not know")
+    remember("We give flu vaccines on Fridays.", dataset="clinic", source="Front desk")
+    assert say("Do you give vaccines?") == "We give flu vaccines on Fridays.\n\nSource: Front desk"
+
+
+def test_not_wanting_a_person_is_no_request_for_one():
+    say("I don't want to talk to a person")
+    assert not Conversation.objects.held().exists()

@@ -1,0 +1,69 @@
+"""The simulator in Chromium, against the demo's own settings under Daphne."""
+
+import threading
+
+import pytest
+
+from project.clinic.models import Appointment
+from tests.support.browser import expect, sign_in
+from tests.support.model_server import ModelServer, Reply, call, calls
+from tests.support.waiting import eventually
+from thena_django.messaging import reply
+from thena_django.models import Conversation, OutboundMessage
+
+from .helpers import slot_at
+from .site import serve
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+def write(page, text):
+    page.get_by_label("Message", exact=True).fill(text)
+    page.keyboard.press("Enter")
+
+
+def test_from_a_booking_to_its_reminder_and_a_word_with_staff(page, clinic, admin_user):
+    answer = Reply(["**Booked**, _see_ ~~you~~ ", f"`a_b_c` {MARKUP}"], hold=threading.Event())
+    script = [calls(call("book_slot", slot_id=slot_at(5).pk)), answer]
+    script += 2 * [calls(call("transfer_to_human", reason="Asked")), "One moment."]
+    with ModelServer(*script) as model, serve(OPENAI_BASE_URL=model.base_url) as site:
+        page.goto(site.url)
+        page.get_by_role("link", name="WhatsApp simulator").click()
+        last = page.locator("#bubbles .bubble").last
+        write(page, "Book it")
+        expect(page.get_by_text("typing…")).to_be_visible()
+        expect(last.get_by_role("img", name="Read")).to_be_visible()
+        answer.hold.set()
+        expect(last.locator("strong, em, s, code")).to_have_text(["Booked", "see", "you", "a_b_c"])
+        expect(last).to_contain_text(MARKUP)
+        expect(page.get_by_text("typing…")).to_have_count(0)
+        assert Appointment.objects.get().patient.name == "Ana Souza"
+        eventually(OutboundMessage.objects.filter(status="read").exists)
+
+        page.get_by_role("button", name="Send the reminder now").click()
+        expect(last).to_contain_text("at 09:00 with Dr. Helena Costa")
+        last.get_by_role("button", name="Cancel my appointment").click()
+        expect(last).to_contain_text("One moment.")
+        expect(page.get_by_text("Staff hold this chat")).to_be_visible()
+        reply(Conversation.objects.get(), "Rita *here*.")
+        expect(last.locator("strong")).to_have_text("here")
+
+        sign_in(page, site.url, admin_user)
+        with page.expect_popup() as opened:
+            page.get_by_role("link", name="See this chat in the admin").click()
+        expect(opened.value.locator("#content")).to_contain_text("One moment.")
+        opened.value.close()
+
+        page.set_viewport_size({"width": 320, "height": 640})
+        page.reload()
+        expect(last).to_contain_text("Rita here.")
+        assert page.evaluate("document.documentElement.scrollWidth") == 320
+
+        page.get_by_role("link", name="Reception").click()
+        write(page, "A person, please")
+        expect(page.get_by_text("A person at the front desk will answer")).to_be_visible()
+        reply(Conversation.objects.get(inbox=""), "Rita again.")
+        expect(page.locator("[data-reply]")).to_have_text(["One moment.", "Rita again."])
+        page.context.close()  # First, or a request on its way would fail, and count as an error.

@@ -1,0 +1,146 @@
+"""The clinic on its live inbox, with a loopback server in place of Meta's."""
+
+from datetime import timedelta
+
+import pytest
+
+from project.clinic.models import Appointment, Patient
+from thena_django import RunHandle, erase
+from thena_django.messaging import hand_back, reply
+from thena_django.messaging.testing import process_messages, receive_text
+from thena_django.models import Approval, Conversation, OutboundMessage, Run
+from thena_django.testing import run_queued
+
+from .helpers import booked, day, slot_at
+
+pytestmark = pytest.mark.usefixtures("clinic", "stand_in", "cloud")
+
+DIALLED, AS_REPORTED = "+5511987654321", "+551187654321"
+
+
+def write(*texts, phone=AS_REPORTED, **contact):
+    for text in texts:
+        receive_text("clinic", text, phone_number=phone, **contact)
+    return "\n".join(each.text for each in process_messages())
+
+
+def book(days_ahead=5, phone=DIALLED):
+    patient = Patient.objects.create(phone=phone)
+    return Appointment.objects.create(slot=slot_at(days_ahead), patient=patient)
+
+
+def reminders_when_due():
+    run_queued(include_scheduled=True)
+    assert not Run.objects.exclude(status="completed").exists()
+    return [each.template["params"] for each in OutboundMessage.objects.all() if each.template]
+
+
+def test_an_unknown_number_becomes_a_patient_by_booking():
+    assert "You are booked for *" in write("Book the earliest", contact_name="Ana")
+    assert list(Patient.objects.values_list("phone", "name")) == [(DIALLED, "Ana")]
+
+
+def test_a_number_without_its_ninth_digit_is_the_patient_on_file():
+    appointment = book()
+    write("Book the earliest")
+    assert write("Cancel the one on " + str(day(5))).startswith("I have cancelled")
+    assert booked(DIALLED) == [slot_at(1)]
+    assert Patient.objects.get() == appointment.patient
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [("Book the earliest", "number is hidden"), ("Quero cancelar", "número está oculto")],
+)
+def test_a_contact_with_no_number_is_told_why_that_stops_them(text, why):
+    assert why in write(text, phone="", user_id="BR.1")
+    assert not Patient.objects.exists()
+
+
+def test_a_burst_is_read_as_a_whole():
+    assert write("Hi", "I need the cardiologist", "tomorrow afternoon").count("Rafael Lima") == 2
+    assert write("Oi!", "2").startswith("Sua consulta está marcada")
+    assert booked(DIALLED) == [slot_at(1, "16:00", "Lima")]
+
+
+def test_an_order_among_several_messages_is_confirmed_first():
+    assert "Which one shall I book?" in write("Book the earliest", "Hmm, wait")
+    assert not Appointment.objects.exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "goodbye"),
+    [("Can I speak to a person?", "front desk"), ("Quero falar com um atendente", "recepção")],
+)
+def test_a_patient_who_asks_for_a_person_gets_one_until_staff_hand_back(text, goodbye):
+    assert goodbye in write(text)
+    conversation = Conversation.objects.waiting().get()
+    assert text in conversation.hold_reason
+    reply(conversation, "Rita here.")
+    assert write("Book the earliest") == "Rita here."
+    hand_back(conversation)
+    assert write("Thanks").startswith("You are welcome")
+    assert not Appointment.objects.exists()
+
+
+def test_a_late_cancellation_says_that_it_waits_for_staff():
+    book(1)
+    assert "the front desk has to approve" in write("Cancel my appointment")
+    approval = Approval.objects.get()
+    RunHandle(approval.run_id).approve(approval.call_id)
+    assert write().startswith("I have cancelled")
+
+
+def test_the_reminder_is_a_template_a_day_before_and_goes_once(cloud):
+    appointment = book()
+    appointment.save()
+    assert Run.objects.get().run_at == slot_at(5).starts_at - timedelta(days=1)
+    assert process_messages(deliver=True) == []
+    assert reminders_when_due() == [[f"{day(5):%d/%m}", "09:00", "Dr. Helena Costa"]]
+    process_messages(deliver=True)
+    [sent] = cloud.sent
+    assert (sent.body["to"], sent.body["template"]["name"]) == (DIALLED, "appointment_reminder")
+
+
+def test_a_booking_in_the_chat_is_reminded_of_in_that_chat():
+    write(f"Book {day(5)} at 9")
+    assert len(reminders_when_due()) == 1
+    assert Conversation.objects.count() == 1
+
+
+def test_a_yes_after_a_reminder_does_not_take_up_an_old_offer():
+    book()
+    write("Is tomorrow at 9am free?")
+    reminders_when_due()
+    write("ok")
+    assert booked(DIALLED) == [slot_at(5)]
+
+
+def move_the_slot(appointment):
+    appointment.slot.starts_at += timedelta(minutes=5)
+    appointment.slot.save()
+
+
+def move_the_appointment(appointment):
+    appointment.slot = slot_at(6, "10:00")
+    appointment.save()
+
+
+@pytest.mark.parametrize(
+    ("change", "times"),
+    [
+        (lambda _: Appointment.objects.cancel(), []),
+        (Appointment.delete, []),
+        (lambda _: erase(phone_number=DIALLED), []),
+        (move_the_slot, ["09:05"]),
+        (move_the_appointment, ["10:00"]),
+    ],
+)
+def test_the_reminder_follows_what_became_of_the_appointment(change, times):
+    change(book())
+    assert [params[1] for params in reminders_when_due()] == times
+
+
+def test_a_made_up_number_is_never_given_to_meta():
+    book(phone="+550012345678901")
+    assert reminders_when_due() == []
