@@ -3,7 +3,7 @@
     DATABASE_URL=postgres://... python -m benchmarks.webhook [--embedded]
 
 Daphne takes signed webhooks at a fixed rate, whether or not earlier ones have been answered. Each
-is one contact's message, which gets a run and a reply. The model and WhatsApp are loopback servers.
+contact is new, and gets a run and a reply. The model and WhatsApp are loopback servers.
 """
 
 import argparse
@@ -29,6 +29,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rate", type=int, default=50, help="requests a second")
     parser.add_argument("--seconds", type=int, default=20)
+    parser.add_argument("--burst", type=int, default=1, help="messages from each contact")
     parser.add_argument("--embedded", action="store_true", help="run the worker inside Daphne")
     arguments = parser.parse_args()
     os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
@@ -37,14 +38,17 @@ def main():
         url = f"{server.url}/thena/webhooks/clinic/"
         asyncio.run(load(url, range(WARM_UP), rate=10))
         wait_for_replies(cloud, WARM_UP)
-        contacts = range(WARM_UP, WARM_UP + arguments.rate * arguments.seconds)
+        contacts = [
+            WARM_UP + n // arguments.burst for n in range(arguments.rate * arguments.seconds)
+        ]
+        replies = contacts[-1] + 1
         began, before, worked = time.monotonic(), cpu_seconds(server), cpu_seconds(worker)
         latencies = asyncio.run(load(url, contacts, arguments.rate))
         spent, replied = cpu_seconds(server) - before, len(cloud.sent) - WARM_UP
-        wait_for_replies(cloud, contacts.stop)
+        wait_for_replies(cloud, replies)
         drained, worked = time.monotonic() - began, cpu_seconds(worker) - worked
         idle = idle_share(worker)
-    assert len({each.to for each in cloud.sent}) == len(cloud.sent) == contacts.stop
+    assert len({each.to for each in cloud.sent}) == len(cloud.sent) == replies
     p50, p95, p99 = (statistics.quantiles(latencies, n=100)[at - 1] for at in (50, 95, 99))
     print(f"{connection.vendor}, {os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
     print(f"{len(contacts)} webhooks: p50 {p50:.0f} ms, p95 {p95:.0f} ms, p99 {p99:.0f} ms")

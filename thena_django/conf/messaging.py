@@ -60,4 +60,6 @@ class MessagingSettings(Section):
                     f"{name!r} cannot name an inbox, as it is part of a URL. "
                     "Use up to 100 ASCII letters, digits, '_' and '-'."
                 )
+        if "user" in inboxes:
+            raise ValueError("'user' cannot name an inbox: it starts signed-in users' session ids.")
         return inboxes

@@ -10,12 +10,14 @@ from django.db.models.functions import Greatest
 from django.utils import timezone
 
 from ..conf import get_settings
-from ..engine.errors import IdempotencyConflict, LimitExceeded, SessionBusy
+from ..engine.errors import IdempotencyConflict, QueueFull, SessionBusy
 from ..engine.history import sequence_of
 from ..models import Conversation, MemoryEntry, Message, Run, Status, queue, transitions
+from ..models.bulk import insert_instance
 from ..models.clock import database_now
 from ..models.contact import phone_key
 from ..models.conversation import HELD
+from ..models.prepared import instance_from, prepared
 from ..models.transactions import writes
 from .control import announce_change
 from .request import RunRequest
@@ -134,7 +136,12 @@ def _leave_for_staff(request: RunRequest, conversation: Conversation) -> Accepte
 def _line_of(conversation: Conversation) -> list[Run]:
     if conversation.last_number == 1:
         return []
-    return list(queue.in_line(conversation).only("status", "exchange"))
+    return [instance_from(Run, row) for row in _in_line(conversation=conversation.pk)]
+
+
+@prepared
+def _in_line(*, conversation: Any) -> Any:
+    return queue.in_line(conversation).values("id", "status", "exchange")
 
 
 def _find_repeat(request: RunRequest) -> Accepted | None:
@@ -189,11 +196,11 @@ def _merge(request: RunRequest, last: Run) -> Accepted | None:
 
 def _check_room(queued: int) -> None:
     if queued >= (limit := get_settings().MAX_QUEUED_RUNS):
-        raise LimitExceeded(f"The conversation has {limit} queued runs already (MAX_QUEUED_RUNS).")
+        raise QueueFull(f"The conversation has {limit} queued runs already (MAX_QUEUED_RUNS).")
 
 
 def _create(request: RunRequest, conversation: Conversation | None, **columns: Any) -> Accepted:
-    run = Run.objects.create(
+    run = Run(
         workflow=request.workflow,
         conversation=conversation,
         number=conversation.last_number if conversation else 0,
@@ -208,11 +215,11 @@ def _create(request: RunRequest, conversation: Conversation | None, **columns: A
         run_at=request.run_at,
         **columns,
     )
-    return _store_input(request, run, 1, request.state)
+    return _store_input(request, insert_instance(run), 1, request.state)
 
 
 def _store_input(request: RunRequest, run: Run, number: int, notes: list[str]) -> Accepted:
-    message = Message.objects.create(
+    message = Message(
         run=run,
         conversation_id=run.conversation_id,
         exchange=run.exchange,
@@ -221,8 +228,10 @@ def _store_input(request: RunRequest, run: Run, number: int, notes: list[str]) -
         content=request.message,
         idempotency_key=request.idempotency_key,
     )
-    MemoryEntry.objects.bulk_create(
-        MemoryEntry(run=run, tenant=run.tenant, text=note) for note in notes
-    )
+    insert_instance(message)
+    if notes:
+        MemoryEntry.objects.bulk_create(
+            MemoryEntry(run=run, tenant=run.tenant, text=note) for note in notes
+        )
     announce_change(run)
     return Accepted(run.pk, message_id=message.pk)

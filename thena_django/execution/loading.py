@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 from uuid import UUID
 
+from django.db.models import prefetch_related_objects
+
 from ..engine.budget import Budget
 from ..engine.execution import StoredRun
 from ..engine.history import Entry
@@ -13,6 +15,7 @@ from ..engine.registry import registry
 from ..memory.facts import notes_by_conversation, without_facts
 from ..models import Approval, MemoryEntry, Message, Run, Step, queue
 from ..models.message import ENTRY_COLUMNS, entry_from
+from ..models.prepared import instance_from, prepared
 from .images import add_images
 from .past import past_of
 
@@ -28,22 +31,18 @@ class Claim:
 
 
 def claim_runs(limit: int, worker: str, lease: float) -> list[Claim]:
-    workflows = list(registry)
-    # Read first: on SQLite a claim takes the one write lock, which an idle poll should not.
-    if not queue.due().filter(workflow__in=workflows).exists():
-        return []
-    resumed, begun = queue.claim(workflows, limit, worker, lease)
+    resumed, begun = queue.claim(list(registry), limit, worker, lease)
     return load_claims(resumed + begun, begun, worker)
 
 
-def load_claims(run_ids: Collection[UUID], begun: Collection[UUID], worker: str) -> list[Claim]:
-    held = queue.held_by(worker).filter(pk__in=run_ids)
-    runs = list(held.select_related("user").order_by("due_at"))
+def load_claims(run_ids: list[UUID], begun: Collection[UUID], worker: str) -> list[Claim]:
+    if not (runs := [instance_from(Run, row) for row in _held(ids=run_ids, worker=worker)]):
+        return []
+    prefetch_related_objects([run for run in runs if run.user_id is not None], "user")
     resumed = [run.pk for run in runs if run.position]
-    messages = Message.objects.filter(run_id__in=run_ids).values("run_id", *ENTRY_COLUMNS)
+    messages = _messages(run_ids=run_ids)
     entries = _grouped((row["run_id"], entry_from(row, is_past=False)) for row in messages)
-    memory = MemoryEntry.objects.filter(run_id__in=run_ids).order_by("pk")
-    notes = _grouped((row[0], row[1:]) for row in memory.values_list("run_id", "bucket", "text"))
+    notes = _grouped((row["run_id"], (row["bucket"], row["text"])) for row in _notes(ids=run_ids))
     facts = notes_by_conversation(
         [
             run.conversation_id
@@ -51,9 +50,9 @@ def load_claims(run_ids: Collection[UUID], begun: Collection[UUID], worker: str)
             if run.conversation_id and not (run.pk in begun and _is_first(run))
         ]
     )
-    open_steps = Step.objects.filter(run_id__in=resumed).exclude(status=Step.Status.COMPLETED)
+    open_steps = (instance_from(Step, row) for row in _open_steps(run_ids=resumed))
     steps = _grouped((step.run_id, step.as_record()) for step in open_steps)
-    decided = Approval.objects.filter(run_id__in=resumed).exclude(status=Approval.Status.PENDING)
+    decided = (instance_from(Approval, row) for row in _decided(run_ids=resumed))
     approvals = _grouped((approval.run_id, approval) for approval in decided)
     pasts = {run.pk: _past_of(run) for run in runs}
     for run in runs:
@@ -77,6 +76,33 @@ def load_claims(run_ids: Collection[UUID], begun: Collection[UUID], worker: str)
         )
         for run in runs
     ]
+
+
+@prepared
+def _held(*, ids: Any, worker: Any) -> Any:
+    return queue.held_by(worker).filter(pk__in=ids).order_by("due_at").values()
+
+
+@prepared
+def _messages(*, run_ids: Any) -> Any:
+    return Message.objects.filter(run_id__in=run_ids).values("run_id", *ENTRY_COLUMNS)
+
+
+@prepared
+def _notes(*, ids: Any) -> Any:
+    entries = MemoryEntry.objects.filter(run_id__in=ids)
+    return entries.order_by("pk").values("run_id", "bucket", "text")
+
+
+@prepared
+def _open_steps(*, run_ids: Any) -> Any:
+    return Step.objects.filter(run_id__in=run_ids).exclude(status=Step.Status.COMPLETED).values()
+
+
+@prepared
+def _decided(*, run_ids: Any) -> Any:
+    approvals = Approval.objects.filter(run_id__in=run_ids)
+    return approvals.exclude(status=Approval.Status.PENDING).values()
 
 
 def _is_first(run: Run) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from ..models import Conversation, InboundMessage, Message, OutboundMessage, Run
+from ..models import Conversation, InboundMessage, MemoryEntry, Message, OutboundMessage, Run
 from ..models.transactions import writes
 from .deleting import Deleted, _delete
 
@@ -15,23 +15,25 @@ def old_runs(before: datetime) -> QuerySet[Run]:
 
 
 def idle_conversations(before: datetime) -> QuerySet[Conversation]:
-    """Those with no message since `before`, and nothing newer, unfinished or scheduled."""
+    """Those with no message since `before`, and nothing unfinished, scheduled or remembered."""
     kept = Run.objects.filter(Q(finished_at=None) | Q(finished_at__gte=before))
     return Conversation.objects.filter(
         ~Exists(kept.filter(conversation=OuterRef("pk"))),
         ~Exists(InboundMessage.objects.unfinished().filter(conversation=OuterRef("pk"))),
         ~_is_unsent(conversation=OuterRef("pk")),
+        ~Exists(MemoryEntry.objects.unexpired().filter(conversation=OuterRef("pk"))),
         last_active_at__lt=before,
     )
 
 
 def old_loose_rows(before: datetime) -> list[QuerySet[Any]]:
-    """What goes with no run: messages to and from staff, and items that became no message."""
+    """What goes with no run: messages to and from staff, items that became none, expired facts."""
     return [
         Message.objects.filter(
             ~_is_unsent(message=OuterRef("pk")), run=None, created_at__lt=before
         ),
         InboundMessage.objects.filter(message=None, due_at=None, received_at__lt=before),
+        MemoryEntry.objects.expired(),
     ]
 
 

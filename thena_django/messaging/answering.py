@@ -17,7 +17,7 @@ from ..execution.database import is_transient
 from ..execution.request import RunOptions, read_request
 from ..models import Conversation, InboundMessage, Message
 from ..models.clock import database_now
-from ..models.prepared import prepared
+from ..models.prepared import instance_from, prepared
 from ..models.transactions import release_locks_if_frozen, writes
 from .identity import note_contact
 from .inboxes import Inbox, get_inbox, inbox_names
@@ -66,13 +66,20 @@ def _ripe(lookup: str, *, value: Any) -> Any:
 
 
 @writes
-def answer(conversation_id: int) -> Typing | None:
-    """One transaction starts the run and marks its messages done, so each goes exactly once."""
+def answer(conversation_ids: list[int]) -> list[Typing]:
+    """One transaction starts a run and marks its messages done, so each goes exactly once.
+
+    Runs that are committed together are also claimed and journalled together, at less cost.
+    """
     release_locks_if_frozen(get_settings().LEASE_SECONDS)
-    same = Conversation.objects.filter(pk=conversation_id)
-    conversation = same.select_for_update(skip_locked=True, no_key=True).first()
-    if conversation is None or not _ripe("conversation_id", value=conversation_id):
-        return None  # Another worker has it, or was quicker.
+    rows = Conversation.objects.filter(pk__in=conversation_ids)
+    locked = {each.pk: each for each in rows.select_for_update(skip_locked=True, no_key=True)}
+    # Asked again, as another worker may have been quicker.
+    ripe = _ripe("conversation_id__in", value=list(locked))
+    return [typing for row in ripe if (typing := _answer(locked[row["conversation"]]))]
+
+
+def _answer(conversation: Conversation) -> Typing | None:
     if not (rows := _take_ready(conversation)):
         return None
     if conversation.is_for_staff():
@@ -90,11 +97,14 @@ def leave_for_staff(conversation: Conversation) -> bool:
     return bool(rows)
 
 
+@prepared
+def _ready(*, within: Any) -> Any:
+    rows = InboundMessage.objects.filter(conversation_id=within, status=Status.READY.value)
+    return rows.order_by("written_at", "pk").values()
+
+
 def _take_ready(conversation: Conversation) -> list[InboundMessage]:
-    ready = InboundMessage.objects.unfinished().filter(
-        conversation=conversation, status=Status.READY
-    )
-    if rows := list(ready.order_by("written_at", "pk")):
+    if rows := [instance_from(InboundMessage, row) for row in _ready(within=conversation.pk)]:
         for contact in dict.fromkeys(map(contact_of, rows)):
             note_contact(conversation, contact)
         wrote_at = min(rows[-1].written_at, timezone.now())

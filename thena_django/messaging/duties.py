@@ -24,8 +24,9 @@ logger = logging.getLogger("thena_django")
 MAX_SENDS = 32
 #: Each holds a file in memory.
 MAX_FETCHES = 8
-BATCH = 50
-MAX_SORTED_BATCHES = 8
+#: In one turn, so that neither job starves the other.
+MAX_ANSWERED = 25
+MAX_SORTED_BATCHES = 4
 #: Between looks while something is about to fall due.
 SOON_SECONDS = 0.1
 #: The least time between looks, so that a stream of wakes is served in batches.
@@ -133,8 +134,8 @@ async def _inbound_turn(duty: Duty) -> bool:
     if InboundMessage.Status.FETCHING in statuses and (room := MAX_FETCHES - len(duty.requests)):
         for row in await _pool(partial(media.claim, room)):
             duty.begin_request(media.fetch(row), partial(media.settle, row))
-    for conversation_id in (await _pool(answering.ripe_conversations))[:BATCH]:
-        if typing := await _pool(partial(answering.answer, conversation_id)):
+    if ripe := await _pool(answering.ripe_conversations):
+        for typing in await _pool(partial(answering.answer, ripe[:MAX_ANSWERED])):
             duty.begin(typing.show())
     return True
 

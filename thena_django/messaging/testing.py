@@ -64,8 +64,8 @@ def process_messages(*, deliver: bool = False) -> list[OutboundMessage]:
             status=InboundMessage.Status.FETCHING, pk__in=[row.pk for row in rows]
         ).update(due_at=database_now())
     waiting.filter(status=InboundMessage.Status.READY).update(due_at=database_now())
-    for conversation_id in answering.ripe_conversations():
-        if (typing := answering.answer(conversation_id)) and deliver:
+    for typing in answering.answer(answering.ripe_conversations()):
+        if deliver:
             _wait_for(typing.show)
     run_queued()
     return _deliver(deliver)

@@ -1,19 +1,26 @@
 from typing import Any
 
 from django.conf import settings
-from django.db import IntegrityError, models, transaction
+from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from ..engine.history import sequence_of
+from .bulk import insert_rows, row_of
 from .clock import database_now
 from .contact import MAX_LENGTH, Contact, phone_key
 from .message import Message
+from .prepared import instance_from, prepared
 
 #: The `stop_reason` of a run that never began, because its message was for staff.
 HELD = "Staff hold the conversation."
 _HANDED_BACK = "Staff have handed the conversation back. You answer the user again."
+
+
+@prepared
+def _by_session(*, tenant: Any, session_id: Any) -> Any:
+    return Conversation.objects.filter(tenant=tenant, session_id=session_id).values()
 
 
 class ConversationQuerySet(models.QuerySet["Conversation"]):
@@ -34,20 +41,19 @@ class ConversationQuerySet(models.QuerySet["Conversation"]):
             "phone_number": phone_number,
             "phone_key": phone_key(phone_number),
             "contact_name": contact_name,
-            "user": user,
+            "user_id": user.pk if user else None,
         }
-        changes = {name: value for name, value in known.items() if value}
-        changes["last_active_at"] = timezone.now()
-        same = self.filter(tenant=tenant, session_id=session_id)
-        if not same.update(last_number=models.F("last_number") + 1, **changes):
-            try:
-                with transaction.atomic():
-                    return self.create(
-                        tenant=tenant, session_id=session_id, last_number=1, **changes
-                    )
-            except IntegrityError:  # Another first message won the race.
-                same.update(last_number=models.F("last_number") + 1, **changes)
-        return same.get()
+        new = Conversation(tenant=tenant, session_id=session_id, last_number=1, **known)
+        insert_rows(
+            Conversation,
+            [row_of(new)],
+            key=("session_id", "tenant"),
+            changing=["last_active_at", *(name for name, value in known.items() if value)],
+            adding=["last_number"],
+        )
+        (row,) = _by_session(tenant=tenant, session_id=session_id)
+        conversation: Conversation = instance_from(Conversation, row)
+        return conversation
 
     def held(self) -> "ConversationQuerySet":
         return self.filter(held_at__isnull=False)
