@@ -19,6 +19,7 @@ from ..engine.errors import (
     IdempotencyConflict,
     InvalidInput,
     LimitExceeded,
+    QueueFull,
     SessionBusy,
     UnknownApproval,
     UnknownRun,
@@ -127,8 +128,8 @@ def refusal_for(error: BaseException) -> Refusal | None:
         if error.status_code == 401:
             return unauthenticated()
         return cause or Refusal(error.status_code, "malformed_request", str(error))
-    if isinstance(error, LimitExceeded) and "MAX_QUEUED_RUNS" in str(error):
-        return Refusal(429, "queue_full", str(error))  # Unlike a size, this passes with time.
+    if isinstance(error, QueueFull):
+        return Refusal(429, "queue_full", str(error))
     for kinds, status, code in _KINDS:
         if isinstance(error, kinds):
             return Refusal(status, code, str(error) or f"{code.replace('_', ' ').capitalize()}.")

@@ -5,11 +5,14 @@ several times what the database does. PostgreSQL is sent the rows as one JSON do
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
+from django.db.models.expressions import Combinable
+from django.db.models.functions import Now
 from pydantic_core import to_json
 
+ModelT = TypeVar("ModelT", bound=models.Model)
 #: Values by column name. Every row of one call has the same keys.
 Row = Mapping[str, Any]
 
@@ -38,19 +41,47 @@ def insert_rows(
     *,
     key: Sequence[str] = (),
     changing: Sequence[str] = (),
+    adding: Sequence[str] = (),
 ) -> None:
-    """Insert. With `key`, a row that exists already has its `changing` columns updated."""
+    """Insert. A row with the same `key` has its `changing` columns set, and `adding` added to."""
     if not rows:
         return
     table, names = model._meta.db_table, list(rows[0])
     insert = f'INSERT INTO "{table}" ({_quoted(names)})'
-    changes = ", ".join(f'"{name}" = EXCLUDED."{name}"' for name in changing)
+    changes = ", ".join(
+        [f'"{name}" = EXCLUDED."{name}"' for name in changing]
+        + [f'"{name}" = "{table}"."{name}" + EXCLUDED."{name}"' for name in adding]
+    )
     on_conflict = f"ON CONFLICT ({_quoted(key)}) DO UPDATE SET {changes}" if key else ""
     if connections[DEFAULT_DB_ALIAS].vendor == "postgresql":
         _send_as_json(f"{insert} SELECT {_quoted(names)} FROM {_given(table)} {on_conflict}", rows)
     else:
         places = ", ".join(["%s"] * len(names))
         _send_each(model, f"{insert} VALUES ({places}) {on_conflict}", names, rows)
+
+
+def insert_instance(instance: ModelT) -> ModelT:
+    """What `save()` does for a new row, with less work on PostgreSQL."""
+    connection, row = connections[DEFAULT_DB_ALIAS], row_of(instance)
+    computed = {name for name, value in row.items() if isinstance(value, Combinable)}
+    if connection.vendor != "postgresql" or not all(isinstance(row[n], Now) for n in computed):
+        instance.save(force_insert=True)
+        return instance
+    table = instance._meta.db_table
+    values = ", ".join("STATEMENT_TIMESTAMP()" if n in computed else f'"{n}"' for n in row)
+    sql = f'INSERT INTO "{table}" ({_quoted(row)}) SELECT {values} FROM {_given(table)}'
+    with connection.cursor() as cursor:
+        given = {name: value for name, value in row.items() if name not in computed}
+        cursor.execute(f'{sql} RETURNING "id"', [_as_json([given])])
+        (instance.pk,) = cursor.fetchone()
+    instance._state.adding = False
+    return instance
+
+
+def row_of(instance: models.Model) -> dict[str, Any]:
+    """The columns of a new instance, without an id that the database is to give."""
+    row = {field.attname: vars(instance)[field.attname] for field in instance._meta.concrete_fields}
+    return {name: value for name, value in row.items() if name != "id" or value is not None}
 
 
 def _quoted(names: Iterable[str]) -> str:
@@ -61,9 +92,13 @@ def _given(table: str) -> str:
     return f'json_populate_recordset(NULL::"{table}", %s) AS given'
 
 
+def _as_json(rows: Sequence[Row]) -> str:
+    return to_json(rows, fallback=str).decode()  # A site's user may have any kind of key.
+
+
 def _send_as_json(sql: str, rows: Sequence[Row], *params: Any) -> None:
     with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
-        cursor.execute(sql, [to_json(rows).decode(), *params])
+        cursor.execute(sql, [_as_json(rows), *params])
 
 
 def _send_each(
