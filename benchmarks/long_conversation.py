@@ -14,7 +14,7 @@ from django.db import connection
 from .recall_site import site
 
 LENGTHS = (200, 10_000)
-ROUNDS = 200
+ROUNDS = 100
 WARM_UP = 10
 MOST = 1.2
 #: Question, tool call, result, answer.
@@ -55,23 +55,32 @@ def fill(session_id, length):
     )
 
 
-def measure():
-    """Milliseconds from `run()` to the model's call, by length. The two take turns."""
-    from thena_django import Agent, register, run
+def inline(session_id):
+    from thena_django import run
+
+    return run("desk", "Oi", session_id=session_id)
+
+
+def queued(session_id):
+    from thena_django import start
+    from thena_django.testing import run_queued
+
+    handle = start("desk", "Oi", session_id=session_id)
+    run_queued()
+    return handle.result()
+
+
+def measure(way):
+    """Median milliseconds until the model is called, by length. The two take turns."""
     from thena_django.models import Run
     from thena_django.testing import scripted
 
-    register("desk")(type("Desk", (Agent,), {"prompt": "You are the receptionist."}))
-    for length in LENGTHS:
-        fill(str(length), length)
-    with connection.cursor() as cursor:
-        cursor.execute("ANALYZE")
     times = {length: [] for length in LENGTHS}
     with scripted(default=lambda request: str(time.perf_counter())) as model:
         for _ in range(WARM_UP + ROUNDS):
             for length in LENGTHS:
                 began = time.perf_counter()
-                result = run("desk", "Oi", session_id=str(length))
+                result = way(str(length))
                 times[length].append((float(result.reply) - began) * 1000)
                 if len(model.requests.pop().messages) < 50:
                     sys.exit("The model was not sent a full history.")
@@ -80,12 +89,25 @@ def measure():
 
 
 def main():
+    from thena_django import Agent, register
+
+    ratios = []
     with site(embedder=None):
-        short, long = measure()
-        print(f"{connection.vendor}, median of {ROUNDS} runs, from run() to the model's call")
-    print(f"{LENGTHS[0]:>6,} messages: {short:.1f} ms\n{LENGTHS[1]:>6,} messages: {long:.1f} ms")
-    print(f"ratio: {long / short:.2f} (at most {MOST})")
-    sys.exit(long / short > MOST)
+        register("desk")(type("Desk", (Agent,), {"prompt": "You are the receptionist."}))
+        for length in LENGTHS:
+            fill(str(length), length)
+        if connection.vendor == "postgresql":  # As autovacuum would have. SQLite has none.
+            with connection.cursor() as cursor:
+                cursor.execute("ANALYZE")
+        print(f"{connection.vendor}: until the model's call, median of {ROUNDS} runs")
+        for way in (inline, queued):
+            short, long = measure(way)
+            ratios.append(long / short)
+            print(
+                f"{way.__name__}: {short:.1f} ms with {LENGTHS[0]} messages, {long:.1f} ms with "
+                f"{LENGTHS[1]:,}: {ratios[-1]:.2f} times (at most {MOST})"
+            )
+    sys.exit(max(ratios) > MOST)
 
 
 if __name__ == "__main__":

@@ -83,10 +83,11 @@ class History:
         self._place = place
         self._lane = lane
         self._left_out: set[str] = set(stored.get("left_out", ()))
-        inherited = [entry for entry in inherited if entry.key not in self._left_out]
-        self._inherited = [entry for entry in inherited if entry.sequence != EARLIER]
+        self._inherited = [
+            e for e in inherited if e.sequence != EARLIER and e.key not in self._left_out
+        ]
         #: What stands for the exchanges that come before `entries()`, or before some of them.
-        self.earlier = [entry for entry in inherited if entry.sequence == EARLIER]
+        self.earlier = [] if self._left_out else [e for e in inherited if e.sequence == EARLIER]
         # The run's own input is stored before the run begins, and holds the first places.
         self._last: int = stored.get("last", 0 if place else len(transcript.entries))
 

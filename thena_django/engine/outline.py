@@ -30,7 +30,7 @@ class Outline:
 
     @cached_property
     def max_history(self) -> int:
-        return max(Bounds.of(agent).messages for agent in (Agent, *self.agents))
+        return max([Agent.max_history, *(Bounds.of(agent).messages for agent in self.agents)])
 
     @cached_property
     def summarised(self) -> type[Agent] | None:

@@ -181,7 +181,7 @@ def _close(rows: QuerySet[Summary]) -> None:
 
 def _charge(job: Job, call: SummaryCall, error: str) -> None:
     """Put the call on the run that asked, where the run's page and every total will show it."""
-    used = {"chat_calls": 1, "tokens": call.tokens, "cost_usd": call.cost_usd}
+    used: dict[str, Any] = {"chat_calls": 1, "tokens": call.tokens, "cost_usd": call.cost_usd}
     added = {name: F(name) + amount for name, amount in used.items()}
     Run.objects.filter(pk=job.run.pk).update(revision=F("revision") + 1, **added)
     if get_settings().RECORD_STEPS:
