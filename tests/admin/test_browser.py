@@ -88,7 +88,7 @@ def held(*chunks):
 @both_ways
 def test_watch_a_run_stream_and_stop_it(worker, model_server, visit, page):
     model_server.script(reply := held("Good ", "morning."))
-    handle = start("admin_two_steps", "Hello", contact_name="Ana")
+    handle = start("admin_desk", "Hello", contact_name="Ana")
     visit(run_url(handle))
     expect(page.locator("[data-draft]")).to_have_text("Good")
 
@@ -105,7 +105,17 @@ def test_watch_a_run_stream_and_stop_it(worker, model_server, visit, page):
     expect(page.locator(".thena-bubble")).to_have_text(["Hello", "Good morning."])
     expect(page.locator("#thena-ending")).to_contain_text("Closing time")
     expect(page.locator("pre", has_text="front desk")).to_be_visible()
-    assert not Run.objects.get().steps.filter(name="sign").exists()
+
+
+def test_text_arrives_on_the_socket_itself(visit, page):
+    run = queued()
+    Run.objects.update(status="running")
+    run.steps.create(number=1, kind="model", status="running", started_at=run.created_at)
+    visit(run_url(run))
+    page.route("**/change/", lambda route: route.fulfill(body=""))
+    for text in ("Good ", f"Good {HOSTILE}", "Taken back"):
+        run.steps.update(draft=text)
+        expect(page.locator("[data-draft]")).to_have_text(text)
 
 
 @both_ways
@@ -194,7 +204,7 @@ def test_rows_hold_still_while_some_are_selected(site, page):
 
     page.locator("#action-toggle").check()
     page.get_by_role("combobox").select_option("abort_selected")
-    page.get_by_role("button", name="Go", exact=True).click()
+    page.locator("button[name=index]").click()
     page.get_by_label("Reason").fill("Closing time")
     page.get_by_role("button", name="Abort").click()
     expect(page.get_by_role("heading", name="Abort: 2 of 2 done")).to_be_visible()

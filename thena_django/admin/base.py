@@ -49,7 +49,7 @@ class ThenaAdmin(ModelAdmin):
     change_list_template = "admin/thena_django/list.html"
     list_per_page = 50
     list_max_show_all = 0
-    ordering = ("-pk",)
+    ordering = ["-pk"]
     sortable_by = ()
     show_full_result_count = False
     show_facets = admin.ShowFacets.NEVER

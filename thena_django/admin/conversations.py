@@ -29,7 +29,7 @@ DELETE = delete_verb(
 class ConversationAdmin(DeletingAdmin):
     verbs = (DELETE,)
     is_live = True
-    ordering = ("-last_active_at",)
+    ordering = ["-last_active_at"]
     list_display = ("contact", "session", "last_active", "created")
     list_filter = (TenantFilter,)
     search_fields = ("contact_name",)

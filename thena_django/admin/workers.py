@@ -54,7 +54,7 @@ def last_heartbeat(worker: Worker) -> str:
 class WorkerAdmin(ThenaAdmin):
     is_live = True
     actions = None
-    ordering = ()
+    ordering = []
     list_display = ("process", "state", "busy", "heartbeat", "started", "serves")
     fields = ("name", "state", "is_embedded", "busy", "heartbeat", "started", "all_workflows")
     readonly_fields = fields

@@ -1,6 +1,5 @@
 """Workflows for the admin's tests."""
 
-
 from thena_django import (
     Agent,
     Budget,
