@@ -4,6 +4,15 @@ from django.apps import AppConfig
 from django.utils.module_loading import autodiscover_modules
 from django.utils.translation import gettext_lazy as _
 
+#: Importing these adds the system checks and the workers' duties.
+_SELF_REGISTERING = (
+    "checks",
+    "memory.checks",
+    "messaging.checks",
+    "messaging.wiring",
+    "execution.summary_duty",
+)
+
 
 class ThenaConfig(AppConfig):
     name = "thena_django"
@@ -11,6 +20,6 @@ class ThenaConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        for module in ("checks", "memory.checks", "messaging.checks", "messaging.wiring"):
+        for module in _SELF_REGISTERING:
             import_module(f"{self.name}.{module}")
         autodiscover_modules("agents")

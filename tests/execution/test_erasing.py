@@ -10,8 +10,19 @@ from django.core.management import CommandError, call_command
 from django.utils import timezone
 
 from tests.support.waiting import PATIENCE
-from thena_django import Context, InvalidInput, RunAborted, UnknownRun, erase, run, start, tool
-from thena_django.models import Approval, Conversation, Run
+from thena_django import (
+    Context,
+    InvalidInput,
+    RunAborted,
+    UnknownRun,
+    ambient,
+    erase,
+    remember,
+    run,
+    start,
+    tool,
+)
+from thena_django.models import Approval, Conversation, MemoryEntry, Run
 from thena_django.testing import call, run_queued, scripted
 
 from .helpers import agent, echo, in_thread
@@ -116,6 +127,19 @@ def test_prune_deletes_in_batches_only_what_ended_long_ago(db):
     ]
     assert {each.session_id for each in Conversation.objects.all()} == {"active", "scheduled"}
     assert "Old" not in everything_stored()
+
+
+def test_prune_keeps_facts_that_hold_and_deletes_old_messages_of_no_run(db):
+    with ambient(session_id="ana"):
+        remember("Prefers mornings")
+        remember("Has a cast", key="cast")
+    long_ago = timezone.now() - timedelta(days=31)
+    Conversation.objects.get().add_message("assistant", "From staff", created_at=long_ago)
+    Conversation.objects.update(last_active_at=long_ago)
+    MemoryEntry.objects.filter(key="cast").update(expires_at=long_ago)
+    prune("--days=30")
+    assert [entry.text for entry in MemoryEntry.objects.all()] == ["Prefers mornings"]
+    assert "From staff" not in everything_stored()
 
 
 @pytest.mark.parametrize("arguments", [["--days=-1"], ["--days=1", "--batch-size=0"], []])

@@ -23,7 +23,14 @@ from ..engine.steps import Runnable
 from ..providers.lookup import provider_named
 from .messages import report, report_text
 
-_LEAST = {"max_turns": 1, "max_fails": 1, "max_history": 0, "output_retries": 0}
+_LEAST = {
+    "max_turns": 1,
+    "max_fails": 1,
+    "max_history": 0,
+    "max_history_length": 0,
+    "max_old_result_length": 0,
+    "output_retries": 0,
+}
 _HOOKS = {
     "get_prompt_context": ("ctx",),
     "before_prompt": ("ctx", "prompt"),

@@ -35,6 +35,8 @@ class ChatRequest:
 
 @dataclass(frozen=True)
 class TokenUsage:
+    """What one call to a model used, as its server counted."""
+
     input_tokens: int = 0
     output_tokens: int = 0
     #: The part of `input_tokens` that the provider read from its cache.

@@ -24,7 +24,7 @@ BATCH = 500
 def delete_conversations(conversations: QuerySet[Conversation]) -> Deleted:
     ids = _lock(conversations)
     deleted = delete_runs(Run.objects.filter(conversation_id__in=ids))
-    return deleted + _delete(Conversation, ids)
+    return deleted + delete_by_id(Conversation, ids)
 
 
 @writes
@@ -33,7 +33,7 @@ def delete_runs(runs: QuerySet[Run]) -> Deleted:
     ids = _lock(runs)
     if cut := [str(pk) for pk in runs.filter(finished_at=None).values_list("pk", flat=True)]:
         after_commit(partial(_announce_erased, cut))
-    return _delete(Run, ids)
+    return delete_by_id(Run, ids)
 
 
 def _lock(rows: QuerySet[Any]) -> list[Any]:
@@ -42,7 +42,7 @@ def _lock(rows: QuerySet[Any]) -> list[Any]:
     return [row.pk for row in locked.select_related(None).only("pk")]
 
 
-def _delete(model: type[models.Model], ids: list[Any]) -> Deleted:
+def delete_by_id(model: type[models.Model], ids: list[Any]) -> Deleted:
     deleted: Deleted = Counter()
     for start in range(0, len(ids), BATCH):
         rows = model._default_manager.filter(pk__in=ids[start : start + BATCH]).only("pk")

@@ -7,7 +7,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from ..models import Conversation, InboundMessage, MemoryEntry, Message, OutboundMessage, Run
 from ..models.transactions import writes
-from .deleting import Deleted, _delete
+from .deleting import Deleted, delete_by_id
 
 
 def old_runs(before: datetime) -> QuerySet[Run]:
@@ -39,7 +39,7 @@ def old_loose_rows(before: datetime) -> list[QuerySet[Any]]:
 
 @writes
 def delete_loose_rows(rows: QuerySet[Any]) -> Deleted:
-    return _delete(rows.model, list(rows.values_list("pk", flat=True)))
+    return delete_by_id(rows.model, list(rows.values_list("pk", flat=True)))
 
 
 def _is_unsent(**whose: OuterRef) -> Exists:

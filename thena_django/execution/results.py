@@ -16,6 +16,8 @@ from ..models.prepared import instance_from, prepared
 
 @dataclass(frozen=True, kw_only=True)
 class RunResult:
+    """How a run that completed or was stopped came out."""
+
     run_id: str
     #: "completed" or "stopped".
     status: str

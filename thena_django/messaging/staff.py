@@ -75,22 +75,26 @@ def resend(outbound: OutboundMessage) -> bool:
 async def atake_over(
     session_id: Conversation | str, *, by: Any = None, reason: str = "", tenant: str | None = None
 ) -> bool:
+    """The async twin of `take_over`."""
     return await database_call(take_over, session_id, by=by, reason=reason, tenant=tenant)
 
 
 async def areply(
     session_id: Conversation | str, text: str, *, by: Any = None, tenant: str | None = None
 ) -> Message:
+    """The async twin of `reply`."""
     return await database_call(reply, session_id, text, by=by, tenant=tenant)
 
 
 async def ahand_back(
     session_id: Conversation | str, *, by: Any = None, tenant: str | None = None
 ) -> bool:
+    """The async twin of `hand_back`."""
     return await database_call(hand_back, session_id, by=by, tenant=tenant)
 
 
 async def aresend(outbound: OutboundMessage) -> bool:
+    """The async twin of `resend`."""
     return await database_call(resend, outbound)
 
 

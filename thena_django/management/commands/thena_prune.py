@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from ...execution.deleting import delete_conversations, delete_runs
-from ...execution.pruning import idle_conversations, old_runs
+from ...execution.pruning import delete_loose_rows, idle_conversations, old_loose_rows, old_runs
 
 MAX_DAYS = 100_000
 
@@ -32,11 +32,18 @@ class Command(BaseCommand):
         before = timezone.now() - timedelta(days=days)
         runs, conversations = old_runs(before), idle_conversations(before)
         if dry_run:
+            for rows in old_loose_rows(before):
+                if count := rows.count():
+                    self.stdout.write(
+                        f"{rows.model._meta.verbose_name_plural} of no run: {count:,}"
+                    )
             self.stdout.write(
                 f"Would delete {runs.count():,} runs and {conversations.count():,} conversations."
             )
             return
         run_count = self._delete(runs, delete_runs, batch_size)
+        for rows in old_loose_rows(before):
+            self._delete(rows, delete_loose_rows, batch_size)
         conversation_count = self._delete(conversations, delete_conversations, batch_size)
         self.stdout.write(f"Deleted {run_count:,} runs and {conversation_count:,} conversations.")
 

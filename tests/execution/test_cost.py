@@ -1,0 +1,67 @@
+"""What a run costs the database, counted and not timed."""
+
+from collections import Counter
+
+import pytest
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.utils import CursorWrapper
+
+from thena_django import start, tool
+from thena_django.testing import call, run_queued, scripted
+
+from .helpers import agent
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+@tool
+async def look() -> str:
+    return "Seen"
+
+
+def three_calls_then_an_answer(request):
+    roles = [message.role for message in request.messages]
+    return "Done" if roles[-6:] == ["assistant", "tool"] * 3 else call(look)
+
+
+@pytest.fixture
+def counted(monkeypatch, configure):
+    """Statements and commits on every thread, with nothing that happens by the clock."""
+    configure(POLL_SECONDS=600, LEASE_SECONDS=6000)
+    monkeypatch.setattr("thena_django.execution.journal.LAZY_SECONDS", 600)
+    counts = Counter()
+
+    def count(cls, method, kind):
+        original = getattr(cls, method)
+
+        def counting(self, *args):
+            counts[kind] += not (args and args[0].startswith("BEGIN"))
+            return original(self, *args)
+
+        monkeypatch.setattr(cls, method, counting)
+
+    count(CursorWrapper, "_execute", "statements")
+    count(CursorWrapper, "_executemany", "statements")
+    count(BaseDatabaseWrapper, "_commit", "commits")
+    agent(tools=[look])
+    with scripted(default=three_calls_then_an_answer):
+        yield counts
+
+
+def test_accepting_a_message_takes_one_commit(counted):
+    for most in (5, 6):  # A later message also looks at the conversation's line.
+        counted.clear()
+        start("desk", "Oi", session_id="s1")
+        assert counted["commits"] == 1
+        assert counted["statements"] <= most
+
+
+@pytest.mark.parametrize("runs", [1, 40])
+def test_runs_that_go_together_share_their_commits_and_statements(counted, runs):
+    handles = [start("desk", "Oi", session_id=f"s{n}") for n in range(runs)]
+    counted.clear()
+    run_queued()
+    # The claim, one before each of four model calls and three tools, and the end.
+    assert counted["commits"] == 9
+    assert counted["statements"] <= 58
+    assert {handle.result().usage.tool_calls for handle in handles} == {3}

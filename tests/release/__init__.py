@@ -1,0 +1,1 @@
+"""Holds the two promises: programs keep working, and what was stored still opens."""

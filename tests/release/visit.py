@@ -1,0 +1,112 @@
+"""Fills a database, or goes on with one that an earlier release filled.
+
+At a release, run `python -m tests.release.visit dump tests/release/dumps/VERSION.sql`.
+"""
+
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import django
+
+os.environ["DJANGO_SETTINGS_MODULE"] = "tests.release.site"
+django.setup()
+
+from django.contrib.auth.models import User  # noqa: E402
+from django.core.management import call_command  # noqa: E402
+
+import thena_django as thena  # noqa: E402
+from thena_django.memory import MemoryScope, add_entry  # noqa: E402
+from thena_django.messaging import Transport  # noqa: E402
+from thena_django.messaging.testing import process_messages, receive_text  # noqa: E402
+from thena_django.models import ApiKey, Approval, Run  # noqa: E402
+from thena_django.testing import call, run_queued, scripted  # noqa: E402
+
+from .site import TOOL_CALLS  # noqa: E402
+
+
+class Offline(Transport):
+    def verify(self, request, body):
+        return False
+
+    def parse(self, body):
+        return []
+
+    async def send(self, outgoing):
+        raise AssertionError("Nothing is sent from here.")
+
+
+def begin(session_id, workflow="desk", **options):
+    return thena.start(workflow, "Oi", session_id=session_id, phone_number="+551100", **options)
+
+
+def fill():
+    ApiKey.objects.issue(User.objects.create(username="staff"), "Back end")
+    add_entry(MemoryScope(dataset="prices"), "A visit costs 200.")
+    with thena.ambient(session_id="queued"):
+        thena.remember("Prefers mornings", key="time")
+    for session_id, workflow, answers, options in [
+        ("queued", "desk", [call("book"), "Booked."], {}),
+        ("completed", "planner", [{"day": "2027-01-04"}], {}),
+        ("stopped", "desk", [call("book")], {"budget": thena.Budget(max_chat_calls=1)}),
+        ("failed", "desk", [call("book"), thena.ProviderError("Down")], {}),
+        ("waiting", "nested", [call("desk", message="Do"), call("refund", amount=5)], {}),
+    ]:
+        with scripted(*answers):
+            begin(session_id, workflow, state=["A note"], **options)
+            run_queued()
+    with scripted("Hello, Ana."):
+        receive_text("clinic", "Hi", phone_number="+5511900000001", contact_name="Ana")
+        process_messages()
+    receive_text("clinic", "Not yet answered", phone_number="+5511900000001")
+    begin("aborted").abort("Wrong patient")
+    begin("scheduled", run_at=datetime(2999, 1, 1, tzinfo=UTC))
+    begin("queued")
+    with scripted(call("desk", message="Do"), call("book")):  # The process ends inside the tool.
+        thena.run("nested", "Oi", session_id="running", data={"crash": True})
+
+
+def go_on():
+    def answer(request):
+        """Tells what the model was shown: the last message, the earlier ones and the facts."""
+        said = [each.content for each in request.messages if each.role != "system"]
+        if "Oi" in said[1:] or said[-1] == "Not yet answered":
+            return f"{said[-1]} after {said[-2]} {'mornings' in request.messages[0].content}"
+        return said[-1][:35]
+
+    approval = Approval.objects.get()
+    thena.RunHandle(approval.run_id).approve(approval.call_id)
+    thena.RunHandle(Run.objects.get(status="failed").pk).retry()
+    with scripted(default=answer):
+        run_queued(include_scheduled=True)
+        sent = [each.text for each in process_messages()]
+    results = {}
+    for run in Run.objects.order_by("created_at"):
+        name = run.session_id.partition(":")[0]
+        results[name] = [run.status, run.abort_reason]
+        with suppress(thena.RunAborted, thena.RunFailed):
+            results[name][1] = thena.RunHandle(run.pk).result(0).output
+    print(json.dumps({"runs": results, "tools": TOOL_CALLS, "sent": sent}, default=repr))
+
+
+def dump():
+    with tempfile.TemporaryDirectory() as folder:
+        database = f"{folder}/db.sqlite3"
+        subprocess.run([sys.executable, "-m", __spec__.name, "fill", database], check=True)
+        with closing(sqlite3.connect(database)) as connection:
+            # Leave out this machine's name and paths.
+            connection.execute("UPDATE thena_django_run SET worker = 'gone' WHERE worker != ''")
+            connection.execute("UPDATE thena_django_run SET traceback = error")
+            Path(sys.argv[-1]).write_text("\n".join(connection.iterdump()) + "\n")
+
+
+if __name__ == "__main__":
+    if sys.argv[1] != "dump":
+        call_command("migrate", verbosity=0)
+    {"dump": dump, "fill": fill, "migrate": lambda: None, "go-on": go_on}[sys.argv[1]]()
