@@ -55,6 +55,6 @@ def remind(appointment: Appointment) -> bool:
         return False
     at = timezone.localtime(slot.starts_at)
     params = {"day": f"{at:%d/%m}", "time": f"{at:%H:%M}", "doctor": slot.doctor.name}
-    text = _("A reminder of your appointment on %(day)s at %(time)s with %(doctor)s.") % params
-    send(inbox, phone, text, template=TEMPLATE, params=list(params.values()))
+    text = _("A reminder of your appointment on %(day)s at %(time)s with %(doctor)s. See you then.")
+    send(inbox, phone, text % params, template=TEMPLATE, params=list(params.values()))
     return True

@@ -15,7 +15,7 @@ MAX_TEXT_LENGTH = 4096
 #: Those that Meta would have approved: each one's body and quick replies.
 TEMPLATES = {
     "appointment_reminder": (
-        "A reminder of your appointment on *{}* at *{}* with {}.",
+        "A reminder of your appointment on *{}* at *{}* with {}. See you then.",
         ["I will be there", "Cancel my appointment"],
     )
 }

@@ -35,6 +35,12 @@ def cloud(configure):
 
 
 @pytest.fixture
+def simulator(configure):
+    inbox = {"BACKEND": "project.simulator.service.SimulatedCloud", "WORKFLOW": "clinic"}
+    configure(INBOXES={"simulator": inbox})
+
+
+@pytest.fixture
 def stand_in():
     with use_provider(StandInModel()):
         yield

@@ -20,8 +20,6 @@ from .helpers import ANA, day, slot_at
 
 pytestmark = pytest.mark.usefixtures("transactional_db", "clinic", "stand_in")
 
-SIMULATOR = {"BACKEND": "project.simulator.service.SimulatedCloud", "WORKFLOW": "clinic"}
-
 
 class Visitor:
     def __init__(self, port, contact):
@@ -47,8 +45,7 @@ def site_port(django_db_setup):
 
 
 @pytest.fixture
-def visit(site_port, configure):
-    configure(INBOXES={"simulator": SIMULATOR})
+def visit(site_port, simulator):
     return lambda contact="ana": Visitor(site_port, contact)
 
 
@@ -76,6 +73,9 @@ def test_a_reminder_tried_early_is_not_sent_again_and_its_button_works(visit):
     assert "no such button" in visit().do("press", id=template["id"], text="Cancel my appointment")
     bruno.do("press", id=template["id"], text="Cancel my appointment")
     assert not Appointment.objects.active().exists()
+    bruno.do("write", text=f"Book {day(6)} at 9")
+    bruno.do("press", id=template["id"], text="Cancel my appointment")
+    assert Appointment.objects.active().get().slot == slot_at(6)
 
 
 def test_a_hidden_number_a_location_and_a_voice_note_are_answered(visit):

@@ -24,13 +24,14 @@ def write(page, text):
     page.keyboard.press("Enter")
 
 
-def test_from_a_booking_to_its_reminder_and_a_word_with_staff(page, clinic, admin_user):
+@pytest.mark.usefixtures("clinic", "simulator")
+def test_from_a_booking_to_its_reminder_and_a_word_with_staff(page, admin_user):
     answer = Reply(["**Booked**, _see_ ~~you~~ ", f"`a_b_c` {MARKUP}"], hold=threading.Event())
     script = [calls(call("book_slot", slot_id=slot_at(5).pk)), answer]
     script += 2 * [calls(call("transfer_to_human", reason="Asked")), "One moment."]
     with ModelServer(*script) as model, serve(OPENAI_BASE_URL=model.base_url) as site:
         page.goto(site.url)
-        page.get_by_role("link", name="WhatsApp simulator").click()
+        page.get_by_role("link", name="Simulator").click()
         last = page.locator("#bubbles .bubble").last
         write(page, "Book it")
         expect(page.get_by_text("typing…")).to_be_visible()

@@ -1,6 +1,7 @@
 """The receptionist. To teach it something, add a rule to RULES and a reaction to REACTIONS."""
 
 import json
+import re
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any
@@ -165,6 +166,9 @@ def show_or_cancel(dialogue: Dialogue, appointments: list[dict[str, Any]]) -> An
     chosen = read_choice(dialogue, appointments)
     if len(appointments) == 1 and not read_wish(dialogue):
         chosen = appointments[0]
+    if reminded := re.match(r"\[In reply to .* (\d\d)/(\d\d) at (\d\d:\d\d)", dialogue.message):
+        ending = "{1}-{0} {2}".format(*reminded.groups())
+        chosen = next((each for each in appointments if each["starts_at"].endswith(ending)), None)
     if chosen and not _is_no_order(dialogue):
         return _cancel(chosen)
     return dialogue.phrase("which_to_cancel", lines=lines)
