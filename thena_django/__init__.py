@@ -47,7 +47,7 @@ from .engine.errors import (
 )
 from .engine.events import ExecutionEvent
 from .engine.masking import mask_secrets
-from .engine.messages import ChatMessage, ToolCall, ToolResult, TurnInfo
+from .engine.messages import ChatMessage, Image, ToolCall, ToolResult, TurnInfo
 from .engine.middleware import Middleware
 from .engine.registry import register
 from .engine.steps import Workflow, as_tool, loop, parallel, route, step, until_answered
@@ -125,6 +125,7 @@ __all__ = [
     "ExecutionEvent",
     "FatalToolError",
     "IdempotencyConflict",
+    "Image",
     "InvalidInput",
     "InvalidOutput",
     "LimitExceeded",

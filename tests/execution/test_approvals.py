@@ -183,3 +183,10 @@ def test_a_run_whose_state_is_not_json_fails_before_anyone_is_asked(db, desk):
     with scripted(call("refund", amount=1)), pytest.raises(RunFailed, match=r"ctx\.client"):
         run("flow", "Oi")
     assert not Approval.objects.exists()
+
+
+def test_a_scheduled_run_waits_for_the_decision(db, desk):
+    handle = paused(call("refund", amount=1))
+    start("desk", "Reminder", session_id="s1", run_at=timezone.now() + timedelta(days=1))
+    assert run_queued(include_scheduled=True) == []
+    assert pending(handle)

@@ -164,3 +164,14 @@ def test_a_run_that_cannot_begin_fails_with_the_cause_and_keeps_its_message(conf
 def test_an_id_that_is_no_run(act, run_id):
     with pytest.raises(UnknownRun, match=str(run_id)):
         getattr(RunHandle(run_id), act)()
+
+
+def test_a_run_that_cannot_be_read_fails_alone():
+    agent()
+    bad, good = start("desk", "One"), start("desk", "Two")
+    Run.objects.filter(pk=bad.run_id).update(budget={"nonsense": 1})
+    with scripted(default=echo):
+        run_queued()
+    assert good.result().reply == "Re: Two"
+    with pytest.raises(RunFailed, match="could not be read: TypeError"):
+        bad.result()

@@ -204,3 +204,15 @@ def test_a_merged_message_keeps_its_key(db):
     for key in ("a", "b", "b", "a"):
         start("desk", key, session_id="s1", on_busy="merge", idempotency_key=key)
     assert [message.content for message in Run.objects.get().messages.in_order()] == ["a", "b"]
+
+
+def test_a_removed_workflow_does_not_silence_its_conversation_for_ever(transactional_db):
+    agent("removed"), agent("desk")
+    blocking, alone = (start("removed", "Reminder", session_id=s) for s in ("s1", "s2"))
+    Run.objects.update(due_at=timezone.now() - timedelta(minutes=16))
+    behind = start("desk", "Oi", session_id="s1")
+    del registry["removed"]
+    with scripted("Hello"), WorkerThread():
+        assert behind.result(PATIENCE).reply == "Hello"
+    assert "No worker knows 'removed'" in row(blocking).error
+    assert row(alone).status == "queued"

@@ -1,5 +1,6 @@
 """After a crash, a hand-over or a retry, a run goes on, and repeats nothing that it must not."""
 
+import asyncio
 import dataclasses
 
 import pytest
@@ -26,6 +27,7 @@ from thena_django import (
     tool,
 )
 from thena_django.execution import housekeeping
+from thena_django.execution.database import Outage
 from thena_django.models import Message, Step, Worker
 from thena_django.testing import call, run_queued, scripted
 
@@ -276,3 +278,22 @@ def test_retry_runs_again_the_tool_that_failed_the_run():
         handle.retry()
         run_queued()
     assert handle.result().reply == "Re: Booked"
+
+
+def test_a_duty_that_keeps_failing_does_not_put_off_recovery(gate, configure, monkeypatch):
+    async def keep_failing(must_leave):
+        outage = Outage("A duty")
+        while not must_leave.is_set():
+            outage.note(ValueError())
+            await asyncio.sleep(0.01)
+
+    configure(LEASE_SECONDS=2)
+    agent()
+    with scripted(gate.then("Never"), "Hello"), WorkerThread() as first:
+        handle = start("desk", "Oi")
+        gate.wait()
+        monkeypatch.setattr("thena_django.execution.worker.duties", [keep_failing])
+        with WorkerThread():
+            eventually(lambda: Worker.objects.count() == 2)
+            first.crash()
+            assert handle.result(PATIENCE).reply == "Hello"

@@ -40,6 +40,14 @@ def retry(run_id: UUID) -> bool:
 
 
 @writes
+def fail(run_id: UUID, problem: str) -> None:
+    """End a run that nobody is executing, and nobody could."""
+    if not (run := transitions.lock_run(run_id)).is_finished:
+        transitions.end_unheld(run, Status.FAILED, error=f"CannotResume: {problem}")
+        announce_change(run)
+
+
+@writes
 def decide(run_id: UUID, call_id: str, status: str, reason: object, by: Any) -> bool:
     run = transitions.lock_run(run_id)
     approval = run.approvals.filter(call_id=clean_text(str(call_id)))

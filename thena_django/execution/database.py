@@ -82,7 +82,8 @@ class Outage:
         self._is_on = False
 
     def note(self, error: BaseException) -> None:
-        distrust_connections()
+        if is_transient(error):
+            distrust_connections()
         if not self._is_on:
             summary = summarise_error(error, mask_secrets).splitlines()[0]
             logger.warning("%s failed, and will be tried again. %s", self._task, summary)

@@ -11,11 +11,14 @@ from django.db.models import prefetch_related_objects
 from ..engine.budget import Budget
 from ..engine.execution import StoredRun
 from ..engine.history import Entry
+from ..engine.masking import locate_error
 from ..engine.registry import registry
 from ..memory.facts import notes_by_conversation, without_facts
 from ..models import Approval, MemoryEntry, Message, Run, Step, queue
 from ..models.message import ENTRY_COLUMNS, entry_from
 from ..models.prepared import instance_from, prepared
+from . import control
+from .database import is_transient
 from .images import add_images
 from .past import past_of
 
@@ -32,7 +35,20 @@ class Claim:
 
 def claim_runs(limit: int, worker: str, lease: float) -> list[Claim]:
     resumed, begun = queue.claim(list(registry), limit, worker, lease)
-    return load_claims(resumed + begun, begun, worker)
+    return _load_or_fail(resumed + begun, begun, worker)
+
+
+def _load_or_fail(run_ids: list[UUID], begun: Collection[UUID], worker: str) -> list[Claim]:
+    """One run that cannot be read must not take the rest of its batch with it."""
+    try:
+        return load_claims(run_ids, begun, worker)
+    except Exception as error:
+        if is_transient(error):
+            raise  # Their leases will run out.
+        if len(run_ids) > 1:
+            return [claim for pk in run_ids for claim in _load_or_fail([pk], begun, worker)]
+        control.fail(run_ids[0], f"The run could not be read: {locate_error(error)}.")
+        return []
 
 
 def load_claims(run_ids: list[UUID], begun: Collection[UUID], worker: str) -> list[Claim]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
@@ -38,6 +39,7 @@ class Worker:
         self._may_have_work = asyncio.Event()
         self._must_leave = asyncio.Event()
         self._must_hurry = asyncio.Event()
+        self._looked_for_unserved_at = -math.inf
         self._runner = Runner(self.name, on_room=self.wake)
 
     def wake(self) -> None:
@@ -130,6 +132,9 @@ class Worker:
         if trusts_leases:
             housekeeping.recover_runs(lease)
         housekeeping.settle_approvals(lease)
+        if time.monotonic() - self._looked_for_unserved_at > 60:
+            self._looked_for_unserved_at = time.monotonic()
+            housekeeping.fail_unserved_runs(lease)
 
     def _report(self) -> None:
         now = {
