@@ -31,6 +31,8 @@ class ToolResult:
 
 @dataclass(frozen=True)
 class Image:
+    """A picture that came with a user's message."""
+
     content_type: str
     content: bytes = field(repr=False)
 
