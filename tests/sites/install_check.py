@@ -106,7 +106,7 @@ def abort_a_first_run(visitor, model):
         visitor.get(asset)
     visitor.press(chat, "abort")
     assert story.client_closed.wait(PATIENCE), "The abort left the model's connection open."
-    visitor.sees("thena_django/run/?status=aborted", "storyteller</")
+    visitor.sees("thena_django/run/?status=aborted", "/change/")
     assert model.requests[-1].headers["Authorization"] == "Bearer test-key"
 
 

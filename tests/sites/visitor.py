@@ -38,7 +38,7 @@ class Visitor:
     def press(self, url, verb):
         """Wait for the page to offer that button, and press it."""
         found = eventually(lambda: addresses(self.get(url), "formaction", f"/{verb}/$"))
-        self.post(found[0], next=url)
+        self.post(found[0], next=urljoin(self.admin_url, url))
 
 
 def addresses(page, attribute, pattern=""):
