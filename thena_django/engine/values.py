@@ -25,6 +25,8 @@ def clean_text(text: str) -> str:
 
 def to_json(value: object, text: Callable[[str], str] = clean_text, _depth: int = 0) -> Any:
     """The nearest JSON value, with `text` applied to each string. It may evaluate a QuerySet."""
+    if type(value) is str:  # Most values are, and the checks below add up.
+        return text(value)
     if isinstance(value, Enum):
         value = value.value
     if value is None or isinstance(value, bool | int):

@@ -1,4 +1,3 @@
-from dataclasses import asdict
 from typing import Any
 
 from django.conf import settings
@@ -165,7 +164,7 @@ def columns_of(entry: Entry) -> dict[str, Any]:
         "role": message.role,
         "name": clean_text(message.name),
         "content": message.content,
-        "tool_calls": [to_json(asdict(call)) for call in message.tool_calls],
+        "tool_calls": [to_json(vars(call)) for call in message.tool_calls],
         "tool_call_id": clean_text(message.tool_call_id),
         "is_error": message.is_error,
         "is_internal": entry.internal,

@@ -1,6 +1,8 @@
 import asyncio
+import gc
 import signal
 from argparse import ArgumentParser
+from importlib import import_module
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
@@ -27,6 +29,9 @@ class Command(BaseCommand):
         if max_runs is not None and max_runs < 1:
             raise CommandError("--max-runs must be at least 1.")
         connections.close_all()  # The checks opened one that nothing here will use again.
+        # What is loaded by now stays, and searching it for garbage took a tenth of a run's time.
+        import_module("thena_django.providers.exchange")
+        gc.freeze()
         asyncio.run(self._work(max_runs))
 
     async def _work(self, max_runs: int | None) -> None:
