@@ -1,5 +1,6 @@
 import pytest
 
+from tests.messaging.conftest import cloud, model, open_inbox  # noqa: F401
 from tests.support.browser import browser, chromium, page  # noqa: F401
 
 from .helpers import make_user

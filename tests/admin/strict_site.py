@@ -9,6 +9,7 @@ from thena_django.models import Run
 
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "media-src 'self'; "
     "form-action 'self'; base-uri 'none'"
 )
 

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.urls("tests.admin.strict_site")
 def pages_of(run):
     lists = ["dashboard", "run", "approval", "conversation", "message", "memoryentry", "worker"]
     rows = [f"run/{run.pk}/change", f"conversation/{run.conversation_id}/change"]
-    return [f"{page}/" for page in [*lists, *rows, "apikey", "playground"]]
+    return [f"{page}/" for page in [*lists, *rows, "inbox", "apikey", "playground"]]
 
 
 def test_a_custom_site_links_only_to_itself(desk):

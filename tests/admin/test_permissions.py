@@ -11,7 +11,15 @@ from django.db import transaction
 from django.test import Client
 from django.urls import resolve
 
-from thena_django.models import ApiKey, Approval, Conversation, MemoryEntry, Run, Worker
+from thena_django.models import (
+    ApiKey,
+    Approval,
+    Conversation,
+    MemoryEntry,
+    OutboundMessage,
+    Run,
+    Worker,
+)
 
 from .helpers import ADMIN, UPDATE, by_tenant, confirm, failed, make_user, text_of, waiting
 from .sockets import close_code, open_socket
@@ -39,6 +47,12 @@ PAGES = {
     "conversation/": LIST,
     "conversation/{conversation}/change/": ROW,
     "conversation/{conversation}/delete/": ACT,
+    "conversation/attachments/{attachment}/": ROW,
+    "inbox/": LIST,
+    "inboundmessage/": LIST,
+    "inboundmessage/{inbound}/change/": ROW,
+    "outboundmessage/": LIST,
+    "outboundmessage/{outbound}/change/": ROW,
     "message/": LIST,
     "message/{message}/change/": ROW,
     "memoryentry/": LIST,
@@ -60,6 +74,10 @@ BUTTONS = {
     "run/{failed}/retry/": ACT,
     "approval/{approval}/approve/": ACT,
     "approval/{approval}/reject/": ACT,
+    "conversation/{conversation}/take_over/": ACT,
+    "conversation/{conversation}/reply/": ACT,
+    "conversation/{held}/hand_back/": ACT,
+    "outboundmessage/{outbound}/resend/": ACT,
     "playground/{chat}/": PAGES["playground/{chat}/"],
 }
 LIST_ACTIONS = [
@@ -70,6 +88,9 @@ LIST_ACTIONS = [
     ("approval", "approve", "approval"),
     ("approval", "reject", "approval"),
     ("conversation", "delete", "conversation"),
+    ("conversation", "take_over", "conversation"),
+    ("conversation", "hand_back", "held"),
+    ("outboundmessage", "resend", "outbound"),
     ("memoryentry", "delete", "memory"),
     ("apikey", "revoke", "key"),
     ("apikey", "delete", "key"),
@@ -81,6 +102,9 @@ SOCKETS = {
     "approval/socket/": LIST,
     "conversation/socket/": LIST,
     "conversation/{conversation}/socket/": ROW,
+    "inbox/socket/": LIST,
+    "inboundmessage/socket/": LIST,
+    "outboundmessage/socket/": LIST,
     "worker/socket/": LIST,
     "playground/{chat}/socket/": PAGES["playground/{chat}/"],
 }
@@ -110,7 +134,13 @@ def site(db, configure):
 
 def make_rows(users, actor):
     run = waiting(session_id="s1", user=users["owner"], state=["Ana Souza is shy"], **PATIENT)
+    held = Conversation.objects.create(session_id="s2", held_at=run.created_at, **PATIENT)
+    inbound = held.inbound_messages.create(text="I am Ana Souza", written_at=run.created_at)
     rows = {
+        "held": held,
+        "inbound": inbound,
+        "attachment": inbound.attachments.create(size=9, content=b"Ana Souza"),
+        "outbound": held.outbound_messages.create(status="failed", text="Hello, Ana Souza"),
         "run": run,
         "failed": failed(**PATIENT),
         "approval": run.approvals.get(),
@@ -138,7 +168,7 @@ def expected(table, caller, for_outsiders=LOGIN):
 
 
 def stored():
-    models = (Run, Approval, Conversation, MemoryEntry, ApiKey, LogEntry)
+    models = (Run, Approval, Conversation, MemoryEntry, OutboundMessage, ApiKey, LogEntry)
     return [list(model.objects.order_by("pk").values()) for model in models]
 
 

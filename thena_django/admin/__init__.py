@@ -3,15 +3,28 @@
 from django.contrib import admin
 from django.db.models import Model
 
-from ..models import ApiKey, Approval, Conversation, MemoryEntry, Message, Run, Worker
+from ..models import (
+    ApiKey,
+    Approval,
+    Conversation,
+    InboundMessage,
+    MemoryEntry,
+    Message,
+    OutboundMessage,
+    Run,
+    Worker,
+)
 from .api_keys import ApiKeyAdmin
 from .approvals import ApprovalAdmin
 from .base import ThenaAdmin
 from .conversations import ConversationAdmin
 from .dashboard import DashboardAdmin
+from .inbound import InboundMessageAdmin
+from .inbox import InboxAdmin
 from .memory_entries import MemoryEntryAdmin
 from .messages import MessageAdmin
-from .pages import Dashboard, Playground
+from .outbound import OutboundMessageAdmin
+from .pages import Dashboard, Inbox, Playground
 from .playground import PlaygroundAdmin
 from .runs import RunAdmin
 from .workers import WorkerAdmin
@@ -22,8 +35,12 @@ __all__ = [
     "ConversationAdmin",
     "Dashboard",
     "DashboardAdmin",
+    "InboundMessageAdmin",
+    "Inbox",
+    "InboxAdmin",
     "MemoryEntryAdmin",
     "MessageAdmin",
+    "OutboundMessageAdmin",
     "Playground",
     "PlaygroundAdmin",
     "RunAdmin",
@@ -36,8 +53,11 @@ _ADMINS: dict[type[Model], type[ThenaAdmin]] = {
     Approval: ApprovalAdmin,
     Conversation: ConversationAdmin,
     Dashboard: DashboardAdmin,
+    InboundMessage: InboundMessageAdmin,
+    Inbox: InboxAdmin,
     MemoryEntry: MemoryEntryAdmin,
     Message: MessageAdmin,
+    OutboundMessage: OutboundMessageAdmin,
     Playground: PlaygroundAdmin,
     Run: RunAdmin,
     Worker: WorkerAdmin,

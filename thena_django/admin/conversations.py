@@ -1,5 +1,6 @@
 """Conversations: who has written, and all that was said."""
 
+from functools import partial
 from typing import Any
 
 from django.contrib import admin
@@ -9,16 +10,16 @@ from django.urls import URLPattern
 from django.utils.translation import gettext_lazy as _
 
 from ..execution.deleting import delete_conversations
-from ..models import Conversation, Run
-from ..models.access import visible_to
+from ..messaging import serve_attachment
+from ..models import Conversation
 from . import display
+from .conversation_page import conversation_context, conversation_pulse
 from .deletion import DeletingAdmin, delete_verb
-from .filters import TenantFilter
-from .pulses import Pulse, pulse_of_few
+from .filters import HoldFilter, TenantFilter
+from .holding import HAND_BACK, TAKE_OVER, may_take_over, reply_view
+from .inbox import pulse_of_conversations
+from .pulses import Pulse
 from .search import search_conversations
-from .transcript import read_transcript
-
-_LISTED_RUNS = 10
 
 DELETE = delete_verb(
     delete_conversations,
@@ -27,11 +28,11 @@ DELETE = delete_verb(
 
 
 class ConversationAdmin(DeletingAdmin):
-    verbs = (DELETE,)
+    verbs = (TAKE_OVER, HAND_BACK, DELETE)
     is_live = True
     ordering = ["-last_active_at"]
-    list_display = ("contact", "session", "last_active", "created")
-    list_filter = (TenantFilter,)
+    list_display = ("contact", "state", "session", "last_active", "created")
+    list_filter = (HoldFilter, TenantFilter)
     search_fields = ("contact_name",)
     search_help_text = _("Name, phone or session")
 
@@ -39,9 +40,19 @@ class ConversationAdmin(DeletingAdmin):
         may_delete_runs = request.user.has_perm("thena_django.delete_run")
         return may_delete_runs and super().has_delete_permission(request, obj)
 
+    def has_take_over_permission(self, request: HttpRequest) -> bool:
+        return may_take_over(request)
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Conversation]:
+        return super().get_queryset(request).select_related("held_by")
+
     def get_own_urls(self) -> list[URLPattern]:
-        socket = self.socket_path("<str:object_id>/socket/", self.page_pulse, "socket")
-        return [socket, *super().get_own_urls()]
+        return [
+            self.socket_path("<str:object_id>/socket/", self.page_pulse, "socket"),
+            self.view_path("<str:object_id>/reply/", partial(reply_view, self), "reply"),
+            self.view_path("attachments/<int:pk>/", serve_attachment, "attachment"),
+            *super().get_own_urls(),
+        ]
 
     def get_search_results(
         self, request: HttpRequest, queryset: QuerySet[Conversation], search_term: str
@@ -49,8 +60,7 @@ class ConversationAdmin(DeletingAdmin):
         return search_conversations(queryset, search_term), False
 
     def list_pulse(self, request: HttpRequest) -> Pulse:
-        latest = self.get_queryset(request).order_by("-last_active_at")
-        return Pulse(latest.values_list("pk", "last_active_at").first())
+        return pulse_of_conversations(self.get_queryset(request))
 
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
@@ -64,30 +74,20 @@ class ConversationAdmin(DeletingAdmin):
         return self.render_page(request, str(template), str(conversation), context)
 
     def page_context(self, request: HttpRequest, conversation: Conversation) -> dict[str, Any]:
-        runs = visible_to(request.user, conversation.runs.all())
-        runs_url = display.page_url(request, Run)
-        messages = visible_to(request.user, conversation.messages.all())
-        # Tool traffic belongs to the runs, so it takes the permission to see those.
-        messages = messages if runs_url else messages.for_contact()
-        transcript = read_transcript(messages.in_order(), conversation.contact_name, runs=runs)
-        for line in () if runs_url else transcript.lines:
-            line.calls.clear()
-        latest = runs.order_by("-pk").defer("data", "position", "output", "traceback", "reply")
-        return {
-            "conversation": conversation,
-            "transcript": transcript,
-            "runs": latest[:_LISTED_RUNS] if runs_url else [],
-            "runs_url": runs_url and f"{runs_url}?conversation={conversation.pk}",
-            "socket_url": display.admin_url(request, Conversation, "socket", conversation.pk),
-            "delete_url": self.has_delete_permission(request)
-            and display.admin_url(request, Conversation, "delete", conversation.pk),
-        }
+        delete_url = display.admin_url(request, Conversation, "delete", conversation.pk)
+        context = conversation_context(request, conversation)
+        return context | {"delete_url": self.has_delete_permission(request) and delete_url}
 
     def page_pulse(self, request: HttpRequest, object_id: str) -> Pulse:
         self.require_view_permission(request)
-        conversation = self.get_object(request, object_id)
-        runs = visible_to(request.user, conversation.runs.all())
-        return pulse_of_few(runs, conversation.last_number, conversation.last_active_at)
+        return conversation_pulse(request, self.get_object(request, object_id))
+
+    def badge_of(self, row: Conversation) -> str:
+        return display.hold_badge(row)
+
+    @admin.display(description=_("status"))
+    def state(self, conversation: Conversation) -> str:
+        return display.hold_badge(conversation)
 
     @admin.display(description=_("contact"))
     def contact(self, conversation: Conversation) -> str:

@@ -16,7 +16,7 @@ from django.utils.safestring import SafeString
 from django.utils.translation import gettext as _
 from django.utils.translation import pgettext
 
-from ..models import Approval, Run, Status
+from ..models import Approval, Conversation, OutboundMessage, Run, Status
 from ..models.clock import as_aware
 from .icons import icon
 
@@ -27,11 +27,19 @@ _APPROVAL_LOOKS = {
     "expired": "queued",
     "cancelled": "cancelled",
 }
+_DELIVERY_LOOKS = {
+    "pending": "queued",
+    "sending": "running",
+    "failed": "failed",
+    "unknown": "waiting",
+    "cancelled": "cancelled",
+}
 
 
-def badge(look: str, label: object) -> SafeString:
-    """`look` is the run status whose colour and icon it takes."""
-    return format_html('<span class="thena-badge thena-{}">{}{}</span>', look, icon(look), label)
+def badge(look: str, label: object, shape: str = "") -> SafeString:
+    """`look` is the run status whose colour it takes, and its icon too unless `shape` is given."""
+    picture = icon(shape or look)
+    return format_html('<span class="thena-badge thena-{}">{}{}</span>', look, picture, label)
 
 
 def run_badge(run: Run) -> SafeString:
@@ -49,6 +57,28 @@ def run_badge(run: Run) -> SafeString:
 
 def approval_badge(approval: Approval) -> SafeString:
     return badge(_APPROVAL_LOOKS[approval.status], approval.get_status_display())
+
+
+def delivery_badge(row: OutboundMessage) -> SafeString:
+    return badge(_DELIVERY_LOOKS.get(row.status, "completed"), row.get_status_display())
+
+
+def hold_badge(conversation: Conversation) -> SafeString:
+    """Who answers the contact."""
+    if conversation.taken_over_at:
+        label = _("With %s") % conversation.held_by if conversation.held_by else _("With staff")
+        return badge("waiting" if conversation.waiting_since else "running", label, "person")
+    if conversation.is_held or conversation.waiting_since:
+        return badge("waiting", _("Needs a person"))
+    return badge("queued", _("With the bot"), "agent")
+
+
+def with_problem(text: str, problem: str) -> SafeString:
+    return format_html(
+        '<span class="thena-wrap"><bdi>{}</bdi></span> <span class="thena-trouble">{}</span>',
+        excerpt(text) or ("" if problem else "–"),
+        excerpt(problem, 300),
+    )
 
 
 def is_scheduled(run: Run) -> bool:

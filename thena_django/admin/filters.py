@@ -1,4 +1,4 @@
-"""Filters of the run list. None reads the whole table to find its choices."""
+"""Filters of the lists. None reads the whole table to find its choices."""
 
 from datetime import timedelta
 from typing import Any
@@ -33,6 +33,36 @@ class StatusFilter(admin.SimpleListFilter):
         if status in ("unfinished", *UNFINISHED):
             queryset = queryset.filter(finished_at=None)  # Which lets it use a small index.
         return queryset if status == "unfinished" else queryset.filter(status=status)
+
+
+class ProblemFilter(admin.SimpleListFilter):
+    title = _("problem")
+    parameter_name = "problem"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        return [("yes", _("Has a problem"))]
+
+    def queryset(self, request: HttpRequest, queryset: Any) -> Any:
+        return queryset.with_problem() if self.value() else queryset
+
+
+class HoldFilter(admin.SimpleListFilter):
+    title = _("with")
+    parameter_name = "with"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        return [
+            ("waiting", _("Waiting for a person")),
+            ("staff", _("Staff")),
+            ("bot", _("The bot")),
+        ]
+
+    def queryset(self, request: HttpRequest, queryset: Any) -> Any:
+        if (value := self.value()) is None:
+            return queryset
+        if value == "waiting":
+            return queryset.waiting()
+        return queryset.filter(waiting_since=None, held_at__isnull=value == "bot")
 
 
 class _ColumnFilter(admin.SimpleListFilter):

@@ -6,6 +6,7 @@ from django.contrib.admin.models import LogEntry
 from django.contrib.contenttypes.models import ContentType
 from django.http import HttpRequest
 
+from ..memory import recalled_by
 from ..models import Conversation, Message, Run, Status
 from ..models.access import visible_to
 from .approvals import approval_cards
@@ -13,6 +14,7 @@ from .display import is_scheduled, is_stalled, page_url
 from .gauges import read_gauges
 from .health import stranded_warning
 from .timeline import read_timeline
+from .traffic import add_traffic
 from .transcript import Transcript, read_transcript
 
 _EARLIER_MESSAGES = 4
@@ -23,6 +25,9 @@ def run_context(request: HttpRequest, run: Run) -> dict[str, Any]:
     itself = Run.objects.filter(pk=run.pk)
     conversation_url = run.conversation_id and page_url(request, Conversation, run.conversation_id)
     memory = visible_to(request.user, run.memory_entries.all())
+    transcript = read_transcript(run.messages.order_by("sequence"), run.contact_name, runs=itself)
+    if run.conversation_id:
+        add_traffic(request, transcript)
     return {
         "run": run,
         "is_scheduled": is_scheduled(run),
@@ -31,11 +36,10 @@ def run_context(request: HttpRequest, run: Run) -> dict[str, Any]:
         "gauges": read_gauges(run),
         "approvals": approval_cards(request, run.approvals.all()),
         "earlier": _earlier(request, run) if conversation_url else None,
-        "transcript": read_transcript(
-            run.messages.order_by("sequence"), run.contact_name, runs=itself
-        ),
+        "transcript": transcript,
         "timeline": read_timeline(run),
-        "memory": memory.order_by("bucket", "pk")[:_MAX_ENTRIES],
+        "memory": memory.defer("vector").order_by("bucket", "pk")[:_MAX_ENTRIES],
+        "recalled": recalled_by(run)[-_MAX_ENTRIES:],
         "shows_output": run.output not in (None, "", run.reply),
         "may_view_data": request.user.has_perm("thena_django.view_run_data"),
         "conversation_url": conversation_url,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
@@ -13,6 +13,9 @@ from ..models import Message, Run, Status, Step
 from ..models.message import STAFF
 from .display import inline_arguments, pretty
 from .pulses import draft_key
+
+if TYPE_CHECKING:
+    from .traffic import Delivery, File
 
 MAX_MESSAGES = 300
 _LONG_TEXT = 2_000
@@ -36,6 +39,10 @@ class Line:
     text: str
     flags: list[str]
     calls: list[Call] = field(default_factory=list)
+    # In an inbox, `add_traffic` fills these.
+    deliveries: list["Delivery"] = field(default_factory=list)
+    files: list["File"] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
 
     @property
     def is_aside(self) -> bool:

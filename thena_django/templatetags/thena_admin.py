@@ -11,7 +11,7 @@ from django.utils.safestring import SafeString
 
 register = template.Library()
 
-_STYLES = ("base", "lists", "transcript", "run", "dashboard")
+_STYLES = ("base", "lists", "transcript", "run", "dashboard", "inbox")
 _SCRIPTS = ("morph", "live", "controls", "selection")
 
 # Django imports every tag library, also on a site that has no admin.
@@ -22,11 +22,14 @@ if apps.is_installed("django.contrib.admin"):
         display.approval_badge,
         display.contact_lines,
         display.count,
+        display.delivery_badge,
         display.elapsed,
+        display.hold_badge,
         display.moment,
         display.money,
         display.pretty,
         display.run_badge,
+        display.stopwatch,
     ):
         register.filter(function.__name__, function)
     for tag in (display.bar, display.badge, icons.icon):

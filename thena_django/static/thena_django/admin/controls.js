@@ -26,6 +26,10 @@
     const { level, text } = await response.json();
     if (text) toast(level, text);
     if (level !== "success") return;
+    // Until now a repeat was the same submission, for the server to drop. From here on it is new.
+    for (const field of form.querySelectorAll("[data-token]")) {
+      field.value = crypto.getRandomValues(new Uint32Array(4)).join("-");
+    }
     // What was typed while the request was on its way stays.
     for (const [field, value] of sent) {
       if (field.value.startsWith(value)) field.value = field.value.slice(value.length);

@@ -1,0 +1,120 @@
+"""Taking a conversation over, writing in it, and handing it back."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.db.models import Q
+from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed
+from django.utils.safestring import SafeString
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
+
+from ..engine.errors import InvalidInput
+from ..messaging import UnknownConversation, hand_back, reply, take_over
+from ..messaging.holds import lock_conversation
+from ..models import Conversation, Message
+from ..models.transactions import writes
+from . import display
+from .verbs import Outcome, Verb, button, report
+
+if TYPE_CHECKING:
+    from .base import ThenaAdmin
+
+WITH_STAFF = Q(held_at__isnull=False) | Q(waiting_since__isnull=False)
+
+
+def may_take_over(request: HttpRequest) -> bool:
+    return request.user.has_perm("thena_django.take_over_conversation")
+
+
+def _locked(perform: Callable[[Conversation, Any], Outcome]) -> Callable[..., Outcome]:
+    def under_lock(row: Conversation, reason: str, user: Any) -> Outcome:
+        try:
+            return perform(lock_conversation(row), user)
+        except UnknownConversation:
+            return Outcome(False, gettext("It no longer exists."))
+
+    return under_lock
+
+
+def _take_over(conversation: Conversation, user: Any) -> Outcome:
+    colleague = conversation.held_by
+    if not take_over(conversation, by=user):
+        return Outcome(False, gettext("Nothing changed: you had it already."))
+    if colleague:
+        return Outcome(True, gettext("You took over from %s.") % colleague)
+    return Outcome(True, gettext("You took over. The bot is silent until you hand back."))
+
+
+def _hand_back(conversation: Conversation, user: Any) -> Outcome:
+    if hand_back(conversation, by=user):
+        return Outcome(True, gettext("Handed back. The bot answers the next message."))
+    if conversation.waiting_since:
+        return Outcome(True, gettext("The bot had it already. It is no longer listed as waiting."))
+    return Outcome(False, gettext("Nothing changed: the bot had it already."))
+
+
+TAKE_OVER = Verb(
+    name="take_over",
+    permission="take_over",
+    label=_("Take over"),
+    action_label=_("Take over selected %(verbose_name_plural)s"),
+    icon="person",
+    explanation=_("The bot goes silent at once, and its replies that have not left are cancelled."),
+    perform=_locked(_take_over),
+    look="primary",
+)
+HAND_BACK = Verb(
+    name="hand_back",
+    permission="take_over",
+    label=_("Hand back"),
+    action_label=_("Hand back selected %(verbose_name_plural)s"),
+    icon="agent",
+    explanation=_("The bot answers from the contact's next message on, knowing what staff said."),
+    perform=_locked(_hand_back),
+    applies_to=WITH_STAFF,
+)
+
+
+def hold_buttons(request: HttpRequest, conversation: Conversation) -> SafeString:
+    offered = (
+        (TAKE_OVER, conversation.held_by_id != request.user.pk),
+        (HAND_BACK, conversation.is_held or conversation.waiting_since),
+    )
+    verbs = [verb for verb, applies in offered if applies and may_take_over(request)]
+    return SafeString("".join(button(request, v, conversation, str(conversation)) for v in verbs))
+
+
+def reply_view(model_admin: "ThenaAdmin", request: HttpRequest, object_id: str) -> HttpResponse:
+    if not may_take_over(request):
+        raise PermissionDenied
+    if request.method != "POST":
+        return HttpResponseNotAllowed(["POST"])
+    conversation = model_admin.get_object(request, object_id)
+    page = display.admin_url(request, Conversation, "change", conversation.pk)
+    try:
+        outcome = _reply_once(model_admin, request, conversation)
+    except InvalidInput as error:
+        return report(request, messages.ERROR, gettext("Not sent. %s") % error, page)
+    return report(request, messages.SUCCESS, outcome, page)
+
+
+@writes
+def _reply_once(model_admin: "ThenaAdmin", request: HttpRequest, row: Conversation) -> str:
+    """The form's token changes with each answer, so a repeat of both is the same submission."""
+    conversation = lock_conversation(row)
+    text, token = request.POST.get("message", "").replace("\r\n", "\n"), request.POST.get("token")
+    identity = json.dumps(["admin reply", conversation.pk, str(request.user.pk), token, text])
+    key = hashlib.sha256(identity.encode()).hexdigest() if token else None
+    if key and Message.objects.filter(idempotency_key=key).exists():
+        return gettext("That reply had got through already, so it was not repeated.")
+    message = reply(conversation, text, by=request.user)
+    Message.objects.filter(pk=message.pk).update(idempotency_key=key)
+    model_admin.log_change(request, conversation, gettext("Reply"))
+    if conversation.inbox:
+        return gettext("Your reply is on its way.")
+    return gettext("Your reply is in the chat.")

@@ -1,0 +1,75 @@
+"""What an inbox adds to a transcript: files that came, and how each answer fared."""
+
+from dataclasses import dataclass
+
+from django.db.models import F, Q, QuerySet
+from django.http import HttpRequest
+
+from ..messaging.attachments import INLINE_TYPES
+from ..models import Attachment, Conversation, InboundMessage, Message, OutboundMessage
+from ..models.access import visible_to
+from . import display
+from .holding import may_take_over
+from .outbound import failure_of, verbs_for
+from .transcript import Line, Transcript
+from .verbs import button
+
+_MAX_ARRIVING = 50
+
+
+@dataclass(frozen=True)
+class Delivery:
+    row: OutboundMessage
+    failure: str
+    buttons: list[str]
+
+
+@dataclass(frozen=True)
+class File:
+    attachment: Attachment
+    #: "" for someone who may not open it.
+    url: str
+    #: "image", "audio" or "video" if the page can show it, and otherwise "".
+    shown_as: str
+
+
+def add_traffic(request: HttpRequest, transcript: Transcript) -> None:
+    lines = {line.message.pk: line for line in transcript.lines}
+    _add_deliveries(request, lines)
+    sources = visible_to(request.user, InboundMessage.objects.filter(message__in=list(lines)))
+    for message_id, problem in sources.with_problem().values_list("message", "problem"):
+        lines[message_id].problems.append(problem)
+    files = Attachment.objects.filter(inbound__in=sources).order_by("pk")
+    for attachment in files.annotate(message_id=F("inbound__message")):
+        lines[attachment.message_id].files.append(_file(request, attachment))
+
+
+def arriving(conversation: Conversation) -> QuerySet[InboundMessage]:
+    """Messages that are stored and not yet in the history: in a burst, being fetched, or stuck."""
+    rows = InboundMessage.objects.unfinished().filter(conversation=conversation)
+    return rows.defer("payload", "details").order_by("written_at", "pk")[:_MAX_ARRIVING]
+
+
+def _add_deliveries(request: HttpRequest, lines: dict[int, Line]) -> None:
+    # A run's reply has no message of its own. It goes under the last thing that the run said.
+    by_run = {line.message.run_id: line for line in lines.values()}
+    by_run |= {line.message.run_id: line for line in lines.values() if _is_answer(line)}
+    by_run.pop(None, None)
+    shown = Q(message__in=list(lines)) | Q(message=None, run__in=list(by_run))
+    for row in visible_to(request.user, OutboundMessage.objects.filter(shown)).order_by("pk"):
+        verbs = verbs_for(row) if may_take_over(request) else []
+        buttons: list[str] = [button(request, v, row, display.excerpt(row.text, 40)) for v in verbs]
+        line = lines[row.message_id] if row.message_id else by_run[row.run_id]
+        line.deliveries.append(Delivery(row, failure_of(row), buttons))
+
+
+def _is_answer(line: Line) -> bool:
+    message = line.message
+    return message.role == Message.Role.ASSISTANT and bool(line.text) and not message.lane
+
+
+def _file(request: HttpRequest, attachment: Attachment) -> File:
+    may_open = request.user.has_perm("thena_django.view_attachment")
+    url = display.admin_url(request, Conversation, "attachment", attachment.pk) if may_open else ""
+    is_shown = url and attachment.content_type in INLINE_TYPES
+    return File(attachment, url, attachment.content_type.partition("/")[0] if is_shown else "")
