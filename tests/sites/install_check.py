@@ -172,4 +172,5 @@ def main(python, django):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # So that the server is ended too.
     main(*sys.argv[1:])
