@@ -11,6 +11,7 @@ from django.db import transaction
 from django.test import Client
 from django.urls import resolve
 
+from thena_django.memory import MemoryScope, add_entry
 from thena_django.models import (
     ApiKey,
     Approval,
@@ -58,6 +59,9 @@ PAGES = {
     "memoryentry/": LIST,
     "memoryentry/{memory}/change/": ROW,
     "memoryentry/{memory}/delete/": ACT,
+    "memoryentry/{fact}/change/": ROW,
+    "memoryentry/add/": (FORBIDDEN, FORBIDDEN, OPEN, FORBIDDEN, OPEN),
+    "memoryentry/search/?tenant=north&session_id=s1&q=mornings": LIST,
     "worker/": LIST,
     "worker/{worker}/change/": LIST,
     "apikey/": LIST,
@@ -137,6 +141,7 @@ def make_rows(users, actor):
     held = Conversation.objects.create(session_id="s2", held_at=run.created_at, **PATIENT)
     inbound = held.inbound_messages.create(text="I am Ana Souza", written_at=run.created_at)
     rows = {
+        "fact": add_entry(MemoryScope.of(run.conversation), "Ana Souza likes mornings"),
         "held": held,
         "inbound": inbound,
         "attachment": inbound.attachments.create(size=9, content=b"Ana Souza"),
@@ -231,7 +236,9 @@ def test_sockets(transactional_db, site):
 
 
 def test_the_tables_leave_nothing_out(site, rf, boss):
-    tried = {resolve(address(site, p)).url_name for p in [*PAGES, *BUTTONS, *SOCKETS]}
+    tried = {
+        resolve(address(site, p).partition("?")[0]).url_name for p in [*PAGES, *BUTTONS, *SOCKETS]
+    }
     request = rf.get("/")
     request.user = boss
     for model, model_admin in admin.site._registry.items():

@@ -1,10 +1,11 @@
 import pytest
 
+from tests.messaging.conftest import cloud, model, open_inbox
 from tests.support.browser import browser, chromium, page
 
 from .helpers import Api, make_user
 
-__all__ = ["browser", "chromium", "page"]
+__all__ = ["browser", "chromium", "cloud", "model", "open_inbox", "page"]
 
 
 @pytest.fixture

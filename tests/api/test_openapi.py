@@ -52,6 +52,8 @@ def real_values(ana, boss):
         "run_id": str(run.pk),
         "conversation_id": run.conversation_id,
         "approval_id": approval.pk,
+        "entry_id": boss.post("memory", {"dataset": "faq", "text": "Nine"}).json()["id"],
+        "dataset": "faq",
         "workflow": "api.chat",
     }
 

@@ -9,6 +9,7 @@ from tests.site.agents.api_desk import look_up, refund
 from thena_django import start
 from thena_django.api.ninja_api import api
 from thena_django.execution.database import database_call
+from thena_django.memory import MemoryScope, add_entry
 from thena_django.models import Approval, Run
 from thena_django.testing import call, run_queued, scripted
 
@@ -16,7 +17,8 @@ from .helpers import HELLO, Api, by_last_name, chat, make_user, refusal, session
 
 VIEW = [f"view_{name}" for name in "run conversation message approval memoryentry worker".split()]  # noqa: SIM905
 STEER = ["abort_run", "stop_run", "retry_run", "decide_approval"]
-ALL = [*VIEW, *STEER, "delete_run", "delete_conversation"]
+ALL = [*VIEW, *STEER, "delete_run", "delete_conversation", "take_over_conversation"]
+ALL += ["add_memoryentry", "change_memoryentry", "delete_memoryentry"]
 
 # The rows are the owner's, in the tenant "". "outsider" has every permission but act_as, and
 # "far_act_as" has that, both in another tenant. "=" is 200 with the rows, and "-" with none.
@@ -36,11 +38,20 @@ GET    conversations                           401  =   -   =   =   -   -   -
 GET    conversations/{conversation_id}          401 200 404 200 200 404 404 404
 DELETE conversations/{conversation_id}          401 403 403 403 204 404 403 403
 GET    conversations/{conversation_id}/messages 401  =  404  =   =  404 404 404
+GET    conversations/{conversation_id}/deliveries 401 403 403  -   -  404 403 403
+POST   conversations/{conversation_id}/take_over 401 403 403 403 200 404 403 403
+POST   conversations/{conversation_id}/reply    401 403 403 403 201 404 403 403
+POST   conversations/{conversation_id}/hand_back 401 403 403 403 200 404 403 403
 GET    approvals                               401 403 403  =   =   -  403 403
 GET    approvals/{approval_id}                 401 403 403 200 200 404 403 403
 POST   approvals/{approval_id}/approve         401 403 403 403 200 404 403 403
 POST   approvals/{approval_id}/reject          401 403 403 403 200 404 403 403
 GET    memory                                  401 403 403  =   =   -  403 403
+POST   memory                                  401 403 403 403 201 403 403 403
+POST   memory/search                           401 403 403  =   =   -  403 403
+GET    memory/{entry_id}                       401 403 403 200 200 404 403 403
+PATCH  memory/{entry_id}                       401 403 403 403 200 404 403 403
+DELETE memory/{entry_id}                       401 403 403 403 204 404 403 403
 GET    workflows                               401  =   =   =   =   =   =   =
 GET    health                                  401 403 403 503 503 503 503 503
 GET    workers                                 401 403 403  -   -   -  403 403
@@ -83,7 +94,10 @@ def rows(users):
         run_queued()
     run, approval = Run.objects.get(), Approval.objects.get()
     return SimpleNamespace(
-        run_id=str(run.pk), conversation_id=run.conversation_id, approval_id=approval.pk
+        run_id=str(run.pk),
+        conversation_id=run.conversation_id,
+        approval_id=approval.pk,
+        entry_id=add_entry(MemoryScope(dataset="faq"), "We open at nine").pk,
     )
 
 
@@ -96,6 +110,12 @@ def test_table_has_every_route():
 @pytest.mark.parametrize("sign_in", ["key", "session"])
 def test_routes(users, rows, sign_in):
     bodies = {"runs": HELLO, "erase": {"user_id": users["owner"].pk, "tenant": ""}}
+    bodies |= {
+        "conversations/{conversation_id}/reply": {"message": "Hi"},
+        "memory": {"dataset": "faq", "text": "We close at five"},
+        "memory/search": {"dataset": "faq", "query": "nine"},
+        "memory/{entry_id}": {"text": "We open at ten"},
+    }
     found, expected = {}, {}
     for column, name in enumerate(CALLERS):
         caller = Api(users[name] if sign_in == "key" else None)
@@ -103,7 +123,7 @@ def test_routes(users, rows, sign_in):
             caller.client.force_login(users[name])
         for method, route, *outcomes in ROWS:
             with transaction.atomic():
-                body = bodies.get(route) if method == "POST" else None
+                body = bodies.get(route) if method in ("POST", "PATCH") else None
                 response = caller.send(method, route.format(**vars(rows)), body)
                 transaction.set_rollback(True)
             found[name, method, route] = outcome_of(response)

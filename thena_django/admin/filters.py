@@ -6,7 +6,7 @@ from uuid import UUID
 
 from django.contrib import admin
 from django.contrib.admin.options import IncorrectLookupParameters
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
@@ -95,6 +95,27 @@ class TenantFilter(_ColumnFilter):
         latest = model_admin.model.objects.order_by("-pk").values("pk")[:_RECENT_RUNS]
         rows = model_admin.get_queryset(request).filter(pk__in=latest).order_by()
         return set(rows.values_list("tenant", flat=True).distinct())
+
+
+class DatasetFilter(_ColumnFilter):
+    title = _("dataset")
+    parameter_name = "dataset"
+
+    def known_values(self, request: HttpRequest, model_admin: Any) -> set[str]:
+        rows = model_admin.get_queryset(request).lasting().exclude(dataset="").order_by()
+        return set(rows.values_list("dataset", flat=True).distinct())
+
+
+class MemoryKindFilter(admin.SimpleListFilter):
+    title = _("kind")
+    parameter_name = "kind"
+    _CONDITIONS = {"fact": ~Q(conversation=None), "dataset": ~Q(dataset=""), "note": ~Q(run=None)}
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        return [("fact", _("Facts")), ("dataset", _("Datasets")), ("note", _("Runs' notes"))]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return queryset.filter(self._CONDITIONS.get(self.value() or "", Q()))
 
 
 class CreatedFilter(admin.SimpleListFilter):

@@ -26,6 +26,7 @@ from ..engine.errors import (
     UnknownWorkflow,
 )
 from ..execution.database import is_transient
+from ..messaging import UnknownConversation
 
 MAX_PROBLEMS = 20
 
@@ -109,6 +110,7 @@ _KINDS: list[tuple[type[Exception] | tuple[type[Exception], ...], int, str]] = [
     (UnknownWorkflow, 422, "unknown_workflow"),
     (IdempotencyConflict, 409, "idempotency_conflict"),
     ((LimitExceeded, RequestDataTooBig), 413, "limit_exceeded"),
+    (UnknownConversation, 404, "not_found"),
     (InvalidInput, 422, "invalid_input"),
     (SessionBusy, 409, "session_busy"),
     ((UnknownRun, UnknownApproval, Http404), 404, "not_found"),

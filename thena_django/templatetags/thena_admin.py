@@ -38,7 +38,7 @@ if apps.is_installed("django.contrib.admin"):
 
 @register.simple_tag(takes_context=True)
 def page_url(context: Any, row: Any) -> str:
-    return display.page_url(context["request"], type(row), row.pk)
+    return display.page_url(context["request"], type(row), row.pk) if row else ""
 
 
 @register.simple_tag(takes_context=True)

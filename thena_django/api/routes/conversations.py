@@ -1,6 +1,7 @@
 from django.db.models import QuerySet
 from ninja import Query, Router
 from ninja import Status as Reply
+from pydantic import Field
 
 from ...execution.deleting import delete_conversations
 from ...models import Conversation
@@ -9,7 +10,7 @@ from ..auth import ApiRequest
 from ..callers import Caller
 from ..errors import not_found, or_errors
 from ..filters import ContactQuery
-from ..output import Moment, Output
+from ..output import Moment, Output, Username
 from ..paging import Page
 
 router = Router(tags=["conversations"])
@@ -25,17 +26,35 @@ class ConversationOut(Output):
     tenant: str | None = None
     phone_number: str | None = None
     contact_name: str | None = None
+    inbox: str | None = None
+    held_at: Moment | None = Field(None, description="Since then the bot is silent.")
+    held_by: Username = None
+    hold_reason: str | None = None
+    waiting_since: Moment | None = Field(None, description="The contact waits for a person.")
+
+
+class ConversationQuery(ContactQuery):
+    waiting: bool | None = Field(None, description="For staff: the contact waits for a person.")
+    held: bool | None = Field(None, description="For staff: the bot is silent.")
+
+    def by_hold(self, rows: QuerySet[Conversation]) -> QuerySet[Conversation]:
+        asked = {"waiting_since__isnull": self.waiting, "held_at__isnull": self.held}
+        return rows.filter(**{name: not yes for name, yes in asked.items() if yes is not None})
 
 
 @router.get(
     "/conversations", response=or_errors({200: Page[ConversationOut]}), url_name="conversations"
 )
-def list_conversations(request: ApiRequest, query: Query[ContactQuery]) -> Page[ConversationOut]:
+def list_conversations(
+    request: ApiRequest, query: Query[ConversationQuery]
+) -> Page[ConversationOut]:
     """Newest first. An ordinary user gets their own."""
     caller = request.auth
     if caller.may("view_conversation") and not query.mine:
         rows = query.narrow(visible_to(caller.user, Conversation.objects.all()))
-        return query.page(rows, ConversationOut.model_validate)
+        return query.page(
+            query.by_hold(rows).select_related("held_by"), ConversationOut.model_validate
+        )
     own = query.narrow(own_conversations(caller), caller.space)
     return query.page(own, lambda conversation: _as_own(caller, conversation))
 

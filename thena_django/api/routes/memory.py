@@ -1,36 +1,201 @@
+from datetime import datetime
+from typing import Any
 from uuid import UUID
 
+from django.db import transaction
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from ninja import Query, Router
-from pydantic import Field
+from ninja import Status as Reply
+from pydantic import BaseModel, Field
 
-from ...models import MemoryEntry
+from ...memory import MemoryScope, add_entry, edit_entry, search
+from ...memory.entries import read_string
+from ...memory.searching import MAX_LIMIT, Mode
+from ...models import Conversation, MemoryEntry
+from ...models.access import visible_to
+from ...models.transactions import writes
 from ..auth import ApiRequest
-from ..errors import or_errors
+from ..callers import Caller
+from ..errors import Refusal, forbidden, not_found, or_errors
 from ..filters import Identifier
 from ..output import Moment, Output
 from ..paging import Page, Paging
+from ..parsing import Input
 
 router = Router(tags=["memory"])
 
+#: Nobody can edit what they cannot read.
+_READ = ("view_memoryentry", "change_memoryentry")
+
 
 class MemoryEntryOut(Output):
+    """It belongs to one of a run, a conversation and a dataset."""
+
     id: int
     tenant: str
     run_id: UUID | None
+    conversation_id: int | None
+    dataset: str
     bucket: str = Field(examples=["memory", "tasks"])
+    key: str
     text: str
+    source: str
+    written_by_run: UUID | None
     created_at: Moment
+    updated_at: Moment
+    expires_at: Moment | None
 
 
 class MemoryQuery(Paging):
     run_id: UUID | None = None
+    conversation_id: int | None = Field(None, ge=0, lt=2**63)
+    dataset: Identifier | None = None
+    key: Identifier | None = None
     tenant: Identifier | None = None
     bucket: Identifier | None = None
 
 
+class ScopeIn(Input):
+    tenant: str = ""
+    session_id: str = Field("", description="For a contact's facts. Give this or `dataset`.")
+    dataset: str = ""
+
+    def scope(self) -> MemoryScope:
+        return MemoryScope(tenant=self.tenant, session_id=self.session_id, dataset=self.dataset)
+
+
+class MemoryEntryIn(ScopeIn):
+    text: str
+    key: str = ""
+    source: str = ""
+    expires_at: datetime | None = None
+
+
+class MemoryChangesIn(Input):
+    """Only the fields that are sent change."""
+
+    text: str = ""
+    key: str = ""
+    source: str = ""
+    expires_at: datetime | None = Field(None, description="Null is never.")
+
+
+class SearchIn(ScopeIn):
+    query: str
+    limit: int = Field(5, ge=1, le=MAX_LIMIT)
+    mode: Mode = "combined"
+
+
+class HitOut(Output):
+    id: int
+    text: str
+    key: str
+    source: str
+    score: float = Field(description="From 0 to 1, and comparable only within one search.")
+    keyword_score: float | None = Field(description="BM25.")
+    vector_score: float | None = Field(description="The cosine.")
+
+
+class Hits(BaseModel):
+    items: list[HitOut]
+
+
 @router.get("/memory", response=or_errors({200: Page[MemoryEntryOut]}), url_name="memory")
 def list_memory(request: ApiRequest, query: Query[MemoryQuery]) -> Page[MemoryEntryOut]:
-    """Newest first."""
-    entries = request.auth.reach(MemoryEntry.objects.all(), "view_memoryentry")
-    wanted = query.model_dump(include={"run_id", "tenant", "bucket"}, exclude_none=True)
+    """Newest first, and expired entries too."""
+    entries = _reach(request.auth, MemoryEntry.objects.all(), *_READ)
+    wanted = query.model_dump(exclude={"cursor", "limit"}, exclude_none=True)
     return query.page(entries.filter(**wanted), MemoryEntryOut.model_validate)
+
+
+@router.post(
+    "/memory",
+    response=or_errors({200: MemoryEntryOut, 201: MemoryEntryOut}, 409, 413),
+    url_name="memory",
+)
+def add_memory_entry(request: ApiRequest, payload: MemoryEntryIn) -> Reply[MemoryEntryOut]:
+    """200 if it replaced the entry with the same key or, with no key, the same text."""
+    caller = request.auth
+    caller.require("add_memoryentry")
+    if not _may_write(caller, scope := payload.scope()):
+        raise forbidden("There is no such conversation or tenant within your reach.")
+    text, key = read_string("text", payload.text), read_string("key", payload.key)
+    same = scope.entries().filter(Q(key=key) if key else Q(key="", text=text, file=""))
+    replaces = same.exists()
+    if replaces and not (caller.may("change_memoryentry") and visible_to(caller.user, same)):
+        raise Refusal(409, "entry_exists", "There is such an entry, and you may not change it.")
+    entry = add_entry(scope, text, key, source=payload.source, expires=payload.expires_at)
+    return Reply(200 if replaces else 201, MemoryEntryOut.model_validate(entry))
+
+
+@router.post("/memory/search", response=or_errors({200: Hits}, 413))
+def search_memory(request: ApiRequest, payload: SearchIn) -> Hits:
+    """What an agent would find, best first. A POST, so that the query stays out of access logs."""
+    request.auth.require(*_READ)
+    if not (entries := _reach(request.auth, payload.scope().entries(), *_READ)).exists():
+        return Hits(items=[])
+    hits = search(payload.scope(), payload.query, payload.limit, mode=payload.mode)
+    seen = set(entries.filter(pk__in=[hit.id for hit in hits]).values_list("pk", flat=True))
+    return Hits(items=[HitOut.model_validate(hit) for hit in hits if hit.id in seen])
+
+
+@router.get(
+    "/memory/{entry_id}", response=or_errors({200: MemoryEntryOut}, 404), url_name="memory_entry"
+)
+def get_memory_entry(request: ApiRequest, entry_id: int) -> MemoryEntryOut:
+    return MemoryEntryOut.model_validate(_find(request.auth, entry_id, *_READ))
+
+
+@router.patch(
+    "/memory/{entry_id}",
+    response=or_errors({200: MemoryEntryOut}, 404, 413),
+    url_name="memory_entry",
+)
+def edit_memory_entry(
+    request: ApiRequest, entry_id: int, payload: MemoryChangesIn
+) -> MemoryEntryOut:
+    """A run's own note cannot be edited."""
+    scope = MemoryScope.of(_find(request.auth, entry_id, "change_memoryentry"))
+    changes: Any = payload.model_dump(exclude_unset=True)
+    if "expires_at" in changes:
+        changes["expires"] = changes.pop("expires_at")
+    try:
+        return MemoryEntryOut.model_validate(edit_entry(scope, entry_id, **changes))
+    except MemoryEntry.DoesNotExist:
+        raise not_found("memory entry") from None
+
+
+@router.delete("/memory/{entry_id}", response=or_errors({204: None}, 404), url_name="memory_entry")
+def delete_memory_entry(request: ApiRequest, entry_id: int) -> Reply[None]:
+    _find(request.auth, entry_id, "delete_memoryentry").delete()
+    return Reply(204, None)
+
+
+def _reach(caller: Caller, rows: QuerySet[MemoryEntry], *permissions: str) -> QuerySet[MemoryEntry]:
+    """A conversation that the policy hides takes its facts with it."""
+    rows = caller.reach(rows, *permissions)
+    owner = visible_to(caller.user, Conversation.objects.filter(pk=OuterRef("conversation")))
+    return rows.filter(Q(conversation=None) | Exists(owner)).defer("vector")
+
+
+def _find(caller: Caller, pk: int, *permissions: str) -> MemoryEntry:
+    if (found := _reach(caller, MemoryEntry.objects.filter(pk=pk), *permissions).first()) is None:
+        raise not_found("memory entry")
+    return found
+
+
+@writes
+def _may_write(caller: Caller, scope: MemoryScope) -> bool:
+    """A policy can judge only a stored row, so it is shown one, which is then taken back."""
+    owner = Conversation.objects.filter(tenant=scope.tenant, session_id=scope.session_id).first()
+    if scope.session_id and owner is None:
+        return False
+    with transaction.atomic():
+        trial = MemoryEntry.objects.create(
+            tenant=scope.tenant,
+            conversation=None if scope.dataset else owner,
+            dataset=scope.dataset,
+        )
+        found = _reach(caller, MemoryEntry.objects.filter(pk=trial.pk), "add_memoryentry").exists()
+        transaction.set_rollback(True)
+    return found
