@@ -22,6 +22,13 @@ from tests.support.waiting import PATIENCE, eventually
 from .visitor import Visitor, addresses
 
 PASSWORD = "only for tests"
+# Neither page uses memory, and its queries have met a difference between Django's versions.
+USE_MEMORY = """
+from thena_django import ambient, recall, remember
+with ambient(session_id="s1"):
+    remember("Prefers mornings", key="time")
+    assert recall("morning")[0].text == "Prefers mornings"
+"""
 STARTED = time.monotonic()
 
 
@@ -167,6 +174,8 @@ def main(python, django):
         said = newcomer.follow(ROOT / "docs/tutorial.md", book_and_cancel)
         assert re.search(r"Ran [1-9]\d* tests", said), said
         newcomer.shell("python manage.py check --fail-level WARNING")
+        (newcomer.home / "use_memory.py").write_text(USE_MEMORY)
+        newcomer.shell("python manage.py shell --command 'import use_memory'")
         versions = newcomer.shell("python --version && python -m django --version").split()
         say(f"The README and the tutorial work on Python {versions[1]} and Django {versions[2]}.")
 
