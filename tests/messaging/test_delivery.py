@@ -102,7 +102,7 @@ def test_other_runs_pay_nothing_for_the_outbox(cloud, model, django_assert_max_n
 def test_a_throttled_send_is_retried_and_holds_back_only_its_own_contact(cloud, fault):
     cloud.faults.append(fault)
     for to, words in ((ANA, "first"), (ANA, "second"), (BIA, "other")):
-        send("clinic", to, words)
+        send("clinic", f"+{to}", words)
     exchange()
     assert cloud.texts == ["other"]
     exchange()
@@ -111,7 +111,7 @@ def test_a_throttled_send_is_retried_and_holds_back_only_its_own_contact(cloud, 
 
 def test_retries_end(cloud):
     cloud.faults += [meta_error(130429)] * 20
-    send("clinic", ANA, "Oi")
+    send("clinic", f"+{ANA}", "Oi")
     for _ in range(delivering.MAX_ATTEMPTS + 1):
         exchange()
     assert (outcomes(), len(cloud.paths)) == ([("failed", "130429")], delivering.MAX_ATTEMPTS)
@@ -119,8 +119,8 @@ def test_retries_end(cloud):
 
 def test_a_refusal_is_final_until_staff_resend(cloud):
     cloud.faults.append(meta_error(131026, "Message undeliverable"))
-    send("clinic", ANA, "first")
-    send("clinic", ANA, "second")
+    send("clinic", f"+{ANA}", "first")
+    send("clinic", f"+{ANA}", "second")
     exchange()
     exchange()
     failed = OutboundMessage.objects.with_problem().get()
@@ -132,7 +132,7 @@ def test_a_refusal_is_final_until_staff_resend(cloud):
 
 def test_a_wrong_token_is_named_and_not_stored(cloud, open_inbox, caplog):
     open_inbox(cloud, {"access_token": "expired-3f9a"})
-    send("clinic", ANA, "Private words")
+    send("clinic", f"+{ANA}", "Private words")
     exchange()
     assert outcomes() == [("failed", "190")]
     assert "expired-3f9a" not in everything_stored()
@@ -144,7 +144,7 @@ def test_a_wrong_token_is_named_and_not_stored(cloud, open_inbox, caplog):
 def test_an_unknown_outcome_is_never_repeated(cloud, open_inbox, fault):
     open_inbox(cloud, {"timeout": 1 if fault == "hold" else 30})
     cloud.faults.append(fault)
-    send("clinic", ANA, "Oi")
+    send("clinic", f"+{ANA}", "Oi")
     exchange()
     exchange()
     assert (OutboundMessage.objects.get().status, len(cloud.paths)) == ("unknown", 1)
@@ -152,7 +152,7 @@ def test_an_unknown_outcome_is_never_repeated(cloud, open_inbox, fault):
 
 def test_a_status_settles_an_unknown_outcome(cloud):
     cloud.faults.append("hang up")
-    send("clinic", ANA, "Oi")
+    send("clinic", f"+{ANA}", "Oi")
     exchange()
     reference = cloud.sent[0].body["biz_opaque_callback_data"]
     report(status(cloud.sent[0].id, "delivered", biz_opaque_callback_data=reference))
@@ -163,7 +163,7 @@ def test_a_service_that_is_down_gets_the_message_later(cloud, open_inbox):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         open_inbox(cloud, {"base_url": f"http://127.0.0.1:{closed.getsockname()[1]}"})
-        send("clinic", ANA, "Oi")
+        send("clinic", f"+{ANA}", "Oi")
         exchange()
     assert "could not be reached" in OutboundMessage.objects.get(status="pending").error
     open_inbox(cloud)
@@ -182,20 +182,20 @@ def test_a_service_that_is_down_gets_the_message_later(cloud, open_inbox):
 )
 def test_evolutions_errors(evolution, fault, outcome):
     evolution.faults.append(fault)
-    send("clinic", ANA, "Oi")
+    send("clinic", f"+{ANA}", "Oi")
     exchange()
     assert outcomes() == [(outcome, str(fault[0]))]
 
 
 def test_statuses_only_move_forward_and_are_not_kept(cloud):
-    send("clinic", ANA, "Oi")
+    send("clinic", f"+{ANA}", "Oi")
     exchange()
     report(*(status(cloud.sent[0].id, state) for state in ("read", "sent", "delivered")))
     assert (outcomes(), InboundMessage.objects.count()) == ([("read", "")], 0)
 
 
 def test_a_late_failure_is_recorded(cloud):
-    send("clinic", ANA, "Oi")
+    send("clinic", f"+{ANA}", "Oi")
     exchange()
     report(status(cloud.sent[0].id, "failed", 131047), status(cloud.sent[0].id, "sent"))
     assert outcomes() == [("failed", "131047")]
@@ -203,7 +203,7 @@ def test_a_late_failure_is_recorded(cloud):
 
 
 def test_a_late_passing_failure_is_retried_once_however_often_it_is_reported(cloud):
-    send("clinic", ANA, "Oi")
+    send("clinic", f"+{ANA}", "Oi")
     exchange()
     reference = cloud.sent[0].body["biz_opaque_callback_data"]
     for _ in range(3):
@@ -212,7 +212,7 @@ def test_a_late_passing_failure_is_retried_once_however_often_it_is_reported(clo
 
 
 def test_a_status_that_overtakes_the_sends_answer_waits_for_it(cloud):
-    send("clinic", ANA, "Oi")
+    send("clinic", f"+{ANA}", "Oi")
     (row,) = delivering.claim(1)
     post(meta(status("wamid.quick", "delivered"), key="statuses"))
     process_messages()
@@ -222,8 +222,8 @@ def test_a_status_that_overtakes_the_sends_answer_waits_for_it(cloud):
 
 
 def test_a_send_whose_worker_died_becomes_unknown_and_frees_the_line(cloud):
-    send("clinic", ANA, "first")
-    send("clinic", ANA, "second")
+    send("clinic", f"+{ANA}", "first")
+    send("clinic", f"+{ANA}", "second")
     (row,) = delivering.claim(10)
     exchange()
     assert cloud.texts == []

@@ -131,7 +131,7 @@ def test_a_repeated_key_in_a_held_conversation_stores_one_message(db):
 def test_taking_over_withdraws_a_reply_that_has_not_left(cloud, model, nurse):
     cloud.faults.append(meta_error(130429))
     exchange(meta(text("Oi")))
-    send("clinic", ANA, "A reminder")
+    send("clinic", f"+{ANA}", "A reminder")
     assert [take_over(chat(), by=nurse, reason="VIP") for _ in range(2)] == [True, False]
     exchange()
     assert (cloud.texts, transcript()) == (["A reminder"], ["Oi", "A reminder"])
@@ -150,7 +150,7 @@ def test_a_reply_that_was_in_flight_is_not_retried_after_a_take_over(cloud, mode
 
 @pytest.mark.parametrize("is_web", [False, True])
 def test_scheduled_and_retried_runs_say_nothing_while_staff_hold(cloud, model, nurse, is_web):
-    session = "web" if is_web else send("clinic", ANA, "Hi").conversation.session_id
+    session = "web" if is_web else send("clinic", f"+{ANA}", "Hi").conversation.session_id
     model.answers.append(RuntimeError("down"))
     failed = start(WORKFLOW, "Oi", session_id=session)
     scheduled = start(WORKFLOW, "Nudge", session_id=session, run_at=timezone.now() + timedelta(1))
@@ -180,12 +180,12 @@ def test_evolution_tells_a_reply_from_the_phone_from_an_echo_of_ours(evolution, 
 
 
 def test_an_echo_of_ours_may_overtake_the_answer_or_replace_it(evolution):
-    send("clinic", ANA, "first")
+    send("clinic", f"+{ANA}", "first")
     (row,) = delivering.claim(1)
     exchange(upsert("first", from_me=True, id="QUICK"))
     delivering.settle(row, "QUICK")
     evolution.faults.append("hang up")
-    send("clinic", ANA, "second")
+    send("clinic", f"+{ANA}", "second")
     exchange()
     exchange(upsert("second", from_me=True))
     assert not chat().is_held

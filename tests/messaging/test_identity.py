@@ -4,6 +4,7 @@ import pytest
 
 from thena_django import send
 from thena_django.models import Conversation, Run
+from thena_django.models.contact import is_same_phone
 from thena_django.testing import call
 
 from .helpers import exchange, heard
@@ -100,7 +101,7 @@ def test_a_recycled_phone_does_not_inherit_the_conversation(cloud, model):
 
 def test_two_chats_with_one_person_are_united(evolution, model):
     exchange(upsert("Oi", jid=ANA_LID, alt=None))
-    send("clinic", ANA, "Your visit is tomorrow.")
+    send("clinic", f"+{ANA}", "Your visit is tomorrow.")
     exchange(upsert("I will come"))
     assert len(set(sessions())) == 1
     assert "Your visit is tomorrow." in heard(model)[1]
@@ -125,6 +126,7 @@ def test_a_line_has_two_spellings_and_replies_go_to_the_services(cloud, model, d
     send("clinic", dialled, "Another")
     exchange()
     assert Conversation.objects.get().phone_number == f"+{given}"
+    assert is_same_phone(dialled, given)
     assert [each.to for each in cloud.sent[1:]] == [f"+{given}"] * 2
 
 

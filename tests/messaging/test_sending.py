@@ -26,9 +26,9 @@ def test_the_agent_knows_what_the_contact_is_answering(cloud, model):
 def test_a_template_goes_with_its_parameters(cloud, settings, open_inbox):
     settings.LANGUAGE_CODE = "pt-br"
     open_inbox(cloud, DEBOUNCE_SECONDS=1)
-    send("clinic", ANA, template="reminder", params=["Ana\nLima", date(2027, 1, 5)])
-    send("clinic", ANA, "See you.", "reminder", {"who": "Ana", "hour": 9}, language="en")
-    send("clinic", ANA, template="unapproved")
+    send("clinic", f"+{ANA}", template="reminder", params=["Ana\nLima", date(2027, 1, 5)])
+    send("clinic", f"+{ANA}", "See you.", "reminder", {"who": "Ana", "hour": 9}, language="en")
+    send("clinic", f"+{ANA}", template="unapproved")
     exchange()
     first, second = (each.body["template"] for each in cloud.sent)
     assert [each["language"]["code"] for each in (first, second)] == ["pt_BR", "en"]
@@ -45,7 +45,7 @@ def test_a_template_goes_with_its_parameters(cloud, settings, open_inbox):
 def test_a_service_with_no_templates_sends_the_text(evolution):
     send("clinic", f"+{ANA}", "See you.", template="reminder")
     with pytest.raises(InvalidInput, match="has no templates"):
-        send("clinic", ANA, template="reminder")
+        send("clinic", f"+{ANA}", template="reminder")
     exchange()
     assert [(each.to, each.text) for each in evolution.sent] == [(ANA, "See you.")]
 
@@ -59,10 +59,10 @@ def test_a_contact_is_reached_by_user_id_or_session(cloud):
 
 def test_a_rollback_or_a_repeated_key_sends_nothing(cloud):
     with transaction.atomic():
-        send("clinic", ANA, "never")
+        send("clinic", f"+{ANA}", "never")
         transaction.set_rollback(True)
     for to in (ANA, ANA, BIA):
-        send("clinic", to, "once", idempotency_key="visit-7")
+        send("clinic", f"+{to}", "once", idempotency_key="visit-7")
     exchange()
     assert sorted(each.to for each in cloud.sent) == [f"+{ANA}", f"+{BIA}"]
 
@@ -70,14 +70,14 @@ def test_a_rollback_or_a_repeated_key_sends_nothing(cloud):
 def test_the_number_to_write_from(cloud, model, open_inbox):
     open_inbox(cloud, {"phone_number_id": ""})
     with pytest.raises(InvalidInput, match="phone_number_id"):
-        send("clinic", ANA, "to a stranger")
+        send("clinic", f"+{ANA}", "to a stranger")
     exchange(meta(text("Oi"), number=OTHER_NUMBER))
-    send("clinic", ANA, "the one that she knows")
+    send("clinic", f"+{ANA}", "the one that she knows")
     open_inbox(cloud)
     with ambient(session_id=Conversation.objects.get().session_id):
-        send("clinic", BIA, "that of the run")
-    send("clinic", BIA, "the default")
-    send("clinic", BIA, "the one given", business_id="3")
+        send("clinic", f"+{BIA}", "that of the run")
+    send("clinic", f"+{BIA}", "the default")
+    send("clinic", f"+{BIA}", "the one given", business_id="3")
     exchange()
     assert [each.business_id for each in cloud.sent[1:]] == [OTHER_NUMBER] * 2 + [NUMBER, "3"]
 
@@ -85,16 +85,18 @@ def test_the_number_to_write_from(cloud, model, open_inbox):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (("clinik", ANA, "Oi"), "Did you mean 'clinic'"),
+        (("clinik", f"+{ANA}", "Oi"), "Did you mean 'clinic'"),
         (("clinic", "", "Oi"), "country code"),
+        (("clinic", "(51) 98765-4321", "Oi"), "country code"),
+        (("clinic", ANA, "Oi"), "country code"),
         (("clinic", "021 98765-0001", "Oi"), "country code"),
         (("clinic", "120363000000000009@g.us", "Oi"), "country code"),
         (("clinic", None, "Oi"), "country code"),
         (("clinic", "clinic:nobody", "Oi"), "no such session"),
-        (("clinic", ANA), "nothing to send"),
-        (("clinic", ANA, " "), "empty"),
-        (("clinic", ANA, "Oi", None, ["x"]), "Pass template="),
-        (("clinic", ANA, None, "reminder", "Ana"), "list or a dict"),
+        (("clinic", f"+{ANA}"), "nothing to send"),
+        (("clinic", f"+{ANA}", " "), "empty"),
+        (("clinic", f"+{ANA}", "Oi", None, ["x"]), "Pass template="),
+        (("clinic", f"+{ANA}", None, "reminder", "Ana"), "list or a dict"),
     ],
 )
 def test_bad_arguments_are_named(cloud, arguments, cause):
@@ -103,7 +105,18 @@ def test_bad_arguments_are_named(cloud, arguments, cause):
     assert not Conversation.objects.exists()
 
 
+def test_a_session_is_reached_only_from_its_own_tenant(cloud, open_inbox):
+    open_inbox(cloud, TENANT="north")
+    session_id = send("clinic", ANA_ID, "1").conversation.session_id
+    with ambient(tenant="south"), pytest.raises(InvalidInput, match="no such session"):
+        send("clinic", session_id, "never")
+    with ambient(tenant="north"):
+        send("clinic", session_id, "2")
+    exchange()
+    assert cloud.texts == ["1", "2"]
+
+
 async def test_from_async_code(transactional_db, cloud):
-    await asend("clinic", ANA, "Oi")
+    await asend("clinic", f"+{ANA}", "Oi")
     await aprocess_messages(deliver=True)
     assert cloud.texts == ["Oi"]

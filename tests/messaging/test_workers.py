@@ -97,7 +97,7 @@ def test_several_workers_keep_each_contacts_order(cloud, model, quick_retries):
         eventually(lambda: not InboundMessage.objects.unfinished().exists())
         for number in range(4):
             for phone in phones:
-                send("clinic", phone, f"out {number}")
+                send("clinic", f"+{phone}", f"out {number}")
         eventually(lambda: not Run.objects.filter(finished_at=None).exists())
         eventually(lambda: not OutboundMessage.objects.unfinished().exists())
     assert Conversation.objects.count() == len(phones)
@@ -131,7 +131,7 @@ def test_a_worker_rides_out_the_database(cloud, model, configure, monkeypatch):
 
 def test_a_worker_that_leaves_finishes_its_send(cloud, worker):
     cloud.faults.append("hold")
-    send("clinic", ANA, "Oi")
+    send("clinic", f"+{ANA}", "Oi")
     eventually(lambda: cloud.sent)
     worker.drain()
     cloud.release.set()

@@ -10,6 +10,7 @@ from django.db.models import QuerySet
 from django.db.models.deletion import Collector
 
 from ..models import Conversation, Run
+from ..models.contact_id import lock_contact_ids
 from ..models.transactions import writes
 from .announcements import after_commit, announce
 from .relay import CHANGES, CONTROL, WAKE
@@ -22,7 +23,10 @@ BATCH = 500
 
 @writes
 def delete_conversations(conversations: QuerySet[Conversation]) -> Deleted:
-    ids = _lock(conversations)
+    lock_contact_ids(wait=True)  # Sorting puts a message in a conversation without its lock.
+    # Asked again: a query that waited for a lock saw the other tables as they were before.
+    still = conversations.filter(pk__in=_lock(conversations))
+    ids = list(still.values_list("pk", flat=True))
     deleted = delete_runs(Run.objects.filter(conversation_id__in=ids))
     return deleted + delete_by_id(Conversation, ids)
 

@@ -19,6 +19,7 @@ def idle_conversations(before: datetime) -> QuerySet[Conversation]:
     kept = Run.objects.filter(Q(finished_at=None) | Q(finished_at__gte=before))
     return Conversation.objects.filter(
         ~Exists(kept.filter(conversation=OuterRef("pk"))),
+        ~Exists(kept.filter(conversation__continued_in=OuterRef("pk"))),
         ~Exists(InboundMessage.objects.unfinished().filter(conversation=OuterRef("pk"))),
         ~_is_unsent(conversation=OuterRef("pk")),
         ~Exists(MemoryEntry.objects.unexpired().filter(conversation=OuterRef("pk"))),

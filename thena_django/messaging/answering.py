@@ -20,7 +20,7 @@ from ..models.clock import database_now
 from ..models.prepared import instance_from, prepared
 from ..models.transactions import release_locks_if_frozen, writes
 from .identity import note_contact
-from .inboxes import Inbox, get_inbox, inbox_names
+from .inboxes import Inbox, describe_error, get_inbox, inbox_names
 from .rendering import contact_of, render
 from .splitting import split
 
@@ -76,7 +76,19 @@ def answer(conversation_ids: list[int]) -> list[Typing]:
     locked = {each.pk: each for each in rows.select_for_update(skip_locked=True, no_key=True)}
     # Asked again, as another worker may have been quicker.
     ripe = _ripe("conversation_id__in", value=list(locked))
-    return [typing for row in ripe if (typing := _answer(locked[row["conversation"]]))]
+    return [typing for row in ripe if (typing := _try_to_answer(locked[row["conversation"]]))]
+
+
+def _try_to_answer(conversation: Conversation) -> Typing | None:
+    """One conversation's fault must not undo the others, nor keep it at the head of the line."""
+    try:
+        with transaction.atomic():
+            return _answer(conversation)
+    except Exception as error:
+        if is_transient(error):
+            raise
+        put_off(list(conversation.inbound_messages.filter(status=Status.READY)), error)
+        return None
 
 
 def _answer(conversation: Conversation) -> Typing | None:
@@ -128,7 +140,7 @@ def _start(inbox: Inbox, conversation: Conversation, rows: list[InboundMessage])
         except Exception as error:
             if is_transient(error):
                 raise
-            _put_off(rows[done:], inbox.describe(error), error)
+            put_off(rows[done:], error)
             return done > 0
     return True
 
@@ -155,13 +167,14 @@ def _finish(row: InboundMessage, message_id: int | None) -> None:
     row.finish()
 
 
-def _put_off(rows: list[InboundMessage], problem: str, error: Exception) -> None:
+def put_off(rows: list[InboundMessage], error: Exception) -> None:
+    """Try them again later. Until one gets through, staff see the error as its problem."""
     for row in rows:
         if "problem_before" not in row.details:
             level = logging.WARNING if isinstance(error, LimitExceeded) else logging.ERROR
             logger.log(level, "Inbound item %s is put off: %s", row.pk, locate_error(error))
         InboundMessage.objects.filter(pk=row.pk).update(
             due_at=database_now(RETRY_SECONDS),
-            problem=problem,
+            problem=describe_error(row.inbox, error),
             details={"problem_before": row.problem} | row.details,
         )

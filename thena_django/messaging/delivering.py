@@ -13,13 +13,14 @@ from django.db.models import Exists, F, OuterRef, Q
 from django.utils.translation import gettext as _
 
 from ..conf import get_settings
+from ..engine.masking import locate_error
 from ..execution.request import clean_identifier
 from ..models import Conversation, OutboundMessage
 from ..models.clock import database_now
 from ..models.contact import MAX_LENGTH
 from ..models.prepared import prepared
 from ..models.transactions import release_locks_if_frozen, writes
-from .inboxes import get_inbox, inbox_names
+from .inboxes import describe_error, fault_of, get_inbox, inbox_names
 from .outbox import FROM_THE_BOT, Status, cancelled
 from .replies import withhold_answers
 from .transport import OutcomeUnknown, Outgoing, Template, TransportError
@@ -31,6 +32,8 @@ MAX_ATTEMPTS = 10
 RETRY_SECONDS = 1.0
 MAX_RETRY_SECONDS = 300
 PATIENCE_SECONDS = 65
+#: Between looks at an inbox that cannot be built.
+BROKEN_INBOX_SECONDS = 5.0
 NO_ERROR = {"error_code": "", "error": ""}
 
 
@@ -67,6 +70,15 @@ def claim(limit: int) -> list[OutboundMessage]:
         if row.status == Status.SENDING:
             lost = _("The worker was lost while it sent this.")
             same.update(status=Status.UNKNOWN, due_at=None, error=lost)
+        elif successor := row.conversation.continued_in_id:
+            # It takes its turn there, with that conversation's address and hold.
+            unsent = row.conversation.outbound_messages.filter(status=Status.PENDING)
+            unsent.update(conversation=successor)
+        elif fault := fault_of(row.conversation.inbox):
+            problem = describe_error(row.conversation.inbox, fault)
+            if row.error != problem:
+                logger.error("Outbound message %s is put off: %s", row.pk, locate_error(fault))
+            same.update(due_at=database_now(BROKEN_INBOX_SECONDS), error=problem)
         elif row.origin in FROM_THE_BOT and row.conversation.taken_over_at:
             same.update(**cancelled())
             withhold_answers([row.run_id] if row.run_id else [])

@@ -14,7 +14,7 @@ from ..execution.database import database_call
 from ..models import Conversation
 from ..models.contact import phone_key
 from ..models.transactions import writes
-from .holds import hold
+from .holds import hold, lock_conversation
 
 #: Arguments: `conversation` and `reason`. Sent once the hand-off is stored, with `Conversation`
 #: as the sender. It is not sent when staff take over of their own accord.
@@ -33,6 +33,8 @@ def hand_off(reason: str = "") -> bool:
         tenant=current_tenant(),
         defaults=contact | {"phone_key": phone_key(current_phone())},
     )
+    if conversation.continued_in_id:
+        conversation = lock_conversation(conversation)
     if conversation.is_held:
         return False
     hold(conversation)

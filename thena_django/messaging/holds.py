@@ -20,7 +20,8 @@ class UnknownConversation(InvalidInput, LookupError):
 
 
 def lock_conversation(which: Conversation | str, tenant: str | None = None) -> Conversation:
-    rows = Conversation.objects.select_for_update(no_key=True)
+    """The conversation or, if it was united with another, the one in which it goes on."""
+    rows = Conversation.objects.all()
     if isinstance(which, Conversation):
         rows = rows.filter(pk=which.pk)
     elif isinstance(which, str):
@@ -29,7 +30,10 @@ def lock_conversation(which: Conversation | str, tenant: str | None = None) -> C
             rows = rows.filter(tenant=current_tenant() if tenant is None else tenant)
     else:
         raise InvalidInput(f"Give a Conversation or a session id, not {type(which).__name__}.")
-    if not (found := list(rows.order_by("pk")[:2])):
+    going_on = rows.filter(continued_in=None).select_for_update(no_key=True)
+    if not (found := list(going_on.order_by("pk")[:2])):
+        if successor := rows.values_list("continued_in", flat=True).first():
+            return lock_conversation(Conversation(pk=successor))
         raise UnknownConversation("There is no such conversation.")
     if len(found) > 1:
         raise InvalidInput("Several tenants have that session id. Pass tenant=.")

@@ -55,6 +55,22 @@ def get_inbox(name: str) -> Inbox:
     return Inbox(name, settings, _build(settings, Transport, key), transcriber)
 
 
+def fault_of(name: str) -> Exception | None:
+    """Why the inbox cannot be built. Its work then waits, and the other inboxes go on."""
+    try:
+        get_inbox(name)
+    except Exception as error:
+        return error
+    return None
+
+
+def describe_error(name: str, error: BaseException) -> str:
+    """`Inbox.describe`, even for an inbox that cannot be built."""
+    if fault_of(name):
+        return summarise_error(error, get_mask())[:MAX_ERROR_LENGTH]
+    return get_inbox(name).describe(error)
+
+
 def _build(settings: InboxSettings | TranscriberSettings, base: type, key: str) -> Any:
     backend = load(settings.BACKEND, f"{key}['BACKEND']")
     signature = inspect.signature(backend)

@@ -12,7 +12,8 @@ from ..models import InboundMessage
 from ..models.clock import database_now
 from ..models.contact import MAX_LENGTH
 from ..models.transactions import release_locks_if_frozen, writes
-from .inboxes import get_inbox, inbox_names
+from .answering import put_off
+from .inboxes import fault_of, get_inbox, inbox_names
 
 #: The contact's later messages wait for this one, so it is not tried for long.
 MAX_ATTEMPTS = 3
@@ -38,7 +39,12 @@ def unfetched() -> QuerySet[InboundMessage]:
 @writes
 def claim(limit: int) -> list[InboundMessage]:
     release_locks_if_frozen(get_settings().LEASE_SECONDS)
-    rows = list(unfetched().order_by("pk").select_for_update(skip_locked=True, no_key=True)[:limit])
+    rows = []
+    for row in unfetched().order_by("pk").select_for_update(skip_locked=True, no_key=True)[:limit]:
+        if fault := fault_of(row.inbox):
+            put_off([row], fault)
+        else:
+            rows.append(row)
     InboundMessage.objects.filter(pk__in=[row.pk for row in rows]).update(
         attempts=F("attempts") + 1, due_at=database_now(PATIENCE_SECONDS + 10)
     )
@@ -84,7 +90,7 @@ def settle(claimed: InboundMessage, fetched: Fetched) -> None:
         status=Status.READY,
         due_at=database_now(get_inbox(row.inbox).settings.DEBOUNCE_SECONDS),
         details={"file": file, "transcript": fetched.transcript},
-        problem=fetched.problem or row.problem,
+        problem=fetched.problem or row.details.get("problem_before", row.problem),
     )
 
 

@@ -9,14 +9,13 @@ from typing import Any, TypedDict, Unpack
 from django.db import IntegrityError
 from django.utils.functional import Promise
 
-from ..engine.ambient import current_session
+from ..engine.ambient import current_session, current_tenant
 from ..engine.errors import InvalidInput, did_you_mean
 from ..engine.values import to_text
 from ..execution.database import database_call
 from ..execution.request import read_message
 from ..models import ContactId, Conversation, Message
-from ..models.contact import phone_digits
-from ..models.contact_id import phone_line
+from ..models.contact import phone_digits, phone_line
 from ..models.transactions import writes
 from . import outbox
 from .events import Contact
@@ -100,10 +99,11 @@ def _send(
 
 def _conversation(inbox: Inbox, to: object, business_id: str | None) -> Conversation:
     if isinstance(to, str) and to.isprintable() and to.startswith(f"{inbox.name}:"):
-        found = Conversation.objects.filter(inbox=inbox.name, session_id=to).first()
-        if found is None:
+        rows = Conversation.objects.filter(inbox=inbox.name, session_id=to)
+        rows = rows.filter(tenant=current_tenant()) if current_tenant() else rows
+        if (found := rows.first()) is None:
             raise UnknownConversation(f"The inbox {inbox.name!r} has no such session.")
-        return found.continued_in or found
+        return found
     contact = _contact(to)
     business_id = _number(inbox, contact) if business_id is None else str(business_id)
     return Directory(inbox, business_id).open(contact)
@@ -112,11 +112,12 @@ def _conversation(inbox: Inbox, to: object, business_id: str | None) -> Conversa
 def _contact(to: object) -> Contact:
     if isinstance(to, str) and re.fullmatch(r"[A-Z]{2}\.[A-Za-z0-9.]{1,140}|[0-9]{1,30}@lid", to):
         return Contact(user_id=to)
-    is_dialled = isinstance(to, str) and re.fullmatch(r"\s*\+?[0-9\s().-]+", to)
+    # Without the "+", a national number would reach a stranger in another country.
+    is_dialled = isinstance(to, str) and re.fullmatch(r"\s*\+[0-9\s().-]+", to)
     if is_dialled and re.fullmatch(r"[1-9][0-9]{6,14}", digits := phone_digits(str(to))):
         return Contact(phone_number=f"+{digits}")
     raise InvalidInput(
-        "`to` must be a phone number with its country code, such as '+5511900000001', "
+        "`to` must be a phone number with '+' and its country code, such as '+5511900000001', "
         "a user id or a session id."
     )
 

@@ -18,7 +18,7 @@ from . import receipts
 from .answering import RETRY_SECONDS
 from .events import Contact
 from .identity import Directory, note_contact
-from .inboxes import Inbox, get_inbox, inbox_names
+from .inboxes import Inbox, describe_error, get_inbox, inbox_names
 from .rendering import contact_of, excerpt, render
 from .staff import seize
 
@@ -44,14 +44,18 @@ def sort_next() -> int:
         return 0
     rows = _unsorted().order_by("pk").select_for_update(skip_locked=True, no_key=True)[:BATCH]
     for row in rows:
-        _sort(get_inbox(row.inbox), row)
+        _sort(row)
     return len(rows)
 
 
-def _sort(inbox: Inbox, row: InboundMessage) -> None:
+def _sort(row: InboundMessage) -> None:
     same = InboundMessage.objects.filter(pk=row.pk)
     try:
         with transaction.atomic():
+            inbox = get_inbox(row.inbox)
+            if row.attempts > 1:  # Its problem is the last attempt's.
+                row.problem = ""
+                same.update(problem="", attempts=0)
             if not _SORTERS[row.kind](inbox, row):
                 same.update(due_at=database_now(POSTPONE_SECONDS))
     except Exception as error:
@@ -59,7 +63,7 @@ def _sort(inbox: Inbox, row: InboundMessage) -> None:
             raise
         logger.error("Inbound item %s is put off: %s", row.pk, locate_error(error))
         # The first time, it may only have lost a race with `send` for a new contact.
-        problem = inbox.describe(error) if row.attempts else row.problem
+        problem = describe_error(row.inbox, error) if row.attempts else row.problem
         due_at = database_now(RETRY_SECONDS if row.attempts else 0)
         same.update(problem=problem, due_at=due_at, attempts=F("attempts") + 1)
 

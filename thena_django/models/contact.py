@@ -21,14 +21,18 @@ def phone_key(phone_number: str) -> str:
     return phone_digits(phone_number)[-8:]
 
 
+def phone_line(phone_number: str) -> str:
+    """One spelling for a line that WhatsApp and the dialler write differently.
+
+    They disagree about an extra digit in Brazil, Mexico and Argentina.
+    """
+    digits = re.sub(r"^(55\d\d)9([6-9]\d{7})$", r"\1\2", phone_digits(phone_number))
+    return re.sub(r"^(?:(52)1|(54)9)(\d{10})$", r"\1\2\3", digits)
+
+
 def is_same_phone(one: str, other: str) -> bool:
     """Whether two full numbers are one line, however they are punctuated."""
-
-    def canonical(phone_number: str) -> str:
-        # WhatsApp reports many Brazilian mobiles without the 9 that is dialled before them.
-        return re.sub(r"^(55\d\d)9([6-9]\d{7})$", r"\1\2", phone_digits(phone_number))
-
-    return canonical(one) == canonical(other) != ""
+    return phone_line(one) == phone_line(other) != ""
 
 
 class Contact(models.Model):

@@ -1,18 +1,10 @@
-import re
-
 from django.db import connection, models
 from django.utils.translation import gettext_lazy as _
 
-from .contact import MAX_LENGTH, phone_digits
+from .contact import MAX_LENGTH
 
 #: Any fixed number would do; these bytes spell "thena.id".
 _ADVISORY_LOCK = int.from_bytes(b"thena.id")
-
-
-def phone_line(phone_number: str) -> str:
-    """One spelling for a line that WhatsApp and the dialler write differently."""
-    digits = re.sub(r"^(55\d\d)9([6-9]\d{7})$", r"\1\2", phone_digits(phone_number))
-    return re.sub(r"^(?:(52)1|(54)9)(\d{10})$", r"\1\2\3", digits)
 
 
 def lock_contact_ids(*, wait: bool) -> bool:
