@@ -1,6 +1,7 @@
 import argparse
 import logging
 import os
+import re
 import sys
 import tempfile
 import threading
@@ -18,6 +19,7 @@ from .servers import PostgreSQL, Redis, own_servers
 
 #: Runs, conversations, kills, and the seconds allowed.
 FULL, SHORT = (2000, 200, 30, 900), (320, 40, 3, 240)
+_USUAL = re.compile("is now queued|serves:|was taken from")
 
 
 def main() -> int:
@@ -75,7 +77,8 @@ def _report(accepted: dict[str, str], counts: dict[str, int], model: ModelServer
     for name, cases in harm.items():
         print(f"{len(cases):7,}  {name}", *cases[:3], sep="\n           ")
     if is_harmed := any(harm.values()):
-        print("\nThe end of the workers' log:", *log.read_text().splitlines()[-20:], sep="\n")
+        unusual = [line for line in log.read_text().splitlines() if not _USUAL.search(line)]
+        print("\nFrom the workers' log:", *unusual[-40:], sep="\n")
     print("\nFAILED" if is_harmed else "\nPASSED")
     return int(is_harmed)
 

@@ -177,6 +177,7 @@ def test_three_crashes_with_no_progress_fail_the_run_and_free_the_conversation(g
             with WorkerThread() as worker:
                 gate.wait()
                 worker.crash()
+            housekeeping.recover_runs(0)  # With no lease, the last attempt is not put off.
         run_queued()
     with pytest.raises(RunFailed, match="lost its worker 3 times"):
         poison.result()
@@ -297,3 +298,16 @@ def test_a_duty_that_keeps_failing_does_not_put_off_recovery(gate, configure, mo
             eventually(lambda: Worker.objects.count() == 2)
             first.crash()
             assert handle.result(PATIENCE).reply == "Hello"
+
+
+def test_a_crash_after_progress_does_not_count_towards_the_three(gate):
+    agent(tools=[tool(name="look")(lambda: "Seen")])
+    with scripted(call("look"), *[gate.then("Never")] * 3, "Hello"):
+        handle = start("desk", "Oi")
+        for _ in range(3):
+            with WorkerThread() as worker:
+                gate.wait()
+                worker.crash()
+            housekeeping.recover_runs(0)
+        run_queued()
+    assert handle.result().reply == "Hello"

@@ -245,7 +245,7 @@ def _ask_for_approval(run: Run, calls: Sequence[ToolCall], now: datetime) -> tup
 
 
 def _ending_columns(ending: Ending, row: _Row) -> dict[str, Any]:
-    columns: dict[str, Any] = {"status": ending.status, "lease_expires_at": None}
+    columns: dict[str, Any] = {"status": ending.status, "lease_expires_at": None, "crashes": 0}
     if ending.status in UNFINISHED:
         return columns
     columns |= vars(ending) | {"finished_at": row.now}

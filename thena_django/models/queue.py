@@ -1,5 +1,6 @@
 """Which run goes next, and who holds it."""
 
+import random
 from collections.abc import Collection
 from typing import Any
 from uuid import UUID
@@ -115,6 +116,7 @@ def _hold(lease: float, *, ids: Any, worker: Any) -> Update:
         started_at=Coalesce("started_at", database_now()),
         worker=worker,
         epoch=F("epoch") + 1,
+        crashes=F("crashes") + 1,
         revision=F("revision") + 1,
         lease_expires_at=database_now(lease),
     )
@@ -153,12 +155,15 @@ def recover_abandoned(lease: float) -> list[Run]:
     for run in runs:
         if run.abort_requested_at:
             end_unheld(run, Status.ABORTED)
-        elif run.crashes + 1 >= MAX_CRASHES:
+        elif run.crashes >= MAX_CRASHES:
             error = (
                 f"CannotResume: The run lost its worker {MAX_CRASHES} times and made no progress "
                 f"in between. The last was {run.worker}."
             )
             end_unheld(run, Status.FAILED, error=error)
+        elif run.crashes == MAX_CRASHES - 1:
+            # Spread out, or the runs that died beside a fatal one would die with it a last time.
+            requeue(run, due_at=database_now(random.uniform(0, lease)))
         else:
-            requeue(run, crashes=run.crashes + 1)
+            requeue(run)
     return runs

@@ -70,7 +70,7 @@ class Run(Contact):
     #: Goes up whenever the run changes hands. A write under an older epoch is refused.
     epoch = models.PositiveIntegerField(default=0)
     lease_expires_at = models.DateTimeField(null=True, blank=True)
-    #: Leases that ran out since the run last made progress.
+    #: Claims since the run last made progress or was let go. Each counts as a crash until then.
     crashes = models.PositiveSmallIntegerField(default=0)
     retries = models.PositiveIntegerField(_("retries"), default=0)
     #: Text and not JSON, as PostgreSQL would reorder the keys of the author's state.

@@ -2,11 +2,12 @@ import asyncio
 import gc
 import signal
 from argparse import ArgumentParser
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
-from django.db import connections
+from django.db import OperationalError, connections
 
 from ...engine.registry import registry
 from ...execution.consumer import serve
@@ -24,6 +25,10 @@ class Command(BaseCommand):
         parser.add_argument(
             "--max-runs", type=int, metavar="N", help="in place of THENA['MAX_CONCURRENT_RUNS']"
         )
+
+    def check_migrations(self) -> None:
+        with suppress(OperationalError):  # The worker waits for a database that is away.
+            super().check_migrations()
 
     def handle(self, *args: Any, max_runs: int | None, **options: Any) -> None:
         if max_runs is not None and max_runs < 1:
