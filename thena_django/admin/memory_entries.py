@@ -140,11 +140,12 @@ class MemoryEntryAdmin(DeletingAdmin):
     def _about(self, request: HttpRequest, entry: MemoryEntry) -> dict[str, Any]:
         session_id = entry.conversation.session_id if entry.conversation else ""
         scope = {"tenant": entry.tenant, "dataset": entry.dataset, "session_id": session_id}
-        writer = visible_to(request.user, Run.objects.filter(pk=entry.written_by_run))
+        writer = entry.written_by_run
+        is_kept = writer and visible_to(request.user, Run.objects.filter(pk=writer)).exists()
         return {
             "entry": entry,
             "search_url": f"{display.admin_url(request, MemoryEntry, 'search')}?{urlencode(scope)}",
-            "writer_url": writer.exists() and display.page_url(request, Run, entry.written_by_run),
+            "writer_url": is_kept and display.page_url(request, Run, writer),
             "delete_url": self.has_delete_permission(request)
             and display.admin_url(request, MemoryEntry, "delete", entry.pk),
         }

@@ -43,7 +43,7 @@ class ScopeForm(forms.Form):
 
 class EntryForm(forms.Form):
     text = _Text(label=_("Text"), widget=forms.Textarea({"rows": 5, "dir": "auto"}))
-    key = _optional(_("Key"), _("A later entry with the same key replaces this one."))
+    key = _optional(_("Key"), _("An agent can replace or forget the entry by it."))
     source = forms.CharField(label=_("Source"), required=False)
     expires = forms.DateTimeField(
         label=_("Expires"),

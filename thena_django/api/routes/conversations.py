@@ -27,10 +27,12 @@ class ConversationOut(Output):
     phone_number: str | None = None
     contact_name: str | None = None
     inbox: str | None = None
-    held_at: Moment | None = Field(None, description="Since then the bot is silent.")
+    held_at: Moment | None = Field(default=None, description="Since then the bot is silent.")
     held_by: Username = None
     hold_reason: str | None = None
-    waiting_since: Moment | None = Field(None, description="The contact waits for a person.")
+    waiting_since: Moment | None = Field(
+        default=None, description="The contact waits for a person."
+    )
 
 
 class ConversationQuery(ContactQuery):
