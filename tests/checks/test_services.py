@@ -24,7 +24,7 @@ def test_a_new_site_with_no_workflows_and_no_setting_passes(settings, sqlite):
     settings.THENA = {}  # Deleting alone sends no signal.
     del settings.THENA
     sqlite()
-    assert checks.run_checks() == []
+    assert checks.run_checks(databases=[]) == []
 
 
 def test_sqlite_should_be_in_wal_mode_with_immediate_transactions(sqlite):

@@ -1,7 +1,5 @@
 """Taking a conversation over, writing in it, and handing it back."""
 
-import hashlib
-import json
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -14,9 +12,10 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from ..engine.errors import InvalidInput
-from ..messaging import UnknownConversation, hand_back, reply, take_over
+from ..messaging import UnknownConversation, hand_back, take_over
 from ..messaging.holds import lock_conversation
-from ..models import Conversation, Message
+from ..messaging.staff import reply_once
+from ..models import Conversation
 from ..models.transactions import writes
 from . import display
 from .verbs import Outcome, Verb, button, report
@@ -108,12 +107,11 @@ def _reply_once(model_admin: "ThenaAdmin", request: HttpRequest, row: Conversati
     """The form's token changes with each answer, so a repeat of both is the same submission."""
     conversation = lock_conversation(row)
     text, token = request.POST.get("message", "").replace("\r\n", "\n"), request.POST.get("token")
-    identity = json.dumps(["admin reply", conversation.pk, str(request.user.pk), token, text])
-    key = hashlib.sha256(identity.encode()).hexdigest() if token else None
-    if key and Message.objects.filter(idempotency_key=key).exists():
+    _message, is_new = reply_once(
+        conversation, text, request.user, f"{token} {text}" if token else ""
+    )
+    if not is_new:
         return gettext("That reply had got through already, so it was not repeated.")
-    message = reply(conversation, text, by=request.user)
-    Message.objects.filter(pk=message.pk).update(idempotency_key=key)
     model_admin.log_change(request, conversation, gettext("Reply"))
     if conversation.inbox:
         return gettext("Your reply is on its way.")

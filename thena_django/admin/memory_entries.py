@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Q, QuerySet
 from django.forms import Form
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import URLPattern
@@ -16,12 +16,13 @@ from django.utils.translation import gettext_lazy as _
 
 from ..engine.errors import InvalidInput
 from ..memory import Hit, MemoryScope, add_entry, edit_entry, search
-from ..models import Conversation, MemoryEntry, Run
+from ..memory.access import may_write
+from ..models import MemoryEntry, Run
 from ..models.access import visible_to
 from . import display
 from .deletion import DeletingAdmin, delete_verb
 from .filters import DatasetFilter, MemoryKindFilter, TenantFilter
-from .memory_forms import EntryForm, NewEntryForm, SearchForm, may_write
+from .memory_forms import EntryForm, NewEntryForm, SearchForm
 
 _HITS = 20
 _FORM = "admin/thena_django/memory_entry.html"
@@ -57,11 +58,6 @@ class MemoryEntryAdmin(DeletingAdmin):
     def get_queryset(self, request: HttpRequest) -> QuerySet[MemoryEntry]:
         rows = super().get_queryset(request).select_related("run", "conversation")
         return rows.defer("vector", "run__data", "run__position", "run__output", "run__traceback")
-
-    def restrict(self, request: HttpRequest, rows: QuerySet[Any]) -> QuerySet[Any]:
-        """A conversation that the policy hides takes its facts with it."""
-        owner = visible_to(request.user, Conversation.objects.filter(pk=OuterRef("conversation")))
-        return super().restrict(request, rows).filter(Q(conversation=None) | Exists(owner))
 
     def get_own_urls(self) -> list[URLPattern]:
         return [self.view_path("search/", self.search_view, "search"), *super().get_own_urls()]

@@ -3,17 +3,13 @@
 from typing import Any
 
 from django import forms
-from django.db import transaction
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from ..conf import get_settings
 from ..engine.errors import InvalidInput
 from ..memory import MemoryScope
-from ..models import Conversation, MemoryEntry
-from ..models.access import visible_to
 from ..models.contact import MAX_LENGTH
-from ..models.transactions import writes
 
 
 def _optional(label: Any, help_text: Any = "") -> forms.CharField:
@@ -67,19 +63,3 @@ def _modes() -> list[tuple[str, str]]:
 class SearchForm(ScopeForm):
     q = forms.CharField(label=_("Query"))
     mode = forms.ChoiceField(label=_("By"), choices=_modes, required=False)
-
-
-@writes
-def may_write(user: Any, scope: MemoryScope) -> bool:
-    """A policy can judge only a stored row, so it is shown one, which is then taken back."""
-    conversations = Conversation.objects.filter(tenant=scope.tenant, session_id=scope.session_id)
-    conversation = visible_to(user, conversations).first() if scope.session_id else None
-    if scope.session_id and conversation is None:
-        return False
-    with transaction.atomic():
-        trial = MemoryEntry.objects.create(
-            tenant=scope.tenant, conversation=conversation, dataset=scope.dataset
-        )
-        is_visible = visible_to(user, MemoryEntry.objects.filter(pk=trial.pk)).exists()
-        transaction.set_rollback(True)
-    return is_visible

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from django.db import connection
-from django.db.models import F, QuerySet, Subquery
+from django.db.models import F, QuerySet
 
 from ..engine.ambient import (
     current_name,
@@ -75,7 +75,7 @@ class MemoryScope:
         """Expired ones too. `.unexpired()` leaves them out."""
         if self.dataset:
             return MemoryEntry.objects.lasting().filter(tenant=self.tenant, dataset=self.dataset)
-        return MemoryEntry.objects.filter(conversation=Subquery(self._conversation().values("pk")))
+        return MemoryEntry.objects.filter(conversation=self._conversation().values("pk")[:1])
 
     def lock(self) -> Conversation | None:
         """Keep other writers out until commit. A conversation is made if there is none yet."""

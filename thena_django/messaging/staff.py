@@ -3,10 +3,13 @@
 Each function takes a Conversation or a session id. `by` is the user who acts, for the record.
 """
 
+import hashlib
+import json
 from typing import Any
 
 from django.utils import timezone
 
+from ..engine.errors import IdempotencyConflict
 from ..execution.control import announce_change, describe_reason
 from ..execution.database import database_call
 from ..execution.request import read_message
@@ -48,6 +51,21 @@ def reply(
     if conversation.inbox:
         outbox.enqueue(outbox.parts_of(conversation, Origin.STAFF, text, message=message))
     return message
+
+
+@writes
+def reply_once(conversation: Conversation, text: str, by: Any, key: str) -> tuple[Message, bool]:
+    """`reply`, and whether it is new: the same `key` from the same user does not repeat it."""
+    conversation = lock_conversation(conversation)
+    identity = json.dumps(["reply", conversation.pk, str(by.pk), key])
+    digest = hashlib.sha256(identity.encode()).hexdigest() if key else None
+    if digest and (first := Message.objects.filter(idempotency_key=digest).first()):
+        if first.content != read_message(text):
+            raise IdempotencyConflict("That Idempotency-Key was used for another message.")
+        return first, False
+    message = reply(conversation, text, by=by)
+    Message.objects.filter(pk=message.pk).update(idempotency_key=digest)
+    return message, True
 
 
 @writes

@@ -26,13 +26,15 @@ def visible_to(user: Any, rows: RowsT) -> RowsT:
     """
     if (configured := get_settings().ACCESS_POLICY) is None:
         return rows
-    if rows.model in (Run, Conversation, MemoryEntry):
-        allowed: RowsT = load(configured, "THENA['ACCESS_POLICY']")(user, rows)
-        return allowed
 
     def through(model: Any, column: str) -> Q:
         return Q(Exists(visible_to(user, model.objects.filter(pk=OuterRef(column)))))
 
+    if rows.model is MemoryEntry:  # A hidden conversation takes its facts with it.
+        rows = rows.filter(Q(conversation=None) | through(Conversation, "conversation_id"))
+    if rows.model in (Run, Conversation, MemoryEntry):
+        allowed: RowsT = load(configured, "THENA['ACCESS_POLICY']")(user, rows)
+        return allowed
     if rows.model is Attachment:
         return rows.filter(through(Conversation, "inbound__conversation_id"))
     if rows.model is InboundMessage and getattr(user, "is_superuser", False):

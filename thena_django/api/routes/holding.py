@@ -1,7 +1,5 @@
 """Staff answer in the bot's place."""
 
-import hashlib
-import json
 from typing import Literal
 from uuid import UUID
 
@@ -10,13 +8,9 @@ from ninja import Status as Reply
 from pydantic import Field
 
 from ... import messaging
-from ...engine.errors import IdempotencyConflict
-from ...execution.request import read_message
-from ...messaging.holds import lock_conversation
-from ...models import Conversation, Message, OutboundMessage
-from ...models.transactions import writes
+from ...messaging.staff import reply_once
+from ...models import Conversation, OutboundMessage
 from ..auth import ApiRequest
-from ..callers import Caller
 from ..errors import not_found, or_errors
 from ..output import Moment, Output, Username
 from ..paging import Page, Paging
@@ -101,7 +95,7 @@ def reply(
 ) -> Reply[ReplyOut]:
     """Take over, and write to the contact. A repeat with the same key is 200 and sends nothing."""
     found = find_conversation(request.auth, conversation_id, _PERMISSION)
-    message, is_new = _reply_once(request.auth, found, read_message(payload.message), key)
+    message, is_new = reply_once(found, payload.message, request.auth.user, key)
     parts = [DeliveryOut.model_validate(each) for each in message.deliveries.order_by("pk")]
     shown = ReplyOut(
         id=message.pk, content=message.content, created_at=message.created_at, deliveries=parts
@@ -129,17 +123,3 @@ def _hold(pk: int, changed: bool) -> HoldOut:
     if (found := Conversation.objects.filter(pk=pk).first()) is None:
         raise not_found("conversation")
     return HoldOut.model_validate(found).model_copy(update={"changed": changed})
-
-
-@writes
-def _reply_once(caller: Caller, found: Conversation, text: str, key: str) -> tuple[Message, bool]:
-    conversation = lock_conversation(found)
-    identity = json.dumps(["api reply", conversation.pk, str(caller.user.pk), key])
-    digest = hashlib.sha256(identity.encode()).hexdigest() if key else None
-    if digest and (first := Message.objects.filter(idempotency_key=digest).first()):
-        if first.content != text:
-            raise IdempotencyConflict("That Idempotency-Key was used for another message.")
-        return first, False
-    message = messaging.reply(conversation, text, by=caller.user)
-    Message.objects.filter(pk=message.pk).update(idempotency_key=digest)
-    return message, True

@@ -2,18 +2,17 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from django.db import transaction
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Q, QuerySet
 from ninja import Query, Router
 from ninja import Status as Reply
 from pydantic import BaseModel, Field
 
 from ...memory import MemoryScope, add_entry, edit_entry, search
+from ...memory.access import may_write
 from ...memory.entries import read_string
 from ...memory.searching import MAX_LIMIT, Mode
-from ...models import Conversation, MemoryEntry
+from ...models import MemoryEntry
 from ...models.access import visible_to
-from ...models.transactions import writes
 from ..auth import ApiRequest
 from ..callers import Caller
 from ..errors import Refusal, forbidden, not_found, or_errors
@@ -117,7 +116,7 @@ def add_memory_entry(request: ApiRequest, payload: MemoryEntryIn) -> Reply[Memor
     """200 if it replaced the entry with the same key or, with no key, the same text."""
     caller = request.auth
     caller.require("add_memoryentry")
-    if not _may_write(caller, scope := payload.scope()):
+    if not may_write(caller.user, scope := payload.scope()):
         raise forbidden("There is no such conversation or tenant within your reach.")
     text, key = read_string("text", payload.text), read_string("key", payload.key)
     same = scope.entries().filter(Q(key=key) if key else Q(key="", text=text, file=""))
@@ -172,30 +171,10 @@ def delete_memory_entry(request: ApiRequest, entry_id: int) -> Reply[None]:
 
 
 def _reach(caller: Caller, rows: QuerySet[MemoryEntry], *permissions: str) -> QuerySet[MemoryEntry]:
-    """A conversation that the policy hides takes its facts with it."""
-    rows = caller.reach(rows, *permissions)
-    owner = visible_to(caller.user, Conversation.objects.filter(pk=OuterRef("conversation")))
-    return rows.filter(Q(conversation=None) | Exists(owner)).defer("vector")
+    return caller.reach(rows, *permissions).defer("vector")
 
 
 def _find(caller: Caller, pk: int, *permissions: str) -> MemoryEntry:
     if (found := _reach(caller, MemoryEntry.objects.filter(pk=pk), *permissions).first()) is None:
         raise not_found("memory entry")
-    return found
-
-
-@writes
-def _may_write(caller: Caller, scope: MemoryScope) -> bool:
-    """A policy can judge only a stored row, so it is shown one, which is then taken back."""
-    owner = Conversation.objects.filter(tenant=scope.tenant, session_id=scope.session_id).first()
-    if scope.session_id and owner is None:
-        return False
-    with transaction.atomic():
-        trial = MemoryEntry.objects.create(
-            tenant=scope.tenant,
-            conversation=None if scope.dataset else owner,
-            dataset=scope.dataset,
-        )
-        found = _reach(caller, MemoryEntry.objects.filter(pk=trial.pk), "add_memoryentry").exists()
-        transaction.set_rollback(True)
     return found
