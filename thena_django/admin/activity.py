@@ -8,6 +8,7 @@ from django.utils.translation import gettext as _
 from ..models import Approval, Run, Status, Step
 from .display import excerpt, is_scheduled, moment
 from .icons import icon
+from .sentences import translated
 
 
 def activities(runs: Sequence[Run]) -> dict[object, str]:
@@ -30,7 +31,7 @@ def _describe(run: Run, step: tuple[str, str] | None, awaited_tool: str | None) 
         return _line("tool", _("%s needs approval") % awaited_tool)
     if is_scheduled(run):
         return format_html(_("Starts at {}"), moment(run.due_at))
-    text = run.error or run.abort_reason or run.stop_reason or run.reply
+    text = translated(run.error or run.abort_reason or run.stop_reason) or run.reply
     return format_html('<span class="thena-line thena-quiet"><bdi>{}</bdi></span>', excerpt(text))
 
 

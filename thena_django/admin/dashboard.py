@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils import dateformat, timezone
 from django.utils.translation import gettext as _
+from django.utils.translation import pgettext
 
 from ..models import Run, Status, Worker
 from ..models.access import visible_to
@@ -99,7 +100,7 @@ def _figures(history: History) -> list[tuple[str, str, str]]:
     return [
         (_("Runs ended"), display.count(whole.runs), ""),
         (
-            _("Failed"),
+            pgettext("number of runs", "Failed"),
             display.count(int(failed)),
             _("%s of runs") % display.percent(failed, whole.runs) if whole.runs else "",
         ),

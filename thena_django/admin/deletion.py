@@ -8,7 +8,7 @@ from django.contrib.contenttypes.models import ContentType
 from django.db.models import ProtectedError, QuerySet, RestrictedError
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
-from django.utils.translation import gettext_lazy
+from django.utils.translation import gettext_lazy, pgettext_lazy
 
 from .base import ThenaAdmin
 from .verbs import Outcome, Verb, act_on_one
@@ -28,7 +28,8 @@ def delete_verb(delete: Callable[[QuerySet[Any]], object], explanation: Any) -> 
         name="delete",
         permission="delete",
         label=gettext_lazy("Delete"),
-        action_label=gettext_lazy("Delete selected %(verbose_name_plural)s"),
+        # Without a context, Django's own translation would win, whatever the rows' gender.
+        action_label=pgettext_lazy("list action", "Delete selected %(verbose_name_plural)s"),
         icon="bin",
         explanation=explanation,
         perform=perform,

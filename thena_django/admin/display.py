@@ -171,7 +171,8 @@ def money(amount: Decimal | float) -> str:
     if 0 < amount < 0.00005:
         return f"<{money(0.0001)}"
     places = 2 if amount >= 0.1 else max(2, len(f"{amount:.4f}".rstrip("0").partition(".")[2]))
-    return f"${number_format(Decimal(f'{amount:.{places}f}'), places, force_grouping=True)}"
+    figure = number_format(Decimal(f"{amount:.{places}f}"), places, force_grouping=True)
+    return pgettext("amount in US dollars", "$%s") % figure
 
 
 def percent(part: float, whole: float) -> str:

@@ -18,6 +18,7 @@ from ..messaging.staff import reply_once
 from ..models import Conversation
 from ..models.transactions import writes
 from . import display
+from .sentences import translated
 from .verbs import Outcome, Verb, button, report
 
 if TYPE_CHECKING:
@@ -98,7 +99,7 @@ def reply_view(model_admin: "ThenaAdmin", request: HttpRequest, object_id: str) 
     try:
         outcome = _reply_once(model_admin, request, conversation)
     except InvalidInput as error:
-        return report(request, messages.ERROR, gettext("Not sent. %s") % error, page)
+        return report(request, messages.ERROR, gettext("Not sent. %s") % translated(error), page)
     return report(request, messages.SUCCESS, outcome, page)
 
 

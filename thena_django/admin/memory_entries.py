@@ -23,6 +23,7 @@ from . import display
 from .deletion import DeletingAdmin, delete_verb
 from .filters import DatasetFilter, MemoryKindFilter, TenantFilter
 from .memory_forms import EntryForm, NewEntryForm, SearchForm
+from .sentences import translated
 
 _HITS = 20
 _FORM = "admin/thena_django/memory_entry.html"
@@ -75,7 +76,7 @@ class MemoryEntryAdmin(DeletingAdmin):
             try:
                 self._add(request, form.cleaned_data)
             except InvalidInput as error:
-                form.add_error(None, str(error))
+                form.add_error(None, translated(error))
             else:
                 return self._done(request, gettext("The entry was added."))
         return self.render_page(request, _FORM, gettext("Add a memory entry"), {"form": form})
@@ -92,7 +93,7 @@ class MemoryEntryAdmin(DeletingAdmin):
             try:
                 return self._done(request, self._edit(request, entry, form))
             except InvalidInput as error:
-                form.add_error(None, str(error))
+                form.add_error(None, translated(error))
         context = {"form": form} | self._about(request, entry)
         return self.render_page(request, _FORM, gettext("Edit a memory entry"), context)
 

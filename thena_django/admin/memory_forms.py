@@ -10,6 +10,7 @@ from ..conf import get_settings
 from ..engine.errors import InvalidInput
 from ..memory import MemoryScope
 from ..models.contact import MAX_LENGTH
+from .sentences import translated
 
 
 def _optional(label: Any, help_text: Any = "") -> forms.CharField:
@@ -33,7 +34,7 @@ class ScopeForm(forms.Form):
                 scope = {name: values[name] for name in ScopeForm.base_fields}
                 values["scope"] = MemoryScope(**scope)
             except InvalidInput as error:
-                raise forms.ValidationError(str(error)) from None
+                raise forms.ValidationError(translated(error)) from None
         return values
 
 

@@ -25,6 +25,7 @@ from .health import stranded_warning
 from .pages import PageAdmin
 from .pulses import Pulse, pulse_of_few
 from .run_verbs import verbs_for
+from .sentences import translated
 from .timeline import read_timeline
 from .transcript import read_transcript
 from .verbs import button, report
@@ -86,7 +87,7 @@ class PlaygroundAdmin(PageAdmin):
             try:
                 self._send(request, chat, **form.cleaned_data)
             except (InvalidInput, DefinitionError) as error:
-                form.add_error(None, str(error))
+                form.add_error(None, translated(error))
             else:
                 return HttpResponseRedirect(display.admin_url(request, self.model, "chat", chat))
         template = "admin/thena_django/playground_new.html"
@@ -124,7 +125,7 @@ class PlaygroundAdmin(PageAdmin):
         try:
             self._send(request, chat, last.workflow, request.POST.get("message", ""), **contact)
         except (InvalidInput, DefinitionError) as error:
-            return report(request, messages.ERROR, str(error), request.path)
+            return report(request, messages.ERROR, translated(error), request.path)
         return report(request, messages.SUCCESS, "", request.path)
 
     @writes

@@ -16,7 +16,7 @@ _SCRIPTS = ("morph", "live", "controls", "selection")
 
 # Django imports every tag library, also on a site that has no admin.
 if apps.is_installed("django.contrib.admin"):
-    from ..admin import display, icons, live
+    from ..admin import display, icons, live, sentences
 
     for function in (
         display.approval_badge,
@@ -30,6 +30,7 @@ if apps.is_installed("django.contrib.admin"):
         display.pretty,
         display.run_badge,
         display.stopwatch,
+        sentences.translated,
     ):
         register.filter(function.__name__, function)
     for tag in (display.bar, display.badge, icons.icon):
