@@ -16,7 +16,7 @@ from ..engine.history import Entry
 from ..engine.messages import ToolCall
 from ..memory.facts import without_facts
 from ..models import Approval, MemoryEntry, Message, Run, Status, Step, message, step
-from ..models.bulk import insert_rows, update_rows
+from ..models.bulk import in_one_trip, insert_rows, update_rows
 from ..models.clock import database_now
 from ..models.prepared import prepared
 from ..models.status import UNFINISHED
@@ -95,17 +95,24 @@ def store(batch: Sequence[Write], lease: float) -> list[Receipt]:
     release_locks_if_frozen(lease)
     rows = _lock(batch)
     held = [write for write in batch if _is_held(write, rows.get(write.run.pk))]
-    _store_messages(held)
-    _store_steps(held)
     receipts = {write: _settle(write, rows[write.run.pk], lease) for write in held}
     # One statement for each set of columns: progress, or an ending.
     shapes: dict[tuple[str, ...], list[dict[str, Any]]] = {}
     for receipt in receipts.values():
         shapes.setdefault(tuple(receipt.columns), []).append(receipt.columns)
-    for same_shape in shapes.values():
-        update_rows(Run, same_shape)
-    if ended := [r.applied_to(w.run) for w, r in receipts.items() if "finished_at" in r.columns]:
-        runs_ending.send(Run, runs=ended)
+    with in_one_trip():
+        _store_messages(held)
+        _store_steps(held)
+        for same_shape in shapes.values():
+            update_rows(Run, same_shape)
+    ended = {w: r.applied_to(w.run) for w, r in receipts.items() if "finished_at" in r.columns}
+    for write, run in ended.items():
+        # The engine ends its own steps, but not those that a crash or a pause left open.
+        is_as_it_ended = write.latest and write.ending and write.ending.status == run.status
+        if run.epoch > 1 or not is_as_it_ended:
+            close_loose_ends([run.pk], run.status)
+    if ended:
+        runs_ending.send(Run, runs=list(ended.values()))
     return [receipts.get(write) or _refusal(write, rows.get(write.run.pk)) for write in batch]
 
 
@@ -203,10 +210,6 @@ def _settle(write: Write, row: _Row, lease: float) -> Receipt:
     if ending := write.ending:
         ending, new_approvals = _as_requests_leave_it(ending, write.run, row)
         columns |= _ending_columns(ending, row)
-        # The engine ends its own steps, but not those that a crash or a pause left open.
-        is_tidy = write.run.epoch == 1 and latest and ending.status == write.ending.status
-        if ending.status not in UNFINISHED and not is_tidy:
-            close_loose_ends([row.id], ending.status)
     return Receipt(
         "stored",
         columns,

@@ -4,7 +4,9 @@
 several times what the database does. PostgreSQL is sent the rows as one JSON document.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
@@ -15,6 +17,24 @@ from pydantic_core import to_json
 ModelT = TypeVar("ModelT", bound=models.Model)
 #: Values by column name. Every row of one call has the same keys.
 Row = Mapping[str, Any]
+
+
+_held_back: ContextVar[list[tuple[str, list[Any]]] | None] = ContextVar("held_back", default=None)
+
+
+@contextmanager
+def in_one_trip() -> Iterator[None]:
+    """Send PostgreSQL the bulk writes in the block as one statement, so none sees another."""
+    held: list[tuple[str, list[Any]]] = []
+    token = _held_back.set(held)
+    try:
+        yield
+    finally:
+        _held_back.reset(token)
+    if held:
+        parts = ", ".join(f"write_{n} AS ({sql})" for n, (sql, _) in enumerate(held))
+        with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
+            cursor.execute(f"WITH {parts} SELECT", [each for _, params in held for each in params])
 
 
 def update_rows(model: type[models.Model], rows: Sequence[Row]) -> None:
@@ -97,6 +117,9 @@ def _as_json(rows: Sequence[Row]) -> str:
 
 
 def _send_as_json(sql: str, rows: Sequence[Row], *params: Any) -> None:
+    if (held := _held_back.get()) is not None:
+        held.append((sql, [_as_json(rows), *params]))
+        return
     with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
         cursor.execute(sql, [_as_json(rows), *params])
 
