@@ -3,6 +3,7 @@
 import asyncio
 import os
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -60,13 +61,18 @@ class RunWatcher:
     async def _poll_while_watched(self) -> None:
         outage = Outage("Watching runs")
         seen: dict[str, tuple[str, int]] = {}
+        polled_at = time.monotonic()
         while True:
-            await asyncio.sleep(get_settings().POLL_SECONDS)
+            # In slices: this outlives a test's settings, and must not sleep out its long interval.
+            await asyncio.sleep(min(get_settings().POLL_SECONDS, 1))
             with self._lock:
                 if not (run_ids := list(self._watchers)):
                     self._subscription.close()
                     self._poller = None
                     return
+            if time.monotonic() - polled_at < get_settings().POLL_SECONDS * 0.9:
+                continue
+            polled_at = time.monotonic()
             try:
                 now = await caller_pool(partial(_revisions, run_ids))
             except Exception as error:
