@@ -79,7 +79,10 @@ class Faults:
 
     def _busy_worker(self, at_least: int) -> "subprocess.Popen[bytes]":
         def busy() -> list["subprocess.Popen[bytes]"]:
-            return [each for each in self.workers if patiently(_held_by(each).count) >= at_least]
+            # Not one that has only just started. It has claimed what the last kill left, and to
+            # kill those runs at once, three times over, would fail them by design.
+            warm = [each for each in self.workers if patiently(_finished_by(each).exists)]
+            return [each for each in warm if patiently(_held_by(each).count) >= at_least]
 
         found: list[subprocess.Popen[bytes]] = []
         is_over = Run.objects.filter(finished_at=None)
@@ -100,3 +103,7 @@ class Faults:
 
 def _held_by(worker: "subprocess.Popen[bytes]") -> QuerySet[Run]:
     return Run.objects.filter(status="running", worker__contains=f":{worker.pid}:")
+
+
+def _finished_by(worker: "subprocess.Popen[bytes]") -> QuerySet[Run]:
+    return Run.objects.filter(status="completed", worker__contains=f":{worker.pid}:")

@@ -12,12 +12,14 @@ from .models import Effect
 def find_harm(accepted: dict[str, str], model: ModelServer) -> dict[str, list[str]]:
     effects = list(Effect.objects.order_by("began_at"))
     times_run = Counter(str(effect) for effect in effects if effect.tool != "look")
+    unanswered = _unanswered(accepted)
+    disordered = (request for request in model.requests if _is_disordered(request, unanswered))
     return {
-        "accepted runs lost or stuck": _unanswered(accepted),
+        "accepted runs lost or stuck": [f"{m}: {run}" for m, run in unanswered.items()],
         "non-idempotent tool calls run twice": [call for call, n in times_run.items() if n > 1],
         "conversations out of order, or with two runs at once": sorted(
             _disordered_by_effects(effects)
-            | {_session(messages_in(r, "user")[-1]) for r in model.requests if _is_disordered(r)}
+            | {_session(messages_in(r, "user")[-1]) for r in disordered}
         ),
         "tool calls made under another's session": [
             str(effect) for effect in effects if effect.session_id != _session(effect.message)
@@ -35,14 +37,14 @@ def describe_recovery() -> dict[str, int]:
     }
 
 
-def _unanswered(accepted: dict[str, str]) -> list[str]:
+def _unanswered(accepted: dict[str, str]) -> dict[str, object]:
     rows = Run.objects.values_list("pk", "status", "reply", "error")
     runs = {str(pk): tuple(rest) for pk, *rest in rows}
-    return [
-        f"{message}: {runs.get(run_id)}"
+    return {
+        message: runs.get(run_id)
         for message, run_id in accepted.items()
         if runs.get(run_id) != ("completed", f"Answer to {message}", "")
-    ]
+    }
 
 
 def _disordered_by_effects(effects: list[Effect]) -> set[str]:
@@ -52,13 +54,15 @@ def _disordered_by_effects(effects: list[Effect]) -> set[str]:
     return {session for session, seen in numbers.items() if seen != sorted(seen)}
 
 
-def _is_disordered(request: Request) -> bool:
+def _is_disordered(request: Request, unanswered: dict[str, object]) -> bool:
     """A receptionist must see every earlier message, each answered once, and no later one."""
     if "book" not in request.tool_names:
         return False
     asked = messages_in(request, "user")
     expected = [f"{_session(asked[-1])}/m{n}" for n in range(_number(asked[-1]) + 1)]
-    return asked != expected or messages_in(request, "assistant") != expected[:-1]
+    # A run with no answer is counted as lost; it does not put the others out of order.
+    answers = [each for each in messages_in(request, "assistant") if each not in unanswered]
+    return asked != expected or answers != [m for m in expected[:-1] if m not in unanswered]
 
 
 def _session(message: str) -> str:
