@@ -1,7 +1,9 @@
 """Stores a caller's message, in its conversation's line."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 from uuid import UUID
 
 from django.db import IntegrityError
@@ -21,6 +23,8 @@ from ..models.prepared import instance_from, prepared
 from ..models.transactions import writes
 from .control import announce_change
 from .request import RunRequest
+
+T = TypeVar("T")
 
 INTERRUPTED = "A newer message interrupted it."
 
@@ -44,20 +48,19 @@ class Holder:
 
 def accept(request: RunRequest) -> Accepted:
     """Queue the message for a worker."""
-    try:
-        return _accept(request)
-    except IntegrityError:
-        if repeat := _find_repeat(request):  # The same key, at the same moment.
-            return repeat
-        raise
+    return _once(request, _accept)
 
 
 def accept_to_hold(request: RunRequest, holder: Holder) -> Accepted | Run:
     """Store the run as running or, storing nothing, return the run that is in its way."""
+    return _once(request, partial(_accept_to_hold, holder=holder))
+
+
+def _once(request: RunRequest, store: Callable[[RunRequest], T]) -> T | Accepted:
     try:
-        return _accept_to_hold(request, holder)
+        return store(request)
     except IntegrityError:
-        if repeat := _find_repeat(request):
+        if repeat := _find_repeat(request):  # The same key, at the same moment.
             return repeat
         raise
 

@@ -19,6 +19,7 @@ from .watching import ERASED
 #: Rows deleted, by the model's label.
 Deleted = Counter[str]
 BATCH = 500
+ERASED_REASON = "The run was erased."
 
 
 @writes
@@ -76,6 +77,6 @@ def _delete_log_entries(collector: Collector) -> Deleted:
 
 
 def _announce_erased(run_ids: list[str]) -> None:
-    announce(CONTROL, {pk: {"abort": True, "reason": "The run was erased."} for pk in run_ids})
+    announce(CONTROL, {pk: {"abort": True, "reason": ERASED_REASON} for pk in run_ids})
     announce(CHANGES, dict.fromkeys(run_ids, ERASED))
     announce(WAKE, {})

@@ -17,6 +17,7 @@ from .announcements import announce
 from .attempt import Attempt
 from .background import background
 from .database import database_call, in_transaction
+from .deleting import ERASED_REASON
 from .handle import RunHandle, refuse_inside_a_run
 from .holding import hold, inline_name
 from .loading import Claim, load_claims
@@ -123,9 +124,8 @@ def _result_of(attempt: Attempt) -> RunResult:
     if stored.status == Status.FAILED:
         raise RunFailed(attempt.run_id, stored.error) from outcome.error
     if stored.status == Status.ABORTED:
-        reason = (
-            stored.abort_reason or None if outcome.abort_reason is None else outcome.abort_reason
-        )
+        if (reason := outcome.abort_reason) is None:  # It was asked for through the row.
+            reason = stored.abort_reason or None
         cause = reason if isinstance(reason, BaseException) else None
         raise RunAborted(attempt.run_id, reason) from cause
     return RunResult(
@@ -138,4 +138,4 @@ def _result_of(attempt: Attempt) -> RunResult:
 
 
 def _erased(attempt: Attempt) -> RunAborted:
-    return RunAborted(attempt.run_id, "The run was erased.")
+    return RunAborted(attempt.run_id, ERASED_REASON)
