@@ -19,7 +19,6 @@ from tests.support.needs import need_program
 from tests.support.waiting import eventually
 from thena_django import Budget, start
 from thena_django.admin.sentences import translated
-from thena_django.execution.accepting import INTERRUPTED
 from thena_django.messaging import take_over
 from thena_django.models import Conversation, Run, Step
 from thena_django.testing import call, scripted
@@ -89,7 +88,8 @@ def test_our_stored_reasons_are_translated_only_where_they_are_shown(recepcao):
 
 def test_an_interruption_is_translated():
     with translation.override("pt-br"):
-        assert translated(INTERRUPTED) == "Uma mensagem mais nova a interrompeu."
+        assert (stored := Run.EndCause.INTERRUPTED.reason) == "A newer message interrupted it."
+        assert translated(stored) == "Uma mensagem mais nova a interrompeu."
 
 
 def test_refusals_are_translated(recepcao, configure):

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db.models import Prefetch
 
-from thena_django.models import Conversation, Message, Run, Status
+from thena_django.models import Conversation, Message, Run
 
 RUNS_SHOWN = 50
 EMPTY = {"exchanges": [], "isHeld": False}
@@ -26,15 +26,14 @@ def chat(session_id: str) -> dict[str, Any]:
 def _runs(conversation: Conversation) -> Dated:
     said = Prefetch("messages", Message.objects.for_contact().in_order())
     runs = Run.objects.filter(conversation=conversation).prefetch_related(said)
-    latest = runs.only("status", "created_at", "started_at", "stop_reason").order_by("-number")
+    latest = runs.only("status", "created_at", "end_cause").order_by("-number")
     return [(run.created_at, _exchange(run)) for run in latest[:RUNS_SHOWN]]
 
 
 def _exchange(run: Run) -> dict[str, Any]:
-    is_for_staff = run.status == Status.STOPPED and run.stop_reason and not run.started_at
     return {
         "id": str(run.pk),
-        "status": "held" if is_for_staff else run.status,
+        "status": "held" if run.end_cause == Run.EndCause.HELD else run.status,
         "message": _text(run, Message.Role.USER),
         # The page follows an unfinished run, and its events replay the text.
         "reply": _text(run, Message.Role.ASSISTANT) if run.is_finished else "",

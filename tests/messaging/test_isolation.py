@@ -2,17 +2,16 @@
 
 import pytest
 
-from thena_django import start
-from thena_django.messaging import answering, media, sorting
-from thena_django.messaging.replies import TAKEN_OVER
+from thena_django import run, start
+from thena_django.messaging import answering, media, sorting, take_over
 from thena_django.messaging.testing import process_messages
-from thena_django.models import Conversation, InboundMessage, Message, OutboundMessage, Run
-from thena_django.models.conversation import HELD
-from thena_django.models.transitions import runs_ending
+from thena_django.models import Conversation, InboundMessage, OutboundMessage, Run
 from thena_django.testing import run_queued
 
 from .helpers import WORKFLOW, exchange, post
 from .payloads import ANA, BIA, BIA_ID, item, meta, text
+
+HELD, TAKEN_OVER = Run.EndCause.HELD, Run.EndCause.TAKEN_OVER
 
 
 @pytest.mark.parametrize("stage", ["sorting", "fetching", "answering", "delivering"])
@@ -48,18 +47,28 @@ def test_a_stop_in_the_words_of_a_hold_loses_no_reply(cloud, model):
     handle = start(WORKFLOW, "Remind", session_id=Conversation.objects.get().session_id)
 
     async def stop_in_mid_turn(request):
-        await handle.astop(HELD)
+        await handle.astop(HELD.reason)
         return "Reminder"
 
     model.answers.append(stop_in_mid_turn)
     run_queued()
-    assert Run.objects.get(pk=handle.run_id).stop_reason == HELD
+    stopped = Run.objects.get(pk=handle.run_id)
+    assert (stopped.stop_reason, stopped.end_cause) == (HELD.reason, "")
     assert [each.text for each in process_messages()] == ["Reminder"]
 
 
-def test_an_abort_in_the_words_of_a_take_over_hides_no_answer(db, model):
-    start(WORKFLOW, "Oi", session_id="web")
-    run_queued()
-    Run.objects.update(status="aborted", abort_reason=TAKEN_OVER)
-    runs_ending.send(Run, runs=list(Run.objects.all()))
-    assert not Message.objects.get(content="Olá!").is_internal
+@pytest.mark.parametrize("words", [TAKEN_OVER.reason, TAKEN_OVER.value, TAKEN_OVER])
+def test_an_abort_in_the_words_of_a_take_over_is_no_take_over(db, words):
+    handle = start(WORKFLOW, "Oi", session_id="web")
+    handle.abort(words)
+    assert Run.objects.get().end_cause == ""
+
+
+def test_a_run_says_in_a_code_why_the_app_ended_it(db, model):
+    start(WORKFLOW, "One", session_id="web")
+    start(WORKFLOW, "Two", session_id="web", on_busy="interrupt")
+    take_over("web")
+    start(WORKFLOW, "Three", session_id="web")
+    assert run(WORKFLOW, "Four", session_id="web").status == "stopped"
+    causes = Run.objects.order_by("number").values_list("end_cause", flat=True)
+    assert list(causes) == ["interrupted", "held", "held", "held"]

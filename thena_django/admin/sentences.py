@@ -6,8 +6,7 @@ from django.utils.translation import gettext, gettext_noop
 
 from .display import count
 
-# Code compares some of these, so they are stored as they are. Anything else may be someone's
-# own words, which must not be looked up in the catalogue.
+# Anything else may be someone's own words, which must not be looked up in the catalogue.
 _FIXED = {
     gettext_noop("Staff hold the conversation."),
     gettext_noop("Staff took over the conversation."),

@@ -18,7 +18,6 @@ from ..models import Conversation, MemoryEntry, Message, Run, Status, queue, tra
 from ..models.bulk import insert_instance
 from ..models.clock import database_now
 from ..models.contact import phone_key
-from ..models.conversation import HELD
 from ..models.prepared import instance_from, prepared
 from ..models.transactions import writes
 from .control import announce_change
@@ -26,14 +25,14 @@ from .request import RunRequest
 
 T = TypeVar("T")
 
-INTERRUPTED = "A newer message interrupted it."
-
 
 @dataclass(frozen=True)
 class Accepted:
     run_id: UUID
-    #: There is nothing new to execute: as a rule, the idempotency key had begun this run before.
+    #: The idempotency key had begun this run before.
     is_repeat: bool = False
+    #: Staff hold the conversation, so the run ended as it was stored.
+    is_for_staff: bool = False
     #: The message that was stored, if one was.
     message_id: int | None = None
 
@@ -92,7 +91,7 @@ def _accept_to_hold(request: RunRequest, holder: Holder) -> Accepted | Run:
     if repeat := _find_repeat(request):
         return repeat
     if conversation and conversation.is_for_staff():
-        return replace(_leave_for_staff(request, conversation), is_repeat=True)
+        return _leave_for_staff(request, conversation)
     if conversation and (line := _line_of(conversation)):
         _make_way(request, conversation, line)
         if line := _line_of(conversation):
@@ -125,15 +124,17 @@ def _enter(request: RunRequest) -> Conversation | None:
 def _leave_for_staff(request: RunRequest, conversation: Conversation) -> Accepted:
     """The message joins the history, in a run that has ended with no reply."""
     now = timezone.now()
-    return _create(
+    accepted = _create(
         request,
         conversation,
         status=Status.STOPPED,
         exchange=conversation.last_number,
         stop_requested_at=now,
-        stop_reason=HELD,
+        stop_reason=Run.EndCause.HELD.reason,
+        end_cause=Run.EndCause.HELD.value,
         finished_at=now,
     )
+    return replace(accepted, is_for_staff=True)
 
 
 def _line_of(conversation: Conversation) -> list[Run]:
@@ -176,7 +177,7 @@ def _interrupt(run: Run, conversation: Conversation) -> None:
     if run.exchange is None and not run.is_finished:
         # What the contact wrote must reach the run that takes this one's place.
         run.messages.update(exchange=conversation.take_number())
-    if transitions.request_abort(run, INTERRUPTED, None):
+    if transitions.request_abort(run, Run.EndCause.INTERRUPTED, None):
         announce_change(run)
 
 

@@ -98,7 +98,7 @@ def _take_turn(request: RunRequest, deadline: float) -> Claim | RunResult | None
     lease = None if in_transaction() else get_settings().LEASE_SECONDS
     found = accept_to_hold(request, Holder(inline_name(), lease))
     if isinstance(found, Accepted):
-        if not found.is_repeat:
+        if not (found.is_repeat or found.is_for_staff):
             return load_claims([found.run_id], [found.run_id], inline_name())[0]
         found = Run.objects.get(pk=found.run_id)
         if found.is_finished:

@@ -9,9 +9,8 @@ from ..engine.ambient import current_tenant
 from ..engine.errors import InvalidInput
 from ..execution.control import announce_change
 from ..execution.request import clean_identifier
-from ..models import Conversation, queue, transitions
+from ..models import Conversation, Run, queue, transitions
 from ..models.clock import database_now
-from ..models.conversation import HELD
 from ..models.transactions import writes
 
 
@@ -53,7 +52,7 @@ def hold(conversation: Conversation, by: Any = None) -> None:
         run = transitions.lock_run(queued.pk)
         if not run.is_finished:  # What the contact wrote is now for staff to read.
             run.messages.update(exchange=conversation.take_number())
-            transitions.request_stop(run, HELD, by)
+            transitions.request_stop(run, Run.EndCause.HELD, by)
             announce_change(run)
             conversation.change(waiting_since=conversation.waiting_since or timezone.now())
 

@@ -5,30 +5,25 @@ from collections.abc import Collection, Sequence
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Q
-
 from ..conf import get_settings
 from ..engine.history import sequence_of
 from ..engine.masking import locate_error
 from ..models import Conversation, InboundMessage, Message, OutboundMessage, Run, Status
-from ..models.conversation import HELD
 from . import outbox
 from .inboxes import get_inbox
 from .outbox import Origin
 
 logger = logging.getLogger("thena_django")
 
-#: The `abort_reason` of a run that was at work when staff took over. It is stored data that code
-#: compares: never reword or translate it. Anyone may type it as a reason, so it is no proof alone.
-TAKEN_OVER = "Staff took over the conversation."
 _AFTER_THE_RUN = sequence_of(999_999)
 
 
 def queue_replies(*, runs: Sequence[Run], **kwargs: Any) -> None:
     """Receives `runs_ending`, so it locks nothing, and asks nothing about unrelated runs."""
-    if cut := [run.pk for run in runs if run.abort_reason == TAKEN_OVER]:
-        unseen = Q(conversation__held_at__isnull=False) | Q(conversation__inbox__gt="")
-        withhold_answers(list(Run.objects.filter(unseen, pk__in=cut).values_list("pk", flat=True)))
+    if aborted := [run.pk for run in runs if run.conversation_id and run.status == Status.ABORTED]:
+        # From the rows: a worker's copy of a run is older than the request to abort it.
+        cut = Run.objects.filter(pk__in=aborted, end_cause=Run.EndCause.TAKEN_OVER)
+        withhold_answers(list(cut.values_list("pk", flat=True)))
     if not (runs := [run for run in runs if _may_concern_us(run)]):
         return
     with_successors = Conversation.objects.select_related("continued_in")
@@ -37,8 +32,6 @@ def queue_replies(*, runs: Sequence[Run], **kwargs: Any) -> None:
     for run in runs:
         own = conversations[run.conversation_id]
         conversation = own.continued_in or own
-        if conversation.is_held and run.stop_reason == HELD and not run.reply:
-            continue
         # Exchanges are numbered within one conversation, so another's hold spares none.
         may_finish = conversation is own and (run.exchange or 0) <= own.hold_number
         if conversation.is_held and not may_finish:
@@ -58,6 +51,8 @@ def withhold_answers(run_ids: Collection[UUID]) -> None:
 
 def _may_concern_us(run: Run) -> bool:
     if run.conversation_id is None or run.status == Status.ABORTED:
+        return False
+    if run.end_cause == Run.EndCause.HELD:  # It never began, and staff will answer.
         return False
     # Only a scheduled or a retried run can begin in a conversation that is held.
     has_inbox = run.session_id.partition(":")[0] in get_settings().INBOXES

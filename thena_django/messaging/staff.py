@@ -13,7 +13,7 @@ from ..engine.errors import IdempotencyConflict
 from ..execution.control import announce_change, describe_reason
 from ..execution.database import database_call
 from ..execution.request import read_message
-from ..models import Conversation, Message, OutboundMessage, queue, transitions
+from ..models import Conversation, Message, OutboundMessage, Run, queue, transitions
 from ..models.message import STAFF
 from ..models.transactions import writes
 from . import outbox
@@ -21,7 +21,7 @@ from .answering import leave_for_staff
 from .delivering import NO_ERROR, requeued
 from .holds import hold, lock_conversation
 from .outbox import FROM_THE_BOT, Origin, Status
-from .replies import TAKEN_OVER, withhold_answers
+from .replies import withhold_answers
 from .waking import wake_workers
 
 _TAKEN_OVER_NOTE = "A member of staff took over. Until they hand back, the answers are theirs."
@@ -136,7 +136,7 @@ def _silence_the_bot(conversation: Conversation, by: Any) -> bool:
     at_work = list(queue.unfinished().filter(conversation=conversation, exchange__isnull=False))
     for each in at_work:
         run = transitions.lock_run(each.pk)
-        if transitions.request_abort(run, TAKEN_OVER, by):
+        if transitions.request_abort(run, Run.EndCause.TAKEN_OVER, by):
             announce_change(run)
     # Only now: the lock on a run waited out the transaction that may have queued its reply.
     unsent = conversation.outbound_messages.filter(status=Status.PENDING, origin__in=FROM_THE_BOT)

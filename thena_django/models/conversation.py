@@ -13,10 +13,6 @@ from .contact import MAX_LENGTH, Contact, phone_key
 from .message import Message
 from .prepared import instance_from, prepared
 
-#: The `stop_reason` of a run that never began, because its message was for staff. It is stored
-#: data that code compares: never reword or translate it. Anyone may type it as a reason, so it is
-#: no proof alone.
-HELD = "Staff hold the conversation."
 _HANDED_BACK = "Staff have handed the conversation back. You answer the user again."
 
 

@@ -10,7 +10,7 @@ from django.utils.translation import gettext_lazy as _
 
 from ..engine.budget import BudgetUsage
 from .contact import Contact
-from .status import UNFINISHED, Status
+from .status import UNFINISHED, EndCause, Status
 
 
 def new_run_id() -> uuid.UUID:
@@ -24,6 +24,7 @@ class Run(Contact):
     """One message put through one workflow. `transitions` and `queue` change its status."""
 
     Status = Status
+    EndCause = EndCause
 
     id = models.UUIDField(primary_key=True, default=new_run_id, editable=False)
     workflow = models.CharField(_("workflow"), max_length=100)
@@ -56,6 +57,8 @@ class Run(Contact):
     abort_reason = models.TextField(_("abort reason"), blank=True)
     stop_requested_at = models.DateTimeField(null=True, blank=True)
     stop_reason = models.TextField(_("stop reason"), blank=True)
+    #: For code to compare. The two reasons are free text, for people.
+    end_cause = models.CharField(max_length=16, choices=EndCause, blank=True)
     ended_by = models.ForeignKey(
         settings.AUTH_USER_MODEL,
         models.SET_NULL,
@@ -70,7 +73,8 @@ class Run(Contact):
     #: Goes up whenever the run changes hands. A write under an older epoch is refused.
     epoch = models.PositiveIntegerField(default=0)
     lease_expires_at = models.DateTimeField(null=True, blank=True)
-    #: Claims since the run last made progress or was let go. Each counts as a crash until then.
+    #: Claims since the run last made progress or was let go, so 1 in a healthy run that has just
+    #: been claimed. A crash cannot be recorded when it happens, so each claim counts in advance.
     crashes = models.PositiveSmallIntegerField(default=0)
     retries = models.PositiveIntegerField(_("retries"), default=0)
     #: Text and not JSON, as PostgreSQL would reorder the keys of the author's state.

@@ -1,5 +1,6 @@
 from django.db import models
 from django.utils.translation import gettext_lazy as _
+from django.utils.translation import override
 
 
 class Status(models.TextChoices):
@@ -10,6 +11,20 @@ class Status(models.TextChoices):
     STOPPED = "stopped", _("Stopped")
     ABORTED = "aborted", _("Aborted")
     FAILED = "failed", _("Failed")
+
+
+class EndCause(models.TextChoices):
+    """Why the app itself stopped or aborted a run. A caller's reason never sets one."""
+
+    HELD = "held", _("Staff hold the conversation.")
+    TAKEN_OVER = "taken_over", _("Staff took over the conversation.")
+    INTERRUPTED = "interrupted", _("A newer message interrupted it.")
+
+    @property
+    def reason(self) -> str:
+        """In English, like every reason that is stored."""
+        with override(None):
+            return str(self.label)
 
 
 UNFINISHED = ("queued", "running", "waiting")

@@ -15,7 +15,7 @@ from ..engine.errors import UnknownRun
 from .approval import Approval
 from .clock import database_now
 from .run import Run
-from .status import Status
+from .status import EndCause, Status
 from .step import Step
 
 #: Sent with `runs` inside the transaction that ends them, for what must be stored with the end.
@@ -30,28 +30,36 @@ def lock_run(run_id: UUID) -> Run:
         raise UnknownRun(f"No run has the id {run_id}.") from None
 
 
-def request_abort(run: Run, reason: str, by: Any) -> bool:
+def request_abort(run: Run, why: str | EndCause, by: Any) -> bool:
     """False means that it was asked before, or that the run has ended."""
     if run.is_finished:
         return False
     is_first = run.abort_requested_at is None
     if is_first:
-        _change(run, abort_requested_at=timezone.now(), abort_reason=reason, ended_by=by)
+        reason, cause = _reason_and_cause(why)
+        _change(
+            run,
+            abort_requested_at=timezone.now(),
+            abort_reason=reason,
+            end_cause=cause,
+            ended_by=by,
+        )
     if not _is_held(run):
         end_unheld(run, Status.ABORTED)
     return is_first
 
 
-def request_stop(run: Run, reason: str, by: Any) -> bool:
+def request_stop(run: Run, why: str | EndCause, by: Any) -> bool:
     """False means that a stop or an abort was asked before, or that the run has ended."""
     if run.is_finished or run.stop_requested_at or run.abort_requested_at:
         return False
-    _change(run, stop_requested_at=timezone.now(), stop_reason=reason, ended_by=by)
+    reason, cause = _reason_and_cause(why)
+    _change(run, stop_requested_at=timezone.now(), stop_reason=reason, end_cause=cause, ended_by=by)
     if run.exchange is None:
         end_unheld(run, Status.STOPPED)
     else:  # A worker ends the turn, so that the model's calls get their results.
-        why = "The run was stopped before it was approved."
-        decide(run, run.approvals.all(), Approval.Status.CANCELLED, why, by)
+        too_late = "The run was stopped before it was approved."
+        decide(run, run.approvals.all(), Approval.Status.CANCELLED, too_late, by)
     return True
 
 
@@ -71,6 +79,7 @@ def retry(run: Run) -> bool:
         traceback="",
         stop_requested_at=None,
         stop_reason="",
+        end_cause="",
         ended_by=None,
     )
     return True
@@ -126,6 +135,10 @@ def close_loose_ends(run_ids: Collection[UUID], status: str) -> None:
     Approval.objects.filter(run_id__in=run_ids, status=Approval.Status.PENDING).update(
         status=Approval.Status.CANCELLED, decided_at=now
     )
+
+
+def _reason_and_cause(why: str | EndCause) -> tuple[str, str]:
+    return (why.reason, why.value) if isinstance(why, EndCause) else (why, "")
 
 
 def _is_held(run: Run) -> bool:
