@@ -1,3 +1,4 @@
+import json
 import random
 from itertools import pairwise
 
@@ -11,7 +12,7 @@ from thena_django.engine.history import EARLIER, Entry, sequence_of
 from thena_django.engine.prompting import LEFT_OUT, window
 from thena_django.execution import past
 from thena_django.models import Conversation, Message
-from thena_django.testing import call
+from thena_django.testing import call, scripted
 
 from .helpers import go, problems_of, results, said, workflow
 
@@ -171,3 +172,21 @@ def test_loading_reads_the_same_rows_and_makes_the_same_queries_at_any_length(db
     assert (loads, counts[0]) == ([102, 102], counts[1])
     go(workflow(lambda ctx: None), session_id="new")
     assert len(loads) == 2
+
+
+def test_a_calls_arguments_keep_their_bytes_through_storage_and_their_order_for_the_tool(
+    db,
+):
+    @tool
+    def book(reason: str, slots: dict[str, list[dict[str, int]]], id: int) -> list[str]:
+        return list(slots)
+
+    slots = {"morning": [{"room": 1, "at": 9}], "é": [], "eve": [], "am": []}
+    with scripted(call(book, reason="Flu", slots=slots, id=4), "Booked.", "Bye.") as model:
+        for _ in range(2):
+            go(type("Desk", (Agent,), {"tools": [book]}), session_id="s")
+    fresh, stored = (
+        json.dumps(each.messages[1].tool_calls[0].arguments) for each in model.requests[1:]
+    )
+    assert fresh == stored
+    assert json.loads(results(model.requests[1])[0]) == list(slots)

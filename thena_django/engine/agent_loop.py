@@ -22,7 +22,7 @@ from .scope import Scope
 from .steps import name_of
 from .tool_calls import RunSubWorkflow, ToolCallRunner
 from .trace import Node
-from .values import clean_text, describe_invalid, to_json
+from .values import clean_text, describe_invalid, is_text, to_json
 
 MAX_NAME_LENGTH = 255
 
@@ -41,6 +41,8 @@ class AgentLoop:
         self.progress = frame.values
         self.run_subworkflow = run_subworkflow
         self._last_system_message = ""
+        #: The due calls as the model wrote them. The history has their keys in another order.
+        self._fresh_calls: Sequence[ToolCall] = ()
         self.progress.setdefault("turn", 0)
         if self.progress.get("retries") != scope.run.retries:  # A retry gets a fresh allowance.
             self.progress.update(
@@ -56,6 +58,8 @@ class AgentLoop:
             answer = await self.scope.call(self.agent.on_error, context_of(self.scope), error)
             if answer is None:
                 raise
+            if is_text(answer):
+                answer = await self.scope.convert(str, answer)
             node.meta({"recovered_from": summarise_error(error, self.scope.run.host.mask)})
             self._answer_instead(answer)
 
@@ -134,13 +138,14 @@ class AgentLoop:
             (text, calls), source = rescue_calls(text, tools_of(type(agent))), "rescued"
         if text.strip() and overrides(agent, "after_response"):
             replaced = await self.scope.call(agent.after_response, context_of(self.scope), text)
-            text = text if replaced is None else str(replaced)
+            text = text if replaced is None else await self.scope.convert(str, replaced)
         return clean_text(text) if text.strip() else "", calls, source
 
     def _record(self, text: str, calls: list[ToolCall], source: str, live: LiveText) -> bool:
         """Put the model's answer into the history. True means that the agent is done."""
         if calls:
-            place = self._say(text, self._with_usable_ids(calls))
+            self._fresh_calls = self._with_usable_ids(calls)
+            place = self._say(text, self._fresh_calls)
             places = self.strand.history.reserve(len(calls))
             self.progress["tools_due"] = {"message": place, "places": places, "source": source}
             live.settle(text, place)
@@ -178,7 +183,7 @@ class AgentLoop:
                 self.agent, call, place, self.scope, turn.child(index), self.run_subworkflow
             )
             for index, (call, place) in enumerate(
-                zip(request.tool_calls, due["places"], strict=True)
+                zip(self._fresh_calls or request.tool_calls, due["places"], strict=True)
             )
             if place not in entries
         ]

@@ -105,6 +105,9 @@ class RunPaused(ThenaError):
 class ToolError(ThenaError):
     """Raise this in a tool to tell the model, in your words, what went wrong."""
 
+    def __init__(self, message: object = "") -> None:
+        super().__init__(str(message))  # Now, while a lazy translation has the run's language.
+
 
 class AgentError(ThenaError):
     """An agent could not reach an answer."""

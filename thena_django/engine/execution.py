@@ -24,7 +24,7 @@ from .scope import Scope
 from .state import Notes
 from .steps import steps_of
 from .trace import Trace
-from .values import describe_invalid, find_non_json, to_json
+from .values import describe_invalid, to_json
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -171,10 +171,8 @@ class Execution:
 
     async def _output_as_json(self) -> Any:
         output = self._scope.strand.output
-        if find_non_json(output, "") is None:
-            return to_json(output)
         try:
-            return await self._scope.call(to_json, output)  # On a thread: it may query.
+            return await self._scope.convert(to_json, output)
         except (Exception, Aborted):
             return f"<{type(output).__name__}>"
 

@@ -8,10 +8,11 @@ messages under its own place: 000002.000001 comes after 000002 and before 000003
 
 import threading
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .messages import ChatMessage
+from .values import in_jsonb_order
 
 #: The last place of an exchange. An entry there stands for that exchange and all before it: it is
 #: their summary or, with no text, a mark that they were not loaded.
@@ -109,6 +110,8 @@ class History:
         return [sequence_of(first + offset, self._place) for offset in range(count)]
 
     def add(self, message: ChatMessage, place: str | None = None, **flags: Any) -> Entry:
+        if message.tool_calls:
+            message = _as_read_back(message)
         with self.transcript.lock:
             entry = Entry(message, place or self.reserve(1)[0], lane=self._lane, **flags)
             self.transcript.save(entry)
@@ -145,6 +148,12 @@ class History:
 
     def as_json(self) -> dict[str, Any]:
         return {"last": self._last, "left_out": sorted(self._left_out)}
+
+
+def _as_read_back(message: ChatMessage) -> ChatMessage:
+    """Were storage to reorder a call's arguments, the next run would miss the provider's cache."""
+    calls = [replace(each, arguments=in_jsonb_order(each.arguments)) for each in message.tool_calls]
+    return replace(message, tool_calls=tuple(calls))
 
 
 def _match_in_order(current: list[Entry], wanted: list[ChatMessage]) -> list[Entry]:

@@ -17,7 +17,7 @@ from .messages import ChatMessage
 from .position import Frame
 from .run_state import Strand, WorkflowState
 from .scope import Scope
-from .steps import FunctionStep, Loop, Parallel, Route, Runnable, Step, name_of, steps_of
+from .steps import FunctionStep, Loop, OfContext, Parallel, Route, Runnable, Step, name_of, steps_of
 
 
 async def run_sequence(steps: Sequence[Step], scope: Scope, frame: Frame) -> None:
@@ -135,7 +135,7 @@ async def _run_loop(step: Loop, scope: Scope, frame: Frame) -> None:
             await run_sequence(step.steps, scope, frame.child(iteration))
             if scope.is_stopping:
                 progress["ended"] = "stopped"
-            elif step.until and await scope.call(step.until, context_of(scope)):
+            elif step.until and await _holds(step.until, scope):
                 progress["ended"] = "until"
             elif iteration >= step.max_iterations:
                 progress["ended"] = "max_iterations"
@@ -146,6 +146,10 @@ async def _run_loop(step: Loop, scope: Scope, frame: Frame) -> None:
         if progress["ended"] == "max_iterations" and step.on_exhausted:
             await run_sequence([step.on_exhausted], scope, frame.child("exhausted"))
         node.output = scope.strand.output
+
+
+async def _holds(condition: OfContext, scope: Scope) -> bool:
+    return await scope.convert(bool, await scope.call(condition, context_of(scope)))
 
 
 async def _run_route(step: Route, scope: Scope, frame: Frame) -> None:

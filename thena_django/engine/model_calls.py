@@ -75,7 +75,7 @@ async def build_system_message(agent: Agent, scope: Scope) -> str:
         prompt = await scope.call(scope.run.host.render_template, agent.prompt_template, values)
     if overrides(agent, "before_prompt"):
         replaced = await scope.call(agent.before_prompt, ctx, prompt)
-        prompt = prompt if replaced is None else str(replaced)
+        prompt = prompt if replaced is None else await scope.convert(str, replaced)
     return system_message(clean_text(prompt), scope.run.notes, _output_schema(agent))
 
 

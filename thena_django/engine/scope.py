@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from .budget import Meter
 from .calling import call_user_code, is_async
@@ -16,6 +16,9 @@ from .masking import summarise_error
 from .position import Frame
 from .run_state import RunState, Strand
 from .trace import Node, Trace
+from .values import find_non_json
+
+T = TypeVar("T")
 
 current_scope: ContextVar["Scope | None"] = ContextVar("scope", default=None)
 
@@ -98,6 +101,15 @@ class Scope:
         result = await call_user_code(host, offload, in_task if is_async(function) else in_thread)
         signal.raise_if_aborted()
         return result
+
+    async def convert(self, function: Callable[[Any], T], value: object) -> T:
+        """Read what the author's code returned.
+
+        A QuerySet or a model instance may query, which the event loop must not, and a lazy
+        translation needs the run scope's language.
+        """
+        is_plain = find_non_json(value, "") is None
+        return function(value) if is_plain else await self.call(function, value)
 
     @contextmanager
     def step(self, kind: StepKind, name: str, frame: Frame, input: object = None) -> Iterator[Node]:

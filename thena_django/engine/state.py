@@ -8,7 +8,7 @@ from typing import Any, Literal, NoReturn, TypeVar, get_args
 from .errors import InvalidInput, did_you_mean
 from .history import History
 from .messages import ChatMessage, Role, ToolCall
-from .values import clean_text, find_non_json
+from .values import clean_text, find_non_json, is_text
 
 T = TypeVar("T")
 Bucket = Literal["history", "memory", "tasks"]
@@ -78,7 +78,7 @@ class State:
 
     def set(self, bucket: Bucket, values: Iterable[str | ChatMessage | Mapping[str, Any]]) -> None:
         """Replace a bucket. Messages that leave the history are hidden, never erased."""
-        if isinstance(values, str):
+        if is_text(values):
             raise InvalidInput(f"state.set({bucket!r}, ...) takes a list, not one string.")
         if _known(bucket) == "history":
             self._history.replace([_as_message(value) for value in values])
@@ -95,14 +95,14 @@ def _known(bucket: str) -> str:
 
 
 def _as_note(bucket: str, value: object) -> str:
-    if not isinstance(value, str):
+    if not is_text(value):
         raise InvalidInput(f"The {bucket} bucket holds strings, not {type(value).__name__}.")
-    return clean_text(value)
+    return clean_text(str(value))
 
 
 def _as_message(value: object) -> ChatMessage:
-    if isinstance(value, str):
-        value = ChatMessage("user", value)
+    if is_text(value):
+        value = ChatMessage("user", str(value))
     elif isinstance(value, Mapping) and {"role"} <= value.keys() <= _MESSAGE_FIELDS:
         value = ChatMessage(**value)
     if not isinstance(value, ChatMessage) or not isinstance(value.content, str):

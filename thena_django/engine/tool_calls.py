@@ -20,7 +20,7 @@ from .scope import Scope
 from .steps import Runnable, SubWorkflow
 from .tools import Tool
 from .trace import Node
-from .values import clean_text, find_non_json, shorten, to_json, to_text
+from .values import clean_text, shorten, to_json, to_text
 
 logger = logging.getLogger("thena_django")
 
@@ -106,17 +106,9 @@ class ToolCallRunner:
         return tools[name]
 
     async def _get_approval(self, tool: Tool[..., Any], call: ToolCall) -> None:
-        run, ctx = self.scope.run, context_of(self.scope)
+        run = self.scope.run
         if not self.frame.values.get("needs_approval"):
-            if not tool.needs_approval:
-                return
-            # Nobody should be asked to approve a call that could not run.
-            bound = await self.scope.call(tool.bind, call.arguments, ctx)
-            # As the tool will get them: "7.0" must not slip past a check that 7 would meet.
-            arguments = {name: value for name, value in bound.items() if value is not ctx}
-            if callable(tool.needs_approval) and not await self.scope.call(
-                tool.needs_approval, ctx, replace(call, arguments=arguments)
-            ):
+            if not (tool.needs_approval and await self._needs_approval(tool, call)):
                 return
             self.frame.values["needs_approval"] = True
         if decision := run.decisions.get(call.id):
@@ -128,6 +120,17 @@ class ToolCallRunner:
             raise ToolError(BUDGET_SPENT)
         else:
             raise Suspended([call])
+
+    async def _needs_approval(self, tool: Tool[..., Any], call: ToolCall) -> bool:
+        scope, ctx = self.scope, context_of(self.scope)
+        # Nobody should be asked to approve a call that could not run.
+        bound = await scope.call(tool.bind, call.arguments, ctx)
+        if not callable(tool.needs_approval):
+            return True
+        # As the tool will get them: "7.0" must not slip past a check that 7 would meet.
+        arguments = {name: value for name, value in bound.items() if value is not ctx}
+        answer = await scope.call(tool.needs_approval, ctx, replace(call, arguments=arguments))
+        return await scope.convert(bool, answer)
 
     async def _invoke_guarded(self, call: ToolCall, node: Node) -> ToolResult:
         host = self.scope.run.host
@@ -163,9 +166,7 @@ class ToolCallRunner:
             warning = "" if tool.idempotent else " It may still have taken effect."
             text = f"The tool timed out after {tool.timeout:g} seconds.{warning}"
             return self._result(text, is_error=True)
-        # Rendering a model instance or a QuerySet may query, which the event loop must not.
-        is_plain = find_non_json(value, "") is None
-        return self._result(to_text(value) if is_plain else await self.scope.call(to_text, value))
+        return self._result(await self.scope.convert(to_text, value))
 
     async def _call_function(
         self, tool: Tool[..., Any], call: ToolCall, start_clock: Callable[[], None]
@@ -194,9 +195,11 @@ class ToolCallRunner:
             replaced = await self.scope.call(self.agent.after_tool, context_of(self.scope), result)
         except ToolError as error:
             return self._result(str(error), is_error=True)
+        if replaced is None:
+            return result
         if isinstance(replaced, ToolResult):
-            return self._result(replaced.content, is_error=replaced.is_error)
-        return result if replaced is None else self._result(replaced, is_error=result.is_error)
+            result, replaced = replaced, replaced.content
+        return self._result(await self.scope.convert(to_text, replaced), is_error=result.is_error)
 
     def _result(self, content: object, *, is_error: bool = False) -> ToolResult:
         return ToolResult(to_text(content), is_error, self.call.name, self.call.id)

@@ -23,6 +23,11 @@ def clean_text(text: str) -> str:
     return text.replace("\x00", "").encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
+def is_text(value: object) -> bool:
+    """Whether this is a string, or a lazy translation, which has a string's methods."""
+    return isinstance(value, str) or hasattr(value, "casefold")
+
+
 def to_json(value: object, text: Callable[[str], str] = clean_text, _depth: int = 0) -> Any:
     """The nearest JSON value, with `text` applied to each string. It may evaluate a QuerySet."""
     if type(value) is str:  # Most values are, and the checks below add up.
@@ -45,8 +50,7 @@ def to_json(value: object, text: Callable[[str], str] = clean_text, _depth: int 
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, Mapping):
         return {text(str(key)): to_json(item, text, _depth + 1) for key, item in value.items()}
-    # A lazy translation can be iterated too, but is text; unlike a collection, it has `upper`.
-    if isinstance(value, Iterable) and not hasattr(value, "upper"):
+    if isinstance(value, Iterable) and not is_text(value):
         return [to_json(item, text, _depth + 1) for item in value]
     return text(str(to_jsonable_python(value, fallback=str)))
 
@@ -55,6 +59,14 @@ def to_text(value: object) -> str:
     """A value as a model should read it: text as it is, anything else as JSON."""
     plain = to_json(value)
     return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+
+
+def in_jsonb_order(value: Any) -> Any:
+    """JSON with its keys in the order that PostgreSQL gives back: the shortest first."""
+    if isinstance(value, dict):
+        keys = sorted(value, key=lambda key: (len(key.encode(errors="replace")), key))
+        return {key: in_jsonb_order(value[key]) for key in keys}
+    return [in_jsonb_order(item) for item in value] if isinstance(value, list) else value
 
 
 def find_non_json(value: object, where: str, max_depth: int = MAX_NESTING) -> str | None:
