@@ -1,10 +1,13 @@
 """Every kind of message becomes something that the agent can use."""
 
+from datetime import timedelta
+
 import pytest
+from django.utils import timezone
 
 from thena_django.models import InboundMessage
 
-from .helpers import exchange, heard
+from .helpers import exchange, heard, post
 from .payloads import BIA, BIA_ID, event, item, meta, text, upsert
 
 CHOSEN = "9:00\n[Chosen from a menu. id: slot-4]"
@@ -126,6 +129,35 @@ def test_a_deletion_starts_no_run_but_the_agent_learns_of_it(cloud, model):
     assert len(cloud.sent) == 1
     exchange(meta(text("Oi")))
     assert heard(model)[1:] == ['[Note]\nThe user deleted their message "Book Monday"', "Oi"]
+
+
+@pytest.mark.parametrize("in_one_batch", [True, False])
+def test_an_edit_that_overtakes_its_message_is_not_lost(evolution, model, in_one_batch):
+    edit = {"key": {"id": "A1"}, "editedMessage": {"conversation": "Tuesday"}}
+    (post if in_one_batch else exchange)(event("messages.edited", edit))
+    exchange(upsert("Monday", id="A1"))
+    exchange()
+    assert heard(model) == ["Monday", '[Edited "Monday" to read]\nTuesday']
+    assert not InboundMessage.objects.unfinished().exists()
+
+
+@pytest.mark.parametrize("in_one_batch", [True, False])
+def test_a_deletion_that_overtakes_its_message_is_not_lost(cloud, model, in_one_batch):
+    original = text("Book Monday")
+    revoke = meta(item("revoke", {"original_message_id": original["id"]}))
+    (post if in_one_batch else exchange)(revoke)
+    exchange(meta(original))
+    exchange(meta(text("Oi")))
+    assert heard(model)[-2:] == ['[Note]\nThe user deleted their message "Book Monday"', "Oi"]
+
+
+def test_an_edit_of_a_message_that_never_comes_is_dropped_in_the_end(evolution, model):
+    exchange(
+        event("messages.edited", {"key": {"id": "A1"}, "editedMessage": {"conversation": "?"}})
+    )
+    InboundMessage.objects.update(received_at=timezone.now() - timedelta(hours=1))
+    exchange()
+    assert not InboundMessage.objects.exists()
 
 
 def test_evolutions_quotes_edits_and_deletions_follow_the_original(evolution, model):

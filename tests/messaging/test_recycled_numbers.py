@@ -91,3 +91,44 @@ def test_after_a_late_notice_nothing_goes_to_the_old_number(cloud, model):
     send("clinic", session_id, "Your results")
     exchange()
     assert (cloud.sent[-1].to, cloud.texts[-1]) == (f"+{BIA}", "Your results")
+
+
+@pytest.mark.parametrize("bia_wrote", [True, False])
+def test_a_move_with_no_notice_does_not_bring_in_the_former_owner(evolution, model, bia_wrote):
+    jid = f"{BIA}@s.whatsapp.net"
+    if bia_wrote:
+        exchange(upsert("Bia's results", jid=jid, alt=None, messageTimestamp=T - 1000))
+    else:
+        send("clinic", f"+{BIA}", "Bia's results")
+    exchange(upsert("before", messageTimestamp=T))
+    exchange(upsert("after", jid=jid, messageTimestamp=T + 20))
+    assert heard(model) == ["before", "after"]
+    assert Conversation.objects.order_by("pk").first().reply_to == ""
+
+
+def test_the_notice_of_someone_unknown_still_takes_the_number_from_its_former_owner(cloud, model):
+    exchange(meta(text("Bia's results", phone=BIA, user=None, at=T - 1000)))
+    exchange(moves_to_bias_number())
+    exchange(meta(text("after", phone=BIA, user="BR.9", at=T + 20)))
+    assert heard(model) == ["after"]
+
+
+def test_a_first_message_that_comes_after_its_writers_move_is_answered_there(cloud, model):
+    exchange(moves_to_bias_number())
+    exchange(meta(text("my diagnosis", user=None, at=T)))
+    assert [each.to for each in cloud.sent] == [f"+{BIA}"]
+
+
+def test_a_late_message_with_only_a_phone_goes_to_whoever_had_it_then(cloud, model):
+    exchange(meta(text("before", user=None, at=T)))
+    exchange(moves_to_bias_number())
+    exchange(meta(text("a stranger", user=None, at=T + 30)))
+    exchange(meta(text("my diagnosis", user=None, at=T + 5)))
+    assert (heard(model), cloud.sent[-1].to) == (["before", "my diagnosis"], f"+{BIA}")
+
+
+def test_a_late_message_does_not_take_a_number_that_the_site_wrote_to_first(cloud, model):
+    send("clinic", f"+{ANA}", "Welcome")
+    exchange(meta(text("a stranger", user="BR.9", at=T + 30)))
+    exchange(meta(text("my diagnosis", at=T)))
+    assert (heard(model), cloud.sent[-1].to) == (["my diagnosis"], ANA_ID)

@@ -120,3 +120,18 @@ async def test_from_async_code(transactional_db, cloud):
     await asend("clinic", f"+{ANA}", "Oi")
     await aprocess_messages(deliver=True)
     assert cloud.texts == ["Oi"]
+
+
+def test_a_tenant_writes_from_its_own_number(cloud, open_inbox):
+    open_inbox(cloud, TENANT="north", NUMBERS={"2": {"TENANT": "south"}})
+    for tenant in ("north", "south"):
+        with ambient(tenant=tenant):
+            assert send("clinic", f"+{ANA}", "Reminder").conversation.tenant == tenant
+
+
+@pytest.mark.parametrize("options", [{}, {"business_id": "2"}])
+def test_a_phone_is_not_reached_through_another_tenants_number(cloud, open_inbox, options):
+    open_inbox(cloud, TENANT="north")
+    with ambient(tenant="south"), pytest.raises(InvalidInput, match="another tenant"):
+        send("clinic", f"+{ANA}", "Reminder", **options)
+    assert not Conversation.objects.exists()

@@ -10,8 +10,8 @@ from thena_django.messaging import reply, take_over
 from thena_django.models import Conversation
 from thena_django.testing import run_queued
 
-from .helpers import WORKFLOW, exchange
-from .payloads import ANA, BIA, meta, text
+from .helpers import WORKFLOW, exchange, transcript
+from .payloads import ANA, ANA_LID, BIA, event, meta, text, upsert
 from .stand_ins import meta_error
 
 T = 1_790_000_000
@@ -62,3 +62,21 @@ def test_what_was_unsent_follows(cloud, model):
     exchange()
     exchange(meta(text("by both", at=T + 1), text("new phone", phone=BIA, at=T + 2)))
     assert [each.to for each in cloud.sent if each.text == "Booked"] == [f"+{BIA}"]
+
+
+def test_a_key_that_was_used_before_the_union_sends_nothing_after_it(cloud, model):
+    exchange(meta(text("by id", phone=None, at=T)))
+    first = send("clinic", f"+{ANA}", "Reminder", idempotency_key="visit-7")
+    exchange(meta(text("by both", at=T + 1)))
+    assert send("clinic", f"+{ANA}", "Reminder", idempotency_key="visit-7") == first
+
+
+def test_an_edit_of_what_was_said_there_reaches_staff_in_the_one_that_goes_on(evolution, model):
+    exchange(upsert("by id", jid=ANA_LID, alt=None))
+    exchange(upsert("Monday", alt=None, id="A1"))
+    exchange(upsert("by both"))
+    take_over(kept := Conversation.objects.get(continued_in=None))
+    edit = {"key": {"id": "A1"}, "editedMessage": {"conversation": "Tuesday"}}
+    exchange(event("messages.edited", edit))
+    assert transcript(kept)[-1].endswith("Tuesday")
+    assert len(model.requests) == 3

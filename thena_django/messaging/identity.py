@@ -2,15 +2,22 @@
 
 A user id is one person's for ever. A phone can appear, vanish, or pass to a stranger, who must
 not inherit the conversation. Where it is unsure whether two ids are one person, they stay apart.
+
+Webhooks come late and in any order, so a phone has a row for each of its owners, and a message
+belongs to whoever had the phone when it was written.
 """
 
 import secrets
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from ..models import ContactId, Conversation
+from django.db.models import F, Max, Min
+
+from ..models import ContactId, Conversation, InboundMessage
 from ..models.contact import phone_key, phone_line
+from ..models.contact_id import ContactIdQuerySet
 from ..models.prepared import instance_from, prepared
 from .events import Contact
 from .inboxes import Inbox
@@ -37,64 +44,69 @@ class Directory:
         by_user, by_phone = self._look_up(contact, at)
         found = by_user or by_phone
         conversation = found.conversation if found else self._begin(contact)
-        has_new_phone = bool(contact.phone_number) and not by_phone
-        if contact.user_id and (not by_user or _is_back(by_user, at)):
-            self._link(USER, contact.user_id, conversation, at)
+        if contact.user_id and (not by_user or _is_after(at, by_user.retired_at)):
+            self._link_user(contact.user_id, conversation, at)
         if by_phone and by_phone.conversation_id != conversation.pk:
-            conversation, has_new_phone = _unite(conversation, by_phone.conversation), True
-        elif has_new_phone:
-            self._link(PHONE, phone_line(contact.phone_number), conversation, at)
-        if by_user and has_new_phone and at:
-            _keep_latest_phone(conversation, by_user, phone_line(contact.phone_number), at)
+            conversation = _unite(conversation, by_phone.conversation)
+        elif contact.phone_number and not by_phone:
+            self._link_phone(contact.phone_number, conversation, at, by_user)
         return conversation
 
-    def change_ids(self, old: Contact, new: Contact, at: datetime) -> Conversation | None:
+    def change_ids(self, old: Contact, new: Contact, at: datetime) -> Conversation:
+        """Even for someone unknown: their messages may come yet, and the new number is theirs."""
         by_user, by_phone = self._look_up(old, at)
-        if (found := by_user or by_phone) is None or (not by_user and _is_after(found.since, at)):
-            return None  # By now the old number is its next owner's.
-        conversation = found.conversation
+        if by_user or (by_phone and not _is_after(by_phone.since, at)):
+            conversation = self.open(old, at)
+        else:  # If anyone has the old number, it is its next owner.
+            conversation = self._begin(old)
+            self._link(old, conversation, at)
         if early := self._written_early(new, at):
             conversation = _unite(conversation, early)
-        conversation.contact_ids.exclude(since__gt=at).filter(retired_at=None).update(retired_at=at)
+        conversation.contact_ids.in_use(at).exclude(since__gt=at).update(retired_at=at)
         if not conversation.contact_ids.filter(since__gt=at).exists():
             _address(
                 conversation, new.phone_number, new.reply_to or new.phone_number or new.user_id
             )
         elif early and early != conversation:
             _address(conversation, early.phone_number, early.reply_to)
-        for kind, value in ((USER, new.user_id), (PHONE, phone_line(new.phone_number))):
-            if value:
-                self._link(kind, value, conversation, at)
+        self._link(new, conversation, at)
         _drop_stale_phone(conversation)
         return conversation
 
     def _written_early(self, new: Contact, at: datetime) -> Conversation | None:
         """Deliveries keep no order: the ids that a contact took at `at` may have written."""
-        by_user, by_phone = self._look_up(new, None)
-        if by_user:
+        if by_user := self._user(new.user_id):
             return by_user.conversation
-        if by_phone is None:
+        if (by_phone := _first_in_use(self._ids(PHONE, phone_line(new.phone_number)), at)) is None:
+            return None
+        ids = by_phone.conversation.contact_ids
+        if new.user_id and ids.filter(kind=USER).exists():
             return None
         # With any id from before the change, or of no known age, it is the former owner's.
-        ids = by_phone.conversation.contact_ids
         return None if ids.exclude(since__gte=at).exists() else by_phone.conversation
 
-    def _id(self, kind: str, value: str) -> ContactId | None:
-        where = {"inbox": self.inbox.name, "business_id": self.business_id}
-        found = _matching_id(kind=str(kind), value=value, **where) if value else []
-        return instance_from(ContactId, found[0]) if found else None
+    @property
+    def _where(self) -> dict[str, str]:
+        return {"inbox": self.inbox.name, "business_id": self.business_id}
+
+    def _ids(self, kind: str, value: str) -> list[ContactId]:
+        found = _matching_ids(kind=str(kind), value=value, **self._where) if value else []
+        return [instance_from(ContactId, row) for row in found]
+
+    def _user(self, user_id: str) -> ContactId | None:
+        return next(iter(self._ids(USER, user_id)), None)
 
     def _look_up(
         self, contact: Contact, at: datetime | None
     ) -> tuple[ContactId | None, ContactId | None]:
-        by_user = self._id(USER, contact.user_id)
-        if (by_phone := self._id(PHONE, phone_line(contact.phone_number))) is None:
-            return by_user, None
-        if by_user and by_user.conversation_id == by_phone.conversation_id:
-            return by_user, None if _is_back(by_phone, at) else by_phone
-        if by_phone.retired_at and not _is_after(by_phone.retired_at, at):
-            return by_user, None
-        if contact.user_id and _is_anothers(by_phone, by_user, at):
+        by_user = self._user(contact.user_id)
+        owners = self._ids(PHONE, phone_line(contact.phone_number))
+        for own in owners:
+            is_own = by_user and own.conversation_id == by_user.conversation_id
+            if is_own and not _is_after(at, own.retired_at):
+                return by_user, own
+        by_phone = _first_in_use(owners, at)
+        if by_phone and contact.user_id and _is_anothers(by_phone, by_user, at):
             return by_user, None
         return by_user, by_phone
 
@@ -111,52 +123,93 @@ class Directory:
             reply_to=contact.reply_to or contact.phone_number or contact.user_id,
         )
 
-    def _link(self, kind: str, value: str, conversation: Conversation, at: datetime | None) -> None:
-        if (known := self._id(kind, value)) is None:
-            where = {"inbox": self.inbox.name, "business_id": self.business_id}
-            conversation.contact_ids.create(kind=kind, value=value, since=at, **where)
-        elif not _is_after(known.since, at):  # A late message takes nothing back.
-            if known.conversation != conversation:
-                _take_phone_from(known.conversation, value)
-            ContactId.objects.filter(pk=known.pk).update(
-                conversation=conversation, since=at or known.retired_at, retired_at=None
+    def _link(self, contact: Contact, conversation: Conversation, at: datetime) -> None:
+        user = self._link_user(contact.user_id, conversation, at) if contact.user_id else None
+        if contact.phone_number:
+            self._link_phone(contact.phone_number, conversation, at, user)
+
+    def _link_user(
+        self, user_id: str, conversation: Conversation, at: datetime | None
+    ) -> ContactId:
+        if (known := self._user(user_id)) is None:
+            return conversation.contact_ids.create(
+                kind=USER, value=user_id, since=at, **self._where
             )
-        elif known.conversation != conversation:
-            _take_phone_from(conversation, value)
+        if at and known.retired_at and known.retired_at <= at:  # It is in use again.
+            known.since, known.retired_at = at, None
+            known.save(update_fields=["since", "retired_at"])
+        return known
+
+    def _link_phone(
+        self, phone: str, conversation: Conversation, at: datetime | None, user: ContactId | None
+    ) -> None:
+        """Record that the contact had this phone at `at`, so nobody else had, and no other."""
+        line = phone_line(phone)
+        owners, until = ContactId.objects.filter(kind=PHONE, value=line, **self._where), None
+        if at is None:
+            # A row that is in use has come meanwhile: the constraint makes `send` look again.
+            since = owners.aggregate(latest=Max("retired_at"))["latest"]
+        else:
+            others = owners.exclude(conversation=conversation)
+            since, until = at, _earliest_after(at, _next_owners_times(others, at))
+            until = _earliest_after(at, [until, _left_phone_at(conversation.pk, user, at)])
+            own = conversation.contact_ids.filter(kind=PHONE).exclude(value=line)
+            _give_up((others | own).exclude(since__gt=at), at)
+        if not (at and owners.filter(conversation=conversation).in_use(at).exists()):
+            conversation.contact_ids.create(
+                kind=PHONE, value=line, since=since, retired_at=until, **self._where
+            )
+        if until:
+            _drop_stale_phone(conversation)
 
 
 def _is_after(one: datetime | None, other: datetime | None) -> bool:
     return bool(one and other and one > other)
 
 
-def _is_back(known: ContactId, at: datetime | None) -> bool:
-    """Whether an id is in use again after it was given up."""
-    return _is_after(at, known.retired_at)
+def _earliest_after(at: datetime, times: Iterable[datetime | None]) -> datetime | None:
+    return min((time for time in times if time and time > at), default=None)
+
+
+def _first_in_use(owners: list[ContactId], at: datetime | None) -> ContactId | None:
+    """Of a phone's owners, the one at `at`, or now."""
+    former = {each.retired_at: each for each in owners}
+    return former.get(_earliest_after(at, former) if at else None)
 
 
 def _is_anothers(phone: ContactId, user: ContactId | None, at: datetime | None) -> bool:
     """Whether the phone's conversation may be with someone else than the one who wrote at `at`."""
-    if _is_after(phone.since, at) or (user and at and _left_phone_at(user, at)):
+    if _is_after(phone.since, at) or (user and _is_after(user.retired_at, at)):
         return True
-    return any(row["kind"] == USER for row in _current_ids(conversation=phone.conversation_id))
+    phones = ContactId.objects.filter(kind=PHONE).exclude(value=phone.value)
+    if user and phones.filter(conversation=user.conversation_id).exists():
+        return True  # The user has moved here, and nothing says when.
+    users = ContactId.objects.filter(kind=USER, conversation=phone.conversation_id)
+    return users.in_use(at).exists()
 
 
-def _left_phone_at(user: ContactId, at: datetime) -> datetime | None:
-    """When this user gave up the phone of a message from `at`, if it came that late."""
-    newer = ContactId.objects.filter(conversation=user.conversation_id, kind=PHONE, since__gt=at)
-    times = [user.retired_at, *newer.values_list("since", flat=True)]
-    return min((time for time in times if time and time > at), default=None)
+def _next_owners_times(others: ContactIdQuerySet, at: datetime) -> Iterator[datetime | None]:
+    """When others are known to have had a phone. A late message takes nothing from them."""
+    for other in others.in_use(at):
+        yield other.since
+        # `since` alone is no guide where the site wrote first, or the phone went back to them.
+        later = InboundMessage.objects.filter(
+            conversation=other.conversation_id, phone_key=phone_key(other.value), written_at__gt=at
+        )
+        yield later.aggregate(first=Min("written_at"))["first"]
 
 
-def _keep_latest_phone(
-    conversation: Conversation, user: ContactId, line: str, at: datetime
-) -> None:
-    """A user has one phone at a time, whether or not a notice told of the change."""
-    phones = conversation.contact_ids.filter(kind=PHONE, retired_at=None)
-    phones.exclude(value=line).exclude(since__gt=at).update(retired_at=at)
-    if left_at := _left_phone_at(user, at):
-        phones.filter(value=line).exclude(since__gt=at).update(retired_at=left_at)
-    _drop_stale_phone(conversation)
+def _left_phone_at(conversation_id: int, user: ContactId | None, at: datetime) -> datetime | None:
+    """When the contact gave up the phone of a message from `at`, if it came that late."""
+    newer = ContactId.objects.filter(conversation=conversation_id, kind=PHONE, since__gt=at)
+    times = [user.retired_at if user else None, *newer.values_list("since", flat=True)]
+    return _earliest_after(at, times)
+
+
+def _give_up(phones: ContactIdQuerySet, at: datetime) -> None:
+    for phone in phones.in_use(at):
+        ContactId.objects.filter(pk=phone.pk).update(retired_at=at)
+        _drop_stale_phone(phone.conversation)
 
 
 def note_contact(conversation: Conversation, contact: Contact) -> None:
@@ -174,7 +227,7 @@ def note_contact(conversation: Conversation, contact: Contact) -> None:
 
 
 @prepared
-def _matching_id(**columns: Any) -> Any:
+def _matching_ids(**columns: Any) -> Any:
     return ContactId.objects.filter(**columns).values()
 
 
@@ -191,15 +244,12 @@ def _address(conversation: Conversation, phone_number: str, reply_to: str) -> No
 
 
 def _drop_stale_phone(conversation: Conversation) -> None:
-    line = phone_line(conversation.phone_number)
-    if line and not conversation.contact_ids.filter(value=line, retired_at=None).exists():
-        _take_phone_from(conversation, line)
-
-
-def _take_phone_from(former: Conversation, line: str) -> None:
-    if phone_line(former.phone_number) == line:
-        user_ids = former.contact_ids.filter(kind=USER).order_by("pk")
-        _address(former, "", user_ids.values_list("value", flat=True).last() or "")
+    # Locked before it is read: another worker may be writing the phone of a message to it.
+    conversation.refresh_from_db(from_queryset=Conversation.objects.select_for_update(no_key=True))
+    line, ids = phone_line(conversation.phone_number), conversation.contact_ids
+    if line and not ids.in_use().filter(value=line).exists():
+        user_ids = ids.filter(kind=USER).order_by(F("retired_at").asc(nulls_last=True), "pk")
+        _address(conversation, "", user_ids.values_list("value", flat=True).last() or "")
 
 
 def _unite(one: Conversation, other: Conversation) -> Conversation:

@@ -86,10 +86,10 @@ def _send(
     inbox: Inbox, to: str, text: str, template: Template | None, options: SendOptions
 ) -> Message:
     conversation = lock_conversation(_conversation(inbox, to, options.get("business_id")))
-    if key := options.get("idempotency_key") or None:
-        key = hashlib.sha256(json.dumps(["send", conversation.pk, str(key)]).encode()).hexdigest()
-        if repeat := Message.objects.filter(idempotency_key=key).first():
-            return repeat
+    keys = _keys(conversation, options.get("idempotency_key"))
+    if repeat := Message.objects.filter(idempotency_key__in=keys).first():
+        return repeat
+    key = keys[0] if keys else None
     conversation.add_note(_NOTE)
     message = conversation.add_message(Message.Role.ASSISTANT, text, idempotency_key=key)
     origin = outbox.Origin.SITE
@@ -97,16 +97,46 @@ def _send(
     return message
 
 
-def _conversation(inbox: Inbox, to: object, business_id: str | None) -> Conversation:
-    if isinstance(to, str) and to.isprintable() and to.startswith(f"{inbox.name}:"):
-        rows = Conversation.objects.filter(inbox=inbox.name, session_id=to)
-        rows = rows.filter(tenant=current_tenant()) if current_tenant() else rows
-        if (found := rows.first()) is None:
-            raise UnknownConversation(f"The inbox {inbox.name!r} has no such session.")
-        return found
-    contact = _contact(to)
+def _keys(conversation: Conversation, key: object) -> list[str]:
+    """The key as this conversation stores it, and as those that were left for it did."""
+    if not key:
+        return []
+    left = Conversation.objects.filter(continued_in=conversation).values_list("pk", flat=True)
+    identities = (json.dumps(["send", pk, str(key)]) for pk in (conversation.pk, *left))
+    return [hashlib.sha256(identity.encode()).hexdigest() for identity in identities]
+
+
+def _conversation(inbox: Inbox, to: str, business_id: str | None) -> Conversation:
+    if not _is_session(inbox, to):
+        contact = _contact(to)
+        return _directory(inbox, contact, business_id).open(contact)
+    if (found := _by_session(inbox, to)) is None:
+        raise UnknownConversation(f"The inbox {inbox.name!r} has no such session.")
+    return found
+
+
+def _is_session(inbox: Inbox, to: object) -> bool:
+    return isinstance(to, str) and to.isprintable() and to.startswith(f"{inbox.name}:")
+
+
+def _by_session(inbox: Inbox, session_id: str) -> Conversation | None:
+    rows = Conversation.objects.filter(inbox=inbox.name, session_id=session_id)
+    return (rows.filter(tenant=current_tenant()) if current_tenant() else rows).first()
+
+
+def _directory(inbox: Inbox, contact: Contact, business_id: str | None) -> Directory:
     business_id = _number(inbox, contact) if business_id is None else str(business_id)
-    return Directory(inbox, business_id).open(contact)
+    if _is_another_tenants(inbox, business_id):
+        raise InvalidInput(
+            f"That number of the inbox {inbox.name!r} is another tenant's than "
+            f"{current_tenant()!r}. Pass the business_id= of one of its own."
+        )
+    return Directory(inbox, business_id)
+
+
+def _is_another_tenants(inbox: Inbox, business_id: str) -> bool:
+    tenant = current_tenant()
+    return bool(tenant) and inbox.for_number(business_id).TENANT not in ("", tenant)
 
 
 def _contact(to: object) -> Contact:
@@ -123,15 +153,19 @@ def _contact(to: object) -> Contact:
 
 
 def _number(inbox: Inbox, contact: Contact) -> str:
-    """That of the run at work, or else the inbox's default, or else the one the contact knows."""
-    current = Conversation.objects.filter(inbox=inbox.name, session_id=current_session())
-    if current_session() and (conversation := current.first()):
-        return conversation.business_id
-    if (default := inbox.transport.default_business_id) is not None:
+    """That of the run at work, or else the default, or else the only one that would fit."""
+    if current := _by_session(inbox, current_session()) if current_session() else None:
+        return current.business_id
+    default, tenant = inbox.transport.default_business_id, current_tenant()
+    own = {each for each in inbox.settings.NUMBERS if inbox.for_number(each).TENANT == tenant}
+    own = own if tenant else set()
+    if default is not None and (not own or inbox.for_number(default).TENANT == tenant):
         return default
     value = contact.user_id or phone_line(contact.phone_number)
     ids = ContactId.objects.filter(inbox=inbox.name, value=value)
-    if len(numbers := set(ids.values_list("business_id", flat=True))) != 1:
+    known = ids.values_list("business_id", flat=True)
+    numbers = {each for each in known if not _is_another_tenants(inbox, each)}
+    if len(numbers := (numbers & own or own) if own else numbers) != 1:
         raise InvalidInput(
             f"It is not clear from which number the inbox {inbox.name!r} should write. "
             "Set its option phone_number_id, or pass business_id=."

@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import Callable
+from datetime import timedelta
 
 from django.db import transaction
 from django.db.models import F, QuerySet
+from django.utils import timezone
 
 from ..conf import get_settings
 from ..engine.masking import locate_error
@@ -27,6 +29,8 @@ logger = logging.getLogger("thena_django")
 BATCH = 25
 #: For an item that has to wait for a send in flight, or for a lock.
 POSTPONE_SECONDS = 0.25
+#: How long an edit or a deletion waits for a message that it may have overtaken.
+ORIGINAL_PATIENCE = timedelta(minutes=10)
 Kind, Status = InboundMessage.Kind, InboundMessage.Status
 
 
@@ -71,11 +75,10 @@ def _sort(row: InboundMessage) -> None:
 def _message(inbox: Inbox, row: InboundMessage) -> bool:
     if row.reply_to:
         row.conversation = Directory(inbox, row.business_id).open(contact_of(row), row.written_at)
-    elif original := _original_of(row):
-        row.conversation_id = original.conversation_id
-    else:  # An edit of something that staff wrote, or that we never had.
-        row.delete()
-        return True
+    elif (original := _original_of(row)) and original.conversation:
+        row.conversation = original.conversation.continued_in or original.conversation
+    else:
+        return _wait_for(original, row)
     has_media = "media" in row.details
     row.status = Status.FETCHING if has_media else Status.READY
     row.due_at = database_now(0 if has_media else inbox.settings.DEBOUNCE_SECONDS)
@@ -105,9 +108,8 @@ def _echo(inbox: Inbox, row: InboundMessage) -> bool:
 
 def _deletion(inbox: Inbox, row: InboundMessage) -> bool:
     if (original := _original_of(row)) is None or original.conversation is None:
-        row.delete()
-        return True
-    if (conversation := _lock(original.conversation)) is None:
+        return _wait_for(original, row)
+    if (conversation := _lock(original.conversation.continued_in or original.conversation)) is None:
         return False
     original.refresh_from_db()
     if original.message:
@@ -136,6 +138,17 @@ def _original_of(row: InboundMessage) -> InboundMessage | None:
     return InboundMessage.objects.filter(
         inbox=row.inbox, business_id=row.business_id, external_id=row.about_id, kind=Kind.MESSAGE
     ).first()
+
+
+def _wait_for(original: InboundMessage | None, row: InboundMessage) -> bool:
+    """Put off an edit or a deletion whose message is in no conversation yet."""
+    if original and original.status == Status.NEW:
+        return False
+    if timezone.now() - row.received_at < ORIGINAL_PATIENCE:
+        InboundMessage.objects.filter(pk=row.pk).update(due_at=database_now(RETRY_SECONDS))
+    else:  # It is about something that the business wrote, or that we never had.
+        row.delete()
+    return True
 
 
 def _lock(conversation: Conversation) -> Conversation | None:

@@ -1,4 +1,7 @@
+from datetime import datetime
+
 from django.db import connection, models
+from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
 from .contact import MAX_LENGTH
@@ -17,8 +20,14 @@ def lock_contact_ids(*, wait: bool) -> bool:
         return wait or bool(cursor.fetchone()[0])
 
 
+class ContactIdQuerySet(models.QuerySet["ContactId"]):
+    def in_use(self, at: datetime | None = None) -> "ContactIdQuerySet":
+        """Those that had not been given up by `at`, or by now."""
+        return self.filter(Q(retired_at=None) | Q(retired_at__gt=at) if at else Q(retired_at=None))
+
+
 class ContactId(models.Model):
-    """A phone or a user id that leads to a conversation. A contact may have several."""
+    """A phone or a user id that leads to a conversation, or did until it was given up."""
 
     class Kind(models.TextChoices):
         PHONE = "phone", _("Phone")
@@ -36,15 +45,20 @@ class ContactId(models.Model):
     since = models.DateTimeField(_("since"), null=True, blank=True)
     retired_at = models.DateTimeField(_("given up"), null=True, blank=True)
 
+    objects = ContactIdQuerySet.as_manager()
+
     class Meta:
         verbose_name = _("contact id")
         verbose_name_plural = _("contact ids")
         default_permissions = ()
         constraints = [
             models.UniqueConstraint(
-                fields=["value", "kind", "inbox", "business_id"], name="thena_contact_id_once"
+                fields=["value", "kind", "inbox", "business_id"],
+                condition=Q(retired_at__isnull=True),
+                name="thena_contact_id_once",
             )
         ]
+        indexes = [models.Index(fields=["value"], name="thena_contact_id_value")]
 
     def __str__(self) -> str:
         return f"{self.kind} {self.pk}"
