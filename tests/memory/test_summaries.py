@@ -12,11 +12,12 @@ from tests.support.model_server import ModelServer, Reply, http_error
 from tests.support.waiting import eventually
 from tests.support.workers import WorkerThread
 from thena_django import Agent, Middleware, current_session, erase, parallel, start
+from thena_django.checks.definitions import check_definitions
 from thena_django.engine.prompting import LEFT_OUT, SUMMARY
+from thena_django.engine.registry import registry
 from thena_django.execution import summaries, summary_duty
 from thena_django.execution.database import database_call
 from thena_django.execution.deleting import delete_runs
-from thena_django.memory.checks import check_summary_providers
 from thena_django.models import Conversation, Message, OutboundMessage, Run, Step, Summary
 from thena_django.testing import ScriptedProvider, use_provider
 
@@ -282,6 +283,7 @@ def test_erase_takes_it(desk, notes, is_in_flight):
 
 
 def test_a_check_finds_a_misspelt_alias(notes):
+    registry.clear()
     named(type("Typo", (Desk,), {"summary_provider": "nots"}))
-    (error,) = check_summary_providers()
-    assert (error.id, "Did you mean 'notes'" in error.hint) == ("thena_django.E103", True)
+    (error,) = check_definitions()
+    assert (error.id, "Did you mean 'notes'" in error.hint) == ("thena_django.E013", True)

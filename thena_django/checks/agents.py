@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -10,18 +10,18 @@ from django.core.checks import CheckMessage
 from django.template import TemplateDoesNotExist, TemplateSyntaxError
 from django.template.loader import get_template
 from django.utils.functional import Promise
-from pydantic import PydanticUndefinedAnnotation, PydanticUserError
 
 from ..conf import get_settings
 from ..engine.agents import Agent, tools_of
-from ..engine.annotations import adapter_for
+from ..engine.charging import unpriced_models
 from ..engine.chat import Provider
 from ..engine.errors import DefinitionError, did_you_mean
-from ..engine.model_calls import declared_provider, unpriced_models
 from ..engine.outline import Outline
+from ..engine.provider_choice import declared_provider
 from ..engine.steps import Runnable
 from ..providers.lookup import provider_named
 from .messages import report, report_text
+from .probing import accepts, has_json_schema
 
 _LEAST = {
     "max_turns": 1,
@@ -51,20 +51,8 @@ _IDENTITIES = {
 }
 
 
-def accepts(function: Callable[..., Any], count: int) -> bool:
-    """Whether `function` can be called with so many positional arguments."""
-    try:
-        # Not followed, because a decorator may supply arguments of its own.
-        inspect.signature(function, follow_wrapped=False).bind(*range(count))
-    except TypeError:
-        return False
-    except ValueError:  # A built-in that does not say.
-        pass
-    return True
-
-
 def check_agent(agent: type[Agent]) -> Iterator[CheckMessage]:
-    for check in (_options, _hooks, _prompt, _provider, _output_type, _tools):
+    for check in (_options, _hooks, _prompt, _provider, _summary_provider, _output_type, _tools):
         yield from check(agent)
 
 
@@ -134,11 +122,19 @@ def _provider(agent: type[Agent]) -> Iterator[CheckMessage]:
         )
 
 
+def _summary_provider(agent: type[Agent]) -> Iterator[CheckMessage]:
+    chosen, aliases = agent.summary_provider, list(get_settings().PROVIDERS)
+    if not isinstance(chosen, Provider | None) and chosen not in aliases:
+        yield report(
+            "E013",
+            f"summary_provider is {chosen!r}, so no summary can be written.",
+            "Give an alias from THENA['PROVIDERS'], or a Provider. "
+            + did_you_mean(chosen, aliases),
+        )
+
+
 def _output_type(agent: type[Agent]) -> Iterator[CheckMessage]:
-    try:
-        if agent.output_type:
-            adapter_for(agent.output_type).json_schema()
-    except (PydanticUserError, PydanticUndefinedAnnotation, TypeError):
+    if agent.output_type and not has_json_schema(agent.output_type):
         hint = "Give a dataclass or pydantic model whose fields hold plain values."
         yield report("E015", "output_type cannot be described in JSON Schema.", hint)
 

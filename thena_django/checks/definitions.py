@@ -9,19 +9,20 @@ from typing import Any
 
 from django.core.checks import CheckMessage
 from django.core.exceptions import ImproperlyConfigured
-from pydantic import BaseModel, PydanticUndefinedAnnotation, PydanticUserError
+from pydantic import BaseModel
 from typing_extensions import is_typeddict
 
 from ..conf import get_settings
 from ..engine.agents import Agent
-from ..engine.annotations import adapter_for
 from ..engine.budget import Budget
+from ..engine.codec import dump_typed
 from ..engine.errors import DefinitionError
-from ..engine.position import NotJson, dump_typed
+from ..engine.position import NotJson
 from ..engine.registry import Registration, registry
 from ..engine.steps import FunctionStep, Runnable, Workflow, name_of
-from .agents import accepts, check_agent, check_prices
+from .agents import check_agent, check_prices
 from .messages import report
+from .probing import accepts, has_json_schema
 
 #: What other frameworks call our attributes.
 _OUR_NAME_FOR = {
@@ -113,20 +114,12 @@ def _check_data_class(runnable: Runnable, root: Runnable) -> Iterator[CheckMessa
     if not (_is_record(cls) or is_typeddict(cls)):
         problem = "data_class is not a dataclass, TypedDict or pydantic model."
         yield report("E016", problem, "Give such a class, not an instance.")
-    elif not _can_validate(cls):
+    elif not has_json_schema(cls):
         problem = f"data_class {cls.__name__} has a field that cannot be read from JSON."
         yield report("E016", problem, "Use plain values, such as the id of a model instance.")
     elif not _gives(root.data_class, cls):
         problem = f"data_class has no effect inside {root.__name__}: a run has one `data`."
         yield report("E016", problem, f"Set data_class = {cls.__name__} on {root.__name__}.")
-
-
-def _can_validate(cls: type) -> bool:
-    try:
-        adapter_for(cls).json_schema()
-    except (PydanticUserError, PydanticUndefinedAnnotation):
-        return False
-    return True
 
 
 def _gives(outer: Any, inner: type) -> bool:

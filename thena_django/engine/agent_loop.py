@@ -15,8 +15,9 @@ from .errors import FatalError, InvalidOutput, MaxFailsExceeded, MaxTurnsExceede
 from .live_text import LiveText
 from .masking import summarise_error
 from .messages import ChatMessage, ToolCall, TurnInfo
-from .model_calls import ask_model, build_system_message, provider_for
+from .model_calls import ask_model, build_system_message
 from .position import Frame
+from .provider_choice import provider_for
 from .rescue import rescue_calls, unfence
 from .scope import Scope
 from .steps import name_of

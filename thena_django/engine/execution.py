@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from .budget import Budget, BudgetUsage, Meter
 from .cleanups import Cleanups
+from .codec import load_typed
 from .concurrency import wait_through_cancellation
 from .errors import Aborted, CannotResume, Suspended
 from .events import StepRecord
@@ -17,7 +18,7 @@ from .history import Entry, History, Transcript
 from .host import Host, Journal
 from .interpreter import run_sequence
 from .messages import ToolCall
-from .position import dump_position, load_position, load_typed
+from .position import dump_position, load_position
 from .registry import Registration
 from .run_state import Attributes, Control, Decision, RunState, Strand, WorkflowState
 from .scope import Scope

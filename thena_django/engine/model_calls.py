@@ -1,69 +1,23 @@
 """One call to the model on an agent's behalf."""
 
-import inspect
-import json
-from collections.abc import Mapping
 from dataclasses import replace
-from decimal import Decimal
 from functools import partial
 from typing import Any
 
 from .agents import Agent, overrides, tools_of
 from .annotations import adapter_for
 from .bounding import Bounds
-from .chat import ChatRequest, ChatResponse, Price, Provider, TokenUsage
+from .charging import charge_for
+from .chat import ChatRequest, ChatResponse, Provider
 from .context import context_of
-from .errors import ContextOverflow, DefinitionError, MissingPrice
+from .errors import ContextOverflow
 from .live_text import LiveText
-from .messages import ChatMessage
 from .middleware import call_through
 from .prompting import system_message, window
 from .scope import Scope
 from .steps import name_of
 from .trace import Node
 from .values import clean_text
-
-CHARACTERS_PER_TOKEN = 4
-
-
-def declared_provider(agent: type[Agent]) -> Any:
-    """`agent.provider` as it was written: a function stays unbound."""
-    declared = inspect.getattr_static(agent, "provider")
-    return agent.provider if isinstance(declared, staticmethod | classmethod) else declared
-
-
-def unpriced_models(provider: Provider, prices: Mapping[str, object]) -> list[str]:
-    return [model for model in provider.models if model not in prices]
-
-
-async def provider_for(agent: Agent, scope: Scope) -> Provider:
-    run, chosen = scope.run, declared_provider(type(agent))
-    if not isinstance(chosen, str | Provider):
-        chosen = await _from_factory(chosen, scope)
-    provider = run.host.resolve_provider(chosen)
-    unpriced = unpriced_models(provider, run.host.prices)
-    if unpriced and scope.meter.has_limit("max_cost_usd"):
-        raise MissingPrice(
-            f"The budget sets max_cost_usd, but the model {unpriced[0]!r} has no price. "
-            "Add it to THENA['PRICES']."
-        )
-    return provider
-
-
-async def _from_factory(factory: Any, scope: Scope) -> Provider | str:
-    made = scope.run.providers_by_factory
-    async with scope.run.factory_lock:  # Branches may want it at the same moment.
-        if factory not in made:
-            # The provider outlives a sub-workflow that asks first, and so must its clean-ups.
-            with scope.outermost.nested(is_factory=True, node=scope.node) as factory_scope:
-                provider = await factory_scope.call(factory)
-            if not isinstance(provider, str | Provider):
-                raise DefinitionError(
-                    f"The provider factory {name_of(factory)} returned {type(provider).__name__}.",
-                    "Return a Provider, or an alias from THENA['PROVIDERS'].",
-                )
-            made[factory] = provider
-    return made[factory]
 
 
 async def build_system_message(agent: Agent, scope: Scope) -> str:
@@ -129,16 +83,6 @@ async def ask_model(
             return response
 
 
-def charge_for(
-    request: ChatRequest, response: ChatResponse, provider: Provider, prices: Mapping[str, Price]
-) -> tuple[TokenUsage, Decimal]:
-    usage = response.usage or _estimate(request, response)
-    # A server may answer under a name that nobody priced, and the call must not count as free.
-    is_known = response.model in prices or response.model in provider.models
-    price = prices.get(response.model if is_known else provider.model)
-    return usage, price.of(usage) if price else Decimal()
-
-
 def _count_tokens(
     scope: Scope, node: Node, request: ChatRequest, response: ChatResponse, provider: Provider
 ) -> None:
@@ -152,14 +96,3 @@ def _count_tokens(
     node.record.meta = node.record.meta | reported
     if response.usage is None:
         node.meta({"usage_is_estimated": True})
-
-
-def _estimate(request: ChatRequest, response: ChatResponse) -> TokenUsage:
-    """For servers that report no usage, where a limit on tokens would otherwise never fire."""
-
-    def size(message: ChatMessage) -> int:
-        calls = sum(len(json.dumps(call.arguments, default=str)) for call in message.tool_calls)
-        return (len(message.content) + calls) // CHARACTERS_PER_TOKEN + 1
-
-    answer = ChatMessage("assistant", response.text, response.tool_calls)
-    return TokenUsage(sum(map(size, request.messages)), size(answer))

@@ -8,8 +8,8 @@ from typing import Any
 
 from .agents import Agent
 from .bounding import Bounds
+from .codec import OutputCodec
 from .errors import DefinitionError
-from .position import OutputCodec
 from .steps import Loop, Parallel, Route, Runnable, SubWorkflow, is_runnable, name_of
 from .tools import Tool
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from .abort_signal import AbortSignal
 from .chat import Provider
+from .codec import OutputCodec, dump_typed, load_typed, require_json
 from .history import History
 from .host import Host, Journal
 from .messages import TurnInfo
-from .position import OutputCodec, dump_typed, load_typed, require_json
 from .state import Notes
 
 

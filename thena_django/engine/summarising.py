@@ -7,13 +7,13 @@ from decimal import Decimal
 
 from .agents import Agent
 from .bounding import Bounds, Scale
+from .charging import charge_for
 from .chat import ChatRequest, ChatResponse, Provider
 from .errors import ContextOverflow, InvalidOutput
 from .history import Entry
 from .host import Host
 from .messages import ChatMessage
 from .middleware import call_through
-from .model_calls import charge_for
 from .prompting import Past
 from .values import clean_text
 

@@ -3,21 +3,18 @@
 import inspect
 import json
 import re
-import typing
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property, update_wrapper
-from typing import Annotated, Any, Generic, ParamSpec, TypeVar, overload
+from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 import docstring_parser
-from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
-from pydantic.json_schema import GenerateJsonSchema
+from pydantic import ValidationError
 
-from .annotations import readable_by_pydantic
 from .chat import ToolSpec
 from .context import Context
 from .errors import DefinitionError, ToolError
 from .messages import ToolCall
+from .signatures import Signature, read_signature
 from .values import describe_invalid
 
 P = ParamSpec("P")
@@ -89,8 +86,8 @@ class Tool(Generic[P, R]):
         return values | dict.fromkeys(signature.context_names, ctx)
 
     @cached_property
-    def _signature(self) -> "_Signature":
-        return _read_signature(self.name, self.function)
+    def _signature(self) -> Signature:
+        return read_signature(self.name, self.function)
 
 
 @overload
@@ -113,71 +110,3 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     if function is None:
         return lambda function: Tool(function, **options)
     return Tool(function, **options)
-
-
-@dataclass(frozen=True)
-class _Signature:
-    model: type[BaseModel]
-    schema: dict[str, Any]
-    #: Parameter names by model field. Fields are numbered, as pydantic reserves names like `json`.
-    names: dict[str, str]
-    context_names: list[str]
-
-
-class _WithoutTitles(GenerateJsonSchema):
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False
-
-
-def _read_signature(tool_name: str, function: Callable[..., Any]) -> _Signature:
-    fields: dict[str, Any] = {}
-    names, context_names = {}, []
-    for name, (annotation, default) in _typed_parameters(tool_name, function).items():
-        if _is_context(annotation):
-            context_names.append(name)
-            continue
-        names[field := f"field_{len(fields)}"] = name
-        fields[field] = (Annotated[readable_by_pydantic(annotation), Field(alias=name)], default)
-    try:
-        # A misspelt optional argument must not be dropped in silence.
-        model = create_model(tool_name, __config__=ConfigDict(extra="forbid"), **fields)
-        schema = model.model_json_schema(schema_generator=_WithoutTitles)
-    except PydanticUserError as error:
-        raise DefinitionError(
-            f"The tool {tool_name!r} has a parameter that JSON cannot express: "
-            f"{error.message.split('. ')[0]}.",
-            "Take an id or plain values, and look the object up inside the tool.",
-        ) from None
-    del schema["title"]
-    return _Signature(model, schema, names, context_names)
-
-
-def _typed_parameters(tool_name: str, function: Callable[..., Any]) -> dict[str, tuple[Any, Any]]:
-    try:
-        parameters = inspect.signature(function, eval_str=True).parameters
-    except NameError as error:
-        raise DefinitionError(
-            f"An annotation of the tool {tool_name!r} cannot be resolved: {error}.",
-            "Import the name at the top of the module, outside `if TYPE_CHECKING`.",
-        ) from None
-    for name, parameter in parameters.items():
-        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-            raise DefinitionError(
-                f"The parameter {name!r} of the tool {tool_name!r} cannot be passed by name.",
-                "Replace *args, **kwargs and positional-only parameters with named ones.",
-            )
-        if parameter.annotation is parameter.empty:
-            raise DefinitionError(
-                f"The parameter {name!r} of the tool {tool_name!r} has no type.",
-                f"Annotate it, as in `{name}: {'Context' if name == 'ctx' else 'str'}`.",
-            )
-    return {
-        name: (p.annotation, ... if p.default is p.empty else p.default)
-        for name, p in parameters.items()
-    }
-
-
-def _is_context(annotation: Any) -> bool:
-    """Whether this is `Context` or `Context[...]`, perhaps optional or annotated."""
-    candidates = (annotation, *typing.get_args(annotation))
-    return any((typing.get_origin(each) or each) is Context for each in candidates)

@@ -23,6 +23,11 @@ def clean_text(text: str) -> str:
     return text.replace("\x00", "").encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
+def clean_identifier(text: str) -> str:
+    # NUL is replaced, not dropped: dropping it would make two sessions one.
+    return clean_text(text.replace("\x00", "\ufffd"))
+
+
 def is_text(value: object) -> bool:
     """Whether this is a string, or a lazy translation, which has a string's methods."""
     return isinstance(value, str) or hasattr(value, "casefold")

@@ -12,9 +12,11 @@ from pydantic import ValidationError
 
 from ..conf import get_settings
 from ..engine.budget import Budget
+from ..engine.codec import dump_typed, load_typed
 from ..engine.errors import InvalidInput, LimitExceeded, did_you_mean
-from ..engine.position import NotJson, dump_typed, load_typed
+from ..engine.position import NotJson
 from ..engine.registry import find_workflow
+from ..engine.values import clean_identifier as clean_identifier
 from ..engine.values import clean_text, describe_invalid, find_non_json, to_json
 from ..models.clock import as_stored
 from ..models.contact import MAX_LENGTH
@@ -94,11 +96,6 @@ def read_message(message: object) -> str:
     if not (text := clean_text(message)).strip():
         raise InvalidInput("The message is empty.")
     return text
-
-
-def clean_identifier(text: str) -> str:
-    # NUL is replaced, not dropped: dropping it would make two sessions one.
-    return clean_text(text.replace("\x00", "\ufffd"))
 
 
 def _label(options: RunOptions, name: str) -> str:

@@ -1,7 +1,6 @@
-"""System checks for the embedder, and for who writes summaries."""
+"""System checks for the embedder and its vectors."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from django.core import checks
@@ -9,9 +8,6 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import DEFAULT_DB_ALIAS, DatabaseError, transaction
 
 from ..conf import get_settings
-from ..engine.chat import Provider
-from ..engine.errors import DefinitionError, did_you_mean
-from ..engine.registry import registry
 from ..models import MemoryEntry
 from .embedding import SETTING, get_embedding
 
@@ -28,29 +24,6 @@ def check_embedder(**kwargs: Any) -> list[checks.CheckMessage]:
         return [checks.Error(str(error), id="thena_django.E101")]
     problems = embedding.embedder.check() if embedding else []
     return [checks.Error(f"{SETTING}: {each}", id="thena_django.E102") for each in problems]
-
-
-@checks.register("thena_django")
-def check_summary_providers(**kwargs: Any) -> list[checks.CheckMessage]:
-    try:
-        aliases = list(get_settings().PROVIDERS)
-    except ImproperlyConfigured:
-        return []  # Another check reports it.
-    agents = []
-    for registration in registry.values():
-        with suppress(DefinitionError):  # And this.
-            agents += registration.outline.agents
-    return [
-        checks.Error(
-            f"{agent.__name__}.summary_provider is {chosen!r}, so no summary can be written.",
-            hint="Give an alias from THENA['PROVIDERS'], or a Provider. "
-            + did_you_mean(str(chosen), aliases),
-            id="thena_django.E103",
-        )
-        for agent in dict.fromkeys(agents)
-        if not isinstance(chosen := agent.summary_provider, Provider | None)
-        and chosen not in aliases
-    ]
 
 
 @checks.register(checks.Tags.database)

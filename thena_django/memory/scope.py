@@ -14,7 +14,7 @@ from ..engine.ambient import (
     current_user,
 )
 from ..engine.errors import InvalidInput, MissingAmbientValue
-from ..engine.values import clean_text
+from ..engine.values import clean_identifier, clean_text
 from ..models import Conversation, MemoryEntry
 from ..models.contact import MAX_LENGTH
 from ..models.memory_entry import MemoryEntryQuerySet
@@ -33,8 +33,7 @@ class MemoryScope:
             value = getattr(self, name)
             if not isinstance(value, str) or len(value) > MAX_LENGTH:
                 raise InvalidInput(f"{name} must be a string of at most {MAX_LENGTH} characters.")
-            # As a run's own are cleaned: dropping NUL would make two sessions one.
-            object.__setattr__(self, name, clean_text(value.replace("\x00", "\ufffd")))
+            object.__setattr__(self, name, clean_identifier(value))
         if self.dataset and not re.fullmatch(r"[A-Za-z0-9][\w-]{0,49}", str(self.dataset), re.A):
             raise InvalidInput(
                 f"{self.dataset!r:.80} cannot be a dataset's name. "
