@@ -1,7 +1,7 @@
 """Routes WebSockets by the site's URLconf, so that they follow any prefix and any AdminSite."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
 from channels.auth import AuthMiddlewareStack
@@ -39,13 +39,17 @@ def exempt_from_site_rules(view: Callable[..., Any]) -> Callable[..., Any]:
 class SocketRouter:
     """Refuses a socket from another site's page, and gives the consumer the session's user."""
 
+    #: Whether this process's asgi.py has made one.
+    is_in_use: ClassVar[bool] = False
+
     def __init__(self, others: Any = None) -> None:
+        SocketRouter.is_in_use = True
         self._others = others
 
     async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
         match = _resolve(scope)
         application = getattr(match and match.func, "thena_socket", None)
-        if match and application and _is_from_this_site(dict(scope["headers"])):
+        if match and application and _is_from_this_site(scope):
             route = {"args": match.args, "kwargs": match.kwargs}
             await application(scope | {"url_route": route}, receive, send)
         elif self._others and not application:
@@ -66,8 +70,9 @@ def _resolve(scope: dict[str, Any]) -> ResolverMatch | None:
             return None
 
 
-def _is_from_this_site(headers: dict[bytes, bytes]) -> bool:
+def _is_from_this_site(scope: dict[str, Any]) -> bool:
     """The rule of Django's CSRF check. Only a browser sends cookies unasked, and it says whence."""
+    headers = dict(scope["headers"])
     if b"origin" not in headers:
         return b"cookie" not in headers
     host = headers.get(b"host", b"").decode("latin-1").lower()
@@ -76,7 +81,10 @@ def _is_from_this_site(headers: dict[bytes, bytes]) -> bool:
     except ValueError:
         return False
     allowed = settings.ALLOWED_HOSTS or [".localhost", "127.0.0.1", "[::1]"]
-    if origin.netloc == host and validate_host(split_domain_port(host)[0], allowed):
+    # Behind a proxy, "ws" may be a secure socket too. So only "wss" says which scheme is ours.
+    is_downgraded = scope.get("scheme") == "wss" and origin.scheme != "https"
+    is_same = origin.netloc == host and not is_downgraded
+    if is_same and validate_host(split_domain_port(host)[0], allowed):
         return True
     return any(
         trusted.scheme == origin.scheme

@@ -85,6 +85,13 @@ async def test_socket_checks_the_origin(ana, cookie, settings):
     assert await is_let_in(Socket(ana.headers | {"Origin": None}))
 
 
+async def test_secure_socket_refuses_this_hosts_insecure_page(cookie):
+    for origin, expected in (("https://testserver", True), ("http://testserver", False)):
+        socket = Socket(cookie | {"Origin": origin})
+        socket.scope["scheme"] = "wss"
+        assert await is_let_in(socket) == expected
+
+
 async def test_other_paths_go_to_the_sites_own_sockets(cookie):
     reached = []
 

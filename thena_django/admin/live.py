@@ -1,6 +1,5 @@
 """What a live page's view needs to know about its request."""
 
-import sys
 from collections.abc import Callable
 
 from django.contrib.admin import AdminSite
@@ -8,7 +7,7 @@ from django.core.handlers.asgi import ASGIRequest
 from django.http import HttpRequest
 from django.urls import URLPattern, path
 
-from ..websockets import socket_view
+from ..websockets import SocketRouter, socket_view
 from .pulses import Pulse
 from .sockets import LiveConsumer
 
@@ -27,8 +26,7 @@ def wants_slow_regions(request: HttpRequest) -> bool:
 
 def has_sockets(request: HttpRequest) -> bool:
     """A socket that fails is an error in the browser's console, so pages ask before they try."""
-    # A site that routes our sockets has imported that module in its asgi.py.
-    return isinstance(request, ASGIRequest) and "thena_django.routing" in sys.modules
+    return isinstance(request, ASGIRequest) and SocketRouter.is_in_use
 
 
 def socket_path(
