@@ -20,4 +20,4 @@ def ana(db):
 
 @pytest.fixture
 def boss(db):
-    return Api(make_user("boss", is_superuser=True))
+    return Api(make_user("boss", is_superuser=True, is_staff=True))

@@ -27,13 +27,17 @@ def test_take_over_reply_and_hand_back(boss, cloud, model):
     assert boss.items("conversations?held=true") == []
     exchange(meta(text("Thanks")))
     assert cloud.texts == ["Olá!", "Yes", "Olá!"]
-    sent = boss.items(f"{route}/deliveries?status=sent")
+    sent = boss.items("outbound_messages?status=sent")
     assert [each["origin"] for each in sent] == ["bot", "staff", "bot"]
 
 
 def test_a_web_user_reads_the_reply_and_not_the_reason(boss, ana):
     route = f"conversations/{ana.start(session_id='web')['conversation_id']}"
     boss.post(f"{route}/take_over", {"reason": "Rude"})
-    assert boss.post(f"{route}/reply", {"message": "I am Rita."}).json()["deliveries"] == []
+    assert boss.post(f"{route}/reply", {"message": "I am Rita."}).json()["outbound_messages"] == []
     assert [each["content"] for each in ana.items(f"{route}/messages")] == ["Hello", "I am Rita."]
-    assert ana.get(route).json()["hold_reason"] is None
+    seen = ana.get(route).json()
+    assert (seen["is_held"], seen["hold_reason"]) == (True, None)
+    for caller, author in ((ana, None), (boss, "boss")):
+        said = caller.items(f"{route}/messages?for_contact=true")
+        assert [(m["is_from_staff"], m["author"]) for m in said] == [(False, None), (True, author)]

@@ -53,6 +53,7 @@ def real_values(ana, boss):
         "conversation_id": run.conversation_id,
         "approval_id": approval.pk,
         "entry_id": boss.post("memory", {"dataset": "faq", "text": "Nine"}).json()["id"],
+        "outbound_id": run.conversation.outbound_messages.create(status="failed").pk,
         "dataset": "faq",
         "workflow": "api.chat",
     }

@@ -10,12 +10,13 @@ from thena_django import start
 from thena_django.api.ninja_api import api
 from thena_django.execution.database import database_call
 from thena_django.memory import MemoryScope, add_entry
-from thena_django.models import Approval, Run
+from thena_django.models import Approval, Attachment, InboundMessage, Message, Run
 from thena_django.testing import call, run_queued, scripted
 
 from .helpers import HELLO, Api, by_last_name, chat, make_user, refusal, session_cookie
 
 VIEW = [f"view_{name}" for name in "run conversation message approval memoryentry worker".split()]  # noqa: SIM905
+VIEW += ["view_inboundmessage", "view_outboundmessage", "view_attachment"]
 STEER = ["abort_run", "stop_run", "retry_run", "decide_approval"]
 ALL = [*VIEW, *STEER, "delete_run", "delete_conversation", "take_over_conversation"]
 ALL += ["add_memoryentry", "change_memoryentry", "delete_memoryentry"]
@@ -38,10 +39,14 @@ GET    conversations                           401  =   -   =   =   -   -   -
 GET    conversations/{conversation_id}          401 200 404 200 200 404 404 404
 DELETE conversations/{conversation_id}          401 403 403 403 204 404 403 403
 GET    conversations/{conversation_id}/messages 401  =  404  =   =  404 404 404
-GET    conversations/{conversation_id}/deliveries 401 403 403  -   -  404 403 403
 POST   conversations/{conversation_id}/take_over 401 403 403 403 200 404 403 403
 POST   conversations/{conversation_id}/reply    401 403 403 403 201 404 403 403
 POST   conversations/{conversation_id}/hand_back 401 403 403 403 200 404 403 403
+GET    outbound_messages                       401 403 403  =   =   -  403 403
+GET    outbound_messages/{outbound_id}         401 403 403 200 200 404 403 403
+POST   outbound_messages/{outbound_id}/resend  401 403 403 403 202 404 403 403
+GET    inbound_messages                        401 403 403  =   =   -  403 403
+GET    attachments/{attachment_id}             401 403 403 200 200 404 403 403
 GET    approvals                               401 403 403  =   =   -  403 403
 GET    approvals/{approval_id}                 401 403 403 200 200 404 403 403
 POST   approvals/{approval_id}/approve         401 403 403 403 200 404 403 403
@@ -64,6 +69,7 @@ FRAMES = {
     "start_private": "403 403 403 403 403 403 403",
     "start_as_other": "403 403 403 403 403 run 403",
     "follow": "run 404 run run 404 run 404",
+    "listen": "conversation 404 conversation conversation 404 404 404",
     "stop": "run 404 403 run 404 run 404",
     "abort": "run 404 403 run 404 run 404",
 }
@@ -93,7 +99,12 @@ def rows(users):
     with scripted(call(look_up, topic="hours"), call(refund, amount=5)):
         run_queued()
     run, approval = Run.objects.get(), Approval.objects.get()
+    inbound = InboundMessage.objects.create(
+        conversation=run.conversation, written_at=run.created_at
+    )
     return SimpleNamespace(
+        outbound_id=run.conversation.outbound_messages.create(status="failed").pk,
+        attachment_id=Attachment.objects.create(inbound=inbound, size=2, content=b"{}").pk,
         run_id=str(run.pk),
         conversation_id=run.conversation_id,
         approval_id=approval.pk,
@@ -137,7 +148,11 @@ def test_routes(users, rows, sign_in):
 def outcome_of(response):
     if response.status_code >= 400:
         return str(refusal(response)[0])
-    if response.status_code == 200 and not response.streaming and "items" in response.json():
+    if (
+        response.status_code == 200
+        and "json" in response["Content-Type"]
+        and "items" in response.json()
+    ):
         return "=" if response.json()["items"] else "-"
     return str(response.status_code)
 
@@ -164,6 +179,9 @@ def frame_for(case, owner):
     }
     if case in starts:
         return {"type": "start"} | HELLO | starts[case]
+    if case == "listen":
+        run_id = start(**HELLO, user=owner, session_id=f"user:{owner.pk}:s").run_id
+        return {"type": case, "conversation_id": Run.objects.get(pk=run_id).conversation_id}
     return {"type": case, "run_id": start(**HELLO, user=owner).run_id}
 
 
@@ -176,10 +194,23 @@ def test_each_permission_opens_only_its_own_action(users, rows):
     assert (aborted["status"], aborted["reply"], aborted["session_id"]) == ("aborted", "", "")
 
 
-@pytest.mark.parametrize("permission", ["view_run", "act_as", "view_conversation", "view_message"])
-def test_tool_messages_need_view_message(rows, permission):
+@pytest.mark.parametrize(
+    ("permissions", "in_run", "in_conversation"),
+    [
+        (["act_as"], False, False),
+        (["view_conversation"], False, False),
+        (["view_run"], True, False),
+        (["view_run", "view_conversation"], True, True),
+        (["view_message"], True, True),
+    ],
+)
+def test_tool_messages_take_the_permissions_that_they_take_in_the_admin(
+    rows, permissions, in_run, in_conversation
+):
+    Message.objects.filter(role="assistant").update(content="One moment.")
     routes = [f"runs/{rows.run_id}", f"conversations/{rows.conversation_id}"]
-    reader = Api(make_user("reader", permission))
+    reader = Api(make_user("reader", *permissions))
     replies = [reader.get(f"{route}/messages").content.decode() for route in routes]
-    assert any("Hello" in reply for reply in replies)
-    assert [("tool-result" in reply) for reply in replies] == [permission == "view_message"] * 2
+    assert any("One moment." in reply for reply in replies)
+    for traffic in ("tool-result", "look_up"):
+        assert [(traffic in reply) for reply in replies] == [in_run, in_conversation]

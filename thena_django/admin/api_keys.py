@@ -14,6 +14,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.debug import sensitive_variables
 
+from ..audit import actions
 from ..models import ApiKey
 from . import display
 from .base import ThenaAdmin
@@ -21,7 +22,7 @@ from .verbs import Outcome, Verb
 
 
 def _revoke(key: ApiKey, reason: str, user: Any) -> Outcome:
-    if ApiKey.objects.filter(pk=key.pk).revoke():
+    if actions.revoke(user, key):
         return Outcome(True, gettext("Revoked."))
     return Outcome(False, gettext("Nothing changed: it had been revoked."))
 

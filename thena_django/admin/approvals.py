@@ -11,8 +11,8 @@ from django.utils.safestring import SafeString
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
+from ..audit import actions
 from ..engine.masking import mask_named_secrets
-from ..execution.handle import RunHandle
 from ..models import Approval, Run
 from . import display
 from .base import ThenaAdmin
@@ -25,13 +25,13 @@ _MAX_CARDS = 50
 
 
 def _approve(approval: Approval, reason: str, user: Any) -> Outcome:
-    if RunHandle(approval.run_id).approve(approval.call_id, by=user):
+    if actions.approve(user, approval):
         return Outcome(True, gettext("Approved."))
     return _too_late(approval)
 
 
 def _reject(approval: Approval, reason: str, user: Any) -> Outcome:
-    if RunHandle(approval.run_id).reject(approval.call_id, reason, by=user):
+    if actions.reject(user, approval, reason):
         return Outcome(True, gettext("Rejected."))
     return _too_late(approval)
 
@@ -147,11 +147,6 @@ class ApprovalAdmin(ThenaAdmin):
 
     def badge_of(self, row: Approval) -> str:
         return display.approval_badge(row)
-
-    def log_verb(self, request: HttpRequest, verb: Verb, row: Approval, reason: str) -> None:
-        """On the run, whose page shows its log."""
-        what = f"{verb.label} {row.tool}"
-        self.log_change(request, row.run, f"{what}: {reason}" if reason else what)
 
     def _verbs_for(self, approval: Approval) -> list[Verb]:
         return [APPROVE, REJECT] if approval.status == Approval.Status.PENDING else []

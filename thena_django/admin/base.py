@@ -237,9 +237,6 @@ class ThenaAdmin(ModelAdmin):
 
         return buttons
 
-    def log_verb(self, request: HttpRequest, verb: Verb, row: Any, reason: str) -> None:
-        self.log_change(request, row, f"{verb.label}: {reason}" if reason else str(verb.label))
-
 
 def _check_values(field: Any, texts: list[str]) -> None:
     column = getattr(field, "target_field", field)

@@ -9,7 +9,6 @@ from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed
 from django.urls import URLPattern
 from django.utils.translation import gettext_lazy as _
 
-from ..execution.deleting import delete_conversations
 from ..messaging import serve_attachment
 from ..models import Conversation
 from . import display
@@ -22,7 +21,6 @@ from .pulses import Pulse
 from .search import search_conversations
 
 DELETE = delete_verb(
-    delete_conversations,
     _("Deletes each conversation with its runs and messages, for good. A run in flight is cut."),
 )
 

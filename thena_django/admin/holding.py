@@ -11,10 +11,10 @@ from django.utils.safestring import SafeString
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
+from ..audit import actions
 from ..engine.errors import InvalidInput
-from ..messaging import UnknownConversation, hand_back, take_over
+from ..messaging import UnknownConversation
 from ..messaging.holds import lock_conversation
-from ..messaging.staff import reply_once
 from ..models import Conversation
 from ..models.transactions import writes
 from . import display
@@ -43,7 +43,7 @@ def _locked(perform: Callable[[Conversation, Any], Outcome]) -> Callable[..., Ou
 
 def _take_over(conversation: Conversation, user: Any) -> Outcome:
     colleague = conversation.held_by
-    if not take_over(conversation, by=user):
+    if not actions.take_over(user, conversation):
         return Outcome(False, gettext("Nothing changed: you had it already."))
     if colleague:
         return Outcome(True, gettext("You took over from %s.") % colleague)
@@ -51,11 +51,11 @@ def _take_over(conversation: Conversation, user: Any) -> Outcome:
 
 
 def _hand_back(conversation: Conversation, user: Any) -> Outcome:
-    if hand_back(conversation, by=user):
+    if not actions.hand_back(user, conversation):
+        return Outcome(False, gettext("Nothing changed: the bot had it already."))
+    if conversation.is_held:  # As it was read, before the change.
         return Outcome(True, gettext("Handed back. The bot answers the next message."))
-    if conversation.waiting_since:
-        return Outcome(True, gettext("The bot had it already. It is no longer listed as waiting."))
-    return Outcome(False, gettext("Nothing changed: the bot had it already."))
+    return Outcome(True, gettext("The bot had it already. It is no longer listed as waiting."))
 
 
 TAKE_OVER = Verb(
@@ -97,23 +97,22 @@ def reply_view(model_admin: "ThenaAdmin", request: HttpRequest, object_id: str) 
     conversation = model_admin.get_object(request, object_id)
     page = display.admin_url(request, Conversation, "change", conversation.pk)
     try:
-        outcome = _reply_once(model_admin, request, conversation)
+        outcome = _reply_once(request, conversation)
     except InvalidInput as error:
         return report(request, messages.ERROR, gettext("Not sent. %s") % translated(error), page)
     return report(request, messages.SUCCESS, outcome, page)
 
 
 @writes
-def _reply_once(model_admin: "ThenaAdmin", request: HttpRequest, row: Conversation) -> str:
+def _reply_once(request: HttpRequest, row: Conversation) -> str:
     """The form's token changes with each answer, so a repeat of both is the same submission."""
     conversation = lock_conversation(row)
     text, token = request.POST.get("message", "").replace("\r\n", "\n"), request.POST.get("token")
-    _message, is_new = reply_once(
-        conversation, text, request.user, f"{token} {text}" if token else ""
+    _message, is_new = actions.reply(
+        request.user, conversation, text, f"{token} {text}" if token else ""
     )
     if not is_new:
         return gettext("That reply had got through already, so it was not repeated.")
-    model_admin.log_change(request, conversation, gettext("Reply"))
     if conversation.inbox:
         return gettext("Your reply is on its way.")
     return gettext("Your reply is in the chat.")

@@ -14,8 +14,9 @@ from django.utils.html import format_html
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
+from ..audit import actions
 from ..engine.errors import InvalidInput
-from ..memory import Hit, MemoryScope, add_entry, edit_entry, search
+from ..memory import Hit, search
 from ..memory.access import may_write
 from ..models import MemoryEntry, Run
 from ..models.access import visible_to
@@ -29,7 +30,6 @@ _HITS = 20
 _FORM = "admin/thena_django/memory_entry.html"
 
 DELETE = delete_verb(
-    lambda entries: entries.delete()[0],
     _("Deletes each entry for good. Past messages and steps that quote it stay as they are."),
 )
 
@@ -114,17 +114,17 @@ class MemoryEntryAdmin(DeletingAdmin):
         # `add_entry` would replace it, which takes another permission.
         if scope.entries().filter(Q(key=key) if key else Q(key="", text=text, file="")).exists():
             raise InvalidInput(gettext("There is such an entry already. Edit that one."))
-        entry = add_entry(scope, text, key, source=values["source"], expires=values["expires"])
-        self.log_addition(request, entry, [{"added": {}}])
+        actions.add_memory(
+            request.user, scope, text, key, source=values["source"], expires=values["expires"]
+        )
 
     def _edit(self, request: HttpRequest, entry: MemoryEntry, form: Form) -> str:
         if not (changes := {name: form.cleaned_data[name] for name in form.changed_data}):
             return gettext("Nothing was changed.")
         try:
-            edit_entry(MemoryScope.of(entry), entry.pk, **changes)
+            actions.edit_memory(request.user, entry, **changes)
         except MemoryEntry.DoesNotExist:
             raise Http404(gettext("It no longer exists.")) from None
-        self.log_change(request, entry, [{"changed": {"fields": list(changes)}}])
         return gettext("The entry was saved.")
 
     def _search(self, request: HttpRequest, values: dict[str, Any]) -> list[Hit]:

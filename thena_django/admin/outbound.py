@@ -9,7 +9,7 @@ from django.utils.html import format_html
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from ..messaging import resend
+from ..audit import actions
 from ..models import Conversation, OutboundMessage
 from ..models.access import visible_to
 from . import display
@@ -24,7 +24,7 @@ _PROBLEMS = (OutboundMessage.Status.FAILED, OutboundMessage.Status.UNKNOWN)
 
 
 def _resend(row: OutboundMessage, reason: str, user: Any) -> Outcome:
-    if resend(row):
+    if actions.resend(user, row):
         return Outcome(True, gettext("It will be sent again."))
     return Outcome(False, gettext("Nothing changed: it is not failed or unknown."))
 

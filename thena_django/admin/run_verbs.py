@@ -6,28 +6,27 @@ from django.db.models import Q
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from ..execution.deleting import delete_runs
-from ..execution.handle import RunHandle
+from ..audit import actions
 from ..models import Run, Status
 from .deletion import delete_verb
 from .verbs import Outcome, Verb
 
 
 def _abort(run: Run, reason: str, user: Any) -> Outcome:
-    if RunHandle(run.pk).abort(reason, by=user):
+    if actions.abort(user, run, reason):
         return Outcome(True, _("Aborted."))
     return _too_late(run)
 
 
 def _stop(run: Run, reason: str, user: Any) -> Outcome:
-    if not RunHandle(run.pk).stop(reason, by=user):
+    if not actions.stop(user, run, reason):
         return _too_late(run)
     run.refresh_from_db(fields=["status"])
     return Outcome(True, _("Stopped.") if run.is_finished else _("It will stop after this turn."))
 
 
 def _retry(run: Run, reason: str, user: Any) -> Outcome:
-    if RunHandle(run.pk).retry():
+    if actions.retry(user, run):
         return Outcome(True, _("Queued again. It goes on from its last good position."))
     return Outcome(False, _("Nothing changed: only a failed run can be retried."))
 
@@ -83,7 +82,6 @@ RETRY = Verb(
     applies_to=Q(status=Status.FAILED),
 )
 DELETE = delete_verb(
-    delete_runs,
     gettext_lazy(
         "Deletes each run with its messages, steps, approvals and memory, for good. "
         "A run in flight is cut."

@@ -21,6 +21,7 @@ from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest
 
 from ..conf import get_settings
+from ..engine.masking import trace_without_text
 from ..execution.announcements import on_this_loop, subscribe
 from ..execution.database import Outage, database_call, is_transient
 from ..execution.relay import CHANGES, News
@@ -74,8 +75,9 @@ class LiveConsumer(AsyncJsonWebsocketConsumer):  # type: ignore[misc]
             await self.close(FORBIDDEN)
         except Http404:
             await self.close(NOT_FOUND)
-        except Exception:
-            logger.exception("A live page's socket failed. The page polls instead.")
+        except Exception as error:
+            trace = trace_without_text(error)
+            logger.error("A live page's socket failed. The page polls instead.\n%s", trace)
             await self.close(BROKEN)
 
     async def _send_changes(self) -> None:

@@ -54,7 +54,7 @@ class Verb:
     icon: str
     #: What will happen, for the confirmation page and the button's tooltip.
     explanation: "_StrOrPromise"
-    #: Called with the row, the reason and the user. It checks the row's state under a lock.
+    #: Called with the row, the reason and the user. It calls one of `audit.actions`.
     perform: Callable[[Any, str, Any], Outcome]
     #: The rows that "select all" means.
     applies_to: Q = field(default_factory=Q)
@@ -101,7 +101,7 @@ def act_on_one(
         return HttpResponseNotAllowed(["POST"])
     row = model_admin.get_object(request, object_id)
     about = model_admin.describe(row) if model_admin.has_view_permission(request) else str(row)
-    outcome = _perform(model_admin, verb, request, row)
+    outcome = _perform(verb, request, row)
     level = messages.SUCCESS if outcome.is_done else messages.WARNING
     return report(request, level, f"{about}: {outcome.text}", _way_back(request, model_admin))
 
@@ -160,7 +160,7 @@ def _act_on_many(model_admin: "ThenaAdmin", verb: Verb, request: HttpRequest) ->
     results = []
     for row in rows:
         summary = _summary(model_admin, request, row)
-        results.append(summary | {"outcome": _perform(model_admin, verb, request, row)})
+        results.append(summary | {"outcome": _perform(verb, request, row)})
     done = sum(result["outcome"].is_done for result in results)
     title = _("%(verb)s: %(done)s of %(count)s done") % {
         "verb": verb.label,
@@ -180,16 +180,12 @@ def _summary(model_admin: "ThenaAdmin", request: HttpRequest, row: Any) -> dict[
 
 
 @writes
-def _perform(model_admin: "ThenaAdmin", verb: Verb, request: HttpRequest, row: Any) -> Outcome:
-    """The change and its log entry are stored together."""
+def _perform(verb: Verb, request: HttpRequest, row: Any) -> Outcome:
     reason = describe_reason(request.POST.get("reason", "")).strip() if verb.reason_help else ""
     try:
-        outcome = verb.perform(row, reason, request.user)
+        return verb.perform(row, reason, request.user)
     except (UnknownRun, UnknownApproval):
         return Outcome(False, _("It no longer exists."))
-    if outcome.is_done:
-        model_admin.log_verb(request, verb, row, reason)
-    return outcome
 
 
 def _way_back(request: HttpRequest, model_admin: "ThenaAdmin") -> str:

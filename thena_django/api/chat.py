@@ -1,6 +1,7 @@
-"""The chat socket: start, follow, stop and abort runs, under the rules of the HTTP routes."""
+"""The chat socket: start, follow and steer runs, and hear staff, by the HTTP routes' rules."""
 
 import asyncio
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Annotated, Any, Literal
 from uuid import UUID
@@ -15,6 +16,8 @@ from ..execution.following import Cursor
 from .callers import Caller
 from .errors import Refusal, invalid_fields
 from .events import Frame, explain, frames_of
+from .filters import RowId
+from .listening import Place, messages_of, place_after, place_in
 from .output import dump_json
 from .parsing import Input, read_object
 from .run_access import SeenRun, find_run
@@ -22,6 +25,7 @@ from .starting import RunIn, start_run
 from .steering import ReasonIn, RunConflict, steer
 
 MAX_FOLLOWED_RUNS = 100
+MAX_CONVERSATIONS = 100
 
 
 class Start(RunIn):
@@ -37,6 +41,12 @@ class Follow(Input):
     after: str = ""
 
 
+class Listen(Input):
+    type: Literal["listen"]
+    conversation_id: RowId
+    after: RowId | None = None
+
+
 class Steer(ReasonIn):
     type: Literal["stop", "abort"]
     run_id: UUID
@@ -46,7 +56,7 @@ class Ping(Input):
     type: Literal["ping"]
 
 
-Request = Start | Follow | Steer | Ping
+Request = Start | Follow | Listen | Steer | Ping
 _BY_TYPE: Any = Annotated[Request, Field(discriminator="type")]
 _REQUESTS: TypeAdapter[Request] = TypeAdapter(_BY_TYPE)
 
@@ -58,14 +68,16 @@ class ChatConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
         super().__init__()
         self._caller: Caller | None = None
         self._followers: dict[UUID, asyncio.Task[None]] = {}
+        self._listeners: dict[int, asyncio.Task[None]] = {}
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         try:
             await super().__call__(scope, receive, send)
         finally:  # The runs go on: leaving is not aborting.
-            for follower in self._followers.values():
-                follower.cancel()
-            await asyncio.gather(*self._followers.values(), return_exceptions=True)
+            tasks = [*self._followers.values(), *self._listeners.values()]
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
 
     async def dispatch(self, message: dict[str, Any]) -> None:
         # Channels' own first waits for the shared sync thread, which slow code may be holding.
@@ -99,14 +111,33 @@ class ChatConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
             await self._send({"type": "pong", "ref": ref})
         elif isinstance(request, Steer):
             await self._send(await database_call(_steer, caller, request) | {"ref": ref})
+        elif isinstance(request, Listen):
+            conversation, place = await database_call(_find_place, caller, request)
+            await self._send({"type": "conversation", "ref": ref, "conversation": conversation})
+            self._listen(caller, place)
         else:
             self._check_room(request)
-            seen = await database_call(_open, caller, request)
+            seen, own = await database_call(_open, caller, request)
             if earlier := self._followers.pop(seen.run.pk, None):
                 earlier.cancel()
             await self._send({"type": "run", "ref": ref, "run": seen.show()})
             after = request.after if isinstance(request, Follow) else ""
-            self._followers[seen.run.pk] = asyncio.create_task(self._follow(seen, after))
+            self._followers[seen.run.pk] = asyncio.create_task(
+                self._pass_on(frames_of(seen, after))
+            )
+            if own and not self._is_listening(own.conversation_id):
+                self._listen(caller, own)
+
+    def _is_listening(self, conversation_id: int) -> bool:
+        return conversation_id in self._listeners and not self._listeners[conversation_id].done()
+
+    def _listen(self, caller: Caller, place: Place) -> None:
+        if earlier := self._listeners.pop(place.conversation_id, None):
+            earlier.cancel()
+        if len(self._listeners) >= MAX_CONVERSATIONS:
+            self._listeners.pop(next(iter(self._listeners))).cancel()
+        listener = asyncio.create_task(self._pass_on(messages_of(caller, place)))
+        self._listeners[place.conversation_id] = listener
 
     def _check_room(self, request: Start | Follow) -> None:
         self._followers = {pk: task for pk, task in self._followers.items() if not task.done()}
@@ -115,8 +146,8 @@ class ChatConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
             detail = f"A socket follows at most {MAX_FOLLOWED_RUNS} unfinished runs."
             raise Refusal(429, "too_many_runs", detail)
 
-    async def _follow(self, seen: SeenRun, after: str) -> None:
-        async with aclosing(frames_of(seen, after)) as frames:
+    async def _pass_on(self, frames: AsyncGenerator[Frame | None]) -> None:
+        async with aclosing(frames):
             async for frame in frames:
                 if frame:
                     await self._send(frame)
@@ -158,11 +189,17 @@ def _read_request(frame: Frame) -> Request:
         raise invalid_fields(problems) from None
 
 
-def _open(caller: Caller, request: Start | Follow) -> SeenRun:
+def _find_place(caller: Caller, request: Listen) -> tuple[object, Place]:
+    return place_in(caller.afresh(), request.conversation_id, request.after)
+
+
+def _open(caller: Caller, request: Start | Follow) -> tuple[SeenRun, Place | None]:
+    """The run and, for a user who writes, where to listen for staff's answer."""
     if isinstance(request, Start):
-        return start_run(caller.afresh(), request, request.idempotency_key)[0]
+        seen, _is_repeat = start_run(caller.afresh(), request, request.idempotency_key)
+        return seen, place_after(seen)
     Cursor.parse(request.after)  # A bad one is refused before the frame is acknowledged.
-    return find_run(caller.afresh(), request.run_id, prefer_own=True)
+    return find_run(caller.afresh(), request.run_id, prefer_own=True), None
 
 
 def _steer(caller: Caller, request: Steer) -> Frame:

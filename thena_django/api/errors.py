@@ -9,6 +9,7 @@ from django.core.exceptions import (
     RequestDataTooBig,
     SuspiciousOperation,
 )
+from django.db.models import ProtectedError, RestrictedError
 from django.http import Http404, JsonResponse, RawPostDataException, UnreadablePostError
 from django.http.multipartparser import MultiPartParserError
 from ninja.errors import HttpError
@@ -130,6 +131,8 @@ def refusal_for(error: BaseException) -> Refusal | None:
         if error.status_code == 401:
             return unauthenticated()
         return cause or Refusal(error.status_code, "malformed_request", str(error))
+    if isinstance(error, ProtectedError | RestrictedError):
+        return Refusal(409, "protected", "Not deleted: other records of this site depend on it.")
     if isinstance(error, QueueFull):
         return Refusal(429, "queue_full", str(error))
     for kinds, status, code in _KINDS:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, cast
 
 from ..engine.events import ExecutionEvent
-from ..engine.masking import format_traceback, mask_secrets
+from ..engine.masking import mask_named_secrets, trace_without_text
 from ..execution.database import database_call
 from ..execution.following import Cursor
 from ..execution.handle import RunHandle
@@ -61,7 +61,7 @@ def explain(error: Exception, run_id: str = "") -> Refusal:
     """For a fault after the response has begun, which Django's own handling cannot see."""
     if refusal := refusal_for(error):
         return refusal
-    details = format_traceback(error, mask_secrets)
+    details = trace_without_text(error)
     logger.error("A stream or a socket failed:\n%s", details, extra={"run_id": run_id})
     return server_error()
 
@@ -72,6 +72,8 @@ def _check_again(seen: SeenRun) -> SeenRun:
 
 def _frame(seen: SeenRun, event: ExecutionEvent) -> Frame | None:
     if seen.view == "full":
+        if event.type == "run.waiting":  # Steps were masked when they were stored.
+            return vars(event) | {"details": mask_named_secrets(event.details)}
         return dict(vars(event))
     if event.type not in _FOR_OWNER:
         return None

@@ -12,6 +12,8 @@ from .paging import Paging
 
 #: Cleaned as it was when it was stored, so that it matches and PostgreSQL accepts it.
 Identifier = Annotated[str, AfterValidator(clean_identifier)]
+#: Django guards a primary key's lookup against overflow, but not a foreign key's.
+RowId = Annotated[int, Field(ge=0, lt=2**63)]
 
 
 class ContactQuery(Paging):

@@ -20,15 +20,20 @@ from .routes import (
     messages,
     runs,
     steps,
+    traffic,
     workers,
     workflows,
 )
+from .schema import with_public_names
 
 
 class ThenaAPI(NinjaAPI):
     def get_openapi_operation_id(self, operation: Operation) -> str:
         """Generated clients name their methods by it, so it must not follow our modules."""
         return operation.view_func.__name__
+
+    def get_openapi_schema(self, **options: Any) -> Any:
+        return with_public_names(super().get_openapi_schema(**options))
 
     def on_exception(self, request: HttpRequest, exc: Any) -> HttpResponse:
         refusal = refusal_for(exc) or server_error()
@@ -57,6 +62,7 @@ for resource in (
     messages,
     conversations,
     holding,
+    traffic,
     approvals,
     memory,
     workflows,

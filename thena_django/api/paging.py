@@ -17,11 +17,6 @@ class Page(BaseModel, Generic[T]):
     items: list[T]
     next_cursor: str | None = Field(description="Pass it as `cursor`. Null on the last page.")
 
-    @classmethod
-    def model_parametrized_name(cls, params: tuple[Any, ...]) -> str:
-        """Its name in the OpenAPI document, and so in generated clients."""
-        return f"{params[0].__name__.removesuffix('Out')}Page"
-
 
 class Paging(BaseModel):
     """The query of a list. A route adds its filters in a subclass."""

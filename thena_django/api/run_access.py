@@ -11,7 +11,7 @@ from ..models import Run, Status
 from ..models.access import visible_to
 from .callers import Caller, needs
 from .errors import forbidden, not_found
-from .output import Dollars, Moment, Output
+from .output import Dollars, Moment, Output, Username
 
 #: A back end that can write into any session can learn what is in it, and interrupt it.
 #: So `act_as` also reads, stops and aborts.
@@ -26,11 +26,14 @@ _PERMISSIONS: dict[Action, tuple[str, ...]] = {
 _OPEN_TO_OWNER = ("abort", "stop")
 
 
-class Usage(Output):
+class StepUsageOut(Output):
     chat_calls: int
     tool_calls: int
     tokens: int
     cost_usd: Dollars
+
+
+class UsageOut(StepUsageOut):
     elapsed: float = Field(description="Seconds of work, not of queueing or waiting.")
 
 
@@ -51,7 +54,11 @@ class RunOut(Output):
     error: str | None = None
     abort_reason: str | None = None
     stop_reason: str | None = None
-    usage: Usage | None = None
+    end_cause: str | None = Field(
+        None, description="Why the app itself ended it, or empty.", examples=["held"]
+    )
+    ended_by: Username = Field(None, description="Who aborted or stopped it.")
+    usage: UsageOut | None = None
     tenant: str | None = None
     phone_number: str | None = None
     contact_name: str | None = None
@@ -83,7 +90,8 @@ class SeenRun:
 
 
 def all_runs() -> QuerySet[Run]:
-    return Run.objects.defer("data", "position", "traceback", "typed_output")
+    runs = Run.objects.select_related("ended_by")
+    return runs.defer("data", "position", "traceback", "typed_output")
 
 
 def load_run(run_id: UUID) -> Run:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from django.contrib.auth import get_user_model
 from django.utils import timezone
 from django.utils.translation import gettext as _
+from django.views.decorators.debug import sensitive_variables
 from pydantic import Field, StrictBool, StrictFloat, StrictInt
 
 from ..conf import get_settings
@@ -57,7 +58,9 @@ class RunIn(Input):
     phone_number: str | None = None
     contact_name: str | None = None
     tenant: str | None = None
-    data: dict[str, Any] | None = Field(None, description="For tools. No reply ever holds it.")
+    data: dict[str, Any] | None = Field(
+        None, repr=False, description="For tools. No reply ever holds it."
+    )
     state: list[str] | None = Field(None, description="Seeds the run's memory.")
     budget: BudgetIn | None = None
     on_busy: OnBusy = "queue"
@@ -67,6 +70,7 @@ class RunIn(Input):
     )
 
 
+@sensitive_variables()  # Django's error reports would quote `data`.
 def start_run(caller: Caller, asked: RunIn, key: str | None) -> tuple[SeenRun, bool]:
     """The run, and whether an earlier request with this idempotency key had started it."""
     acts_as = caller.may("act_as") if asked.act_as is None else asked.act_as

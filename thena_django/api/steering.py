@@ -5,6 +5,7 @@ from uuid import UUID
 
 from pydantic import Field
 
+from ..audit import actions
 from ..execution.handle import RunHandle
 from .callers import Caller
 from .errors import Error
@@ -32,11 +33,15 @@ def steer(
     *,
     prefer_own: bool = False,
 ) -> RunChange | RunConflict:
-    seen, handle = find_run(caller, run_id, action, prefer_own=prefer_own), RunHandle(run_id)
+    seen = find_run(caller, run_id, action, prefer_own=prefer_own)
     if action == "retry":
-        changed = handle.retry()
-    else:
+        changed = actions.retry(caller.user, seen.run)
+    elif seen.view == "own":  # A customer's own wish is no action of staff's, so it is not logged.
+        handle = RunHandle(run_id)
         changed = (handle.abort if action == "abort" else handle.stop)(reason, by=caller.user)
+    else:
+        act = actions.abort if action == "abort" else actions.stop
+        changed = act(caller.user, seen.run, reason or "")
     seen = seen.reloaded()
     run = seen.show()
     if changed or not (action == "retry" or seen.run.is_finished):

@@ -1,10 +1,12 @@
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from ninja import Query, Router
 from ninja import Status as Reply
+from pydantic import BeforeValidator
 
-from ...execution.handle import RunHandle
+from ...audit import actions
+from ...engine.masking import mask_named_secrets
 from ...models import Approval
 from ..auth import ApiRequest
 from ..callers import Caller
@@ -25,7 +27,7 @@ class ApprovalOut(Output):
     run_id: UUID
     call_id: str
     tool: str
-    arguments: Any
+    arguments: Annotated[Any, BeforeValidator(mask_named_secrets)]
     status: ApprovalStatus
     reason: str
     created_at: Moment
@@ -58,36 +60,36 @@ def list_approvals(request: ApiRequest, query: Query[ApprovalQuery]) -> Page[App
     "/approvals/{approval_id}", response=or_errors({200: ApprovalOut}, 404), url_name="approval"
 )
 def get_approval(request: ApiRequest, approval_id: int) -> ApprovalOut:
-    return _find(request.auth, approval_id, *_READ)
+    return ApprovalOut.model_validate(_find(request.auth, approval_id, *_READ))
 
 
 @router.post("/approvals/{approval_id}/approve", response=_DECIDED)
-def approve(request: ApiRequest, approval_id: int) -> Reply[ApprovalOut]:
+def approve_call(request: ApiRequest, approval_id: int) -> Reply[ApprovalOut]:
     """Let the call be made. 409 if it was decided, expired or cancelled before."""
     asked = _find(request.auth, approval_id, "decide_approval")
-    is_in_time = RunHandle(asked.run_id).approve(asked.call_id, by=request.auth.user)
+    is_in_time = actions.approve(request.auth.user, asked)
     return _outcome(request.auth, approval_id, is_in_time)
 
 
 @router.post("/approvals/{approval_id}/reject", response=_DECIDED)
-def reject(
+def reject_call(
     request: ApiRequest, approval_id: int, payload: ReasonIn | None = None
 ) -> Reply[ApprovalOut]:
     """Refuse the call. The model is told `reason` in place of a result."""
     asked = _find(request.auth, approval_id, "decide_approval")
     reason = (payload.reason if payload else None) or ""
-    is_in_time = RunHandle(asked.run_id).reject(asked.call_id, reason, by=request.auth.user)
+    is_in_time = actions.reject(request.auth.user, asked, reason)
     return _outcome(request.auth, approval_id, is_in_time)
 
 
-def _find(caller: Caller, pk: int, *permissions: str) -> ApprovalOut:
+def _find(caller: Caller, pk: int, *permissions: str) -> Approval:
     if (found := caller.reach(Approval.objects.filter(pk=pk), *permissions).first()) is None:
         raise not_found("approval")
-    return ApprovalOut.model_validate(found)
+    return found
 
 
 def _outcome(caller: Caller, pk: int, is_in_time: bool) -> Reply[ApprovalOut]:
-    approval = _find(caller, pk, "decide_approval")
+    approval = ApprovalOut.model_validate(_find(caller, pk, "decide_approval"))
     if is_in_time:
         return Reply(200, approval)
     detail = f"The approval was already {approval.status}."

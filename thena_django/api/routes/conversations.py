@@ -3,7 +3,7 @@ from ninja import Query, Router
 from ninja import Status as Reply
 from pydantic import Field
 
-from ...execution.deleting import delete_conversations
+from ...audit import actions
 from ...models import Conversation
 from ...models.access import visible_to
 from ..auth import ApiRequest
@@ -23,6 +23,7 @@ class ConversationOut(Output):
     session_id: str
     created_at: Moment
     last_active_at: Moment
+    is_held: bool = Field(description="Staff have it, and the bot is silent.")
     tenant: str | None = None
     phone_number: str | None = None
     contact_name: str | None = None
@@ -32,6 +33,9 @@ class ConversationOut(Output):
     hold_reason: str | None = None
     waiting_since: Moment | None = Field(
         default=None, description="The contact waits for a person."
+    )
+    continued_in_id: int | None = Field(
+        default=None, description="The conversation with the same person in which it goes on."
     )
 
 
@@ -67,23 +71,28 @@ def list_conversations(
     url_name="conversation",
 )
 def get_conversation(request: ApiRequest, conversation_id: int) -> ConversationOut:
-    caller = request.auth
-    if found := as_staff(caller, conversation_id, "view_conversation"):
-        return ConversationOut.model_validate(found)
-    return _as_own(caller, find_own(caller, conversation_id))
+    return read_conversation(request.auth, conversation_id)
 
 
 @router.delete(
     "/conversations/{conversation_id}",
-    response=or_errors({204: None}, 404),
+    response=or_errors({204: None}, 404, 409),
     url_name="conversation",
 )
 def delete_conversation(request: ApiRequest, conversation_id: int) -> Reply[None]:
     """Delete the conversation with all its runs. One that is in flight is cut."""
     request.auth.require("delete_run")
     found = find_conversation(request.auth, conversation_id, "delete_conversation")
-    delete_conversations(Conversation.objects.filter(pk=found.pk))
+    actions.delete(request.auth.user, found)
     return Reply(204, None)
+
+
+def read_conversation(caller: Caller, pk: int, *, prefer_own: bool = False) -> ConversationOut:
+    """With `prefer_own`, staff see one of their own as an ordinary user would."""
+    is_own = prefer_own and own_conversations(caller).filter(pk=pk).exists()
+    if not is_own and (found := as_staff(caller, pk, "view_conversation")):
+        return ConversationOut.model_validate(found)
+    return _as_own(caller, find_own(caller, pk))
 
 
 def find_conversation(caller: Caller, pk: int, *permissions: str) -> Conversation:
@@ -102,9 +111,7 @@ def as_staff(caller: Caller, pk: int, *permissions: str) -> Conversation | None:
 
 def own_conversations(caller: Caller) -> QuerySet[Conversation]:
     # `user` alone would not do: it is only the latest writer, in a session that others may share.
-    return Conversation.objects.filter(
-        user=caller.user, tenant="", session_id__startswith=caller.space
-    )
+    return Conversation.objects.filter(user=caller.user, session_id__startswith=caller.space)
 
 
 def find_own(caller: Caller, pk: int) -> Conversation:
@@ -119,4 +126,5 @@ def _as_own(caller: Caller, conversation: Conversation) -> ConversationOut:
         session_id=caller.label_of(conversation.session_id),
         created_at=conversation.created_at,
         last_active_at=conversation.last_active_at,
+        is_held=conversation.is_held,
     )

@@ -6,9 +6,9 @@ from django.db.models import Exists, OuterRef, Q
 from ninja import Router
 from pydantic import Field, StrictInt
 
+from ...audit import actions
 from ...conf import get_settings
 from ...engine.errors import InvalidInput
-from ...execution.erasing import erase
 from ...models import Conversation, Run
 from ...models.access import visible_to
 from ..auth import ApiRequest
@@ -21,7 +21,7 @@ from ..parsing import Input
 router = Router(tags=["privacy"])
 
 
-class PersonIn(Input):
+class ErasureIn(Input):
     """Whatever matches any of the first three is erased."""
 
     session_id: Identifier | None = None
@@ -30,12 +30,12 @@ class PersonIn(Input):
     tenant: Identifier | None = Field(None, description="Without it, every tenant is searched.")
 
 
-class Erased(Output):
+class ErasureOut(Output):
     deleted: dict[str, int] = Field(description="The number of rows, by model.")
 
 
-@router.post("/erase", response=or_errors({200: Erased}, 413), url_name="erase")
-def erase_person(request: ApiRequest, payload: PersonIn) -> Erased:
+@router.post("/erase", response=or_errors({200: ErasureOut}, 409, 413), url_name="erase")
+def erase_person(request: ApiRequest, payload: ErasureIn) -> ErasureOut:
     """Delete all that is stored about a person. A run in flight is cut."""
     request.auth.require("delete_conversation")
     request.auth.require("delete_run")
@@ -43,7 +43,9 @@ def erase_person(request: ApiRequest, payload: PersonIn) -> Erased:
         raise InvalidInput("Give a session_id, a phone_number or a user_id.")
     _check_reach(request.auth, payload.tenant)
     who = payload.model_dump(exclude={"user_id"})
-    return Erased(deleted=erase(**who, user=_find_user(payload.user_id)))
+    return ErasureOut(
+        deleted=actions.erase(request.auth.user, **who, user=_find_user(payload.user_id))
+    )
 
 
 def _find_user(user_id: int | str | None) -> Any:

@@ -7,7 +7,8 @@ from ninja import Query, Router
 from ninja import Status as Reply
 from pydantic import BaseModel, Field
 
-from ...memory import MemoryScope, add_entry, edit_entry, search
+from ...audit import actions
+from ...memory import MemoryScope, search
 from ...memory.access import may_write
 from ...memory.entries import read_string
 from ...memory.searching import MAX_LIMIT, Mode
@@ -16,7 +17,7 @@ from ...models.access import visible_to
 from ..auth import ApiRequest
 from ..callers import Caller
 from ..errors import Refusal, forbidden, not_found, or_errors
-from ..filters import Identifier
+from ..filters import Identifier, RowId
 from ..output import Moment, Output
 from ..paging import Page, Paging
 from ..parsing import Input
@@ -47,7 +48,7 @@ class MemoryEntryOut(Output):
 
 class MemoryQuery(Paging):
     run_id: UUID | None = None
-    conversation_id: int | None = Field(None, ge=0, lt=2**63)
+    conversation_id: RowId | None = None
     dataset: Identifier | None = None
     key: Identifier | None = None
     tenant: Identifier | None = None
@@ -70,7 +71,7 @@ class MemoryEntryIn(ScopeIn):
     expires_at: datetime | None = None
 
 
-class MemoryChangesIn(Input):
+class MemoryEntryChangesIn(Input):
     """Only the fields that are sent change."""
 
     text: str = ""
@@ -79,13 +80,13 @@ class MemoryChangesIn(Input):
     expires_at: datetime | None = Field(None, description="Null is never.")
 
 
-class SearchIn(ScopeIn):
+class MemorySearchIn(ScopeIn):
     query: str
     limit: int = Field(5, ge=1, le=MAX_LIMIT)
     mode: Mode = "combined"
 
 
-class HitOut(Output):
+class MemoryHitOut(Output):
     id: int
     text: str
     key: str
@@ -95,12 +96,12 @@ class HitOut(Output):
     vector_score: float | None = Field(description="The cosine.")
 
 
-class Hits(BaseModel):
-    items: list[HitOut]
+class MemoryHitList(BaseModel):
+    items: list[MemoryHitOut]
 
 
 @router.get("/memory", response=or_errors({200: Page[MemoryEntryOut]}), url_name="memory")
-def list_memory(request: ApiRequest, query: Query[MemoryQuery]) -> Page[MemoryEntryOut]:
+def list_memory_entries(request: ApiRequest, query: Query[MemoryQuery]) -> Page[MemoryEntryOut]:
     """Newest first, and expired entries too."""
     entries = _reach(request.auth, MemoryEntry.objects.all(), *_READ)
     wanted = query.model_dump(exclude={"cursor", "limit"}, exclude_none=True)
@@ -123,19 +124,27 @@ def add_memory_entry(request: ApiRequest, payload: MemoryEntryIn) -> Reply[Memor
     replaces = same.exists()
     if replaces and not (caller.may("change_memoryentry") and visible_to(caller.user, same)):
         raise Refusal(409, "entry_exists", "There is such an entry, and you may not change it.")
-    entry = add_entry(scope, text, key, source=payload.source, expires=payload.expires_at)
+    entry = actions.add_memory(
+        caller.user,
+        scope,
+        text,
+        key,
+        source=payload.source,
+        expires=payload.expires_at,
+        replaces=replaces,
+    )
     return Reply(200 if replaces else 201, MemoryEntryOut.model_validate(entry))
 
 
-@router.post("/memory/search", response=or_errors({200: Hits}, 413))
-def search_memory(request: ApiRequest, payload: SearchIn) -> Hits:
+@router.post("/memory/search", response=or_errors({200: MemoryHitList}, 413))
+def search_memory(request: ApiRequest, payload: MemorySearchIn) -> MemoryHitList:
     """What an agent would find, best first. A POST, so that the query stays out of access logs."""
     request.auth.require(*_READ)
     if not (entries := _reach(request.auth, payload.scope().entries(), *_READ)).exists():
-        return Hits(items=[])
+        return MemoryHitList(items=[])
     hits = search(payload.scope(), payload.query, payload.limit, mode=payload.mode)
     seen = set(entries.filter(pk__in=[hit.id for hit in hits]).values_list("pk", flat=True))
-    return Hits(items=[HitOut.model_validate(hit) for hit in hits if hit.id in seen])
+    return MemoryHitList(items=[MemoryHitOut.model_validate(hit) for hit in hits if hit.id in seen])
 
 
 @router.get(
@@ -151,22 +160,26 @@ def get_memory_entry(request: ApiRequest, entry_id: int) -> MemoryEntryOut:
     url_name="memory_entry",
 )
 def edit_memory_entry(
-    request: ApiRequest, entry_id: int, payload: MemoryChangesIn
+    request: ApiRequest, entry_id: int, payload: MemoryEntryChangesIn
 ) -> MemoryEntryOut:
     """A run's own note cannot be edited."""
-    scope = MemoryScope.of(_find(request.auth, entry_id, "change_memoryentry"))
+    entry = _find(request.auth, entry_id, "change_memoryentry")
     changes: Any = payload.model_dump(exclude_unset=True)
     if "expires_at" in changes:
         changes["expires"] = changes.pop("expires_at")
     try:
-        return MemoryEntryOut.model_validate(edit_entry(scope, entry_id, **changes))
+        return MemoryEntryOut.model_validate(
+            actions.edit_memory(request.auth.user, entry, **changes)
+        )
     except MemoryEntry.DoesNotExist:
         raise not_found("memory entry") from None
 
 
-@router.delete("/memory/{entry_id}", response=or_errors({204: None}, 404), url_name="memory_entry")
+@router.delete(
+    "/memory/{entry_id}", response=or_errors({204: None}, 404, 409), url_name="memory_entry"
+)
 def delete_memory_entry(request: ApiRequest, entry_id: int) -> Reply[None]:
-    _find(request.auth, entry_id, "delete_memoryentry").delete()
+    actions.delete(request.auth.user, _find(request.auth, entry_id, "delete_memoryentry"))
     return Reply(204, None)
 
 

@@ -1,23 +1,27 @@
 from typing import Any, Literal
 from uuid import UUID
 
-from django.db.models import BigIntegerField, F
+from django.db.models import BigIntegerField, F, Prefetch
 from django.db.models.functions import Coalesce
 from ninja import Query, Router
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from ...models import Message
+from ...engine.masking import mask_named_secrets
+from ...engine.values import to_json
+from ...execution.host import get_mask
+from ...models import InboundMessage, Message
 from ...models.access import visible_to
-from ...models.message import MessageQuerySet
+from ...models.message import STAFF, MessageQuerySet
 from ..auth import ApiRequest
 from ..errors import or_errors
-from ..output import Moment, Output
+from ..output import Moment, Output, Username
 from ..paging import Page, Paging
 from ..run_access import find_run, is_in_policy
 from .conversations import as_staff, find_own
 
 router = Router(tags=["messages"])
 
+_TOOLS = ("view_run", "view_message")
 _SPOKEN = ("id", "run_id", "role", "content", "is_partial", "created_at")
 #: Puts a message whose run has not started after every exchange, in the order of arrival.
 _PLACE = Coalesce("exchange", F("pk") + 2**32, output_field=BigIntegerField())
@@ -29,6 +33,14 @@ class ToolCallOut(Output):
     arguments: Any
 
 
+class AttachmentOut(Output):
+    id: int
+    kind: str = Field(examples=["image", "voice note", "document"])
+    content_type: str = Field(description="As the sender declared it.")
+    filename: str
+    size: int = Field(description="In bytes.")
+
+
 class MessageOut(Output):
     """For an ordinary user, the fields from `name` on are null."""
 
@@ -37,8 +49,11 @@ class MessageOut(Output):
     role: str = Field(examples=["user", "assistant", "tool"])
     content: str
     is_partial: bool = Field(description="An abort or a failure cut it short.")
+    is_from_staff: bool = Field(description="A person wrote it, in the bot's place.")
     created_at: Moment
     name: str | None = Field(None, description="The agent or tool that wrote it.")
+    author: Username = Field(None, description="The member of staff who wrote or caused it.")
+    attachments: list[AttachmentOut] | None = None
     tool_calls: list[ToolCallOut] | None = None
     tool_call_id: str | None = None
     lane: str | None = Field(None, description="Empty, or the sub-workflow whose history has it.")
@@ -47,21 +62,57 @@ class MessageOut(Output):
     is_injected: bool | None = None
     is_hidden: bool | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_row(cls, message: Any) -> Any:
+        """Tool traffic is masked, as in the admin."""
+        if not isinstance(message, Message):
+            return message
+        mask, is_result = get_mask(), message.role == Message.Role.TOOL
+        return vars(message) | {
+            "content": mask(message.content) if is_result else message.content,
+            "tool_calls": [
+                call | {"arguments": mask_named_secrets(to_json(call["arguments"], mask))}
+                for call in message.tool_calls
+            ],
+            "is_from_staff": _is_from_staff(message),
+            "author": message.author,
+            "attachments": [
+                file for source in message.sources.all() for file in source.attachments.all()
+            ],
+        }
+
+
+def as_spoken(message: Message) -> MessageOut:
+    """As an ordinary user sees it."""
+    shown = {name: getattr(message, name) for name in _SPOKEN}
+    return MessageOut(**shown, is_from_staff=_is_from_staff(message))
+
+
+def _is_from_staff(message: Message) -> bool:
+    return message.name == STAFF and message.run_id is None  # A tool may have that name too.
+
+
+def _without_calls(message: Message) -> MessageOut:
+    return MessageOut.model_validate(message).model_copy(update={"tool_calls": None})
+
 
 class MessageQuery(Paging):
     order: Literal["oldest", "newest"] = Field("oldest", description="Which come first.")
     for_contact: bool = Field(False, description="For staff: only what the contact saw.")
 
-    def in_full(self, messages: MessageQuerySet) -> Page[MessageOut]:
-        if self.for_contact:
+    def for_staff(self, messages: MessageQuerySet, *, shows_tools: bool) -> Page[MessageOut]:
+        if self.for_contact or not shows_tools:
             messages = messages.for_contact()
-        return self.page(messages.annotate(place=_PLACE), MessageOut.model_validate, self._keys())
+        sources = InboundMessage.objects.only("message").order_by("pk")
+        rows = messages.select_related("author").prefetch_related(
+            Prefetch("sources", sources), "sources__attachments"
+        )
+        show = MessageOut.model_validate if shows_tools else _without_calls
+        return self.page(rows.annotate(place=_PLACE), show, self._keys())
 
-    def as_spoken(self, messages: MessageQuerySet) -> Page[MessageOut]:
-        def show(message: Message) -> MessageOut:
-            return MessageOut(**{name: getattr(message, name) for name in _SPOKEN})
-
-        return self.page(messages.for_contact().annotate(place=_PLACE), show, self._keys())
+    def for_user(self, messages: MessageQuerySet) -> Page[MessageOut]:
+        return self.page(messages.for_contact().annotate(place=_PLACE), as_spoken, self._keys())
 
     def _keys(self) -> list[str]:
         sign = "-" if self.order == "newest" else ""
@@ -81,21 +132,19 @@ def list_conversation_messages(
 ) -> Page[MessageOut]:
     """As the conversation went. An ordinary user gets what they said and were told."""
     caller, messages = request.auth, Message.objects.filter(conversation_id=conversation_id)
-    if as_staff(caller, conversation_id, "view_message"):
-        return query.in_full(visible_to(caller.user, messages))
-    if as_staff(caller, conversation_id, "view_conversation"):
-        return query.as_spoken(visible_to(caller.user, messages))
+    if as_staff(caller, conversation_id, "view_message", "view_conversation"):
+        return query.for_staff(visible_to(caller.user, messages), shows_tools=caller.may(*_TOOLS))
     find_own(caller, conversation_id)
-    return query.as_spoken(messages)
+    return query.for_user(messages)
 
 
 @router.get("/runs/{run_id}/messages", response=_RESPONSES, url_name="run_messages")
 def list_run_messages(
     request: ApiRequest, run_id: UUID, query: Query[MessageQuery]
 ) -> Page[MessageOut]:
-    """The run's transcript. Tool calls and their results need `view_message`."""
+    """The run's transcript. Tool calls and their results need `view_run` or `view_message`."""
     caller, messages = request.auth, Message.objects.filter(run_id=run_id)
-    if caller.may("view_message") and is_in_policy(caller, run_id):
-        return query.in_full(messages)
+    if caller.may(*_TOOLS) and is_in_policy(caller, run_id):
+        return query.for_staff(messages, shows_tools=True)
     find_run(caller, run_id)
-    return query.as_spoken(messages)
+    return query.for_user(messages)

@@ -9,13 +9,13 @@ from ninja import Status as Reply
 from ninja.params import functions
 from pydantic import Field
 
+from ...audit import actions
 from ...engine.events import EventType
-from ...execution.deleting import delete_runs
-from ...models import Run, Status
+from ...models import Status
 from ..auth import ApiRequest
 from ..errors import or_errors
 from ..events import frames_of, is_told_in_full
-from ..filters import ContactQuery, Identifier
+from ..filters import ContactQuery, Identifier, RowId
 from ..paging import Page
 from ..run_access import READ, RunOut, SeenRun, all_runs, find_run
 from ..sse import event_stream
@@ -35,7 +35,8 @@ _KEY = functions.Header(
 )
 _LAST_EVENT = functions.Header("", alias="Last-Event-ID")
 _AFTER = functions.Query("", description="As `Last-Event-ID`, which a new EventSource cannot set.")
-_STEERED = or_errors({200: RunChange, 202: RunChange, 409: RunConflict}, 404, 413)
+_OUTCOMES = {200: RunChange, 202: RunChange, 409: RunConflict}
+_STEERED = or_errors(_OUTCOMES, 404, 413)
 _EVENT = {
     "type": "object",
     "required": ["event", "data"],
@@ -51,8 +52,7 @@ _STREAM = {"responses": {200: {"content": {"text/event-stream": {"schema": _EVEN
 class RunQuery(ContactQuery):
     status: list[Status] = Field([], description="Repeat it for several.")
     workflow: Identifier | None = None
-    # Django guards a primary key's lookup against overflow, but not a foreign key's.
-    conversation_id: int | None = Field(None, ge=0, lt=2**63)
+    conversation_id: RowId | None = None
 
 
 @router.post(
@@ -95,11 +95,10 @@ async def get_run(request: ApiRequest, run_id: UUID, wait: float = _WAIT) -> Run
     return (await _after_waiting(seen, wait)).show()
 
 
-@router.delete("/runs/{run_id}", response=or_errors({204: None}, 404), url_name="run")
+@router.delete("/runs/{run_id}", response=or_errors({204: None}, 404, 409), url_name="run")
 def delete_run(request: ApiRequest, run_id: UUID) -> Reply[None]:
     """Delete the run with its messages and steps. If it is in flight, it is cut."""
-    find_run(request.auth, run_id, "delete")
-    delete_runs(Run.objects.filter(pk=run_id))
+    actions.delete(request.auth.user, find_run(request.auth, run_id, "delete").run)
     return Reply(204, None)
 
 
@@ -115,7 +114,7 @@ def stop_run(request: ApiRequest, run_id: UUID, payload: ReasonIn | None = None)
     return _reply(steer(request.auth, run_id, "stop", payload.reason if payload else None))
 
 
-@router.post("/runs/{run_id}/retry", response=_STEERED)
+@router.post("/runs/{run_id}/retry", response=or_errors(_OUTCOMES, 404))
 def retry_run(request: ApiRequest, run_id: UUID) -> Reply[RunOut]:
     """Queue a failed run again. It goes on from its last good position."""
     return _reply(steer(request.auth, run_id, "retry"))

@@ -2,15 +2,15 @@ from typing import Any
 from uuid import UUID
 
 from ninja import Query, Router
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from ...models import Step
 from ..auth import ApiRequest
 from ..callers import needs
 from ..errors import forbidden, or_errors
-from ..output import Dollars, Moment, Output
+from ..output import Moment, Output
 from ..paging import Page, Paging
-from ..run_access import READ, find_run
+from ..run_access import READ, StepUsageOut, find_run
 
 router = Router(tags=["runs"])
 
@@ -22,15 +22,19 @@ class StepOut(Output):
     name: str
     status: str
     started_at: Moment
-    ended_at: Moment | None
+    finished_at: Moment | None
     input: Any
     output: Any
     error: str
     meta: dict[str, Any]
-    chat_calls: int
-    tool_calls: int
-    tokens: int
-    cost_usd: Dollars
+    usage: StepUsageOut
+
+    @model_validator(mode="before")
+    @classmethod
+    def _named_as_a_run_is(cls, step: Any) -> Any:
+        if not isinstance(step, Step):
+            return step
+        return vars(step) | {"finished_at": step.ended_at, "usage": vars(step)}
 
 
 @router.get(

@@ -20,7 +20,7 @@ class HealthOut(Output):
     unserved_workflows: list[str] = Field(description="With a due run that no worker knows.")
 
 
-class Unhealthy(HealthOut, Error):
+class HealthError(HealthOut, Error):
     """An error that is also the health report."""
 
 
@@ -36,7 +36,7 @@ class WorkerOut(Output):
 
 
 @router.get(
-    "/health", response=or_errors({200: HealthOut, 503: Unhealthy | Error}), url_name="health"
+    "/health", response=or_errors({200: HealthOut, 503: HealthError | Error}), url_name="health"
 )
 def get_health(request: ApiRequest) -> Reply[HealthOut]:
     """503 if no worker is alive, or none knows a workflow that has a due run."""
@@ -47,7 +47,7 @@ def get_health(request: ApiRequest) -> Reply[HealthOut]:
     detail = "No worker is alive. Start one with `manage.py thena_worker`."
     if health.workers:
         detail = f"No live worker knows: {', '.join(health.unserved_workflows)}."
-    return Reply(503, Unhealthy(**dict(health), code="no_worker", detail=detail, problems=[]))
+    return Reply(503, HealthError(**dict(health), code="no_worker", detail=detail, problems=[]))
 
 
 @router.get("/workers", response=or_errors({200: Page[WorkerOut]}), url_name="workers")

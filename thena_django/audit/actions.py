@@ -1,0 +1,139 @@
+"""Each action of staff's with its log entry. Both front doors call these, and check permissions.
+
+`by` is who acts. A result of False means that nothing changed, and then nothing is logged.
+"""
+
+from collections.abc import Callable
+from typing import Any, Unpack
+
+from django.db.models import QuerySet
+from django.utils.translation import gettext as _
+
+from .. import memory
+from ..execution import erasing
+from ..execution.control import describe_reason
+from ..execution.deleting import Deleted, delete_conversations, delete_runs
+from ..execution.handle import RunHandle
+from ..memory.entries import Changes, Expiry
+from ..messaging import staff
+from ..messaging.holds import lock_conversation
+from ..models import ApiKey, Approval, Conversation, MemoryEntry, Message, OutboundMessage, Run
+from ..models.transactions import writes
+from . import log
+
+_DELETE: dict[type, Callable[[QuerySet[Any]], object]] = {
+    Conversation: delete_conversations,
+    MemoryEntry: lambda entries: entries.delete()[0],
+    Run: delete_runs,
+}
+
+
+@writes
+def abort(by: Any, run: Run, reason: str = "") -> bool:
+    return _logged(RunHandle(run.pk).abort(reason, by=by), by, run, _("Abort"), reason)
+
+
+@writes
+def stop(by: Any, run: Run, reason: str = "") -> bool:
+    return _logged(RunHandle(run.pk).stop(reason, by=by), by, run, _("Stop"), reason)
+
+
+@writes
+def retry(by: Any, run: Run) -> bool:
+    return _logged(RunHandle(run.pk).retry(), by, run, _("Retry"))
+
+
+@writes
+def approve(by: Any, approval: Approval) -> bool:
+    """Logged on the run, whose page shows its log."""
+    is_in_time = RunHandle(approval.run_id).approve(approval.call_id, by=by)
+    return _logged(is_in_time, by, approval.run, f"{_('Approve')} {approval.tool}")
+
+
+@writes
+def reject(by: Any, approval: Approval, reason: str = "") -> bool:
+    is_in_time = RunHandle(approval.run_id).reject(approval.call_id, reason, by=by)
+    return _logged(is_in_time, by, approval.run, f"{_('Reject')} {approval.tool}", reason)
+
+
+@writes
+def take_over(by: Any, conversation: Conversation, reason: str = "") -> bool:
+    conversation = lock_conversation(conversation)
+    is_news = staff.take_over(conversation, by=by, reason=reason)
+    return _logged(is_news, by, conversation, _("Take over"), reason)
+
+
+@writes
+def hand_back(by: Any, conversation: Conversation) -> bool:
+    """It is also a change if the bot had it already, and the contact was listed as waiting."""
+    conversation = lock_conversation(conversation)
+    has_changed = staff.hand_back(conversation, by=by) or conversation.waiting_since is not None
+    return _logged(has_changed, by, conversation, _("Hand back"))
+
+
+@writes
+def reply(by: Any, conversation: Conversation, text: str, key: str) -> tuple[Message, bool]:
+    """The message, and whether it is new: the same `key` does not repeat it."""
+    conversation = lock_conversation(conversation)
+    message, is_new = staff.reply_once(conversation, text, by, key)
+    return message, _logged(is_new, by, conversation, _("Reply"))
+
+
+@writes
+def resend(by: Any, outbound: OutboundMessage) -> bool:
+    return _logged(staff.resend(outbound), by, outbound, _("Send again"))
+
+
+@writes
+def revoke(by: Any, key: ApiKey) -> bool:
+    return _logged(bool(ApiKey.objects.filter(pk=key.pk).revoke()), by, key, _("Revoke"))
+
+
+@writes
+def delete(by: Any, row: Run | Conversation | MemoryEntry) -> bool:
+    """Raises ProtectedError or RestrictedError if a row of the site's own depends on it."""
+    model: Any = type(row)
+    if was_there := bool(_DELETE[model](model.objects.filter(pk=row.pk))):
+        log.deletion(by, model, row.pk)
+    return was_there
+
+
+@writes
+def erase(by: Any, **who: Any) -> Deleted:
+    if deleted := erasing.erase(**who):
+        log.deletion(by, Conversation, None, _("A person's data"))
+    return deleted
+
+
+# These two are no transaction, which would stay open while an embedder is asked.
+
+
+def add_memory(
+    by: Any,
+    scope: memory.MemoryScope,
+    text: str,
+    key: str,
+    *,
+    source: str,
+    expires: Expiry,
+    replaces: bool = False,
+) -> MemoryEntry:
+    entry = memory.add_entry(scope, text, key, source=source, expires=expires)
+    if replaces:
+        log.edit(by, entry, ["text", "source", "expires"])
+    else:
+        log.addition(by, entry)
+    return entry
+
+
+def edit_memory(by: Any, entry: MemoryEntry, **changes: Unpack[Changes]) -> MemoryEntry:
+    entry = memory.edit_entry(memory.MemoryScope.of(entry), entry.pk, **changes)
+    if changes:
+        log.edit(by, entry, list(changes))
+    return entry
+
+
+def _logged(has_changed: bool, by: Any, row: Any, what: str, reason: str = "") -> bool:
+    if has_changed:
+        log.change(by, row, what, describe_reason(reason).strip())
+    return has_changed
