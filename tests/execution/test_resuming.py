@@ -237,6 +237,20 @@ def test_a_drain_finishes_the_turn_claims_nothing_and_hands_the_run_back(gate):
     assert (handle.result().reply, row(handle).crashes) == ("Re: Booked", 0)
 
 
+def test_a_drain_goes_on_with_a_run_until_it_can_be_handed_back(gate):
+    workflow(lambda ctx: gate.hold() or object(), lambda ctx: "JSON again", lambda ctx: "Done")
+    with WorkerThread() as worker:
+        handle = start("desk", "Oi")
+        gate.wait()
+        worker.drain()
+        eventually(Worker.objects.filter(is_draining=True).exists)
+        gate.open()
+        worker.ended.result(PATIENCE)
+    assert row(handle).status == "queued"
+    run_queued()
+    assert handle.result().output == "Done"
+
+
 def test_a_drain_cuts_a_turn_that_outlasts_the_grace_period(gate, configure):
     configure(DRAIN_SECONDS=0)
     agent()

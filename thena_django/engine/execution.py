@@ -18,7 +18,7 @@ from .history import Entry, History, Transcript
 from .host import Host, Journal
 from .interpreter import run_sequence
 from .messages import ToolCall
-from .position import dump_position, load_position
+from .position import Frame, dump_position, load_position
 from .registry import Registration
 from .run_state import Attributes, Control, Decision, RunState, Strand, WorkflowState
 from .scope import Scope
@@ -110,6 +110,7 @@ class Execution:
             codec=codec,
             retries=stored.retries,
             decisions=stored.decisions,
+            why_it_cannot_pause=partial(_why_it_cannot_pause, root),
         )
         transcript = Transcript({entry.sequence: entry for entry in stored.entries})
         history = root.keep("history", partial(History, transcript, inherited=stored.past))
@@ -191,9 +192,13 @@ class Execution:
         if not isinstance(ended_by, Suspended):
             return Outcome(status="failed", error=ended_by)
         # Said now, and not after someone has taken the trouble to approve.
-        if problem := dump_position(self._root, self._outline.fingerprint)[1]:
+        if problem := scope.run.why_it_cannot_pause():
             return Outcome(status="failed", error=CannotResume(f"The run cannot pause. {problem}"))
         calls = ended_by.awaiting_approval
         # After a stop nobody need be asked: the next attempt tells the model so, and ends.
         is_waiting = calls and not (self._control.draining or self._control.stop_requested)
         return so_far(status="waiting" if is_waiting else "queued", awaiting_approval=calls)
+
+
+def _why_it_cannot_pause(root: Frame) -> str:
+    return dump_position(root, fingerprint="")[1]

@@ -1,7 +1,7 @@
 """The live state of a run, by who shares it: all steps, one line of work, or one workflow."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -71,6 +71,8 @@ class RunState:
     #: How many times staff have retried the run. A step that failed runs again only after one.
     retries: int
     decisions: Mapping[str, Decision]
+    #: Gives "" if the position can be stored as it is now.
+    why_it_cannot_pause: Callable[[], str]
     #: Whether a model call, tool or step has ended since the run was claimed.
     has_progressed: bool = False
     providers_by_factory: dict[object, Provider | str] = field(default_factory=dict)

@@ -71,7 +71,8 @@ class Scope:
             self.meter.check()
         if self.is_stopping:
             return False
-        if self.run.control.draining:
+        # A run that nobody could go on with does better to finish in the time that is left.
+        if self.run.control.draining and not self.run.why_it_cannot_pause():
             raise Suspended
         return True
 
