@@ -206,6 +206,10 @@ def test_an_exception_given_as_the_reason_is_the_cause(db):
     with pytest.raises(RunAborted) as aborted:
         go(workflow(lambda ctx: ctx.abort(reason)))
     assert aborted.value.reason is aborted.value.__cause__ is reason
+    with pytest.raises(RunAborted) as read_back:
+        RunHandle(aborted.value.run_id).result()
+    assert read_back.value.reason == "PermissionError: Not this account."
+    assert read_back.value.__cause__ is None
 
 
 def test_abort_overrides_a_pending_stop_and_asking_twice_says_so(db):

@@ -5,6 +5,7 @@ from contextvars import ContextVar
 
 import pytest
 from django.contrib.auth import get_user_model
+from django.db import connection
 from django.utils import translation
 from django.utils.translation import gettext_lazy
 
@@ -37,6 +38,13 @@ ANA = {
     "contact_name": "Ana Lima",
     "tenant": "north-clinic",
 }
+in_and_out_of_a_transaction = pytest.mark.parametrize(
+    "is_atomic",
+    [
+        pytest.param(each, marks=pytest.mark.django_db(transaction=not each))
+        for each in (True, False)
+    ],
+)
 
 
 def values():
@@ -81,9 +89,9 @@ PLACES = {"sync tool", "thread", "async tool, resumed", "clean-up", "sub-workflo
 PLACES |= {"factory", "hook", "branch"}
 
 
-@pytest.mark.parametrize("database", ["db", "transactional_db"])
-def test_the_values_hold_everywhere_and_reach_no_request(database, request):
-    request.getfixturevalue(database)
+@in_and_out_of_a_transaction
+def test_the_values_hold_everywhere_and_reach_no_request(is_atomic):
+    assert connection.in_atomic_block is is_atomic
     user, seen = get_user_model().objects.create_user("ana"), []
     flow, model = everywhere(lambda place: seen.append((place, values(), current_user())))
     go_approving(flow, user=user, **ANA)
@@ -140,9 +148,9 @@ async def test_ambient_sets_the_values_for_a_unit_test():
     assert values() == [""] * 4
 
 
-@pytest.mark.parametrize("database", ["db", "transactional_db"])
-def test_nothing_leaks_into_a_run_or_back_to_the_caller(database, request):
-    request.getfixturevalue(database)
+@in_and_out_of_a_transaction
+def test_nothing_leaks_into_a_run_or_back_to_the_caller(is_atomic):
+    assert connection.in_atomic_block is is_atomic
     own = ContextVar("own", default="unset")
 
     def meddle(ctx):

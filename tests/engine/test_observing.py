@@ -6,6 +6,7 @@ import pytest
 from thena_django import (
     Agent,
     ChatResponse,
+    InvalidInput,
     RunFailed,
     TokenUsage,
     ToolCall,
@@ -64,11 +65,20 @@ async def never_awaited(event):
     pass
 
 
-@pytest.mark.parametrize(("listener", "logged"), [(broken, "in broken"), (never_awaited, "async")])
+@pytest.mark.parametrize(
+    ("listener", "logged"), [(broken, "in broken"), (lambda event: never_awaited(event), "async")]
+)
 def test_a_bad_listener_is_logged_and_changes_nothing(model, caplog, listener, logged):
     model.script("For Ana only.")
     assert go(Desk, on_event=listener).reply == "For Ana only."
     assert logged in caplog.text and "Ana" not in caplog.text
+
+
+@pytest.mark.parametrize("listener", [never_awaited, "print"])
+def test_an_on_event_that_could_never_be_called_is_refused(db, listener):
+    with pytest.raises(InvalidInput, match="on_event must be a plain function"):
+        go(Desk, on_event=listener)
+    assert not Run.objects.exists()
 
 
 def test_steps_are_stored_as_a_tree_with_timings_and_usage(model, configure):

@@ -5,7 +5,9 @@ import threading
 
 import pytest
 from asgiref.sync import sync_to_async
+from django.contrib.auth.models import AnonymousUser
 from django.db import transaction
+from django.utils.functional import SimpleLazyObject
 
 from tests.support.model_server import call, calls
 from tests.support.waiting import PATIENCE, eventually, reaches
@@ -124,6 +126,21 @@ async def test_cancelling_arun_aborts_the_run(transactional_db, gate):
             await running
     stored = await sync_to_async(Run.objects.get)()
     assert (stored.status, stored.abort_reason) == ("aborted", "The caller was cancelled.")
+
+
+async def test_cancelling_arun_before_its_run_has_begun_aborts_it(transactional_db, gate):
+    agent()
+    user = SimpleLazyObject(lambda: gate.hold() or AnonymousUser())
+    with scripted("Hello") as model:
+        running = asyncio.create_task(arun("desk", "Oi", user=user))
+        await asyncio.to_thread(gate.wait)
+        running.cancel()
+        gate.open()
+        with pytest.raises(asyncio.CancelledError):
+            await running
+    stored = await sync_to_async(Run.objects.get)()
+    assert (stored.status, stored.abort_reason) == ("aborted", "The caller was cancelled.")
+    assert model.requests == []
 
 
 def test_a_run_whose_worker_is_dead_is_aborted_with_no_worker(transactional_db):

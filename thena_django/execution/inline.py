@@ -2,14 +2,19 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
+from functools import cache, partial
 from typing import Unpack
 
 from asgiref.sync import async_to_sync
+from django.utils import timezone
 
 from ..conf import get_settings
-from ..engine.errors import RunAborted, RunFailed, RunPaused, SessionBusy, UnknownRun
+from ..engine.calling import is_async
+from ..engine.concurrency import wait_through_cancellation
+from ..engine.errors import InvalidInput, RunAborted, RunPaused, SessionBusy, UnknownRun
 from ..engine.host import Listener
 from ..models import Approval, Run, Status
 from .accepting import Accepted, Holder, accept_to_hold
@@ -19,10 +24,10 @@ from .background import background
 from .database import database_call, in_transaction
 from .deleting import ERASED_REASON
 from .handle import RunHandle, refuse_inside_a_run
-from .holding import hold, inline_name
+from .holding import CANCELLED, hold, inline_name
 from .loading import Claim, load_claims
 from .relay import WAKE
-from .request import RunOptions, RunRequest, read_request
+from .request import RunOptions, read_request
 from .results import RunResult, result_of
 
 LOOK_AGAIN_SECONDS = 0.1
@@ -33,18 +38,14 @@ def run(
 ) -> RunResult:
     """Execute a workflow and return its result. `on_event` is called with each ExecutionEvent."""
     refuse_inside_a_run("run()")
-    request, deadline = read_request(workflow, message, options), _busy_deadline()
-    while (found := _take_turn(request, deadline)) is None:
+    call = _Call(workflow, message, options, on_event)
+    while (found := call.take_turn()) is None:
         time.sleep(LOOK_AGAIN_SECONDS)
     if isinstance(found, RunResult):
         return found
-    attempt = hold_from_sync([found], [on_event] if on_event else [])[0]
-    if not attempt.is_lost:
-        return _result_of(attempt)
-    try:
-        return RunHandle(attempt.run_id).result()  # A worker has taken it over.
-    except UnknownRun:
-        raise _erased(attempt) from None
+    (attempt,) = hold_from_sync([found], call.listeners)
+    with _ending_of(attempt) as result:
+        return result or RunHandle(attempt.run_id).result()
 
 
 async def arun(
@@ -52,20 +53,14 @@ async def arun(
 ) -> RunResult:
     """The async twin of `run`, on the caller's event loop. Cancelling it aborts the run."""
     refuse_inside_a_run("arun()")
-    request = await database_call(read_request, workflow, message, options)
-    deadline = _busy_deadline()
-    while (found := await database_call(_take_turn, request, deadline)) is None:
+    call = _Call(workflow, message, options, on_event)
+    while (found := await call.atake_turn()) is None:
         await asyncio.sleep(LOOK_AGAIN_SECONDS)
     if isinstance(found, RunResult):
         return found
-    is_atomic = found.run.lease_expires_at is None
-    (attempt,) = await hold([found], [on_event] if on_event else [], is_atomic=is_atomic)
-    if not attempt.is_lost:
-        return _result_of(attempt)
-    try:
-        return await RunHandle(attempt.run_id).aresult()
-    except UnknownRun:
-        raise _erased(attempt) from None
+    (attempt,) = await hold([found], call.listeners, is_atomic=found.run.lease_expires_at is None)
+    with _ending_of(attempt) as result:
+        return result or await RunHandle(attempt.run_id).aresult()
 
 
 def hold_from_sync(claims: Sequence[Claim], listeners: Sequence[Listener] = ()) -> list[Attempt]:
@@ -89,53 +84,76 @@ def hold_from_sync(claims: Sequence[Claim], listeners: Sequence[Listener] = ()) 
         raise
 
 
-def _busy_deadline() -> float:
-    return time.monotonic() + get_settings().BUSY_WAIT_SECONDS
+class _Call:
+    """One call of `run` or `arun`, which differ only in how they wait."""
+
+    def __init__(
+        self, workflow: str, message: str, options: RunOptions, on_event: Listener | None
+    ) -> None:
+        if not (on_event is None or callable(on_event)) or is_async(on_event):
+            raise InvalidInput(
+                "on_event must be a plain function of the event. To follow a run from async code, "
+                "use start() and `async for event in handle.events()`."
+            )
+        self.listeners = [on_event] if on_event else []
+        # Read with the first turn, on a thread: `user` may be lazy.
+        self._read = cache(partial(read_request, workflow, message, options))
+        self._patience = get_settings().BUSY_WAIT_SECONDS
+        self._deadline = time.monotonic() + self._patience
+
+    def take_turn(self) -> Claim | RunResult | None:
+        """The run to execute, the result of one that needs no executing, or None to look again."""
+        request = self._read()
+        lease = None if in_transaction() else get_settings().LEASE_SECONDS
+        found = accept_to_hold(request, Holder(inline_name(), lease))
+        if isinstance(found, Accepted):
+            if not (found.is_repeat or found.is_for_staff):
+                return load_claims([found.run_id], [found.run_id], inline_name())[0]
+            found = Run.objects.get(pk=found.run_id)
+            if found.is_finished:
+                return result_of(found)
+            if found.status == Status.WAITING:
+                pending = found.approvals.filter(status=Approval.Status.PENDING)
+                raise RunPaused(str(found.pk), list(pending.values_list("call_id", flat=True)))
+        if time.monotonic() >= self._deadline:
+            raise SessionBusy(
+                f"Run {found.pk} is still {found.status} after {self._patience:g} seconds "
+                "(BUSY_WAIT_SECONDS). Use start() to queue the message, or abort that run."
+            )
+        return None
+
+    async def atake_turn(self) -> Claim | RunResult | None:
+        taking = asyncio.create_task(database_call(self.take_turn))
+        try:
+            return await asyncio.shield(taking)
+        except asyncio.CancelledError:
+            # The thread goes on. A run that it stores would block its conversation until the
+            # lease ran out, and then be executed by a worker.
+            await wait_through_cancellation([taking])
+            if not taking.exception() and isinstance(claim := taking.result(), Claim):
+                await _abort_unbegun(claim)
+            raise
 
 
-def _take_turn(request: RunRequest, deadline: float) -> Claim | RunResult | None:
-    """The run to execute, the result of the same request made before, or None to look again."""
-    lease = None if in_transaction() else get_settings().LEASE_SECONDS
-    found = accept_to_hold(request, Holder(inline_name(), lease))
-    if isinstance(found, Accepted):
-        if not (found.is_repeat or found.is_for_staff):
-            return load_claims([found.run_id], [found.run_id], inline_name())[0]
-        found = Run.objects.get(pk=found.run_id)
-        if found.is_finished:
-            return result_of(found)
-        if found.status == Status.WAITING:
-            pending = found.approvals.filter(status=Approval.Status.PENDING)
-            raise RunPaused(str(found.pk), list(pending.values_list("call_id", flat=True)))
-    if time.monotonic() >= deadline:
-        raise SessionBusy(
-            f"Run {found.pk} is still {found.status} after {get_settings().BUSY_WAIT_SECONDS:g} "
-            "seconds (BUSY_WAIT_SECONDS). Use start() to queue the message, or abort that run."
-        )
-    return None
+async def _abort_unbegun(claim: Claim) -> None:
+    # As if it had been asked through the row, which an attempt reads before it begins.
+    claim.run.abort_requested_at, claim.run.abort_reason = timezone.now(), CANCELLED
+    await hold([claim], (), is_atomic=claim.run.lease_expires_at is None)
 
 
-def _result_of(attempt: Attempt) -> RunResult:
-    stored, outcome = attempt.run, attempt.outcome
-    assert outcome is not None
-    if stored.conversation_id:
+@contextmanager
+def _ending_of(attempt: Attempt) -> Iterator[RunResult | None]:
+    """The attempt's result, or None if a worker has taken the run over: wait for that within."""
+    try:
+        yield None if attempt.is_lost else _result_here(attempt)
+    except UnknownRun:
+        raise RunAborted(attempt.run_id, ERASED_REASON) from None
+
+
+def _result_here(attempt: Attempt) -> RunResult:
+    assert attempt.outcome is not None
+    if attempt.run.conversation_id:
         announce(WAKE, {})  # Messages may have queued behind this one.
-    if not stored.is_finished:
-        raise RunPaused(attempt.run_id, [call.id for call in outcome.awaiting_approval])
-    if stored.status == Status.FAILED:
-        raise RunFailed(attempt.run_id, stored.error) from outcome.error
-    if stored.status == Status.ABORTED:
-        if (reason := outcome.abort_reason) is None:  # It was asked for through the row.
-            reason = stored.abort_reason or None
-        cause = reason if isinstance(reason, BaseException) else None
-        raise RunAborted(attempt.run_id, reason) from cause
-    return RunResult(
-        run_id=attempt.run_id,
-        status=stored.status,
-        output=outcome.output,
-        reply=stored.reply,
-        usage=stored.usage,
-    )
-
-
-def _erased(attempt: Attempt) -> RunAborted:
-    return RunAborted(attempt.run_id, ERASED_REASON)
+    if not attempt.run.is_finished:
+        raise RunPaused(attempt.run_id, [call.id for call in attempt.outcome.awaiting_approval])
+    return result_of(attempt.run, attempt.outcome)

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from ..engine.budget import BudgetUsage
 from ..engine.errors import RunAborted, RunFailed, UnknownRun
+from ..engine.execution import Outcome
 from ..engine.registry import registry
 from ..models import Run, Status
 from ..models.prepared import instance_from, prepared
@@ -45,13 +46,19 @@ def _outcome(*, run_id: Any) -> Any:
     )
 
 
-def result_of(run: Run) -> RunResult:
+def result_of(run: Run, outcome: Outcome | None = None) -> RunResult:
+    """The row holds text and JSON. Whoever executed the run has the objects, in `outcome`."""
+    run_id = str(run.pk)
     if run.status == Status.ABORTED:
-        raise RunAborted(str(run.pk), run.abort_reason or None)
+        if outcome is None or (reason := outcome.abort_reason) is None:
+            reason = run.abort_reason or None
+        cause = reason if isinstance(reason, BaseException) else None
+        raise RunAborted(run_id, reason) from cause
     if run.status == Status.FAILED:
-        raise RunFailed(str(run.pk), run.error)
+        raise RunFailed(run_id, run.error) from (outcome.error if outcome else None)
+    output = outcome.output if outcome else _output(run)
     return RunResult(
-        run_id=str(run.pk), status=run.status, output=_output(run), reply=run.reply, usage=run.usage
+        run_id=run_id, status=run.status, output=output, reply=run.reply, usage=run.usage
     )
 
 
