@@ -3,9 +3,11 @@
 import pytest
 from asgiref.sync import sync_to_async
 from django.contrib.auth.models import Group
+from django.db import connection
 
 from tests.support.model_server import Reply
 from tests.support.model_server import call as wire_call
+from tests.support.transactions import in_and_out_of_a_transaction
 from thena_django import Agent, arun, astart, current_phone, register, run, start, tool
 from thena_django.models import Run
 from thena_django.testing import call, run_queued, scripted
@@ -42,16 +44,16 @@ def assert_booked(result):
     ]
 
 
-@pytest.mark.parametrize("database", ["db", "transactional_db"])
-def test_inline(database, request):
-    request.getfixturevalue(database)
+@in_and_out_of_a_transaction
+def test_inline(is_atomic):
+    assert connection.in_atomic_block is is_atomic
     with scripted(call(book, slot=4), "Booked."):
         assert_booked(run("desk", "Oi", **CONTACT))
 
 
-@pytest.mark.parametrize("database", ["db", "transactional_db"])
-def test_queued_in_a_test(database, request):
-    request.getfixturevalue(database)
+@in_and_out_of_a_transaction
+def test_queued_in_a_test(is_atomic):
+    assert connection.in_atomic_block is is_atomic
     with scripted(call(book, slot=4), "Booked."):
         handle = start("desk", "Oi", **CONTACT)
         assert run_queued() == [handle.run_id]

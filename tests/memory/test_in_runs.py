@@ -9,6 +9,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from tests.memory.helpers import found, system_of
+from tests.support.transactions import in_and_out_of_a_transaction
 from thena_django import (
     Agent,
     Context,
@@ -189,9 +190,9 @@ def test_a_run_records_what_it_recalled(ana):
     assert (second["query"], second["dataset"], second["hits"]) == ("dog", "", [])
 
 
-@pytest.mark.parametrize("database", ["db", "transactional_db"])
-def test_async_twins_work_in_a_step_and_query_off_the_loop(database, request, embedder):
-    request.getfixturevalue(database)
+@in_and_out_of_a_transaction
+def test_async_twins_work_in_a_step_and_query_off_the_loop(is_atomic, embedder):
+    assert connection.in_atomic_block is is_atomic
 
     async def step(ctx):
         await aremember("Comes early", "time")
