@@ -24,6 +24,7 @@ from thena_django.engine.registry import registry
 from thena_django.testing import (
     RealModelForbidden,
     ScriptedProvider,
+    allow_real_models,
     arun_queued,
     call,
     forbid_real_models,
@@ -163,9 +164,14 @@ def test_real_models_can_be_forbidden(desk, model_server):
             run(desk, "Oi")
         assert isinstance(failed.value.__cause__, RealModelForbidden)
         assert model_server.requests == []
-        with forbid_real_models(False):
+        with allow_real_models():
             assert run(desk, "Oi").reply == "Let through."
     assert run(desk, "Oi").reply == "Allowed again."
+
+
+def test_a_function_that_is_no_tool_cannot_be_scripted():
+    with pytest.raises(TypeError, match="decorated with @tool"):
+        call(print)
 
 
 def test_a_settings_module_can_forbid_real_models():

@@ -5,7 +5,7 @@ import re
 import threading
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 from .conf import get_settings
@@ -13,6 +13,7 @@ from .engine.chat import ChatRequest, ChatResponse, Provider, TextSink
 from .engine.errors import FatalError
 from .engine.messages import ToolCall
 from .engine.steps import name_of
+from .engine.tools import Tool
 from .engine.values import to_text
 from .providers.guard import RealModelForbidden, real_models
 from .providers.lookup import replace_providers
@@ -21,6 +22,7 @@ __all__ = [
     "RealModelForbidden",
     "ScriptExhausted",
     "ScriptedProvider",
+    "allow_real_models",
     "arun_queued",
     "call",
     "forbid_real_models",
@@ -36,9 +38,11 @@ class ScriptExhausted(FatalError):
     """The model was called more often than the script has answers."""
 
 
-def call(tool: Any, /, **arguments: Any) -> ToolCall:
+def call(tool: Tool[..., Any] | str, /, **arguments: Any) -> ToolCall:
     """An answer that calls a tool, given as itself or by name."""
-    return ToolCall(getattr(tool, "name", tool), arguments)
+    if not isinstance(tool, Tool | str):
+        raise TypeError(f"call() takes a function decorated with @tool, or a name, not {tool!r}.")
+    return ToolCall(tool if isinstance(tool, str) else tool.name, arguments)
 
 
 class ScriptedProvider(Provider):
@@ -125,17 +129,22 @@ def scripted(
         yield provider
 
 
-class forbid_real_models:
+def forbid_real_models() -> AbstractContextManager[object]:
     """From now on, or within a `with` block, a request to a real model fails its run."""
+    return _switch_guard(is_forbidden=True)
 
-    def __init__(self, is_forbidden: bool = True) -> None:
-        self._before, real_models.is_forbidden = real_models.is_forbidden, is_forbidden
 
-    def __enter__(self) -> None:
-        return None
+def allow_real_models() -> AbstractContextManager[object]:
+    """Undo `forbid_real_models`, from now on or within a `with` block."""
+    return _switch_guard(is_forbidden=False)
 
-    def __exit__(self, *error: object) -> None:
-        real_models.is_forbidden = self._before
+
+def _switch_guard(*, is_forbidden: bool) -> ExitStack:
+    # Not a generator, which would switch nothing until it was entered.
+    undo = ExitStack()
+    undo.callback(setattr, real_models, "is_forbidden", real_models.is_forbidden)
+    real_models.is_forbidden = is_forbidden
+    return undo
 
 
 def run_queued(*, include_scheduled: bool = False) -> list[str]:

@@ -9,6 +9,7 @@ from django.db import connection
 from django.utils import translation
 from django.utils.translation import gettext_lazy
 
+from tests.support.transactions import in_and_out_of_a_transaction
 from thena_django import (
     Agent,
     MissingAmbientValue,
@@ -26,6 +27,7 @@ from thena_django import (
     loop,
     parallel,
     tool,
+    until_answered,
 )
 from thena_django.testing import ScriptedProvider, call
 
@@ -38,13 +40,6 @@ ANA = {
     "contact_name": "Ana Lima",
     "tenant": "north-clinic",
 }
-in_and_out_of_a_transaction = pytest.mark.parametrize(
-    "is_atomic",
-    [
-        pytest.param(each, marks=pytest.mark.django_db(transaction=not each))
-        for each in (True, False)
-    ],
-)
 
 
 def values():
@@ -130,7 +125,7 @@ def test_a_run_scope_may_query_and_choose_the_language_of_a_lazy_prompt(model, c
 
     configure(RUN_SCOPE=in_portuguese)
     model.script("Oi.")
-    go(workflow(loop(Desk, until_answered=True)))
+    go(workflow(loop(Desk, until=until_answered)))
     assert model.requests[0].messages[0].content == "Sim"
 
 

@@ -10,10 +10,22 @@ from django.contrib.auth import get_user_model
 from django.core.cache import cache
 from django.utils import translation
 
-from thena_django import Agent, ProviderError, RunAborted, RunFailed, run, tool
+import thena_django
+from thena_django import (
+    Agent,
+    ProviderError,
+    RunAborted,
+    RunFailed,
+    RunHandle,
+    RunPaused,
+    memory,
+    run,
+    testing,
+    tool,
+)
 from thena_django.checks.definitions import check_definitions
 from thena_django.engine.registry import registry
-from thena_django.testing import call
+from thena_django.testing import call, run_queued
 
 from .helpers import go, named, results, workflow
 
@@ -111,6 +123,24 @@ def test_middleware_as_an_authorisation_check(examples, model, configure, may_re
     assert results(model.requests[1]) == ["Refunded." if may_refund else refusal]
 
 
+def test_the_hook_spares_staff_and_the_layer_judges_last(examples, model, configure, admin_user):
+    page = examples("hooks")
+    configure(MIDDLEWARE=[page.ToolPermissions])
+
+    class Careful(page.Guarded):
+        tools = [tool(name="refund", needs_approval=True)(lambda: "Refunded.")]
+
+    model.script(*[call("refund"), "No."] * 2)
+    assert go(Careful).status == "completed"
+    with pytest.raises(RunPaused) as paused:
+        go(Careful, user=admin_user)
+    get_user_model().objects.update(is_superuser=False)
+    RunHandle(paused.value.run_id).approve(*paused.value.call_ids)
+    run_queued()
+    refusals = [results(request) for request in model.requests[1::2]]
+    assert refusals == [["You may not do that for this user."]] * 2
+
+
 def test_a_listener_and_a_mask(examples, model, configure, caplog):
     page = examples("hooks")
     configure(LISTENERS=[page.log_failed_steps], MASK_SECRETS=page.mask)
@@ -126,3 +156,9 @@ def test_testing(examples, db):
     page.ReceptionistTests().test_sunday_is_refused()
     page.ReceptionistTests().test_a_queued_message_is_answered()
     page.test_the_leaflet_is_rewritten_until_approved(db)
+
+
+@pytest.mark.parametrize("module", [thena_django, memory, testing])
+def test_the_reference_names_every_export(module):
+    page = (DOCS / "reference.md").read_text()
+    assert [name for name in module.__all__ if not re.search(rf"`@?{name}\b", page)] == []

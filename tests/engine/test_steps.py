@@ -15,6 +15,7 @@ from thena_django import (
     loop,
     parallel,
     route,
+    step,
     tool,
     until_answered,
 )
@@ -126,7 +127,6 @@ def test_a_loop_runs_at_least_once_and_records_why_it_ended(db, options, output,
 @pytest.mark.parametrize(
     "options",
     [
-        {"until_answered": True},
         {"until": until_answered},
         {"until": lambda ctx: until_answered(ctx) or ctx.output == "never"},
     ],
@@ -163,7 +163,8 @@ def test_a_route_with_no_such_key_and_no_default_fails(db):
         (loop, "no steps"),
         (lambda: loop(count, max_iterations=0), "from 1 up"),
         (lambda: loop(count, until=True), "Give a function of ctx"),
-        (lambda: loop(count, until=count, until_answered=True), "Keep one"),
+        (lambda: step(True), r"@step\(idempotent=True\)"),
+        (lambda: step(idempotent=True)(Legal), "not a function of ctx"),
         (lambda: route({"a": count}, count), r"route\(choose, \{key: step\}\)"),
     ],
 )

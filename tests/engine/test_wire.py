@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.model_server import DONE, ModelServer, Reply, call, calls, chunk, http_error
-from thena_django import Agent, RunFailed, loop, tool
+from thena_django import Agent, RunFailed, loop, tool, until_answered
 from thena_django.models import Message, Run
 
 from .helpers import go, stored_messages, stored_step, workflow
@@ -63,7 +63,7 @@ def test_a_call_written_as_text_is_rescued_and_never_shown(model_server, written
 
     model_server.script(Reply(list(written)), "Done.")
     look = lambda ctx: sources.append(ctx.turn.tool_call_source)  # noqa: E731
-    result, shown = go_watching(workflow(loop(OneTurn, look, until_answered=True)))
+    result, shown = go_watching(workflow(loop(OneTurn, look, until=until_answered)))
     assert (sources, results_sent(model_server)) == (["rescued", None], ["Booked 4."])
     assert (result.reply, shown) == ("Done.", f"{preamble}Done.")
 

@@ -19,10 +19,12 @@ class AbortSignal:
 
     @property
     def aborted(self) -> bool:
+        """Whether the run was aborted. A stop does not set it."""
         return self._event.is_set()
 
     @property
     def reason(self) -> object:
+        """What the first abort gave as its reason, or None."""
         return self._reason
 
     def raise_if_aborted(self) -> None:

@@ -77,7 +77,8 @@ class Price:
 class TextSink(Protocol):
     """Receives an answer's text while it is being written."""
 
-    def write(self, text: str) -> None: ...
+    def write(self, text: str) -> None:
+        """Show more of the answer to viewers."""
 
     def reset(self) -> None:
         """Take back what was written, because the attempt failed."""

@@ -35,6 +35,7 @@ class Context(Generic[DataT, StateT]):
 
     @property
     def run_id(self) -> str:
+        """The same in the Run row and in every event."""
         return self.__scope.run.run_id
 
     @property
@@ -51,6 +52,7 @@ class Context(Generic[DataT, StateT]):
 
     @property
     def signal(self) -> AbortSignal:
+        """Tells slow code, on any thread, that the run was aborted."""
         return self.__scope.run.control.signal
 
     def usage(self) -> BudgetUsage:
@@ -72,6 +74,7 @@ class Context(Generic[DataT, StateT]):
 
     @property
     def state(self) -> State:
+        """What the model sees: `history`, `memory` and `tasks`."""
         return State(self.__strand("state").history, self.__scope.run.notes)
 
     @property

@@ -153,7 +153,7 @@ class MissingPrice(FatalError):
     """A budget limits cost, but the model has no price."""
 
 
-class TooDeep(FatalError):
+class MaxDepthExceeded(FatalError):
     """Sub-workflows are nested past the limit."""
 
 

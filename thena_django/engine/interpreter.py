@@ -12,7 +12,7 @@ from .budget import Meter
 from .cleanups import Cleanups
 from .concurrency import run_together
 from .context import context_of
-from .errors import CannotResume, TooDeep, ToolError
+from .errors import CannotResume, MaxDepthExceeded, ToolError
 from .messages import ChatMessage
 from .position import Frame
 from .run_state import Strand, WorkflowState
@@ -96,7 +96,9 @@ async def _run_subworkflow(
     target: Runnable, message: str, place: str, scope: Scope, frame: Frame
 ) -> object:
     if scope.depth >= (limit := scope.run.host.max_subworkflow_depth):
-        raise TooDeep(f"Sub-workflows are nested more than {limit} deep (MAX_SUBWORKFLOW_DEPTH).")
+        raise MaxDepthExceeded(
+            f"Sub-workflows are nested more than {limit} deep (MAX_SUBWORKFLOW_DEPTH)."
+        )
     is_new = not frame.values
     history = frame.keep("history", partial(scope.strand.history.private, place))
     strand = frame.keep("strand", Strand(history, scope.run.codec).restore)

@@ -33,9 +33,11 @@ class Middleware:
         return await self.model_call(request)
 
     async def model_call(self, request: ChatRequest) -> ChatResponse:
+        """Around each call to a model, a summary's included."""
         return await self.get_response(request)
 
     async def tool_call(self, call: ToolCall) -> ToolResult:
+        """Around each tool, as it is about to run: after `before_tool` and any approval."""
         return await self.get_response(call)
 
 

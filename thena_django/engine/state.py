@@ -59,14 +59,17 @@ class State:
 
     @property
     def history(self) -> list[ChatMessage]:
+        """The messages in order, without the system message."""
         return _ReadOnly(entry.message for entry in self._history.entries())
 
     @property
     def memory(self) -> list[str]:
+        """Notes in the system message, after the prompt."""
         return _ReadOnly(self._notes.read("memory"))
 
     @property
     def tasks(self) -> list[str]:
+        """Notes in the system message, after the memory."""
         return _ReadOnly(self._notes.read("tasks"))
 
     def append(self, bucket: Bucket, value: str | ChatMessage | Mapping[str, Any]) -> None:

@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Generic, TypeAlias, TypeVar, overload
 
 from .agents import Agent
@@ -24,6 +25,7 @@ Runnable: TypeAlias = "type[Agent] | type[Workflow]"
 class Workflow:
     """Steps that run in order and share a context. It can itself be a step of another."""
 
+    #: How steps name it when it is nested; by default, the class's name.
     name: ClassVar[str] = ""
     steps: ClassVar[Sequence[Step]] = ()
     budget: ClassVar[Budget | None] = None
@@ -79,13 +81,9 @@ def until_answered(ctx: Context) -> bool:
     return ctx.turn is not None and not ctx.turn.called_tool
 
 
-_ANSWERED = until_answered
-
-
 def loop(
     *steps: Step,
     until: OfContext | None = None,
-    until_answered: bool = False,
     max_iterations: int = 10,
     on_exhausted: "Step | None" = None,
 ) -> Loop:
@@ -96,9 +94,7 @@ def loop(
         raise DefinitionError(f"max_iterations is {max_iterations!r}.", "Give a number from 1 up.")
     if until is not None and not callable(until):
         raise DefinitionError(f"until is {until!r}.", "Give a function of ctx.")
-    if until and until_answered:
-        raise DefinitionError("loop() has both until and until_answered.", "Keep one.")
-    return Loop(steps, _ANSWERED if until_answered else until, max_iterations, on_exhausted)
+    return Loop(steps, until, max_iterations, on_exhausted)
 
 
 def route(
@@ -119,7 +115,12 @@ def step(*, idempotent: bool) -> Callable[[Callable[[Context], R]], FunctionStep
 def step(function: OfContext | None = None, /, *, idempotent: bool = False) -> Any:
     """Give a function step options. An `idempotent` one runs again if a crash caught it mid-way."""
     if function is None:
-        return lambda function: FunctionStep(function, idempotent)
+        return partial(step, idempotent=idempotent)
+    if not callable(function) or isinstance(function, type | Tool):
+        raise DefinitionError(
+            f"@step got {function!r}, which is not a function of ctx.",
+            "Pass options by name, as in @step(idempotent=True).",
+        )
     return FunctionStep(function, idempotent)
 
 

@@ -56,6 +56,7 @@ class MemoryScope:
 
     @classmethod
     def of(cls, row: Conversation | MemoryEntry) -> "MemoryScope":
+        """A conversation's facts, or the scope that an entry is in."""
         if isinstance(row, Conversation):
             return cls(tenant=row.tenant, session_id=row.session_id)
         if row.conversation:
