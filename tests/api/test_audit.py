@@ -10,12 +10,13 @@ from django.test import Client
 from tests.site.agents.api_desk import refund
 from thena_django.audit import log
 from thena_django.memory import MemoryScope, add_entry
-from thena_django.models import Approval, Conversation, Run
+from thena_django.models import ApiKey, Approval, Conversation, Run
 from thena_django.testing import call, run_queued, scripted
 
-from .helpers import refusal
+from .helpers import HELLO, refusal
 
 ADMIN = "/admin/thena_django"
+REVOKE = {"action": "revoke_selected", "index": 0}
 WHY = {"reason": "Ana asked"}
 
 
@@ -100,6 +101,24 @@ def test_erasing_leaves_who_erased_and_nothing_of_the_person(boss):
     assert (left.object_repr, left.change_message) == ("A person's data", "")
     boss.client.force_login(boss.user)
     assert "A person&#x27;s data" in boss.client.get("/admin/").content.decode()
+
+
+def test_erasing_leaves_the_user_their_key_and_datasets(boss, ana):
+    ana.start(session_id="web")
+    boss.post("memory", {"dataset": "faq", "text": "Ana"})
+    boss.post("erase", {"user_id": ana.user.pk})
+    assert (ana.items("conversations"), len(boss.items("memory"))) == ([], 1)
+
+
+def test_keys_and_playground_runs_are_logged(boss):
+    desk = Client()
+    desk.force_login(boss.user)
+    desk.post(f"{ADMIN}/apikey/add/", {"name": "Site", "user": "boss"})
+    key = ApiKey.objects.get(name="Site")
+    desk.post(f"{ADMIN}/apikey/", REVOKE | {"_selected_action": key.pk, "confirmed": key.pk})
+    desk.post(f"{ADMIN}/playground/", HELLO)
+    told = ["Added.", "Revoke", "Started in the playground"]
+    assert [each.get_change_message() for each in entries()] == told
 
 
 def test_an_action_that_cannot_be_logged_is_not_done(boss, monkeypatch):
