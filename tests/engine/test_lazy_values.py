@@ -2,10 +2,22 @@
 
 import pytest
 from django.contrib.auth import get_user_model
+from django.contrib.auth.models import Permission
 from django.utils import translation
 from django.utils.translation import gettext_lazy
 
-from thena_django import Agent, ProviderError, RunPaused, ToolError, ToolResult, loop, tool
+from thena_django import (
+    Agent,
+    ProviderError,
+    RunAborted,
+    RunFailed,
+    RunHandle,
+    RunPaused,
+    ToolError,
+    ToolResult,
+    loop,
+    tool,
+)
 from thena_django.testing import call
 
 from .helpers import go, results, said, stored_step, workflow
@@ -80,3 +92,32 @@ def test_a_queryset_may_decide_an_approval(model, admin_user):
     model.script(call("refund"))
     with pytest.raises(RunPaused):
         go(desk(tools=[tool(name="refund", needs_approval=usernames)(lambda: None)]))
+
+
+def text_that_queries():
+    return Permission.objects.get(codename="add_group")
+
+
+@pytest.mark.parametrize(
+    ("make", "stored"),
+    [
+        (lambda: YES, "Sim"),
+        (text_that_queries, "Can add group"),
+        (lambda: ValueError(text_that_queries()), "ValueError"),
+    ],
+)
+def test_any_reason_aborts_the_run(db, make, stored):
+    reason = make()
+    with pytest.raises(RunAborted) as aborted:
+        go(workflow(lambda ctx: ctx.abort(reason)))
+    assert aborted.value.reason is reason
+    with pytest.raises(RunAborted, match=f"{stored}$"):
+        RunHandle(aborted.value.run_id).result()
+
+
+def test_an_error_whose_text_queries_is_still_the_runs_error(db):
+    def refuse(ctx):
+        raise LookupError(text_that_queries())
+
+    with pytest.raises(RunFailed, match=r"failed: LookupError$"):
+        go(workflow(refuse))

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import ValidationError
 
 from .budget import Budget, BudgetUsage, Meter
+from .calling import call_user_code
 from .cleanups import Cleanups
 from .codec import load_typed
 from .concurrency import wait_through_cancellation
@@ -67,7 +68,9 @@ class Outcome:
     output_json: Any = None
     reply: str = ""
     error: BaseException | None = None
-    abort_reason: object = None
+    #: As it was given, and in a form whose text can be read on the event loop.
+    given_reason: object = None
+    abort_reason: str | BaseException | None = None
     stop_reason: str = ""
     awaiting_approval: Sequence[ToolCall] = field(default_factory=tuple)
 
@@ -140,7 +143,9 @@ class Execution:
                 await wait_through_cancellation([task])
                 await scope.cleanups.run()
             output_json = await self._output_as_json()
-        self._control.ended = True
+            self._control.ended = True
+            if self._control.signal.aborted:
+                return await self._aborted()
         return self._outcome(Suspended() if task.cancelled() else task.exception(), output_json)
 
     def cut_short(self) -> None:
@@ -178,13 +183,21 @@ class Execution:
         except (Exception, Aborted):
             return f"<{type(output).__name__}>"
 
+    async def _aborted(self) -> Outcome:
+        given = readable = self._control.signal.reason
+        if not isinstance(readable, str | BaseException | None):
+            host = self._scope.run.host
+            try:  # On a thread: a model instance's text may query.
+                readable = await call_user_code(host, host.offload_hooks, partial(str, given))
+            except Exception:
+                readable = f"<{type(given).__name__}>"
+        return Outcome(status="aborted", given_reason=given, abort_reason=readable)
+
     def _outcome(self, ended_by: BaseException | None, output_json: Any) -> Outcome:
-        scope, signal = self._scope, self._control.signal
+        scope = self._scope
         so_far = partial(
             Outcome, output=scope.strand.output, output_json=output_json, reply=scope.strand.reply
         )
-        if signal.aborted:
-            return Outcome(status="aborted", abort_reason=signal.reason)
         if ended_by is None and scope.is_stopping:
             return so_far(status="stopped", stop_reason=scope.meter.spent)
         if ended_by is None:

@@ -44,7 +44,11 @@ def mask_named_secrets(value: object) -> object:
 
 def summarise_error(error: BaseException, mask: Mask) -> str:
     """The error's class and text."""
-    return mask(clean_text(f"{type(error).__name__}: {error}".removesuffix(": ")))
+    try:
+        text = str(error)
+    except Exception:  # It may hold a model instance, whose text would query on the event loop.
+        text = ""
+    return mask(clean_text(f"{type(error).__name__}: {text}".removesuffix(": ")))
 
 
 def format_traceback(error: BaseException, mask: Mask) -> str:

@@ -50,7 +50,7 @@ def result_of(run: Run, outcome: Outcome | None = None) -> RunResult:
     """The row holds text and JSON. Whoever executed the run has the objects, in `outcome`."""
     run_id = str(run.pk)
     if run.status == Status.ABORTED:
-        if outcome is None or (reason := outcome.abort_reason) is None:
+        if outcome is None or (reason := outcome.given_reason) is None:
             reason = run.abort_reason or None
         cause = reason if isinstance(reason, BaseException) else None
         raise RunAborted(run_id, reason) from cause
