@@ -174,6 +174,12 @@ def test_a_function_that_is_no_tool_cannot_be_scripted():
         call(print)
 
 
+@pytest.mark.parametrize("given", [ScriptedProvider, {"default": "other"}])
+def test_only_a_provider_can_stand_in(given):
+    with pytest.raises(TypeError, match="instances of Provider"), use_provider(given):
+        pass
+
+
 def test_a_settings_module_can_forbid_real_models():
     code = "from thena_django.testing import forbid_real_models; forbid_real_models()"
     assert subprocess.run([sys.executable, "-c", code], env={}).returncode == 0

@@ -116,6 +116,9 @@ def _as_response(answer: Any) -> ChatResponse:
 @contextmanager
 def use_provider(replacement: Provider | Mapping[str, Provider]) -> Iterator[None]:
     """Stand in for every agent's provider or, given a mapping, for those aliases."""
+    given = replacement.values() if isinstance(replacement, Mapping) else [replacement]
+    if not all(isinstance(each, Provider) for each in given):
+        raise TypeError(f"use_provider() takes instances of Provider, not {replacement!r}.")
     with replace_providers(replacement):
         yield
 

@@ -101,7 +101,7 @@ DEFINITIONS = [
         "| Decorate a function with @tool, or wrap an agent or workflow in as_tool().",
     ),
     (
-        agent(tools=[as_tool(agent(tools=[untyped]))]),
+        agent(tools=[as_tool(agent(name="Inner", tools=[untyped]))]),
         "E012 The parameter 'day' of the tool 'untyped' has no type. "
         "| Annotate it, as in `day: str`.",
     ),
@@ -215,6 +215,11 @@ DEFINITIONS = [
         f"W012 The tool 'nested' lets the model choose 'tenantId', {IMPERSONATION} "
         "call current_tenant() in the tool.",
     ),
+    (
+        flow(agent(), agent()),
+        "W013 2 agents are named 'Desk', so each may take the other's answers for its own. "
+        "| Give each a name of its own, with name = '...'.",
+    ),
 ]
 
 
@@ -249,7 +254,7 @@ def test_a_sound_definition_passes(configure):
         greeting="Oi",
         tool_names=lambda self: [],
     )
-    made = agent(provider=lambda: "default")
+    made = agent(name="Made", provider=lambda: "default")
     options = {"data_class": Account, "workflow_state_class": Draft}
     register("good")(flow(desk, made, print, budget=Budget(max_cost_usd=1), **options))
     configure(

@@ -9,6 +9,7 @@ from tests.support.model_server import Reply
 from tests.support.model_server import call as wire_call
 from tests.support.transactions import in_and_out_of_a_transaction
 from thena_django import Agent, arun, astart, current_phone, register, run, start, tool
+from thena_django.execution.request import RunOptions
 from thena_django.models import Run
 from thena_django.testing import call, run_queued, scripted
 
@@ -42,6 +43,11 @@ def assert_booked(result):
     assert steps == [
         (kind, "completed") for kind in ("workflow", "agent", "model", "tool", "model")
     ]
+
+
+def test_none_stands_for_any_option(db):
+    with scripted("Hello."):
+        assert run("desk", "Oi", **dict.fromkeys(RunOptions.__annotations__)).reply == "Hello."
 
 
 @in_and_out_of_a_transaction

@@ -10,6 +10,7 @@ from django.test import TestCase
 
 from tests.memory.helpers import found
 from thena_django import (
+    DefinitionError,
     InvalidInput,
     MissingAmbientValue,
     aforget,
@@ -21,7 +22,14 @@ from thena_django import (
     recall,
     remember,
 )
-from thena_django.memory import MemoryScope, add_entry, delete_entry, edit_entry, search
+from thena_django.memory import (
+    MemoryScope,
+    add_entry,
+    delete_entry,
+    edit_entry,
+    search,
+    search_tool,
+)
 from thena_django.models import Conversation, MemoryEntry
 
 ANA = MemoryScope(session_id="ana")
@@ -135,3 +143,14 @@ class InsideTestCase(TestCase):
             assert await MemoryEntry.objects.acount() == 1
             assert [str(hit) for hit in await arecall("mornings")] == ["Prefers mornings"]
             assert await aforget("time") == 1
+
+
+@pytest.mark.parametrize("id", ["abc", True, 1.5])
+def test_an_id_that_is_no_whole_number_is_refused(db, id):
+    with ambient(session_id="s1"), pytest.raises(InvalidInput, match="is a whole number"):
+        forget(id=id)
+
+
+def test_a_search_tool_with_a_bad_limit_is_refused_where_it_is_written():
+    with pytest.raises(DefinitionError, match="limit must be from 1"):
+        search_tool("faq", limit=0)

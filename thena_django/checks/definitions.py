@@ -2,6 +2,7 @@
 
 import difflib
 import inspect
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import is_dataclass
@@ -57,6 +58,7 @@ def _check_registration(registration: Registration) -> Iterator[CheckMessage]:
         return
     for function in outline.functions:
         yield from _located(root, _check_function(function))
+    yield from _located(root, _check_names(outline.agents))
     for runnable in outline.runnables:
         yield from _located(runnable, _check_runnable(runnable, root))
 
@@ -76,6 +78,16 @@ def _check_function(step: Any) -> Iterator[CheckMessage]:
     if not accepts(function, 1):
         problem = f"The function {name_of(function)} cannot be called with the context alone."
         yield report("E010", problem, "Give it one parameter, ctx.")
+
+
+def _check_names(agents: list[type[Agent]]) -> Iterator[CheckMessage]:
+    for name, count in Counter(map(name_of, agents)).items():
+        if count > 1:
+            problem = (
+                f"{count} agents are named {name!r}, so each may take the other's answers for "
+                "its own."
+            )
+            yield report("W013", problem, "Give each a name of its own, with name = '...'.")
 
 
 def _check_runnable(runnable: Runnable, root: Runnable) -> Iterator[CheckMessage]:

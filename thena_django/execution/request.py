@@ -36,7 +36,7 @@ class RunOptions(TypedDict, total=False):
     state: Sequence[str] | None
     budget: Budget | None
     idempotency_key: str | None
-    on_busy: OnBusy
+    on_busy: OnBusy | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,7 +80,7 @@ def read_request(
         state=_state(options.get("state")),
         budget=_budget(options.get("budget")),
         idempotency_key=hashlib.sha256(scoped_key.encode()).hexdigest() if key else None,
-        on_busy=_on_busy(options.get("on_busy", "queue")),
+        on_busy=_on_busy(options.get("on_busy")),
         run_at=_run_at(run_at),
     )
 
@@ -166,7 +166,9 @@ def _budget(budget: object) -> dict[str, Any] | None:
     return budget.as_json() if budget else None
 
 
-def _on_busy(mode: OnBusy) -> OnBusy:
+def _on_busy(mode: OnBusy | None) -> OnBusy:
+    if mode is None:
+        return "queue"
     if mode not in get_args(OnBusy):
         raise InvalidInput(
             f"on_busy cannot be {mode!r:.50}. {did_you_mean(mode, get_args(OnBusy))}"

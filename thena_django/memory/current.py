@@ -9,7 +9,7 @@ from asgiref.sync import AsyncToSync, sync_to_async
 from ..engine.errors import InvalidInput
 from ..engine.scope import current_scope
 from ..models import MemoryEntry
-from .entries import Expiry, add_entry, delete_entries, read_string
+from .entries import Expiry, add_entry, delete_entries, read_id, read_string
 from .recording import record
 from .scope import MemoryScope
 from .searching import Hit, search
@@ -59,7 +59,7 @@ def forget(
     elif text is not None:
         entries = entries.filter(text=read_string("text", text))
     elif id is not None:
-        entries = entries.filter(pk=id)
+        entries = entries.filter(pk=read_id(id))
     return delete_entries(scope, entries)
 
 

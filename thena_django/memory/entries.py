@@ -1,5 +1,6 @@
 """Adds, edits and deletes the entries of a given scope."""
 
+import re
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any, TypedDict, Unpack
@@ -51,12 +52,12 @@ def edit_entry(scope: MemoryScope, id: int, **changes: Unpack[Changes]) -> Memor
     columns = _columns(changes)
     if "text" in columns:
         columns |= _vector_of(columns["text"])
-    return _edit(scope, id, columns)
+    return _edit(scope, read_id(id), columns)
 
 
 def delete_entry(scope: MemoryScope, id: int) -> bool:
     """False means that the scope has no such entry."""
-    return bool(delete_entries(scope, scope.entries().filter(pk=id)))
+    return bool(delete_entries(scope, scope.entries().filter(pk=read_id(id))))
 
 
 @writes
@@ -144,6 +145,15 @@ def read_string(name: str, value: object, limit: int | None = None, setting: str
             f"The {name} has {len(text):,} characters; the limit is {limit:,}{setting}."
         )
     return text
+
+
+def read_id(id: object) -> int:
+    """Digits count too, as they come from a URL or a form."""
+    if isinstance(id, str) and re.fullmatch("[0-9]{1,20}", id):
+        return int(id)
+    if isinstance(id, bool) or not isinstance(id, int):
+        raise InvalidInput(f"An entry's id is a whole number, not {id!r:.50}.")
+    return id
 
 
 def _moment_of(expires: object) -> datetime | None:

@@ -48,7 +48,8 @@ class _Scores(NamedTuple):
 
 def search(scope: MemoryScope, query: str, limit: int = 5, *, mode: Mode = "combined") -> list[Hit]:
     """The best entries, best first. With no embedder that works, "combined" is "keyword"."""
-    _check(limit, mode)
+    check_limit(limit)
+    _check_mode(mode)
     if not (query := read_string("query", query)[:MAX_QUERY_LENGTH]):
         return []
     embedding = None if mode == "keyword" else get_embedding()
@@ -65,9 +66,12 @@ def search(scope: MemoryScope, query: str, limit: int = 5, *, mode: Mode = "comb
     return [hits[id] for id in best if id in hits]
 
 
-def _check(limit: object, mode: object) -> None:
+def check_limit(limit: object) -> None:
     if not isinstance(limit, int) or not 1 <= limit <= MAX_LIMIT:
         raise InvalidInput(f"limit must be from 1 to {MAX_LIMIT}, not {limit!r:.50}.")
+
+
+def _check_mode(mode: object) -> None:
     if mode not in get_args(Mode):
         raise InvalidInput(f"mode cannot be {mode!r:.50}. {did_you_mean(mode, get_args(Mode))}")
     if mode == "vector" and get_settings().EMBEDDER is None:

@@ -13,6 +13,7 @@ from .current import forget, recall, remember
 from .entries import read_string
 from .facts import MARK
 from .scope import MemoryScope
+from .searching import check_limit
 
 NOTHING = "Nothing was found."
 Days = Annotated[int, Field(ge=1, le=36_500)]
@@ -26,6 +27,14 @@ def _told_to_the_model() -> Iterator[None]:
         raise ToolError(str(error)) from None
     except MissingAmbientValue:
         raise ToolError("This run has no session, so there is no memory of the contact.") from None
+
+
+@contextmanager
+def _told_to_the_author() -> Iterator[None]:
+    try:
+        yield
+    except InvalidInput as error:
+        raise DefinitionError(str(error)) from None
 
 
 @tool(idempotent=True)
@@ -72,7 +81,9 @@ def search_tool(
     dataset: str, *, name: str | None = None, description: str | None = None, limit: int = 5
 ) -> Tool[[str], Any]:
     """A tool, `search_DATASET`, that searches the run's tenant's dataset and gives sources."""
-    _check_name(dataset)
+    with _told_to_the_author():
+        MemoryScope(dataset=dataset)
+        check_limit(limit)
 
     def search_dataset(query: str) -> str | list[dict[str, str]]:
         """
@@ -102,7 +113,8 @@ def write_tool(
     needs_approval: NeedsApproval = False,
 ) -> Tool[[str], str]:
     """A tool, `add_to_DATASET`, that lets an agent add entries. It cannot change any."""
-    _check_name(dataset)
+    with _told_to_the_author():
+        MemoryScope(dataset=dataset)
 
     def add_to_dataset(text: str) -> str:
         """
@@ -127,10 +139,3 @@ def write_tool(
         idempotent=True,
         needs_approval=needs_approval,
     )
-
-
-def _check_name(dataset: str) -> None:
-    try:
-        MemoryScope(dataset=dataset)
-    except InvalidInput as error:
-        raise DefinitionError(str(error)) from None
