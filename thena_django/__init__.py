@@ -24,14 +24,17 @@ from .engine.errors import (
     ContextOverflow,
     ContextUnavailable,
     DefinitionError,
+    FatalError,
     FatalToolError,
     IdempotencyConflict,
     InvalidInput,
     InvalidOutput,
     LimitExceeded,
+    MaxDepthExceeded,
     MaxFailsExceeded,
     MaxTurnsExceeded,
     MissingAmbientValue,
+    MissingPrice,
     ProviderError,
     QueueFull,
     RunAborted,
@@ -50,8 +53,10 @@ from .engine.masking import mask_secrets
 from .engine.messages import ChatMessage, Image, ToolCall, ToolResult, TurnInfo
 from .engine.middleware import Middleware
 from .engine.registry import register
+from .engine.state import State
 from .engine.steps import Workflow, as_tool, loop, parallel, route, step, until_answered
 from .engine.tools import Tool, tool
+from .phones import phone_spellings
 
 if TYPE_CHECKING:
     from .execution.consumer import RunConsumer
@@ -123,16 +128,19 @@ __all__ = [
     "ContextUnavailable",
     "DefinitionError",
     "ExecutionEvent",
+    "FatalError",
     "FatalToolError",
     "IdempotencyConflict",
     "Image",
     "InvalidInput",
     "InvalidOutput",
     "LimitExceeded",
+    "MaxDepthExceeded",
     "MaxFailsExceeded",
     "MaxTurnsExceeded",
     "Middleware",
     "MissingAmbientValue",
+    "MissingPrice",
     "Provider",
     "ProviderError",
     "QueueFull",
@@ -143,6 +151,7 @@ __all__ = [
     "RunPaused",
     "RunResult",
     "SessionBusy",
+    "State",
     "TextSink",
     "ThenaError",
     "Thread",
@@ -185,6 +194,7 @@ __all__ = [
     "loop",
     "mask_secrets",
     "parallel",
+    "phone_spellings",
     "recall",
     "register",
     "remember",

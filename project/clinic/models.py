@@ -38,6 +38,13 @@ class Patient(models.Model):
         help_text=_("With the country code, such as +5511900000001."),
     )
     name = models.CharField(_("name"), max_length=255, blank=True)
+    language = models.CharField(
+        _("language"),
+        max_length=5,
+        blank=True,
+        choices={"en_US": "English", "pt_BR": "Português"},
+        help_text=_("Of reminders and notices. If empty, that of the clinic's template."),
+    )
     user = models.OneToOneField(
         settings.AUTH_USER_MODEL,
         models.SET_NULL,

@@ -5,11 +5,11 @@ from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
-from django.utils.translation import gettext as _
 
 from thena_django import send, start
 
 from .models import Appointment, Slot
+from .notices import REMINDER, language_of, worded
 from .whatsapp import inbox_for
 
 NOTICE = timedelta(days=1)
@@ -55,6 +55,7 @@ def remind(appointment: Appointment) -> bool:
         return False
     at = timezone.localtime(slot.starts_at)
     params = {"day": f"{at:%d/%m}", "time": f"{at:%H:%M}", "doctor": slot.doctor.name}
-    text = _("A reminder of your appointment on %(day)s at %(time)s with %(doctor)s. See you then.")
-    send(inbox, phone, text % params, template=TEMPLATE, params=list(params.values()))
+    language = language_of(phone, inbox)
+    text = worded(REMINDER, language).format(**params)
+    send(inbox, phone, text, template=TEMPLATE, params=list(params.values()), language=language)
     return True

@@ -3,11 +3,11 @@
 from typing import Any
 
 from django.conf import settings
-from django.utils.translation import gettext as _
 
 from thena_django import send
 from thena_django.models import Approval
 
+from .notices import AWAITING_APPROVAL, language_of, worded
 from .phones import MADE_UP_PREFIX
 
 LIVE, SIMULATED = "clinic", "simulator"
@@ -30,8 +30,5 @@ def explain_the_wait(*, approval: Approval, **kwargs: Any) -> None:
     """A run that waits has no reply yet, and on WhatsApp nothing else shows that it waits."""
     run = approval.run
     if run.workflow == "clinic" and (inbox := inbox_of(run.session_id)):
-        text = _(
-            "At this short notice, the front desk has to approve a cancellation. "
-            "We will answer here. A new message from you withdraws the request."
-        )
+        text = worded(AWAITING_APPROVAL, language_of(run.phone_number, inbox))
         send(inbox, run.session_id, text, idempotency_key=f"approval-{approval.pk}")

@@ -15,7 +15,7 @@ USER_ID_PREFIX = "BR.simulated"
 
 
 @dataclass(frozen=True)
-class Contact:
+class Persona:
     key: str
     name: str
     about: str
@@ -29,11 +29,11 @@ class Contact:
         return as_dialled(self.phone) or self.user_id
 
 
-def contacts_of(secret: str) -> dict[str, Contact]:
-    def make(key: str, name: str, about: str, prefix: str | None, **more: bool) -> Contact:
+def contacts_of(secret: str) -> dict[str, Persona]:
+    def make(key: str, name: str, about: str, prefix: str | None, **more: bool) -> Persona:
         digest = salted_hmac(__name__, f"{secret} {key}", algorithm="sha256").hexdigest()
         phone = f"{MADE_UP_PREFIX}{prefix}{int(digest, 16) % 10**7:07}" if prefix else ""
-        return Contact(key, name, about, f"{USER_ID_PREFIX}{digest[:20]}", phone, **more)
+        return Persona(key, name, about, f"{USER_ID_PREFIX}{digest[:20]}", phone, **more)
 
     contacts = [
         make(

@@ -12,12 +12,16 @@ from .contacts import USER_ID_PREFIX
 from .models import Bubble
 
 MAX_TEXT_LENGTH = 4096
-#: Those that Meta would have approved: each one's body and quick replies.
+#: Those that Meta would have approved, by name and language: each one's body and quick replies.
 TEMPLATES = {
-    "appointment_reminder": (
+    ("appointment_reminder", "en_US"): (
         "A reminder of your appointment on *{}* at *{}* with {}. See you then.",
         ["I will be there", "Cancel my appointment"],
-    )
+    ),
+    ("appointment_reminder", "pt_BR"): (
+        "Lembrete da sua consulta em *{}* às *{}* com {}. Até lá.",
+        ["Estarei lá", "Cancelar minha consulta"],
+    ),
 }
 VOICE_NOTE_SECONDS = 2
 
@@ -58,9 +62,9 @@ def _text(address: str, body: str) -> dict[str, Any]:
 
 
 def _template(template: dict[str, Any]) -> dict[str, Any]:
-    if template["name"] not in TEMPLATES:
+    if (key := (template["name"], template["language"]["code"])) not in TEMPLATES:
         raise Refusal(132001, f"There is no such template. Add it to TEMPLATES in {__name__}.")
-    body, buttons = TEMPLATES[template["name"]]
+    body, buttons = TEMPLATES[key]
     params = [
         each["text"] for part in template.get("components", []) for each in part["parameters"]
     ]

@@ -7,12 +7,13 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from thena_django.models import Conversation
+from thena_django.messaging import find_conversation
 
 from ..clinic import reminders
 from ..clinic.models import Appointment, Patient
-from ..clinic.whatsapp import SIMULATED
-from .contacts import Contact
+from ..clinic.phones import MADE_UP_PREFIX
+from ..clinic.whatsapp import inbox_for
+from .contacts import Persona
 from .graph import VOICE_NOTE_SECONDS
 from .models import Bubble, BubbleQuerySet
 from .service import VOICE_NOTE_ID
@@ -28,7 +29,7 @@ class Impossible(Exception):
 
 @dataclass(frozen=True)
 class Phone:
-    contact: Contact
+    contact: Persona
     site_port: int
 
     @property
@@ -37,7 +38,9 @@ class Phone:
 
     def screen(self) -> dict[str, Any]:
         bubbles = list(self._bubbles.reverse()[:BUBBLES_SHOWN])[::-1]
-        conversation, page = self._conversation(), "admin:thena_django_conversation_change"
+        inbox = inbox_for(MADE_UP_PREFIX)
+        conversation = find_conversation(inbox, self.contact.user_id) if inbox else None
+        page = "admin:thena_django_conversation_change"
         return {
             "bubbles": [_shown(bubble) for bubble in bubbles],
             "isTyping": bool(bubbles and bubbles[-1].is_being_answered),
@@ -90,11 +93,6 @@ class Phone:
             bubble.delete()
             raise
         self._bubbles.filter(pk=bubble.pk).update(delivered_at=timezone.now())
-
-    def _conversation(self) -> Conversation | None:
-        return Conversation.objects.filter(
-            inbox=SIMULATED, contact_ids__value=self.contact.user_id
-        ).first()
 
 
 def _shown(bubble: Bubble) -> dict[str, Any]:

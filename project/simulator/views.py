@@ -13,7 +13,7 @@ from django.shortcuts import render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_POST
 
-from .contacts import Contact, contacts_of
+from .contacts import Persona, contacts_of
 from .graph import MAX_TEXT_LENGTH
 from .phone import Impossible, Phone
 from .webhooks import NotAccepted
@@ -92,7 +92,7 @@ def _phone(request: HttpRequest, key: str) -> Phone:
     return Phone(_contact(secret, key), int(request.META["SERVER_PORT"]))
 
 
-def _contact(secret: str, key: str) -> Contact:
+def _contact(secret: str, key: str) -> Persona:
     if (contact := contacts_of(secret).get(key)) is None:
         raise Http404
     return contact

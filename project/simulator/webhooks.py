@@ -13,7 +13,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from ..clinic.whatsapp import SIMULATED
-from .contacts import Contact
+from .contacts import Persona
 from .models import Bubble
 from .service import HOST, PHONE_NUMBER_ID, app_secret
 
@@ -26,7 +26,7 @@ class NotAccepted(Exception):
 class Webhook:
     #: The site's own.
     port: int
-    contact: Contact
+    contact: Persona
 
     def post_message(self, bubble: Bubble, content: dict[str, Any]) -> None:
         card = {"profile": {"name": self.contact.name}} | self._ids("wa_id", "user_id")

@@ -31,6 +31,8 @@ def test_a_phone_is_found_however_it_is_typed(desk):
     no_ninth_digit = queued(phone_number="+551187654321")
     elsewhere = queued(phone_number="+5521987654321", session_id="b")
     american = queued(phone_number="+14155550123")
+    mexican = queued(phone_number="+5215512340001")
+    landline = queued(phone_number="+554133650001")
     for typed, wanted in {
         "+5511987654321": {ana, no_ninth_digit},
         "+55 (11) 98765-4321": {ana, no_ninth_digit},
@@ -45,6 +47,9 @@ def test_a_phone_is_found_however_it_is_typed(desk):
         "(415) 555-0123": {american},
         "001 415 555 0123": {american},
         "(31) 98765-4321": set(),
+        "+52 55 1234 0001": {mexican},
+        "(41) 3365-0001": {landline},
+        "(41) 93365-0001": set(),
     }.items():
         assert set(listed(desk.get(RUNS, {"q": typed}))) == wanted, typed
 

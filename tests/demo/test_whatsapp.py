@@ -102,6 +102,16 @@ def test_the_reminder_is_a_template_a_day_before_and_goes_once(cloud):
     assert (sent.body["to"], sent.body["template"]["name"]) == (DIALLED, "appointment_reminder")
 
 
+def test_the_reminder_is_in_the_patients_language(cloud):
+    patient = book().patient
+    patient.language = "pt_BR"
+    patient.save()
+    reminders_when_due()
+    process_messages(deliver=True)
+    assert cloud.sent[0].body["template"]["language"] == {"code": "pt_BR"}
+    assert Conversation.objects.get().messages.filter(content__startswith="Lembrete").exists()
+
+
 def test_a_booking_in_the_chat_is_reminded_of_in_that_chat():
     write(f"Book {day(5)} at 9")
     assert len(reminders_when_due()) == 1

@@ -4,7 +4,9 @@ import copy
 import random
 
 import pytest
+from django.utils import timezone
 
+from thena_django.messaging import sorting
 from thena_django.messaging.inboxes import get_inbox
 from thena_django.messaging.receiving import receive
 from thena_django.messaging.testing import process_messages
@@ -97,5 +99,8 @@ def test_mutated_payloads(request, service, model, caplog):
         receive(inbox, body)
     process_messages()
     assert InboundMessage.objects.count() > 50
+    # An edit or a deletion waits some minutes for its message.
+    InboundMessage.objects.update(received_at=timezone.now() - sorting.ORIGINAL_PATIENCE)
+    process_messages()
     assert not InboundMessage.objects.unfinished().exists()
     assert [each.message for each in caplog.records if each.levelname == "ERROR"] == []

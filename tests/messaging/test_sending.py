@@ -3,9 +3,11 @@
 from datetime import date
 
 import pytest
+from asgiref.sync import async_to_sync
 from django.db import transaction
 
 from thena_django import InvalidInput, ambient, asend, send
+from thena_django.messaging import afind_conversation, find_conversation, take_over
 from thena_django.messaging.testing import aprocess_messages
 from thena_django.models import Conversation, OutboundMessage
 
@@ -135,3 +137,23 @@ def test_a_phone_is_not_reached_through_another_tenants_number(cloud, open_inbox
     with ambient(tenant="south"), pytest.raises(InvalidInput, match="another tenant"):
         send("clinic", f"+{ANA}", "Reminder", **options)
     assert not Conversation.objects.exists()
+
+
+def test_a_contacts_conversation_is_found_as_send_would_and_none_is_begun(cloud, model):
+    assert find_conversation("clinic", f"+{ANA}") is None
+    assert not Conversation.objects.exists()
+    exchange(meta(text("by id", phone=None)))
+    left = send("clinic", f"+{ANA}", "Booked").conversation
+    exchange(meta(text("by both")))
+    take_over(left)
+    kept = Conversation.objects.get(continued_in=None)
+    for contact in ("+55 21 8765-0001", ANA_ID, left.session_id, kept.session_id):
+        found = find_conversation("clinic", contact)
+        assert (found, found.is_held) == (kept, True)
+    assert find_conversation("clinic", f"+{ANA}", business_id="3") is None
+    assert find_conversation("clinic", "clinic:unknown") is None
+
+
+def test_a_contact_whom_no_number_knows_has_no_conversation(cloud, open_inbox):
+    open_inbox(cloud, {"phone_number_id": ""})
+    assert async_to_sync(afind_conversation)("clinic", f"+{ANA}") is None

@@ -14,10 +14,12 @@ from tests.support.waiting import eventually
 from tests.support.workers import WorkerThread
 from thena_django import hand_back, send
 from thena_django.messaging import delivering, duties, reply, sorting
+from thena_django.messaging.identity import Directory
+from thena_django.messaging.testing import process_messages
 from thena_django.models import Conversation, InboundMessage, OutboundMessage, Run
 
 from .helpers import post, transcript
-from .payloads import ANA, echo, item, meta, text
+from .payloads import ANA, ANA_ID, BIA, echo, item, meta, text
 from .stand_ins import meta_error
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -160,3 +162,52 @@ def test_a_worker_killed_between_the_runs_end_and_its_send(cloud, model_server, 
     with WorkerThread(), WorkerThread():
         settled(1)
     assert (cloud.texts, len(model_server.requests)) == (["Booked."], 1)
+
+
+@pytest.mark.parametrize("was_given_up", [True, False])
+def test_sends_and_a_first_message_at_once_make_one_conversation(
+    cloud, model, worker, was_given_up
+):
+    if was_given_up:
+        notice = {"type": "user_changed_number", "wa_id": BIA}
+        post(meta(item("system", notice, user=None, at=1_790_000_000)))
+        eventually(Conversation.objects.exists)
+    together = threading.Barrier(4)
+
+    def remind():
+        try:
+            together.wait(30)
+            send("clinic", f"+{ANA}", "Reminder", idempotency_key="visit-7")
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor(3) as threads:
+        reminders = [threads.submit(remind) for _ in range(3)]
+        together.wait(30)
+        post(meta(text("Oi", user=None)))
+    assert [each.result() for each in reminders] == [None] * 3
+    settled(2)
+    assert Conversation.objects.count() == 1 + was_given_up
+    assert sorted(cloud.texts) == ["Olá!", "Reminder"]
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite has one writer at a time.")
+@pytest.mark.parametrize("to", [f"+{ANA}", ANA_ID])
+def test_a_send_between_a_first_messages_look_and_its_write(cloud, model, monkeypatch, to):
+    begin = Directory._begin
+
+    def remind():
+        send("clinic", to, "Reminder")
+        connection.close()
+
+    def send_first(directory, contact):
+        monkeypatch.setattr(Directory, "_begin", begin)
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(remind).result(30)
+        return begin(directory, contact)
+
+    monkeypatch.setattr(Directory, "_begin", send_first)
+    post(meta(text("Oi")))
+    process_messages()
+    process_messages()
+    assert transcript() == ["Reminder", "Oi", "Olá!"]

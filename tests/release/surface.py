@@ -5,6 +5,7 @@ import inspect
 import os
 import typing
 from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 
 import django
@@ -29,6 +30,14 @@ MODULES = [
 
 #: The engine calls these on classes that users hold. They have no underscore, but are not theirs.
 INTERNAL = {"trigger", "watch", "bind", "as_json", "limits", "lock", "dispatch", "run_wake"}
+#: What the manual and the demo use on models and their managers, beside the columns.
+MODEL_MEMBERS = {
+    "Conversation": ["is_held", "objects.waiting"],
+    "InboundMessage": ["objects.with_problem"],
+    "Message": ["objects.for_contact", "objects.in_order"],
+    "OutboundMessage": ["objects.with_problem"],
+    "Run": ["is_finished", "EndCause.HELD", "EndCause.INTERRUPTED", "EndCause.TAKEN_OVER"],
+}
 
 
 def exports():
@@ -49,6 +58,9 @@ def _describe(name, value):
         yield name
     elif issubclass(value, django.db.models.Model):
         yield from (f"{name}.{field.name}" for field in value._meta.concrete_fields)
+        for member in MODEL_MEMBERS.get(value.__name__, ()):
+            attrgetter(member)(value)
+            yield f"{name}.{member}"
     else:
         yield f"class {name}({', '.join(base.__name__ for base in value.__bases__)})"
         for member, found in vars(value).items():
@@ -61,7 +73,7 @@ def _describe(name, value):
 
 
 def _is_never_built(cls):
-    return cls.__name__ in ("AbortSignal", "Context", "RunConsumer", "TextSink")
+    return cls.__name__ in ("AbortSignal", "Context", "RunConsumer", "State", "TextSink")
 
 
 def _signature(name, function):

@@ -9,16 +9,17 @@ from django.db.models import Q, QuerySet
 
 from ..models import Conversation, Run
 from ..models.access import visible_to
-from ..models.contact import MAX_LENGTH, phone_digits, phone_key
+from ..models.contact import MAX_LENGTH, phone_key
+from ..phones import digit_spellings, phone_digits
 
 _PHONE = re.compile(r"(?:tel:|whatsapp:|(?:https?://)?wa\.me/)?[\d\s()+./\u2010-\u2015-]+(?:@\S+)?")
 _SHORT_ID = re.compile(r"(?:\S+ )?#?([0-9a-f]{8})", re.IGNORECASE)
-_NINTH = re.compile(r"9(?=\d{8}$)")
 _ACCENTED = ("aáàâãäå", "eéèêë", "iíìîï", "oóòôõöø", "uúùûü", "cç", "nñ", "yýÿ")
 _ANY_ACCENT = {letters[0]: f"[{letters}{letters.upper()}]" for letters in _ACCENTED}
 _KEY_DIGITS = 8
-#: An area code and a number. What comes before them is dialled in too many ways.
-_COMPARED_DIGITS = 10
+#: An area code and a number have at least these. What comes before is dialled in too many ways.
+_NATIONAL_DIGITS = 10
+_COUNTRY_DIGITS = 2
 _MAX_FOUND = 500
 RECENT_RUNS = 10_000
 
@@ -112,17 +113,13 @@ def _phone_matches(rows: QuerySet[Any], term: str) -> Q:
 
 
 def _could_be(typed: str, stored: str) -> bool:
-    """Whether they agree as far as both go, with or without Brazil's ninth digit."""
+    """Whether, in some spelling of each, they agree as far as both go."""
     return any(
-        one.endswith(other) or other.endswith(one)
-        for one in _local_forms(typed)
-        for other in _local_forms(stored)
+        other.endswith(one) or one.endswith(_national(other))
+        for one in digit_spellings(typed.lstrip("0"))
+        for other in digit_spellings(stored.lstrip("0"))
     )
 
 
-def _local_forms(digits: str) -> set[str]:
-    digits = digits.lstrip("0")
-    # Nine digits, or eleven with the area code, or more with a prefix. Ten are another country's.
-    if len(digits) in (9, 11) or len(digits) > 12:
-        return {digits[-_COMPARED_DIGITS - 1 :], _NINTH.sub("", digits)[-_COMPARED_DIGITS:]}
-    return {digits[-_COMPARED_DIGITS:]}
+def _national(digits: str) -> str:
+    return digits[-max(_NATIONAL_DIGITS, len(digits) - _COUNTRY_DIGITS) :]

@@ -1,7 +1,8 @@
 """Inboxes: WhatsApp from webhook to reply, and handing a conversation to staff."""
 
+from .addressing import afind_conversation, find_conversation
 from .attachments import serve_attachment
-from .events import Contact, Event, IdChange, Incoming, Media, Oddity, Receipt
+from .events import Contact, DeliveryReceipt, Event, IdChange, Incoming, Media, Oddity
 from .handing_off import ahand_off, hand_off, handed_off, transfer_to_human
 from .holds import UnknownConversation
 from .inboxes import UnknownInbox
@@ -13,6 +14,7 @@ from .transports.meta import MetaCloud
 
 __all__ = [
     "Contact",
+    "DeliveryReceipt",
     "Event",
     "Evolution",
     "IdChange",
@@ -22,18 +24,19 @@ __all__ = [
     "Oddity",
     "OutcomeUnknown",
     "Outgoing",
-    "Receipt",
     "Template",
     "Transport",
     "TransportError",
     "UnknownConversation",
     "UnknownInbox",
+    "afind_conversation",
     "ahand_back",
     "ahand_off",
     "areply",
     "aresend",
     "asend",
     "atake_over",
+    "find_conversation",
     "hand_back",
     "hand_off",
     "handed_off",

@@ -56,7 +56,7 @@ class Incoming(Event):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Receipt(Event):
+class DeliveryReceipt(Event):
     """What became of a message that we sent."""
 
     message_id: str

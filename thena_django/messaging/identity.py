@@ -13,11 +13,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from django.db.models import F, Max, Min
+from django.db.models import F, Min
 
 from ..models import ContactId, Conversation, InboundMessage
 from ..models.contact import phone_key, phone_line
-from ..models.contact_id import ContactIdQuerySet
 from ..models.prepared import instance_from, prepared
 from .events import Contact
 from .inboxes import Inbox
@@ -36,25 +35,37 @@ class Directory:
     business_id: str
 
     def find(self, contact: Contact, at: datetime | None = None) -> Conversation | None:
-        by_user, by_phone = self._look_up(contact, at)
+        by_user, by_phone = self._look_up(contact, self._owners(contact), at)
         return found.conversation if (found := by_user or by_phone) else None
 
     def open(self, contact: Contact, at: datetime | None = None) -> Conversation:
-        """Find or begin the contact's conversation, and record the ids that are new."""
-        by_user, by_phone = self._look_up(contact, at)
+        """Find or begin the contact's conversation, and record the ids that are new.
+
+        `send` takes no lock. So each id is read once, and if one is recorded meanwhile, the
+        constraint raises IntegrityError and the caller looks again.
+        """
+        owners = self._owners(contact)
+        by_user, by_phone = self._look_up(contact, owners, at)
         found = by_user or by_phone
         conversation = found.conversation if found else self._begin(contact)
-        if contact.user_id and (not by_user or _is_after(at, by_user.retired_at)):
-            self._link_user(contact.user_id, conversation, at)
+        if contact.user_id and not by_user:
+            self._record(USER, contact.user_id, conversation, at)
+        elif by_user and at and _is_after(at, by_user.retired_at):
+            _take_back(by_user, at)
         if by_phone and by_phone.conversation_id != conversation.pk:
-            conversation = _unite(conversation, by_phone.conversation)
-        elif contact.phone_number and not by_phone:
-            self._link_phone(contact.phone_number, conversation, at, by_user)
+            return _unite(conversation, by_phone.conversation)
+        if by_phone or not (line := phone_line(contact.phone_number)):
+            return conversation
+        if at and (by_user or owners):
+            self._move_phone(line, owners, conversation, by_user, at)
+        else:
+            given_up = max(filter(None, (each.retired_at for each in owners)), default=None)
+            self._record(PHONE, line, conversation, at or given_up)
         return conversation
 
     def change_ids(self, old: Contact, new: Contact, at: datetime) -> Conversation:
         """Even for someone unknown: their messages may come yet, and the new number is theirs."""
-        by_user, by_phone = self._look_up(old, at)
+        by_user, by_phone = self._look_up(old, self._owners(old), at)
         if by_user or (by_phone and not _is_after(by_phone.since, at)):
             conversation = self.open(old, at)
         else:  # If anyone has the old number, it is its next owner.
@@ -77,7 +88,7 @@ class Directory:
         """Deliveries keep no order: the ids that a contact took at `at` may have written."""
         if by_user := self._user(new.user_id):
             return by_user.conversation
-        if (by_phone := _first_in_use(self._ids(PHONE, phone_line(new.phone_number)), at)) is None:
+        if (by_phone := _first_in_use(self._owners(new), at)) is None:
             return None
         ids = by_phone.conversation.contact_ids
         if new.user_id and ids.filter(kind=USER).exists():
@@ -93,14 +104,16 @@ class Directory:
         found = _matching_ids(kind=str(kind), value=value, **self._where) if value else []
         return [instance_from(ContactId, row) for row in found]
 
+    def _owners(self, contact: Contact) -> list[ContactId]:
+        return self._ids(PHONE, phone_line(contact.phone_number))
+
     def _user(self, user_id: str) -> ContactId | None:
         return next(iter(self._ids(USER, user_id)), None)
 
     def _look_up(
-        self, contact: Contact, at: datetime | None
+        self, contact: Contact, owners: list[ContactId], at: datetime | None
     ) -> tuple[ContactId | None, ContactId | None]:
         by_user = self._user(contact.user_id)
-        owners = self._ids(PHONE, phone_line(contact.phone_number))
         for own in owners:
             is_own = by_user and own.conversation_id == by_user.conversation_id
             if is_own and not _is_after(at, own.retired_at):
@@ -123,44 +136,54 @@ class Directory:
             reply_to=contact.reply_to or contact.phone_number or contact.user_id,
         )
 
+    def _record(
+        self,
+        kind: str,
+        value: str,
+        conversation: Conversation,
+        since: datetime | None,
+        until: datetime | None = None,
+    ) -> None:
+        conversation.contact_ids.create(
+            kind=kind, value=value, since=since, retired_at=until, **self._where
+        )
+
     def _link(self, contact: Contact, conversation: Conversation, at: datetime) -> None:
-        user = self._link_user(contact.user_id, conversation, at) if contact.user_id else None
-        if contact.phone_number:
-            self._link_phone(contact.phone_number, conversation, at, user)
+        user = self._user(contact.user_id)
+        if contact.user_id and not user:
+            self._record(USER, contact.user_id, conversation, at)
+        elif user and user.retired_at and user.retired_at <= at:
+            _take_back(user, at)
+        if line := phone_line(contact.phone_number):
+            self._move_phone(line, self._owners(contact), conversation, user, at)
 
-    def _link_user(
-        self, user_id: str, conversation: Conversation, at: datetime | None
-    ) -> ContactId:
-        if (known := self._user(user_id)) is None:
-            return conversation.contact_ids.create(
-                kind=USER, value=user_id, since=at, **self._where
-            )
-        if at and known.retired_at and known.retired_at <= at:  # It is in use again.
-            known.since, known.retired_at = at, None
-            known.save(update_fields=["since", "retired_at"])
-        return known
-
-    def _link_phone(
-        self, phone: str, conversation: Conversation, at: datetime | None, user: ContactId | None
+    def _move_phone(
+        self,
+        line: str,
+        owners: list[ContactId],
+        conversation: Conversation,
+        user: ContactId | None,
+        at: datetime,
     ) -> None:
         """Record that the contact had this phone at `at`, so nobody else had, and no other."""
-        line = phone_line(phone)
-        owners, until = ContactId.objects.filter(kind=PHONE, value=line, **self._where), None
-        if at is None:
-            # A row that is in use has come meanwhile: the constraint makes `send` look again.
-            since = owners.aggregate(latest=Max("retired_at"))["latest"]
-        else:
-            others = owners.exclude(conversation=conversation)
-            since, until = at, _earliest_after(at, _next_owners_times(others, at))
-            until = _earliest_after(at, [until, _left_phone_at(conversation.pk, user, at)])
-            own = conversation.contact_ids.filter(kind=PHONE).exclude(value=line)
-            _give_up((others | own).exclude(since__gt=at), at)
-        if not (at and owners.filter(conversation=conversation).in_use(at).exists()):
-            conversation.contact_ids.create(
-                kind=PHONE, value=line, since=since, retired_at=until, **self._where
-            )
+        seen = ContactId.objects.filter(pk__in=[each.pk for each in owners]).in_use(at)
+        others = list(seen.exclude(conversation=conversation))
+        phones = list(conversation.contact_ids.filter(kind=PHONE).in_use(at))
+        later = [*_times_of(others, at), *(each.since for each in phones), user and user.retired_at]
+        until = _earliest_after(at, later)
+        for former in [*others, *(each for each in phones if each.value != line)]:
+            if not _is_after(former.since, at):
+                ContactId.objects.filter(pk=former.pk).update(retired_at=at)
+                _drop_stale_phone(former.conversation)
+        if not any(each.value == line for each in phones):
+            self._record(PHONE, line, conversation, at, until)
         if until:
             _drop_stale_phone(conversation)
+
+
+def _take_back(user: ContactId, at: datetime) -> None:
+    user.since, user.retired_at = at, None
+    user.save(update_fields=["since", "retired_at"])
 
 
 def _is_after(one: datetime | None, other: datetime | None) -> bool:
@@ -188,28 +211,15 @@ def _is_anothers(phone: ContactId, user: ContactId | None, at: datetime | None) 
     return users.in_use(at).exists()
 
 
-def _next_owners_times(others: ContactIdQuerySet, at: datetime) -> Iterator[datetime | None]:
+def _times_of(others: list[ContactId], at: datetime) -> Iterator[datetime | None]:
     """When others are known to have had a phone. A late message takes nothing from them."""
-    for other in others.in_use(at):
+    for other in others:
         yield other.since
         # `since` alone is no guide where the site wrote first, or the phone went back to them.
         later = InboundMessage.objects.filter(
             conversation=other.conversation_id, phone_key=phone_key(other.value), written_at__gt=at
         )
         yield later.aggregate(first=Min("written_at"))["first"]
-
-
-def _left_phone_at(conversation_id: int, user: ContactId | None, at: datetime) -> datetime | None:
-    """When the contact gave up the phone of a message from `at`, if it came that late."""
-    newer = ContactId.objects.filter(conversation=conversation_id, kind=PHONE, since__gt=at)
-    times = [user.retired_at if user else None, *newer.values_list("since", flat=True)]
-    return _earliest_after(at, times)
-
-
-def _give_up(phones: ContactIdQuerySet, at: datetime) -> None:
-    for phone in phones.in_use(at):
-        ContactId.objects.filter(pk=phone.pk).update(retired_at=at)
-        _drop_stale_phone(phone.conversation)
 
 
 def note_contact(conversation: Conversation, contact: Contact) -> None:

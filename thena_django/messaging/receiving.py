@@ -17,7 +17,7 @@ from ..models import InboundMessage
 from ..models.clock import as_stored, database_now
 from ..models.contact import MAX_LENGTH, phone_key
 from ..models.transactions import writes
-from .events import Contact, Event, IdChange, Incoming, Oddity, Receipt
+from .events import Contact, DeliveryReceipt, Event, IdChange, Incoming, Oddity
 from .inboxes import Inbox
 from .waking import wake_workers
 
@@ -85,7 +85,7 @@ def _columns_of(event: Event) -> dict[str, Any] | None:
                 "about_id": _label(event.about_id),
                 "details": {"media": to_json(event.media)} if event.media else {},
             }
-        case Receipt() if event.message_id:
+        case DeliveryReceipt() if event.message_id:
             names = ("status", "reference", "error_code", "error", "is_transient")
             return _contact_columns(event.contact) | {
                 "external_id": _label(f"{event.message_id}:{event.status}"),

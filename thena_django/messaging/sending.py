@@ -2,25 +2,21 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
 from django.db import IntegrityError
 from django.utils.functional import Promise
 
-from ..engine.ambient import current_session, current_tenant
 from ..engine.errors import InvalidInput, did_you_mean
 from ..engine.values import to_text
 from ..execution.database import database_call
 from ..execution.request import read_message
-from ..models import ContactId, Conversation, Message
-from ..models.contact import phone_digits, phone_line
+from ..models import Conversation, Message
 from ..models.transactions import writes
 from . import outbox
-from .events import Contact
-from .holds import UnknownConversation, lock_conversation
-from .identity import Directory
+from .addressing import open_conversation
+from .holds import lock_conversation
 from .inboxes import Inbox, get_inbox
 from .transport import Template
 
@@ -85,7 +81,7 @@ async def asend(
 def _send(
     inbox: Inbox, to: str, text: str, template: Template | None, options: SendOptions
 ) -> Message:
-    conversation = lock_conversation(_conversation(inbox, to, options.get("business_id")))
+    conversation = lock_conversation(open_conversation(inbox, to, options.get("business_id")))
     keys = _keys(conversation, options.get("idempotency_key"))
     if repeat := Message.objects.filter(idempotency_key__in=keys).first():
         return repeat
@@ -104,73 +100,6 @@ def _keys(conversation: Conversation, key: object) -> list[str]:
     left = Conversation.objects.filter(continued_in=conversation).values_list("pk", flat=True)
     identities = (json.dumps(["send", pk, str(key)]) for pk in (conversation.pk, *left))
     return [hashlib.sha256(identity.encode()).hexdigest() for identity in identities]
-
-
-def _conversation(inbox: Inbox, to: str, business_id: str | None) -> Conversation:
-    if not _is_session(inbox, to):
-        contact = _contact(to)
-        return _directory(inbox, contact, business_id).open(contact)
-    if (found := _by_session(inbox, to)) is None:
-        raise UnknownConversation(f"The inbox {inbox.name!r} has no such session.")
-    return found
-
-
-def _is_session(inbox: Inbox, to: object) -> bool:
-    return isinstance(to, str) and to.isprintable() and to.startswith(f"{inbox.name}:")
-
-
-def _by_session(inbox: Inbox, session_id: str) -> Conversation | None:
-    rows = Conversation.objects.filter(inbox=inbox.name, session_id=session_id)
-    return (rows.filter(tenant=current_tenant()) if current_tenant() else rows).first()
-
-
-def _directory(inbox: Inbox, contact: Contact, business_id: str | None) -> Directory:
-    business_id = _number(inbox, contact) if business_id is None else str(business_id)
-    if _is_another_tenants(inbox, business_id):
-        raise InvalidInput(
-            f"That number of the inbox {inbox.name!r} is another tenant's than "
-            f"{current_tenant()!r}. Pass the business_id= of one of its own."
-        )
-    return Directory(inbox, business_id)
-
-
-def _is_another_tenants(inbox: Inbox, business_id: str) -> bool:
-    tenant = current_tenant()
-    return bool(tenant) and inbox.for_number(business_id).TENANT not in ("", tenant)
-
-
-def _contact(to: object) -> Contact:
-    if isinstance(to, str) and re.fullmatch(r"[A-Z]{2}\.[A-Za-z0-9.]{1,140}|[0-9]{1,30}@lid", to):
-        return Contact(user_id=to)
-    # Without the "+", a national number would reach a stranger in another country.
-    is_dialled = isinstance(to, str) and re.fullmatch(r"\s*\+[0-9\s().-]+", to)
-    if is_dialled and re.fullmatch(r"[1-9][0-9]{6,14}", digits := phone_digits(str(to))):
-        return Contact(phone_number=f"+{digits}")
-    raise InvalidInput(
-        "`to` must be a phone number with '+' and its country code, such as '+5511900000001', "
-        "a user id or a session id."
-    )
-
-
-def _number(inbox: Inbox, contact: Contact) -> str:
-    """That of the run at work, or else the default, or else the only one that would fit."""
-    if current := _by_session(inbox, current_session()) if current_session() else None:
-        return current.business_id
-    default, tenant = inbox.transport.default_business_id, current_tenant()
-    own = {each for each in inbox.settings.NUMBERS if inbox.for_number(each).TENANT == tenant}
-    own = own if tenant else set()
-    if default is not None and (not own or inbox.for_number(default).TENANT == tenant):
-        return default
-    value = contact.user_id or phone_line(contact.phone_number)
-    ids = ContactId.objects.filter(inbox=inbox.name, value=value)
-    known = ids.values_list("business_id", flat=True)
-    numbers = {each for each in known if not _is_another_tenants(inbox, each)}
-    if len(numbers := (numbers & own or own) if own else numbers) != 1:
-        raise InvalidInput(
-            f"It is not clear from which number the inbox {inbox.name!r} should write. "
-            "Set its option phone_number_id, or pass business_id=."
-        )
-    return numbers.pop()
 
 
 def _template(name: object, params: object, language: str) -> Template | None:

@@ -1,6 +1,5 @@
 """Who a run or conversation is for."""
 
-import re
 from contextlib import AbstractContextManager
 
 from django.conf import settings
@@ -8,12 +7,9 @@ from django.db import models
 from django.utils.translation import gettext_lazy as _
 
 from ..engine.ambient import ambient
+from ..phones import digit_spellings, phone_digits
 
 MAX_LENGTH = 255
-
-
-def phone_digits(phone_number: str) -> str:
-    return re.sub(r"[^0-9]", "", phone_number)
 
 
 def phone_key(phone_number: str) -> str:
@@ -22,12 +18,8 @@ def phone_key(phone_number: str) -> str:
 
 
 def phone_line(phone_number: str) -> str:
-    """One spelling for a line that WhatsApp and the dialler write differently.
-
-    They disagree about an extra digit in Brazil, Mexico and Argentina.
-    """
-    digits = re.sub(r"^(55\d\d)9([6-9]\d{7})$", r"\1\2", phone_digits(phone_number))
-    return re.sub(r"^(?:(52)1|(54)9)(\d{10})$", r"\1\2\3", digits)
+    """The digits of the line's shortest spelling."""
+    return min(digit_spellings(phone_digits(phone_number)), key=len)
 
 
 def is_same_phone(one: str, other: str) -> bool:
@@ -35,7 +27,7 @@ def is_same_phone(one: str, other: str) -> bool:
     return phone_line(one) == phone_line(other) != ""
 
 
-class Contact(models.Model):
+class ContactColumns(models.Model):
     tenant = models.CharField(_("tenant"), max_length=MAX_LENGTH, blank=True)
     session_id = models.CharField(_("session"), max_length=MAX_LENGTH, blank=True)
     phone_number = models.CharField(_("phone"), max_length=MAX_LENGTH, blank=True)

@@ -9,7 +9,7 @@ from django.utils.translation import gettext_lazy as _
 from ..engine.history import sequence_of
 from .bulk import insert_rows, row_of
 from .clock import database_now
-from .contact import MAX_LENGTH, Contact, phone_key
+from .contact import MAX_LENGTH, ContactColumns, phone_key
 from .message import Message
 from .prepared import instance_from, prepared
 
@@ -72,7 +72,7 @@ class ConversationQuerySet(models.QuerySet["Conversation"]):
         )
 
 
-class Conversation(Contact):
+class Conversation(ContactColumns):
     """The runs of one tenant and session, which share a history and take turns."""
 
     #: Numbers both arrivals and exchanges, so that no order depends on a clock.

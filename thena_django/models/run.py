@@ -9,7 +9,7 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from ..engine.budget import BudgetUsage
-from .contact import Contact
+from .contact import ContactColumns
 from .status import UNFINISHED, EndCause, Status
 
 
@@ -20,7 +20,7 @@ def new_run_id() -> uuid.UUID:
     return uuid.UUID(int=time_part << 64 | 2 << 62 | secrets.randbits(62))
 
 
-class Run(Contact):
+class Run(ContactColumns):
     """One message put through one workflow. `transitions` and `queue` change its status."""
 
     Status = Status

@@ -58,6 +58,16 @@ class Migration(migrations.Migration):
                 ),
                 ("name", models.CharField(blank=True, max_length=255, verbose_name="name")),
                 (
+                    "language",
+                    models.CharField(
+                        blank=True,
+                        choices=[("en_US", "English"), ("pt_BR", "Português")],
+                        help_text="Of reminders and notices. If empty, that of the clinic's template.",
+                        max_length=5,
+                        verbose_name="language",
+                    ),
+                ),
+                (
                     "user",
                     models.OneToOneField(
                         blank=True,

@@ -8,7 +8,7 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
-from ..events import Contact, Event, Incoming, Media, Oddity, Receipt
+from ..events import Contact, DeliveryReceipt, Event, Incoming, Media, Oddity
 from . import wording
 from .loose import Loose
 from .wording import Content
@@ -147,7 +147,7 @@ def _receipt(data: Loose) -> Event | None:
     status = _STATUSES.get(data["status"].text)
     if status is None or data["fromMe"].value is False:
         return None
-    return Receipt(message_id=data["keyId"].text, status=status, contact=_contact(data))
+    return DeliveryReceipt(message_id=data["keyId"].text, status=status, contact=_contact(data))
 
 
 def _edit(data: Loose) -> Event | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
-from ..events import Contact, Event, IdChange, Incoming, Media, Oddity, Receipt
+from ..events import Contact, DeliveryReceipt, Event, IdChange, Incoming, Media, Oddity
 from ..transport import TransportError
 from . import wording
 from .loose import Loose
@@ -114,7 +114,7 @@ def _receipt(item: Loose) -> Event:
     if (status := _STATUSES.get(item["status"].text)) is None:
         return Oddity(problem=_("A delivery status was not understood."))
     error = read_error(item["errors"].first)
-    return Receipt(
+    return DeliveryReceipt(
         message_id=item["id"].text,
         status=status,
         contact=_contact(item["recipient_id"], item["recipient_user_id"], {}),
