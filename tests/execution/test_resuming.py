@@ -5,6 +5,7 @@ import dataclasses
 
 import pytest
 
+from tests.support import model_server as wire
 from tests.support.waiting import PATIENCE, eventually, reaches
 from tests.support.workers import WorkerThread, expire_leases
 from thena_django import (
@@ -325,3 +326,17 @@ def test_a_crash_after_progress_does_not_count_towards_the_three(gate):
             housekeeping.recover_runs(0)
         run_queued()
     assert handle.result().reply == "Hello"
+
+
+def test_the_next_message_after_a_failure_in_a_tool_is_answered(worker, model_server):
+    @tool
+    def book() -> str:
+        raise FatalToolError("The diary is locked.")
+
+    agent(tools=[book])
+    model_server.script(wire.calls(wire.call("book")), "Sorry about that.")
+    with pytest.raises(RunFailed, match="diary is locked"):
+        start("desk", "Oi", session_id="s").result(PATIENCE)
+    assert start("desk", "Well?", session_id="s").result(PATIENCE).reply == "Sorry about that."
+    roles = [each["role"] for each in model_server.requests[1].messages]
+    assert roles == ["user", "assistant", "tool", "user"]
