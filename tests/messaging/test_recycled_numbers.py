@@ -2,10 +2,10 @@
 
 import pytest
 
-from thena_django import send
+from thena_django import erase, send
 from thena_django.models import Conversation
 
-from .helpers import exchange, heard
+from .helpers import everything_stored, exchange, heard, post
 from .payloads import ANA, ANA_ID, BIA, item, meta, text, upsert
 
 T = 1_790_000_000
@@ -132,3 +132,25 @@ def test_a_late_message_does_not_take_a_number_that_the_site_wrote_to_first(clou
     exchange(meta(text("a stranger", user="BR.9", at=T + 30)))
     exchange(meta(text("my diagnosis", at=T)))
     assert (heard(model), cloud.sent[-1].to) == (["my diagnosis"], ANA_ID)
+
+
+def test_inboxes_and_tenants_share_no_history_and_no_move(cloud, model, configure, settings):
+    inbox = settings.THENA["INBOXES"]["clinic"] | {"NUMBERS": {"2": {"TENANT": "south"}}}
+    configure(INBOXES={"clinic": inbox, "lab": inbox})
+    exchange(meta(text("to the clinic", at=T)), moves_to_bias_number())
+    exchange(meta(text("to the south", at=T), number="2"))
+    assert (heard(model), cloud.sent[-1].to) == (["to the south"], f"+{ANA}")
+    post(meta(text("to the lab", at=T)), url="/thena/webhooks/lab/")
+    exchange()
+    assert (heard(model), cloud.sent[-1].to) == (["to the lab"], f"+{ANA}")
+
+
+@pytest.mark.parametrize(
+    ("phone", "gone", "kept"), [(ANA, "a stranger", "diagnosis"), (BIA, "diagnosis", "a stranger")]
+)
+def test_each_owner_of_a_number_is_erased_alone(cloud, model, phone, gone, kept):
+    exchange(moves_to_bias_number())
+    exchange(meta(text("a stranger", user=None, at=T + 30)))
+    exchange(meta(text("my diagnosis", user=None, at=T)))
+    erase(phone_number=f"+{phone}")
+    assert (gone in everything_stored(), kept in everything_stored()) == (False, True)

@@ -169,8 +169,8 @@ class Directory:
         seen = ContactId.objects.filter(pk__in=[each.pk for each in owners]).in_use(at)
         others = list(seen.exclude(conversation=conversation))
         phones = list(conversation.contact_ids.filter(kind=PHONE).in_use(at))
-        later = [*_times_of(others, at), *(each.since for each in phones), user and user.retired_at]
-        until = _earliest_after(at, later)
+        moved_on = [user.retired_at if user else None, *(each.since for each in phones)]
+        until = _earliest_after(at, [*moved_on, *_times_of(others, at)])
         for former in [*others, *(each for each in phones if each.value != line)]:
             if not _is_after(former.since, at):
                 ContactId.objects.filter(pk=former.pk).update(retired_at=at)
