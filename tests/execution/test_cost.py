@@ -1,12 +1,15 @@
 """What a run costs the database, counted and not timed."""
 
+import asyncio
+import gc
 from collections import Counter
 
 import pytest
+from django.db import connection
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.utils import CursorWrapper
 
-from thena_django import start, tool
+from thena_django import astart, start, tool
 from thena_django.testing import call, run_queued, scripted
 
 from .helpers import agent
@@ -36,6 +39,8 @@ def counted(monkeypatch, configure):
 
         def counting(self, *args):
             counts[kind] += not (args and args[0].startswith("BEGIN"))
+            if args and args[0].startswith("WITH") and not self.db.in_atomic_block:
+                counts["commits"] += 1  # A write that is a transaction by itself.
             return original(self, *args)
 
         monkeypatch.setattr(cls, method, counting)
@@ -48,12 +53,34 @@ def counted(monkeypatch, configure):
         yield counts
 
 
+def on(*, postgresql, sqlite):
+    return {"postgresql": postgresql, "sqlite": sqlite}[connection.vendor]
+
+
 def test_accepting_a_message_takes_one_commit(counted):
     for most in (5, 6):  # A later message also looks at the conversation's line.
         counted.clear()
         start("desk", "Oi", session_id="s1")
         assert counted["commits"] == 1
         assert counted["statements"] <= most
+
+
+@pytest.mark.parametrize("callers", [1, 20])
+def test_async_callers_that_come_together_share_their_commit_and_statements(counted, callers):
+    async def gather(calls):
+        return await asyncio.gather(*calls)
+
+    for most in (5, 6):
+        counted.clear()
+        handles = asyncio.run(
+            gather(astart("desk", "Oi", session_id=f"s{n}") for n in range(callers))
+        )
+        assert counted["commits"] == 1
+        assert counted["statements"] <= most
+    run_queued()
+    counted.clear()
+    asyncio.run(gather(handle.aresult() for handle in handles))
+    assert counted == {"statements": 1}
 
 
 @pytest.mark.parametrize("runs", [1, 40])
@@ -63,5 +90,19 @@ def test_runs_that_go_together_share_their_commits_and_statements(counted, runs)
     run_queued()
     # The claim, one before each of four model calls and three tools, and the end.
     assert counted["commits"] == 9
-    assert counted["statements"] <= 58
+    assert counted["statements"] <= on(postgresql=27, sqlite=60)
     assert {handle.result().usage.tool_calls for handle in handles} == {3}
+
+
+def test_a_finished_run_is_freed_without_the_garbage_collector(counted):
+    start("desk", "Oi", session_id="s1")
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        run_queued()
+        gc.collect()
+        in_cycles = {type(each) for each in gc.garbage if "engine" in str(type(each).__module__)}
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+    assert not in_cycles

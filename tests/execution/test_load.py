@@ -115,18 +115,17 @@ def test_stuck_threads_delay_no_other_run_no_hook_and_no_abort(gate, configure):
 
 
 def test_one_bad_row_fails_its_own_run_and_no_other(gate, monkeypatch):
-    store_steps = storing._store_steps
+    rows_of_steps = storing._steps
 
     def refuse_poison(batch):
-        if any(step.output == "poison" for write in batch for step in write.steps.values()):
-            Group.objects.create(name=None)
-        store_steps(batch)
+        rows = rows_of_steps(batch)
+        return [row | {"kind": None} if row["output"] == "poison" else row for row in rows]
 
     async def answer(ctx):
         await gate.ahold()
         return ctx.data["output"]
 
-    monkeypatch.setattr(storing, "_store_steps", refuse_poison)
+    monkeypatch.setattr(storing, "_steps", refuse_poison)
     workflow(answer)
     with WorkerThread():
         bad, *good = (start("desk", "Oi", data={"output": o}) for o in ("poison", "a", "b"))

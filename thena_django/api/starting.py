@@ -16,7 +16,8 @@ from ..conf import get_settings
 from ..engine.budget import Budget
 from ..engine.errors import LimitExceeded, UnknownWorkflow, did_you_mean
 from ..engine.registry import registry
-from ..execution.accepting import Accepted, accept
+from ..execution.accepting import accept
+from ..execution.arrivals import Accepted
 from ..execution.request import OnBusy, RunOptions, RunRequest, read_request
 from ..models import Conversation, Run
 from ..models.access import visible_to

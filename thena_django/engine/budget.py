@@ -88,7 +88,7 @@ class Meter:
         stored = stored or {}
         # "raise" first, so that a caller's equal limit cannot soften the workflow's.
         self.budgets = sorted(budgets, key=lambda budget: budget.mode != "raise")
-        self.chain: tuple[Meter, ...] = (self, *(parent.chain if parent else ()))
+        self._parents = parent.chain if parent else ()
         self.chat_calls: int = stored.get("chat_calls", 0)
         self.tool_calls: int = stored.get("tool_calls", 0)
         self.tokens: int = stored.get("tokens", 0)
@@ -96,6 +96,10 @@ class Meter:
         #: Why a budget in "stop" mode ran out, once one has.
         self.spent: str = stored.get("spent", "")
         self._zero = time.monotonic() - float(stored.get("elapsed", 0))
+
+    @property
+    def chain(self) -> tuple["Meter", ...]:
+        return (self, *self._parents)
 
     @property
     def elapsed(self) -> float:

@@ -1,7 +1,8 @@
 """The one object that passes through a run."""
 
+import weakref
 from collections.abc import Callable, Mapping
-from typing import Any, Generic, overload
+from typing import Any, Generic, cast, overload
 
 from typing_extensions import TypeVar, is_typeddict
 
@@ -27,7 +28,7 @@ class Context(Generic[DataT, StateT]):
     """
 
     # Mangled, because names with one underscore belong to the author.
-    __slots__ = ("__scope",)
+    __slots__ = ("__scope", "__weakref__")
     __scope: Scope
 
     def __init__(self, scope: Scope) -> None:
@@ -133,10 +134,9 @@ AgentContext = Context
 
 
 def context_of(scope: Scope) -> Context:
-    if scope.context is None:
-        scope.context = Context(scope)
-    ctx: Context = scope.context
-    return ctx
+    if (ctx := scope.context and scope.context()) is None:
+        scope.context = weakref.ref(ctx := Context(scope))
+    return cast(Context, ctx)
 
 
 @overload

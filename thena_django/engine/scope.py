@@ -39,7 +39,8 @@ class Scope:
     is_factory: bool = False
     #: The scope of the whole run, if this is not it.
     root: "Scope | None" = None
-    #: The `Context` that the author's code gets here, made on first use.
+    #: The `Context` that the author's code gets here, held weakly: a cycle would leave every
+    #: run to the garbage collector.
     context: Any = field(default=None, init=False)
 
     @property

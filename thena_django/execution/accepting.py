@@ -1,10 +1,9 @@
-"""Stores a caller's message, in its conversation's line."""
+"""Decides where in its conversation's line a caller's message goes, and stores it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
-from uuid import UUID
 
 from django.db import IntegrityError
 from django.db.models import DateTimeField, Value
@@ -13,28 +12,20 @@ from django.utils import timezone
 
 from ..conf import get_settings
 from ..engine.errors import IdempotencyConflict, QueueFull, SessionBusy
-from ..engine.history import sequence_of
-from ..models import Conversation, MemoryEntry, Message, Run, Status, queue, transitions
-from ..models.bulk import insert_instance
+from ..models import Conversation, Message, Run, Status, queue, transitions
 from ..models.clock import database_now
-from ..models.contact import phone_key
+from ..models.conversation import Visitor
 from ..models.prepared import instance_from, prepared
-from ..models.transactions import writes
+from ..models.transactions import give_up_waiting_after, writes
+from .arrivals import Accepted, Arrival, in_new_run, store_arrivals
 from .control import announce_change
+from .database import is_outage
 from .request import RunRequest
 
 T = TypeVar("T")
 
-
-@dataclass(frozen=True)
-class Accepted:
-    run_id: UUID
-    #: The idempotency key had begun this run before.
-    is_repeat: bool = False
-    #: Staff hold the conversation, so the run ended as it was stored.
-    is_for_staff: bool = False
-    #: The message that was stored, if one was.
-    message_id: int | None = None
+#: How long messages that are accepted together wait for one locked conversation.
+PATIENCE_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -47,7 +38,17 @@ class Holder:
 
 def accept(request: RunRequest) -> Accepted:
     """Queue the message for a worker."""
-    return _once(request, _accept)
+    return _once(request, writes(lambda request: _accept([request])[0]))
+
+
+def accept_together(requests: Sequence[RunRequest]) -> list[Accepted]:
+    """Queue them all in one commit. If one is refused or has to wait, queue none and return []."""
+    try:
+        return _accept_impatiently(requests) if requests else []
+    except Exception as error:
+        if is_outage(error):  # It may have committed, so another try could double them.
+            raise
+        return []
 
 
 def accept_to_hold(request: RunRequest, holder: Holder) -> Accepted | Run:
@@ -65,15 +66,40 @@ def _once(request: RunRequest, store: Callable[[RunRequest], T]) -> T | Accepted
 
 
 @writes
-def _accept(request: RunRequest) -> Accepted:
-    conversation = _enter(request)
-    if repeat := _find_repeat(request):
-        return repeat
+def _accept_impatiently(requests: Sequence[RunRequest]) -> list[Accepted]:
+    give_up_waiting_after(PATIENCE_SECONDS)
+    return [accepted for wave in _in_waves(requests) for accepted in _accept(wave)]
+
+
+def _in_waves(requests: Sequence[RunRequest]) -> Iterator[list[RunRequest]]:
+    """In their order, cut wherever one has to see an earlier one of its conversation."""
+    wave: dict[object, RunRequest] = {}
+    for number, request in enumerate(requests):
+        key = (request.tenant, request.session_id) if request.session_id else number
+        if key in wave:
+            yield list(wave.values())
+            wave = {}
+        wave[key] = request
+    yield list(wave.values())
+
+
+def _accept(requests: Sequence[RunRequest]) -> list[Accepted]:
+    conversations = _enter(requests)
+    lines = _lines_of(conversations)
+    placed = [
+        _find_repeat(request) or _place(request, conversation, line)
+        for request, conversation, line in zip(requests, conversations, lines, strict=True)
+    ]
+    store_arrivals([each for each in placed if isinstance(each, Arrival)])
+    return [each.accepted() if isinstance(each, Arrival) else each for each in placed]
+
+
+def _place(request: RunRequest, conversation: Conversation | None, line: list[Run]) -> Arrival:
     if conversation and request.run_at and request.run_at > timezone.now():
         _check_room(conversation.runs.filter(finished_at=None, run_at__gt=timezone.now()).count())
     elif conversation and conversation.is_for_staff():
-        return _leave_for_staff(request, conversation)
-    elif conversation and (line := _line_of(conversation)):
+        return _left_for_staff(request, conversation)
+    elif conversation and line:
         _make_way(request, conversation, line)
         if request.on_busy == "merge" and (merged := _merge(request, line[-1])):
             return merged
@@ -82,49 +108,56 @@ def _accept(request: RunRequest) -> Accepted:
     due_at = database_now()
     if request.run_at:  # A time in the past must not jump the line.
         due_at = Greatest(due_at, Value(request.run_at, DateTimeField()))
-    return _create(request, conversation, due_at=due_at)
+    return in_new_run(request, conversation, due_at=due_at)
 
 
 @writes
 def _accept_to_hold(request: RunRequest, holder: Holder) -> Accepted | Run:
-    conversation = _enter(request)
+    (conversation,) = _enter([request])
     if repeat := _find_repeat(request):
         return repeat
     if conversation and conversation.is_for_staff():
-        return _leave_for_staff(request, conversation)
-    if conversation and (line := _line_of(conversation)):
+        arrival = _left_for_staff(request, conversation)
+    elif conversation and (blocker := _first_that_stays(request, conversation)):
+        return blocker
+    else:
+        arrival = in_new_run(
+            request,
+            conversation,
+            status=Status.RUNNING,
+            exchange=conversation.last_number if conversation else 1,
+            due_at=database_now(),
+            started_at=timezone.now(),
+            worker=holder.name,
+            epoch=1,
+            lease_expires_at=database_now(holder.lease) if holder.lease else None,
+        )
+    store_arrivals([arrival])
+    return arrival.accepted()
+
+
+def _first_that_stays(request: RunRequest, conversation: Conversation) -> Run | None:
+    (line,) = _lines_of([conversation])
+    if line:
         _make_way(request, conversation, line)
-        if line := _line_of(conversation):
-            return line[0]
-    return _create(
-        request,
-        conversation,
-        status=Status.RUNNING,
-        exchange=conversation.last_number if conversation else 1,
-        due_at=database_now(),
-        started_at=timezone.now(),
-        worker=holder.name,
-        epoch=1,
-        lease_expires_at=database_now(holder.lease) if holder.lease else None,
-    )
+        (line,) = _lines_of([conversation])
+    return line[0] if line else None
 
 
-def _enter(request: RunRequest) -> Conversation | None:
-    if not request.session_id:
-        return None
-    return Conversation.objects.enter(
-        request.tenant,
-        request.session_id,
-        phone_number=request.phone_number,
-        contact_name=request.contact_name,
-        user=request.user,
-    )
+def _enter(requests: Sequence[RunRequest]) -> list[Conversation | None]:
+    visitors = [
+        Visitor(each.tenant, each.session_id, each.phone_number, each.contact_name, each.user_id)
+        for each in requests
+        if each.session_id
+    ]
+    entered = iter(Conversation.objects.enter(*visitors))
+    return [next(entered) if request.session_id else None for request in requests]
 
 
-def _leave_for_staff(request: RunRequest, conversation: Conversation) -> Accepted:
+def _left_for_staff(request: RunRequest, conversation: Conversation) -> Arrival:
     """The message joins the history, in a run that has ended with no reply."""
     now = timezone.now()
-    accepted = _create(
+    return in_new_run(
         request,
         conversation,
         status=Status.STOPPED,
@@ -134,18 +167,18 @@ def _leave_for_staff(request: RunRequest, conversation: Conversation) -> Accepte
         end_cause=Run.EndCause.HELD.value,
         finished_at=now,
     )
-    return replace(accepted, is_for_staff=True)
 
 
-def _line_of(conversation: Conversation) -> list[Run]:
-    if conversation.last_number == 1:
-        return []
-    return [instance_from(Run, row) for row in _in_line(conversation=conversation.pk)]
+def _lines_of(conversations: Sequence[Conversation | None]) -> list[list[Run]]:
+    lines: dict[int, list[Run]] = {c.pk: [] for c in conversations if c and c.last_number > 1}
+    for row in _in_line(conversations=list(lines)):
+        lines[row["conversation_id"]].append(instance_from(Run, row))
+    return [lines.get(each.pk, []) if each else [] for each in conversations]
 
 
 @prepared
-def _in_line(*, conversation: Any) -> Any:
-    return queue.in_line(conversation).values("id", "status", "exchange")
+def _in_line(*, conversations: Any) -> Any:
+    return queue.in_line(conversations).values("id", "conversation_id", "status", "exchange")
 
 
 def _find_repeat(request: RunRequest) -> Accepted | None:
@@ -181,61 +214,22 @@ def _interrupt(run: Run, conversation: Conversation) -> None:
         announce_change(run)
 
 
-def _merge(request: RunRequest, last: Run) -> Accepted | None:
+def _merge(request: RunRequest, last: Run) -> Arrival | None:
     """Add the message to a run that no worker has begun, if that would do the same with it."""
     if last.exchange is not None:
         return None
     run = transitions.lock_run(last.pk)
     theirs = (run.workflow, run.phone_number, run.user_id, run.data, run.budget)
-    user_id = request.user.pk if request.user else None
-    ours = (request.workflow, request.phone_number, user_id, request.data, request.budget)
+    ours = (request.workflow, request.phone_number, request.user_id, request.data, request.budget)
     if theirs != ours or run.is_finished or run.retries or run.run_at:
         return None
     if (count := run.messages.count()) >= get_settings().MAX_QUEUED_RUNS:
         return None
     known = set(run.memory_entries.values_list("text", flat=True))
     notes = [note for note in request.state if note not in known]
-    return _store_input(request, run, count + 1, notes)
+    return Arrival(request, run, count + 1, notes)
 
 
 def _check_room(queued: int) -> None:
     if queued >= (limit := get_settings().MAX_QUEUED_RUNS):
         raise QueueFull(f"The conversation has {limit} queued runs already (MAX_QUEUED_RUNS).")
-
-
-def _create(request: RunRequest, conversation: Conversation | None, **columns: Any) -> Accepted:
-    run = Run(
-        workflow=request.workflow,
-        conversation=conversation,
-        number=conversation.last_number if conversation else 0,
-        tenant=request.tenant,
-        session_id=request.session_id,
-        phone_number=request.phone_number,
-        phone_key=phone_key(request.phone_number),
-        contact_name=request.contact_name,
-        user=request.user,
-        data=request.data,
-        budget=request.budget,
-        run_at=request.run_at,
-        **columns,
-    )
-    return _store_input(request, insert_instance(run), 1, request.state)
-
-
-def _store_input(request: RunRequest, run: Run, number: int, notes: list[str]) -> Accepted:
-    message = Message(
-        run=run,
-        conversation_id=run.conversation_id,
-        exchange=run.exchange,
-        sequence=sequence_of(number),
-        role=Message.Role.USER,
-        content=request.message,
-        idempotency_key=request.idempotency_key,
-    )
-    insert_instance(message)
-    if notes:
-        MemoryEntry.objects.bulk_create(
-            MemoryEntry(run=run, tenant=run.tenant, text=note) for note in notes
-        )
-    announce_change(run)
-    return Accepted(run.pk, message_id=message.pk)

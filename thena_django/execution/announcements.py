@@ -59,11 +59,13 @@ def subscribe(topic: str, subscriber: Subscriber) -> Iterator[None]:
 
 def on_this_loop(function: Callable[..., object]) -> Callable[..., None]:
     """A function that any thread may call to have `function` run on the running loop."""
-    loop = asyncio.get_running_loop()
+    loop, thread = asyncio.get_running_loop(), threading.current_thread()
 
     def call(*args: Any) -> None:
+        # Waking a loop takes a system call, which its own thread can do without.
+        is_at_home = threading.current_thread() is thread
         with suppress(RuntimeError):  # The loop has closed, so nobody is waiting.
-            loop.call_soon_threadsafe(function, *args)
+            (loop.call_soon if is_at_home else loop.call_soon_threadsafe)(function, *args)
 
     return call
 

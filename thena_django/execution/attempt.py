@@ -66,6 +66,8 @@ class Attempt:
                 self._log.warning("Run %s was taken from this worker.", self.run.pk)
             else:
                 await self._tell_of_ending(outcome, receipt)
+        # Each leads back here, and a cycle would leave the whole run to the garbage collector.
+        self._host = self._execution = self.journal.take_snapshot = None
 
     def heed(self, *, abort: bool, reason: str) -> None:
         """Pass on an abort or a stop that was written to the row."""

@@ -11,7 +11,7 @@ from ..models import Run, Status, transitions
 from ..models.transactions import writes
 from .announcements import after_commit, announce, announce_statuses
 from .host import get_mask
-from .relay import CONTROL, WAKE
+from .relay import CONTROL, WAKE, News
 from .signals import run_finished, send_for_run
 
 MAX_REASON_LENGTH = 2_000
@@ -64,12 +64,16 @@ def describe_reason(reason: object) -> str:
     return "" if reason is None else clean_text(str(reason))[:MAX_REASON_LENGTH]
 
 
-def announce_change(run: Run) -> None:
-    """Once the transaction commits, tell the run's holder, its viewers and idle workers."""
-    request = None
-    if run.status == Status.RUNNING and (run.abort_requested_at or run.stop_requested_at):
-        request = {"abort": run.abort_requested_at is not None, "reason": run.abort_reason}
-    after_commit(partial(_announce, run.pk, str(run.status), run.is_finished, request))
+def announce_change(*runs: Run) -> None:
+    """Once the transaction commits, tell the runs' holders, their viewers and idle workers."""
+    requests = {
+        str(run.pk): {"abort": run.abort_requested_at is not None, "reason": run.abort_reason}
+        for run in runs
+        if run.status == Status.RUNNING and (run.abort_requested_at or run.stop_requested_at)
+    }
+    if statuses := {str(run.pk): str(run.status) for run in runs}:
+        finished = [run.pk for run in runs if run.is_finished]
+        after_commit(partial(_announce, statuses, requests, finished))
 
 
 def _announced(run: Run, has_changed: bool) -> bool:
@@ -78,10 +82,11 @@ def _announced(run: Run, has_changed: bool) -> bool:
     return has_changed
 
 
-def _announce(run_id: UUID, status: str, is_finished: bool, request: object) -> None:
-    if request:
-        announce(CONTROL, {str(run_id): request})
-    announce_statuses({str(run_id): status})
-    if is_finished:
-        announce(WAKE, {})  # The next in its conversation may go.
+def _announce(statuses: News, requests: News, finished: list[UUID]) -> None:
+    if requests:
+        announce(CONTROL, requests)
+    announce_statuses(statuses)
+    if finished:
+        announce(WAKE, {})  # The next in their conversations may go.
+    for run_id in finished:
         send_for_run(run_finished, run_id)

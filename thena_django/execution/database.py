@@ -22,12 +22,16 @@ logger = logging.getLogger("thena_django")
 
 async def database_call(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Run ORM code for an async caller, without tying a connection to that caller."""
-    # Beneath sync code there may be a transaction to join, as in an async test of a TestCase.
-    if getattr(AsyncToSync.executors, "current", None) or (
-        asyncio.get_running_loop() in AsyncToSync.loop_thread_executors
-    ):
+    if has_sync_caller():
         return await sync_to_async(function)(*args, **kwargs)
     return await caller_pool(partial(function, *args, **kwargs))
+
+
+def has_sync_caller() -> bool:
+    """Beneath sync code there may be a transaction to join, as in an async test of a TestCase."""
+    return bool(getattr(AsyncToSync.executors, "current", None)) or (
+        asyncio.get_running_loop() in AsyncToSync.loop_thread_executors
+    )
 
 
 def in_transaction() -> bool:
@@ -66,12 +70,21 @@ def _in_savepoint(function: Callable[[], T]) -> T:
 
 def is_transient(error: BaseException) -> bool:
     """Whether the database is away or busy, as opposed to refusing what it was given."""
-    state = getattr(error.__cause__, "sqlstate", None) or ""
+    state = _state_of(error)
     if state.startswith("54"):  # PostgreSQL's "too large", which no repeat will mend.
         return False
     # Class 25 is a transaction that timed out, or a primary that has become a standby.
     is_cut_off = isinstance(error, InternalError) and state.startswith("25")
     return is_cut_off or isinstance(error, OperationalError | InterfaceError)
+
+
+def is_outage(error: BaseException) -> bool:
+    """Transient, and not merely a lock that was not got, after which nothing was committed."""
+    return is_transient(error) and _state_of(error) not in ("55P03", "40P01", "40001")
+
+
+def _state_of(error: BaseException) -> str:
+    return getattr(error.__cause__, "sqlstate", None) or ""
 
 
 class Outage:

@@ -17,11 +17,14 @@ from ..models import Approval, Run
 from ..models.status import UNFINISHED
 from . import control
 from .announcements import has_uncommitted, on_this_loop
-from .database import database_call
+from .database import database_call, has_sync_caller
 from .following import follow
-from .results import RunResult, read_outcome, result_of
+from .gathering import Gathered
+from .results import RunResult, read_outcome, read_outcomes, result_of
 from .text_stream import text_of
 from .watching import watch_run
+
+_read_with_others = Gathered(read_outcomes)
 
 
 class RunHandle:
@@ -63,7 +66,7 @@ class RunHandle:
         may_have_ended = asyncio.Event()
         with _watch_for_end(self.run_id, on_this_loop(may_have_ended.set)), suppress(TimeoutError):
             async with asyncio.timeout(timeout):
-                while (run := await database_call(self._read_if_finished)) is None:
+                while (run := await self._aread_if_finished()) is None:
                     await may_have_ended.wait()
                     may_have_ended.clear()
                 return result_of(run)
@@ -122,6 +125,11 @@ class RunHandle:
                 "thena_django.testing.run_queued() first."
             )
         return None
+
+    async def _aread_if_finished(self) -> Run | None:
+        if not has_sync_caller() and (run := await _read_with_others(self._id)):
+            return run if run.is_finished else None
+        return await database_call(self._read_if_finished)
 
     def _last_look(self, timeout: float | None) -> RunResult:
         if (run := self._read_if_finished()) is None:

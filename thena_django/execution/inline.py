@@ -17,8 +17,9 @@ from ..engine.concurrency import wait_through_cancellation
 from ..engine.errors import InvalidInput, RunAborted, RunPaused, SessionBusy, UnknownRun
 from ..engine.host import Listener
 from ..models import Approval, Run, Status
-from .accepting import Accepted, Holder, accept_to_hold
+from .accepting import Holder, accept_to_hold
 from .announcements import announce
+from .arrivals import Accepted
 from .attempt import Attempt
 from .background import background
 from .database import database_call, in_transaction

@@ -47,7 +47,7 @@ class RunRequest:
     phone_number: str
     contact_name: str
     tenant: str
-    user: Any
+    user_id: Any
     data: dict[str, Any]
     state: list[str]
     budget: dict[str, Any] | None
@@ -75,7 +75,7 @@ def read_request(
         phone_number=_label(options, "phone_number"),
         contact_name=_label(options, "contact_name"),
         tenant=tenant,
-        user=user,
+        user_id=user.pk if user else None,
         data=_data(options.get("data"), registration.workflow.data_class),
         state=_state(options.get("state")),
         budget=_budget(options.get("budget")),

@@ -31,15 +31,19 @@ class RunResult:
 
 def read_outcome(run_id: UUID) -> Run:
     """The run, with only the columns that tell how far it has come and how it ended."""
-    for row in _outcome(run_id=run_id):
-        run: Run = instance_from(Run, row)
-        return run
-    raise UnknownRun(f"No run has the id {run_id}.")
+    if (run := read_outcomes([run_id])[0]) is None:
+        raise UnknownRun(f"No run has the id {run_id}.")
+    return run
+
+
+def read_outcomes(run_ids: list[UUID]) -> list[Run | None]:
+    rows = {row["id"]: row for row in _outcomes(run_ids=run_ids)}
+    return [instance_from(Run, rows[pk]) if pk in rows else None for pk in run_ids]
 
 
 @prepared
-def _outcome(*, run_id: Any) -> Any:
-    return Run.objects.filter(pk=run_id).values(
+def _outcomes(*, run_ids: Any) -> Any:
+    return Run.objects.filter(pk__in=run_ids).values(
         *("id", "workflow", "status", "epoch", "started_at", "finished_at"),
         *("output", "typed_output", "reply", "error", "abort_reason", "stop_reason"),
         *vars(BudgetUsage()),

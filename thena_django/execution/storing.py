@@ -1,11 +1,10 @@
-"""Writes many runs' progress in one transaction, each fenced by its claim's epoch."""
+"""Writes many runs' progress in one commit, each fenced by its claim's epoch."""
 
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any, Literal, NamedTuple
-from uuid import UUID
+from typing import Any, Literal
 
 from django.utils import timezone
 
@@ -15,10 +14,9 @@ from ..engine.execution import Snapshot
 from ..engine.history import Entry
 from ..engine.messages import ToolCall
 from ..memory.facts import without_facts
-from ..models import Approval, MemoryEntry, Message, Run, Status, Step, message, step
-from ..models.bulk import in_one_trip, insert_rows, update_rows
-from ..models.clock import database_now
-from ..models.prepared import prepared
+from ..models import Approval, MemoryEntry, Message, Run, Status, message, step
+from ..models.bulk import Row, update_rows
+from ..models.progress import Held, store_progress
 from ..models.status import UNFINISHED
 from ..models.transactions import release_locks_if_frozen, writes
 from ..models.transitions import close_loose_ends, runs_ending
@@ -64,7 +62,7 @@ class Write:
 class Receipt:
     #: "locked" means that another transaction has the row, "lost" that the claim is gone.
     state: Literal["stored", "locked", "lost"]
-    #: The columns of the Run row as this write left them.
+    #: Columns of the Run row as this write left them.
     columns: dict[str, Any] = field(default_factory=dict)
     #: The reason, if an abort has been asked for.
     abort_reason: str | None = None
@@ -77,34 +75,33 @@ class Receipt:
         return changed
 
 
-class _Row(NamedTuple):
-    id: UUID
-    epoch: int
-    status: str
-    revision: int
-    crashes: int
-    abort_requested_at: datetime | None
-    abort_reason: str
-    stop_requested_at: datetime | None
-    stop_reason: str
-    now: datetime
+def store(batch: Sequence[Write], lease: float) -> list[Receipt]:
+    is_progress_alone = all(
+        not (write.ending or write.notes) and write.past_kept is None for write in batch
+    )
+    receipts = _store(batch, lease) if is_progress_alone else _store_atomically(batch, lease)
+    return [receipts.get(write) or _refusal(write) for write in batch]
 
 
 @writes
-def store(batch: Sequence[Write], lease: float) -> list[Receipt]:
+def _store_atomically(batch: Sequence[Write], lease: float) -> dict[Write, Receipt]:
     release_locks_if_frozen(lease)
-    rows = _lock(batch)
-    held = [write for write in batch if _is_held(write, rows.get(write.run.pk))]
-    receipts = {write: _settle(write, rows[write.run.pk], lease) for write in held}
-    # One statement for each set of columns: progress, or an ending.
-    shapes: dict[tuple[str, ...], list[dict[str, Any]]] = {}
-    for receipt in receipts.values():
-        shapes.setdefault(tuple(receipt.columns), []).append(receipt.columns)
-    with in_one_trip():
-        _store_messages(held)
-        _store_steps(held)
-        for same_shape in shapes.values():
-            update_rows(Run, same_shape)
+    return _store(batch, lease)
+
+
+def _store(batch: Sequence[Write], lease: float) -> dict[Write, Receipt]:
+    # A worker that took back its own abandoned run may have two writes for it.
+    newest = {write.run.pk: write for write in sorted(batch, key=lambda write: write.run.epoch)}
+    claims = list(newest.values())
+    held = store_progress(_positions(claims), _messages(claims), _steps(claims), lease)
+    receipts = {newest[pk]: _settle(newest[pk], row) for pk, row in held.items()}
+    if endings := {write: receipt for write, receipt in receipts.items() if write.ending}:
+        _store_endings(endings)
+    return receipts
+
+
+def _store_endings(receipts: dict[Write, Receipt]) -> None:
+    update_rows(Run, [receipt.columns for receipt in receipts.values()])
     ended = {w: r.applied_to(w.run) for w, r in receipts.items() if "finished_at" in r.columns}
     for write, run in ended.items():
         # The engine ends its own steps, but not those that a crash or a pause left open.
@@ -113,37 +110,30 @@ def store(batch: Sequence[Write], lease: float) -> list[Receipt]:
             close_loose_ends([run.pk], run.status)
     if ended:
         runs_ending.send(Run, runs=list(ended.values()))
-    return [receipts.get(write) or _refusal(write, rows.get(write.run.pk)) for write in batch]
 
 
-def _lock(batch: Sequence[Write]) -> dict[UUID, _Row]:
-    return {row["id"]: _Row(**row) for row in _unlocked(ids=[write.run.pk for write in batch])}
-
-
-@prepared
-def _unlocked(*, ids: Any) -> Any:
-    # Never wait: an abort in someone's long transaction would hold up every run in the batch.
-    rows = Run.objects.filter(pk__in=ids).select_for_update(skip_locked=True, no_key=True)
-    return rows.annotate(now=database_now()).values(*_Row._fields)
-
-
-def _is_held(write: Write, row: _Row | None) -> bool:
-    return row is not None and (row.epoch, row.status) == (write.run.epoch, Status.RUNNING)
-
-
-def _refusal(write: Write, row: _Row | None) -> Receipt:
-    same_claim = Run.objects.filter(pk=write.run.pk, epoch=write.run.epoch)
-    if row is None:
-        return Receipt("locked" if same_claim.exists() else "lost")
+def _refusal(write: Write) -> Receipt:
+    columns = Run.objects.filter(pk=write.run.pk, epoch=write.run.epoch).values().first()
+    if columns and columns["status"] == Status.RUNNING:
+        return Receipt("locked")
     # An earlier try did commit, though the connection broke before it could say so.
-    if write.ending and (columns := same_claim.values().first()):
-        return Receipt("stored", dict(columns))
-    return Receipt("lost")
+    return Receipt("stored", dict(columns)) if columns and write.ending else Receipt("lost")
 
 
-def _store_messages(batch: Sequence[Write]) -> None:
+def _positions(batch: Sequence[Write]) -> list[Row]:
+    rows: list[Row] = []
+    for write in batch:
+        rows.append(row := {"id": write.run.pk, "epoch": write.run.epoch})
+        if latest := write.latest:
+            row.update(vars(latest.usage), position=latest.position)
+            if latest.has_progressed:
+                row["crashes"] = 0
+    return rows
+
+
+def _messages(batch: Sequence[Write]) -> list[Row]:
     now = timezone.now()
-    rows = [
+    return [
         message.columns_of(entry)
         | {
             "run_id": write.run.pk,
@@ -154,12 +144,14 @@ def _store_messages(batch: Sequence[Write]) -> None:
         for write in batch
         for entry in write.entries.values()
     ]
-    insert_rows(Message, rows, key=("run_id", "sequence"), changing=("is_hidden",))
-    for write in batch:
-        if write.past_kept is not None and write.run.conversation_id:
-            _hide_past(write.run, write.past_kept)
-        for bucket, texts in write.notes.items():
-            _store_notes(write.run, bucket, texts)
+
+
+def _steps(batch: Sequence[Write]) -> list[Row]:
+    return [
+        step.columns_of(record) | {"run_id": write.run.pk}
+        for write in batch
+        for record in write.steps.values()
+    ]
 
 
 def _hide_past(run: Run, kept: list[Entry]) -> None:
@@ -187,29 +179,17 @@ def _store_notes(run: Run, bucket: str, texts: list[str]) -> None:
     )
 
 
-def _store_steps(batch: Sequence[Write]) -> None:
-    rows = [
-        step.columns_of(record) | {"run_id": write.run.pk}
-        for write in batch
-        for record in write.steps.values()
-    ]
-    insert_rows(Step, rows, key=("run_id", "number"), changing=step.CHANGING_COLUMNS)
-
-
-def _settle(write: Write, row: _Row, lease: float) -> Receipt:
-    columns: dict[str, Any] = {
-        "id": row.id,
-        "status": Status.RUNNING.value,
-        "revision": row.revision + 1,
-        "lease_expires_at": row.now + timedelta(seconds=lease),
-    }
-    if latest := write.latest:
-        crashes = 0 if latest.has_progressed else row.crashes
-        columns |= vars(latest.usage) | {"position": latest.position, "crashes": crashes}
+def _settle(write: Write, row: Held) -> Receipt:
+    """Store what is left of a write whose progress was taken, and say how the run now stands."""
+    if write.past_kept is not None and write.run.conversation_id:
+        _hide_past(write.run, write.past_kept)
+    for bucket, texts in write.notes.items():
+        _store_notes(write.run, bucket, texts)
+    columns = {"id": row.id, "status": Status.RUNNING.value, "revision": row.revision}
     new_approvals: tuple[str, ...] = ()
     if ending := write.ending:
         ending, new_approvals = _as_requests_leave_it(ending, write.run, row)
-        columns |= _ending_columns(ending, row)
+        columns |= _ending_columns(ending, row) | (vars(write.latest.usage) if write.latest else {})
     return Receipt(
         "stored",
         columns,
@@ -219,7 +199,7 @@ def _settle(write: Write, row: _Row, lease: float) -> Receipt:
     )
 
 
-def _as_requests_leave_it(ending: Ending, run: Run, row: _Row) -> tuple[Ending, tuple[str, ...]]:
+def _as_requests_leave_it(ending: Ending, run: Run, row: Held) -> tuple[Ending, tuple[str, ...]]:
     """Whoever was told that an abort or stop was taken must see the run end that way."""
     if row.abort_requested_at:
         return Ending(status="aborted", abort_reason=row.abort_reason), ()
@@ -247,7 +227,7 @@ def _ask_for_approval(run: Run, calls: Sequence[ToolCall], now: datetime) -> tup
     return "queued" if is_decided else "waiting", tuple(approval.call_id for approval in new)
 
 
-def _ending_columns(ending: Ending, row: _Row) -> dict[str, Any]:
+def _ending_columns(ending: Ending, row: Held) -> dict[str, Any]:
     columns: dict[str, Any] = {"status": ending.status, "lease_expires_at": None, "crashes": 0}
     if ending.status in UNFINISHED:
         return columns

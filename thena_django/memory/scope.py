@@ -17,6 +17,7 @@ from ..engine.errors import InvalidInput, MissingAmbientValue
 from ..engine.values import clean_identifier, clean_text
 from ..models import Conversation, MemoryEntry
 from ..models.contact import MAX_LENGTH
+from ..models.conversation import Visitor
 from ..models.memory_entry import MemoryEntryQuerySet
 
 
@@ -87,13 +88,15 @@ class MemoryScope:
             return self._conversation().get()
         # With the ambient phone, so that `erase(phone_number=...)` finds it.
         phone, name = (current_phone(), current_name()) if self.is_ambient else ("", "")
-        return Conversation.objects.enter(
+        user = current_user() if self.is_ambient else None
+        visitor = Visitor(
             self.tenant,
             self.session_id,
             phone_number=clean_text(phone)[:MAX_LENGTH],
             contact_name=clean_text(name)[:MAX_LENGTH],
-            user=current_user() if self.is_ambient else None,
+            user_id=user.pk if user else None,
         )
+        return Conversation.objects.enter(visitor)[0]
 
     def _lock_dataset(self) -> None:
         # A dataset has no row to lock. On SQLite, every writer has the one lock already.

@@ -48,7 +48,7 @@ def hold(conversation: Conversation, by: Any = None) -> None:
     if conversation.is_held:
         return
     conversation.change(held_at=timezone.now(), hold_number=conversation.last_number)
-    for queued in queue.in_line(conversation).filter(exchange=None, run_at=None, retries=0):
+    for queued in queue.in_line([conversation]).filter(exchange=None, run_at=None, retries=0):
         run = transitions.lock_run(queued.pk)
         if not run.is_finished:  # What the contact wrote is now for staff to read.
             run.messages.update(exchange=conversation.take_number())

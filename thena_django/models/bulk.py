@@ -4,124 +4,124 @@
 several times what the database does. PostgreSQL is sent the rows as one JSON document.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import Any, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
 from django.db.models.expressions import Combinable
 from django.db.models.functions import Now
 from pydantic_core import to_json
 
-ModelT = TypeVar("ModelT", bound=models.Model)
-#: Values by column name. Every row of one call has the same keys.
+#: Values by column name.
 Row = Mapping[str, Any]
 
 
-_held_back: ContextVar[list[tuple[str, list[Any]]] | None] = ContextVar("held_back", default=None)
+@dataclass(frozen=True)
+class Upsert:
+    """An insert. A row with the same `key` has its `changing` columns set, and `adding` added to.
 
+    Every row of one call has the same columns.
+    """
 
-@contextmanager
-def in_one_trip() -> Iterator[None]:
-    """Send PostgreSQL the bulk writes in the block as one statement, so none sees another."""
-    held: list[tuple[str, list[Any]]] = []
-    token = _held_back.set(held)
-    try:
-        yield
-    finally:
-        _held_back.reset(token)
-    if held:
-        parts = ", ".join(f"write_{n} AS ({sql})" for n, (sql, _) in enumerate(held))
-        with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
-            cursor.execute(f"WITH {parts} SELECT", [each for _, params in held for each in params])
+    model: type[models.Model]
+    key: Sequence[str]
+    changing: Sequence[str]
+    adding: Sequence[str] = ()
 
+    def __call__(self, rows: Sequence[Row]) -> None:
+        if not rows:
+            return
+        names = list(rows[0])
+        if is_postgresql():
+            _execute(self.from_json(names), as_json(rows))
+        else:
+            places = ", ".join(["%s"] * len(names))
+            _send_each(self.model, self._sql(names, f"VALUES ({places})"), names, rows)
 
-def update_rows(model: type[models.Model], rows: Sequence[Row]) -> None:
-    """Update by "id"."""
-    if not rows:
-        return
-    table, names = model._meta.db_table, [name for name in rows[0] if name != "id"]
-    if connections[DEFAULT_DB_ALIAS].vendor == "postgresql":
-        changes = ", ".join(f'"{name}" = given."{name}"' for name in names)
-        # The list of ids lets the planner use the index, whatever it guesses about the JSON.
-        sql = (
-            f'UPDATE "{table}" SET {changes} FROM {_given(table)} '
-            f'WHERE "{table}"."id" = ANY(%s) AND "{table}"."id" = given."id"'
+    def from_json(self, names: Iterable[str], where: str = "true") -> str:
+        """PostgreSQL's statement, whose one parameter is `as_json(rows)`."""
+        return self._sql(names, f"SELECT {_quoted(names)} FROM {given(self.model)} WHERE {where}")
+
+    def _sql(self, names: Iterable[str], source: str) -> str:
+        table = self.model._meta.db_table
+        changes = [f'"{name}" = EXCLUDED."{name}"' for name in self.changing] + [
+            f'"{name}" = "{table}"."{name}" + EXCLUDED."{name}"' for name in self.adding
+        ]
+        return (
+            f'INSERT INTO "{table}" ({_quoted(names)}) {source} '
+            f"ON CONFLICT ({_quoted(self.key)}) DO UPDATE SET {', '.join(changes)}"
         )
-        _send_as_json(sql, rows, [row["id"] for row in rows])
-    else:
-        changes = ", ".join(f'"{name}" = %s' for name in names)
-        _send_each(model, f'UPDATE "{table}" SET {changes} WHERE "id" = %s', [*names, "id"], rows)
 
 
-def insert_rows(
-    model: type[models.Model],
-    rows: Sequence[Row],
-    *,
-    key: Sequence[str] = (),
-    changing: Sequence[str] = (),
-    adding: Sequence[str] = (),
-) -> None:
-    """Insert. A row with the same `key` has its `changing` columns set, and `adding` added to."""
-    if not rows:
+def update_rows(model: type[models.Model], rows: Iterable[Row]) -> None:
+    """Update by "id", with one statement for each set of columns."""
+    shapes: dict[tuple[str, ...], list[Row]] = {}
+    for row in rows:
+        shapes.setdefault(tuple(name for name in row if name != "id"), []).append(row)
+    table = model._meta.db_table
+    for names, alike in shapes.items():
+        if is_postgresql():
+            changes = ", ".join(f'"{name}" = given."{name}"' for name in names)
+            # The list of ids lets the planner use the index, whatever it guesses about the JSON.
+            sql = (
+                f'UPDATE "{table}" SET {changes} FROM {given(model)} '
+                f'WHERE "{table}"."id" = ANY(%s) AND "{table}"."id" = given."id"'
+            )
+            _execute(sql, as_json(alike), [row["id"] for row in alike])
+        else:
+            changes = ", ".join(f'"{name}" = %s' for name in names)
+            sql = f'UPDATE "{table}" SET {changes} WHERE "id" = %s'
+            _send_each(model, sql, [*names, "id"], alike)
+
+
+def insert_instances(instances: Sequence[models.Model]) -> None:
+    """What `bulk_create` does, with less work on PostgreSQL."""
+    if not instances:
         return
-    table, names = model._meta.db_table, list(rows[0])
-    insert = f'INSERT INTO "{table}" ({_quoted(names)})'
-    changes = ", ".join(
-        [f'"{name}" = EXCLUDED."{name}"' for name in changing]
-        + [f'"{name}" = "{table}"."{name}" + EXCLUDED."{name}"' for name in adding]
+    model, rows = type(instances[0]), [row_of(instance) for instance in instances]
+    timed = {name for row in rows for name, value in row.items() if isinstance(value, Combinable)}
+    if not is_postgresql() or not all(isinstance(row[n], Now) for row in rows for n in timed):
+        model._base_manager.bulk_create(instances)
+        return
+    values = ", ".join("STATEMENT_TIMESTAMP()" if n in timed else f'"{n}"' for n in rows[0])
+    sql = (
+        f'INSERT INTO "{model._meta.db_table}" ({_quoted(rows[0])}) '
+        f'SELECT {values} FROM {given(model)} RETURNING "id"'
     )
-    on_conflict = f"ON CONFLICT ({_quoted(key)}) DO UPDATE SET {changes}" if key else ""
-    if connections[DEFAULT_DB_ALIAS].vendor == "postgresql":
-        _send_as_json(f"{insert} SELECT {_quoted(names)} FROM {_given(table)} {on_conflict}", rows)
-    else:
-        places = ", ".join(["%s"] * len(names))
-        _send_each(model, f"{insert} VALUES ({places}) {on_conflict}", names, rows)
-
-
-def insert_instance(instance: ModelT) -> ModelT:
-    """What `save()` does for a new row, with less work on PostgreSQL."""
-    connection, row = connections[DEFAULT_DB_ALIAS], row_of(instance)
-    computed = {name for name, value in row.items() if isinstance(value, Combinable)}
-    if connection.vendor != "postgresql" or not all(isinstance(row[n], Now) for n in computed):
-        instance.save(force_insert=True)
-        return instance
-    table = instance._meta.db_table
-    values = ", ".join("STATEMENT_TIMESTAMP()" if n in computed else f'"{n}"' for n in row)
-    sql = f'INSERT INTO "{table}" ({_quoted(row)}) SELECT {values} FROM {_given(table)}'
-    with connection.cursor() as cursor:
-        given = {name: value for name, value in row.items() if name not in computed}
-        cursor.execute(f'{sql} RETURNING "id"', [_as_json([given])])
-        (instance.pk,) = cursor.fetchone()
-    instance._state.adding = False
-    return instance
+    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
+        cursor.execute(sql, [as_json([row | dict.fromkeys(timed) for row in rows])])
+        for instance, (pk,) in zip(instances, cursor.fetchall(), strict=True):
+            instance.pk, instance._state.adding = pk, False
 
 
 def row_of(instance: models.Model) -> dict[str, Any]:
     """The columns of a new instance, without an id that the database is to give."""
     row = {field.attname: vars(instance)[field.attname] for field in instance._meta.concrete_fields}
-    return {name: value for name, value in row.items() if name != "id" or value is not None}
+    if row["id"] is None:
+        del row["id"]
+    return row
+
+
+def is_postgresql() -> bool:
+    return connections[DEFAULT_DB_ALIAS].vendor == "postgresql"
+
+
+def given(model: type[models.Model]) -> str:
+    return f'json_populate_recordset(NULL::"{model._meta.db_table}", %s) AS given'
+
+
+def as_json(rows: Sequence[Row]) -> str:
+    return to_json(rows, fallback=str).decode()  # A site's user may have any kind of key.
 
 
 def _quoted(names: Iterable[str]) -> str:
     return ", ".join(f'"{name}"' for name in names)
 
 
-def _given(table: str) -> str:
-    return f'json_populate_recordset(NULL::"{table}", %s) AS given'
-
-
-def _as_json(rows: Sequence[Row]) -> str:
-    return to_json(rows, fallback=str).decode()  # A site's user may have any kind of key.
-
-
-def _send_as_json(sql: str, rows: Sequence[Row], *params: Any) -> None:
-    if (held := _held_back.get()) is not None:
-        held.append((sql, [_as_json(rows), *params]))
-        return
+def _execute(sql: str, *params: Any) -> None:
     with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
-        cursor.execute(sql, [_as_json(rows), *params])
+        cursor.execute(sql, params)
 
 
 def _send_each(

@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.conf import settings
 from django.db import models
@@ -7,51 +7,51 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from ..engine.history import sequence_of
-from .bulk import insert_rows, row_of
+from .bulk import Row, Upsert, row_of
 from .clock import database_now
 from .contact import MAX_LENGTH, ContactColumns, phone_key
 from .message import Message
 from .prepared import instance_from, prepared
 
+_KEY = ("session_id", "tenant")
 _HANDED_BACK = "Staff have handed the conversation back. You answer the user again."
 
 
 @prepared
-def _by_session(*, tenant: Any, session_id: Any) -> Any:
-    return Conversation.objects.filter(tenant=tenant, session_id=session_id).values()
+def _by_session(*, tenants: Any, session_ids: Any) -> Any:
+    return Conversation.objects.filter(tenant__in=tenants, session_id__in=session_ids).values()
+
+
+class Visitor(NamedTuple):
+    """Who enters a conversation. What is empty leaves what the conversation knows."""
+
+    tenant: str
+    session_id: str
+    phone_number: str = ""
+    contact_name: str = ""
+    user_id: Any = None
 
 
 class ConversationQuerySet(models.QuerySet["Conversation"]):
-    def enter(
-        self,
-        tenant: str,
-        session_id: str,
-        *,
-        phone_number: str = "",
-        contact_name: str = "",
-        user: Any = None,
-    ) -> "Conversation":
-        """Find or make the conversation, take its next number, and lock it until commit.
+    def enter(self, *visitors: Visitor) -> list["Conversation"]:
+        """Find or make each one's conversation, take its next number, and lock it until commit.
 
-        Whoever waits for both locks takes a conversation's before its runs'.
+        No two may be for the same. Whoever waits for both locks takes a conversation's before
+        its runs'.
         """
-        known = {
-            "phone_number": phone_number,
-            "phone_key": phone_key(phone_number),
-            "contact_name": contact_name,
-            "user_id": user.pk if user else None,
-        }
-        new = Conversation(tenant=tenant, session_id=session_id, last_number=1, **known)
-        insert_rows(
-            Conversation,
-            [row_of(new)],
-            key=("session_id", "tenant"),
-            changing=["last_active_at", *(name for name, value in known.items() if value)],
-            adding=["last_number"],
+        by_known: dict[tuple[str, ...], list[Row]] = {}
+        for visitor in visitors:
+            columns = visitor._asdict() | {"phone_key": phone_key(visitor.phone_number)}
+            known = tuple(name for name, value in columns.items() if value and name not in _KEY)
+            by_known.setdefault(known, []).append(row_of(Conversation(last_number=1, **columns)))
+        for known, rows in by_known.items():
+            Upsert(Conversation, _KEY, ("last_active_at", *known), adding=("last_number",))(rows)
+        stored = _by_session(
+            tenants=list({visitor.tenant for visitor in visitors}),
+            session_ids=[visitor.session_id for visitor in visitors],
         )
-        (row,) = _by_session(tenant=tenant, session_id=session_id)
-        conversation: Conversation = instance_from(Conversation, row)
-        return conversation
+        found = {(row["tenant"], row["session_id"]): row for row in stored}
+        return [instance_from(Conversation, found[v.tenant, v.session_id]) for v in visitors]
 
     def held(self) -> "ConversationQuerySet":
         return self.filter(held_at__isnull=False)

@@ -29,11 +29,11 @@ def due() -> QuerySet[Run]:
     return unfinished().filter(status=Status.QUEUED, due_at__lte=database_now())
 
 
-def in_line(conversation: Conversation) -> QuerySet[Run]:
+def in_line(conversations: Any) -> QuerySet[Run]:
     """The runs that a new message would wait for. A scheduled one counts only once it is due."""
     return (
         unfinished()
-        .filter(Q(run_at=None) | Q(due_at__lte=database_now()), conversation=conversation)
+        .filter(Q(run_at=None) | Q(due_at__lte=database_now()), conversation__in=conversations)
         .order_by("due_at", "number")
     )
 

@@ -48,3 +48,10 @@ def release_locks_if_frozen(seconds: float) -> None:
     if connection.vendor == "postgresql" and len(connection.atomic_blocks) == 1:
         with connection.cursor() as cursor:
             cursor.execute(f"SET LOCAL idle_in_transaction_session_timeout = {seconds * 1000:.0f}")
+
+
+def give_up_waiting_after(seconds: float) -> None:
+    """Have this transaction fail rather than wait longer for a row. SQLite locks no rows."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute(f"SET LOCAL lock_timeout = {seconds * 1000:.0f}")
