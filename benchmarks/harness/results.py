@@ -51,7 +51,7 @@ def describe_machine(servers: Servers) -> str:
         f"{len(os.sched_getaffinity(0))} cores of {processor[1] if processor else 'a CPU'} "
         f"({platform.machine()}), {memory:.0f} GB of memory, databases on "
         f"{_file_system(servers.folder)}. Python {platform.python_version()}, "
-        f"PostgreSQL {postgresql}, Django {version('django')}, openai {version('openai')}. "
+        f"PostgreSQL {postgresql}, Django {version('django')}, aiohttp {version('aiohttp')}. "
         f"Peers: {', '.join(f'{name} {pins[name]}' for name in _PEERS)}."
     )
 

@@ -64,7 +64,7 @@ def test_a_failed_transcription_still_gets_an_answer(cloud, model, open_inbox, a
     cloud.transcripts += answers
     exchange(meta(item("audio", VOICE)))
     assert heard(model) == ["[Voice note, which you cannot hear]"]
-    assert (f"answered {answers[0]}" in problem(), len(cloud.uploads)) == (True, len(answers))
+    assert (f"(HTTP {answers[0]})" in problem(), len(cloud.uploads)) == (True, len(answers))
     assert Attachment.objects.count() == 1
 
 

@@ -1,4 +1,5 @@
 import asyncio
+import os
 import subprocess
 import sys
 import threading
@@ -6,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.model_server import PATIENCE, Reply, happened, http_error
+from tests.support.model_server import PATIENCE, ModelServer, Reply, happened, http_error
 
-from .helpers import Sink, ask
+from .helpers import KEY, Sink, ask
 
 
 class SignallingSink(Sink):
@@ -122,7 +123,7 @@ import asyncio, gc, sys
 from tests.providers.helpers import HELLO, OpenAIProvider, Sink
 
 provider = OpenAIProvider(model="small", base_url=sys.argv[1])
-assert provider.check() == [] and "openai" not in sys.modules, "The SDK was imported early."
+assert provider.check() == [] and "aiohttp" not in sys.modules, "aiohttp was imported early."
 asyncio.run(provider.chat(HELLO, Sink()))
 closed, left_open = asyncio.new_event_loop(), asyncio.new_event_loop()
 closed.run_until_complete(provider.chat(HELLO, Sink()))
@@ -133,3 +134,27 @@ gc.collect()
         server.base_url,
     )
     assert (result.stderr, result.returncode, len(server.requests)) == ("", 0, 3)
+
+
+@pytest.mark.parametrize("variable", ["http_proxy", "all_proxy"])
+async def test_the_environments_proxy_is_used_with_its_login(server, monkeypatch, variable):
+    with ModelServer("By proxy") as proxy:
+        address = proxy.base_url.removesuffix("/v1").replace("//", "//user:secret@")
+        only_these_proxies(monkeypatch, **{variable: address})
+        assert (await ask(server)).text == "By proxy"
+    assert proxy.requests[0].headers["Proxy-Authorization"] == "Basic dXNlcjpzZWNyZXQ="
+    assert proxy.requests[0].headers["Authorization"] == f"Bearer {KEY}"
+
+
+async def test_no_proxy_is_obeyed(server, monkeypatch):
+    server.script("Direct")
+    with ModelServer("By proxy") as proxy:
+        only_these_proxies(monkeypatch, http_proxy=proxy.base_url, no_proxy="127.0.0.1")
+        assert (await ask(server)).text == "Direct"
+
+
+def only_these_proxies(monkeypatch, **variables):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)

@@ -1,28 +1,13 @@
-"""Clients that outlive providers: one for each event loop and base URL, whatever the key."""
+"""Connections that outlive providers: one pool for each event loop, whatever the key."""
 
 import asyncio
 import atexit
 from collections.abc import AsyncGenerator
-from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
-import httpx2
-from openai import AsyncOpenAI, DefaultAioHttpClient, Omit
-
-# Loading the certificates is most of the cost of a client.
-_SSL_CONTEXT = httpx2.create_ssl_context()
-
-
-class _Client(AsyncOpenAI):
-    @property
-    def default_headers(self) -> dict[str, str | Omit]:
-        # The SDK would add headers from OPENAI_* variables, which are not for every server.
-        return {
-            "Accept": "application/json",
-            "Content-Type": "application/json",
-            "User-Agent": self.user_agent,
-        }
 
 
 class _Connector(aiohttp.TCPConnector):
@@ -30,18 +15,27 @@ class _Connector(aiohttp.TCPConnector):
         """Stay silent: idle sockets on a loop that never shut down are no leak of the caller's."""
 
 
-class _Pool:
-    """The clients of one event loop."""
-
+class Pool:
     def __init__(self) -> None:
-        # No limit: the number of runs is the limit, and a call that queued here would time out.
-        connector = _Connector(limit=0, ssl=_SSL_CONTEXT)
-        # No cookies: they would pass from one key's calls to another's.
         self.session = aiohttp.ClientSession(
-            connector=connector, cookie_jar=aiohttp.DummyCookieJar()
+            # No limit: the number of runs is the limit, and a call that queued here would time out.
+            connector=_Connector(limit=0),
+            # No cookies: they would pass from one key's calls to another's.
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"Accept": "application/json", "User-Agent": "thena-django"},
         )
-        self.clients: dict[str, AsyncOpenAI] = {}
         self.lifetime = self._close_with_loop()
+        self._proxies: dict[str, str | None] = {}
+
+    def proxy_for(self, url: str) -> str | None:
+        """aiohttp's `trust_env` would ask a thread at every call, and send logins from .netrc."""
+        if url not in self._proxies:
+            parts, proxies = urlsplit(url), getproxies()
+            proxy = proxies.get(parts.scheme) or proxies.get("all")
+            if proxy and "://" not in proxy:
+                proxy = f"http://{proxy}"
+            self._proxies[url] = None if proxy_bypass(parts.netloc) else proxy
+        return self._proxies[url]
 
     async def _close_with_loop(self) -> AsyncGenerator[None, None]:
         # A loop has no shutdown hook, but it does close the generators that are still open.
@@ -52,34 +46,17 @@ class _Pool:
             _pools.pop(loop, None)
             await self.session.close()
 
-    def build_client(self, base_url: str) -> AsyncOpenAI:
-        http: Any = DefaultAioHttpClient(
-            verify=_SSL_CONTEXT,
-            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
-            # A redirect would carry keys in `extra_headers` to another server.
-            follow_redirects=False,
-        )
-        # The SDK has no parameter for the session. The mounts are the environment's proxies.
-        for transport in filter(None, [http._transport, *http._mounts.values()]):
-            transport.client = self.session
-        # Each request brings its own key; these only keep the SDK from reading the environment.
-        return _Client(
-            base_url=base_url, api_key="unused", admin_api_key="", max_retries=0, http_client=http
-        )
+
+_pools: dict[asyncio.AbstractEventLoop, Pool] = {}
 
 
-_pools: dict[asyncio.AbstractEventLoop, _Pool] = {}
-
-
-async def client_for(base_url: str) -> AsyncOpenAI:
+async def get_pool() -> Pool:
     loop = asyncio.get_running_loop()
     if (pool := _pools.get(loop)) is None:
         _abandon([other for other in list(_pools) if other.is_closed()])
-        pool = _pools[loop] = _Pool()
+        pool = _pools[loop] = Pool()
         await anext(pool.lifetime)
-    if base_url not in pool.clients:
-        pool.clients[base_url] = pool.build_client(base_url)
-    return pool.clients[base_url]
+    return pool
 
 
 def _abandon(loops: list[asyncio.AbstractEventLoop]) -> None:

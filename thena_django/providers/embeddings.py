@@ -39,6 +39,8 @@ class Embedder(ABC):
 
 
 class OpenAIEmbedder(Embedder):
+    """Asks OpenAI's `/embeddings`, or a server like it."""
+
     def __init__(
         self,
         *,
@@ -110,32 +112,13 @@ def _loop() -> asyncio.AbstractEventLoop:
 os.register_at_fork(after_in_child=_loop.cache_clear)
 
 
-async def _post(endpoint: Endpoint, body: bytes, timeout: float) -> bytes:
-    # Importing the SDK takes a second, which is too long for every `manage.py`.
-    from openai import Omit
+async def _post(endpoint: Endpoint, body: bytes, timeout: float) -> object:
+    from .exchange import fetch  # Here, as aiohttp would slow down every `manage.py`.
 
-    from .connections import client_for
-    from .exchange import as_failure
-
-    client = await client_for(endpoint.base_url)
-    with as_failure():
-        async with asyncio.timeout(timeout):
-            return await client.post(
-                "/embeddings",
-                cast_to=bytes,
-                content=body,
-                options={
-                    "headers": {"authorization": Omit(), **endpoint.headers},
-                    "params": endpoint.query,
-                },
-            )
+    return await fetch(endpoint, "embeddings", body, timeout)
 
 
-def _read_vectors(content: bytes, count: int) -> Vectors:
-    try:
-        answer: Any = json.loads(content)
-    except (ValueError, RecursionError):
-        raise Failure("sent something that is not JSON", transient=True) from None
+def _read_vectors(answer: Any, count: int) -> Vectors:
     if isinstance(answer, dict) and answer.get("error"):
         raise reported_failure(answer["error"])
     try:

@@ -1,84 +1,120 @@
-"""One request and its response, through the SDK."""
+"""One request and its response.
 
+It is plain aiohttp. Even untyped, the OpenAI SDK's layers over it took a third of a run's CPU.
+"""
+
+import asyncio
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 import aiohttp
-import httpx2
-import openai
 
 from .answer import AnswerReader
-from .connections import client_for
+from .connections import get_pool
 from .endpoint import Endpoint
-from .failures import Failure, http_failure, network_failure, reported_failure
+from .event_stream import EventStream
+from .failures import Failure, http_failure, network_failure
 
 CONNECT_SECONDS = 10
-_END = object()
-# The SDK wraps only some of what its transport raises.
-_NETWORK_ERRORS = (
-    openai.APIConnectionError,
-    httpx2.HTTPError,
-    aiohttp.ClientError,
-    aiohttp.http.HttpProcessingError,
-    OSError,
-)
+#: A connection is kept only if its response ends, and that comes right after the last event.
+LINGER_SECONDS = 0.25
 
 
 async def exchange(endpoint: Endpoint, body: bytes, timeout: float, answer: AnswerReader) -> None:
-    """Send `body` and give what comes back to `answer`, or raise `Failure`."""
-    connect = min(timeout, CONNECT_SECONDS)
-    with as_failure():
-        client = await client_for(endpoint.base_url)
-        # `chat.completions.create` would spend most of a call's CPU on checking types. Always
-        # `stream`, since only the response tells whether the server did as it was asked.
-        stream = await client.post(
-            f"{endpoint.base_url}/chat/completions",  # Joining it costs the SDK two more parses.
-            cast_to=object,
-            content=body,
-            options={
-                "headers": {"authorization": openai.Omit(), **endpoint.headers},
-                "params": endpoint.query,
-                "timeout": httpx2.Timeout(timeout, connect=connect, pool=connect),
-            },
-            stream=True,
-            stream_cls=openai.AsyncStream[object],
+    """Ask for a chat completion and give what comes back to `answer`, or raise `Failure`."""
+    response = await _post(endpoint, "chat/completions", body, timeout)
+    async with response:  # Leaving early, as an abort does, closes the connection.
+        # Only the response tells whether the server streams, whatever it was asked.
+        if "text/event-stream" in response.headers.get("content-type", "").lower():
+            await _read_stream(response, answer)
+            return
+        with _as_failure():
+            content = await response.read()
+    if content.lstrip().startswith((b"data:", b"event:", b":")):
+        stream = EventStream()
+        _read_events([*stream.feed(content), *stream.finish()], answer)
+    else:
+        answer.read_body(_parse(content, errors="replace"))
+
+
+async def fetch(
+    endpoint: Endpoint, path: str, body: bytes | aiohttp.FormData, timeout: float
+) -> object:
+    """The JSON that a post is answered with, all within `timeout`. Raises `Failure`."""
+    with _as_failure():
+        async with asyncio.timeout(timeout), await _post(endpoint, path, body, timeout) as response:
+            return _parse(await response.read(), errors="replace")
+
+
+async def _post(
+    endpoint: Endpoint, path: str, body: bytes | aiohttp.FormData, timeout: float
+) -> aiohttp.ClientResponse:
+    pool = await get_pool()
+    content_type = {"content-type": "application/json"} if isinstance(body, bytes) else {}
+    with _as_failure():
+        response = await pool.session.post(
+            f"{endpoint.base_url}/{path}",
+            data=body,
+            params=endpoint.query,
+            headers=content_type | endpoint.headers,
+            proxy=pool.proxy_for(endpoint.base_url),
+            # A redirect would carry keys in `extra_headers` to another server.
+            allow_redirects=False,
+            timeout=aiohttp.ClientTimeout(connect=min(timeout, CONNECT_SECONDS), sock_read=timeout),
         )
-    async with stream:  # Leaving early, as an abort does, closes the connection.
-        if "text/event-stream" not in stream.response.headers.get("content-type", "").lower():
-            with as_failure():
-                content = await stream.response.aread()
-                is_stream = content.lstrip().startswith((b"data:", b"event:", b":"))
-                whole = None if is_stream else json.loads(content.decode("utf-8-sig", "replace"))
-            if not is_stream:
-                answer.read_body(whole)
-                return
-        while (chunk := await _next_chunk(stream, answer)) is not _END:
-            answer.read_chunk(chunk)
+        if response.status < 300:
+            return response
+        async with response:
+            said: object = (text := (await response.read()).decode(errors="replace").strip())
+    with suppress(ValueError, RecursionError):
+        said = json.loads(text)
+    raise http_failure(response.status, said, response.headers)
 
 
-async def _next_chunk(stream: openai.AsyncStream[object], answer: AnswerReader) -> object:
+async def _read_stream(response: aiohttp.ClientResponse, answer: AnswerReader) -> None:
+    stream = EventStream()
     try:
-        with as_failure():
-            return await anext(stream, _END)
+        while True:
+            with _as_failure():
+                received = await response.content.readany()
+            is_done = _read_events(stream.feed(received) if received else stream.finish(), answer)
+            if is_done or not received:
+                break
+        if not response.content.is_eof():
+            with _as_failure():
+                await asyncio.wait_for(response.content.wait_eof(), LINGER_SECONDS)
     except Failure:
-        if answer.is_complete:  # Only the usage is lost, which is not worth paying twice for.
-            return _END
-        raise
+        if not answer.is_complete:  # Else only the usage is lost: not worth paying twice for.
+            raise
+
+
+def _read_events(events: Iterable[bytes], answer: AnswerReader) -> bool:
+    """True means that the server has said that it is done."""
+    for data in events:
+        if data.startswith(b"[DONE]"):
+            return True
+        answer.read_chunk(_parse(data, errors="strict"))
+    return False
+
+
+def _parse(content: bytes, errors: str) -> object:
+    try:
+        return json.loads(content.decode(errors=errors).removeprefix("\ufeff"))
+    except (ValueError, RecursionError) as error:
+        detail = getattr(error, "doc", "")
+        raise Failure("sent something that is not JSON", detail, transient=True) from None
 
 
 @contextmanager
-def as_failure() -> Iterator[None]:
+def _as_failure() -> Iterator[None]:
     try:
         yield
-    except openai.APIStatusError as error:
-        raise http_failure(error.status_code, error.body, error.response.headers) from None
-    except _NETWORK_ERRORS as error:
-        raise network_failure(error) from None
-    except openai.APIError as error:
-        raise reported_failure(error.body) from None
-    except httpx2.InvalidURL:
+    except aiohttp.InvalidURL:
         raise Failure("has an address that is not valid. Check base_url") from None
-    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
-        detail = getattr(error, "doc", "")
-        raise Failure("sent something that is not JSON", detail, transient=True) from None
+    except aiohttp.ClientResponseError as error:  # Its text quotes the address, a proxy's too.
+        raise Failure(
+            "could not be reached, or does not speak HTTP", error.message, transient=True
+        ) from None
+    except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+        raise network_failure(error) from None

@@ -110,7 +110,7 @@ def reported_failure(error: object) -> Failure:
 
 
 def network_failure(error: BaseException) -> Failure:
-    """Worded from the chain of causes: the SDK calls most broken connections a timeout."""
+    """Worded from the chain of causes, in which the system's own error comes last."""
     chain = [error]
     while chain[-1].__cause__ is not None:
         chain.append(chain[-1].__cause__)

@@ -139,7 +139,7 @@ class OpenAIProvider(Provider):
 
 
 def _import_exchange() -> Exchange:
-    """Importing the SDK takes a second: too long for every `manage.py`, or for a running loop."""
+    """Importing aiohttp takes too long for every `manage.py`, or for a running loop."""
     global _exchange
     from .exchange import exchange
 
