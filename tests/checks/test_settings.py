@@ -93,7 +93,7 @@ SETTINGS = [
     ),
     (
         {"PROVIDERS": {"a": {"BACKEND": lambda: None}}},
-        "E004 THENA['PROVIDERS']['a']['BACKEND'] is not a subclass of thena_django.Provider. "
+        "E004 THENA['PROVIDERS']['a']['BACKEND'] is not a subclass of Provider. "
         "| Correct it in your settings.",
     ),
     (

@@ -16,6 +16,9 @@ from .helpers import agent
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
+#: What only SQLite sends as a statement, and what is asked once of a new connection.
+UNCOUNTED = ("BEGIN", "SELECT pg_backend_pid()")
+
 
 @tool
 async def look() -> str:
@@ -38,7 +41,7 @@ def counted(monkeypatch, configure):
         original = getattr(cls, method)
 
         def counting(self, *args):
-            counts[kind] += not (args and args[0].startswith("BEGIN"))
+            counts[kind] += not (args and args[0].startswith(UNCOUNTED))
             if args and args[0].startswith("WITH") and not self.db.in_atomic_block:
                 counts["commits"] += 1  # A write that is a transaction by itself.
             return original(self, *args)

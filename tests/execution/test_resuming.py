@@ -235,7 +235,7 @@ def test_a_drain_finishes_the_turn_claims_nothing_and_hands_the_run_back(gate):
         )
         assert not Worker.objects.exists()
         run_queued()
-    assert (handle.result().reply, row(handle).crashes) == ("Re: Booked", 0)
+    assert (handle.result().reply, row(handle).claims_since_progress) == ("Re: Booked", 0)
 
 
 def test_a_drain_goes_on_with_a_run_until_it_can_be_handed_back(gate):

@@ -56,7 +56,7 @@ def test_having_no_providers_says_what_to_do(configure):
         ({"OPTIONS": {"model": "a", "apikey": KEY}}, "no option 'apikey'. Did you mean 'api_key'"),
         ({"OPTIONS": {"api_key": KEY}}, "missing a required .*'model'"),
         ({"BACKEND": "no.such.Backend"}, "'no.such.Backend' cannot be imported"),
-        ({"BACKEND": "tests.providers.helpers.Sink"}, "not a subclass of thena_django.Provider"),
+        ({"BACKEND": "tests.providers.helpers.Sink"}, "not a subclass of Provider"),
     ],
 )
 def test_a_bad_entry_is_named(configure, given, expected):

@@ -10,7 +10,6 @@ from django.utils.translation import gettext as _
 from ..engine.masking import mask_named_secrets
 from ..execution.host import get_mask
 from ..models import Message, Run, Status, Step
-from ..models.message import STAFF
 from .display import inline_arguments, pretty
 from .pulses import draft_key
 
@@ -118,7 +117,7 @@ def _call(key: str, asked: dict[str, Any]) -> Call:
 def _speaker(message: Message, contact: str) -> str:
     if message.role == Message.Role.USER:
         return _("Workflow") if message.is_injected or message.lane else contact
-    if message.name == STAFF:
+    if message.is_from_staff:
         return str(message.author or _("Staff"))
     return message.name or str(message.get_role_display())
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from ..execution.request import clean_identifier
+from ..engine.values import clean_identifier
 from ..models import Run
 from ..models.access import RowsT
 from ..models.contact import is_same_phone, phone_key

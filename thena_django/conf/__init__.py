@@ -1,5 +1,6 @@
 """The `THENA` setting, validated, with a default for every key."""
 
+import inspect
 from collections.abc import Callable
 from decimal import Decimal
 from functools import cache
@@ -18,6 +19,7 @@ from pydantic import (
     ValidationError,
 )
 
+from ..engine.errors import did_you_mean
 from .memory import MemorySettings
 from .messaging import MessagingSettings
 from .section import Importable, Section
@@ -109,3 +111,20 @@ def load(value: Importable, key: str) -> Any:
         return import_string(value)
     except ImportError as error:
         raise ImproperlyConfigured(f"{key}: {value!r} cannot be imported: {error}") from error
+
+
+def build_backend(configured: Any, base: type, key: str) -> Any:
+    """An instance of a section's BACKEND, which must be a `base`, made with its OPTIONS."""
+    backend, options = load(configured.BACKEND, f"{key}['BACKEND']"), configured.OPTIONS
+    signature = inspect.signature(backend)
+    try:
+        signature.bind(**options)
+    except TypeError as error:
+        problem = f"{error}."
+        if unknown := [name for name in options if name not in signature.parameters]:
+            hint = did_you_mean(unknown[0], signature.parameters)
+            problem = f"There is no option {unknown[0]!r}. {hint}"
+        raise ImproperlyConfigured(f"{key}['OPTIONS']: {problem}") from None
+    if not isinstance(built := backend(**options), base):
+        raise ImproperlyConfigured(f"{key}['BACKEND'] is not a subclass of {base.__name__}.")
+    return built

@@ -56,7 +56,7 @@ class Snapshot:
     entries: list[Entry]
     past_kept: list[Entry] | None
     notes: dict[str, list[str]]
-    steps: list[StepRecord]
+    steps: list[dict[str, Any]]
 
 
 @dataclass(frozen=True, kw_only=True)

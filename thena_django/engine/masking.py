@@ -18,6 +18,10 @@ _PATTERNS = [
     re.compile(r"()\b(?:sk|rk|gsk|xai|hf|ghp|thena)[-_](?=[\w-]{0,200}[\dA-Z])[\w-]{16,}"),
     re.compile(r"()\b(?:AIza[\w-]{30,}|AKIA[0-9A-Z]{16}|EAA[0-9A-Za-z]{30,})"),
 ]
+#: What each pattern needs to match. Most text has none of it, and this search is far quicker.
+_CLUE = re.compile(
+    r"bearer|authorization|://|key|secret|passw|token|(?:sk|rk|xai|hf|ghp|thena)[-_]|aiza|akia|eaa"
+)
 _SECRET_KEY = re.compile(rf"(?:{_SECRET_NAME}|authorization)$", re.IGNORECASE)
 
 Mask = Callable[[str], str]
@@ -25,6 +29,8 @@ Mask = Callable[[str], str]
 
 def mask_secrets(text: str) -> str:
     """Hide bearer tokens, well-known key formats, `password=` pairs and passwords in URLs."""
+    if not _CLUE.search(text.casefold()):
+        return text
     for pattern in _PATTERNS:
         text = pattern.sub(rf"\g<1>{MASK}", text)
     return text

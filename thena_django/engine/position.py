@@ -59,8 +59,8 @@ def dump_position(root: Frame, fingerprint: str) -> tuple[str, str]:
 
     frames = json.dumps(root.values, default=encode, separators=(",", ":"))
     problem = problems[0] if problems else ""
-    header = json.dumps({"format": FORMAT, "fingerprint": fingerprint, "problem": problem})
-    return f'{header[:-1]}, "root": {frames}}}', problem
+    header = f'"format":{FORMAT},"fingerprint":"{fingerprint}","problem":{json.dumps(problem)}'
+    return f'{{{header},"root":{frames}}}', problem
 
 
 def load_position(text: str, fingerprint: str) -> Frame:

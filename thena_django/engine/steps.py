@@ -162,7 +162,7 @@ def as_tool(
 
 
 def is_runnable(value: object) -> bool:
-    return isinstance(value, type) and issubclass(value, Agent | Workflow)
+    return isinstance(value, type) and issubclass(value, (Agent, Workflow))
 
 
 def name_of(named: Any) -> str:

@@ -102,10 +102,11 @@ class Trace:
             with self._lock:
                 self._changed[record.number] = record
 
-    def take_changes(self) -> list[StepRecord]:
+    def take_changes(self) -> list[dict[str, Any]]:
+        """The fields of each step that has changed, as they are now."""
         with self._lock:
             changed, self._changed = self._changed, {}
-        return [StepRecord(**vars(record)) for record in changed.values()]
+        return [vars(record).copy() for record in changed.values()]
 
     def emit(self, event: ExecutionEvent) -> None:
         tell_listeners(self.host, event)

@@ -37,6 +37,8 @@ def to_json(value: object, text: Callable[[str], str] = clean_text, _depth: int 
     """The nearest JSON value, with `text` applied to each string. It may evaluate a QuerySet."""
     if type(value) is str:  # Most values are, and the checks below add up.
         return text(value)
+    if type(value) is dict and _depth <= MAX_NESTING:
+        return _object(value, text, _depth)
     if isinstance(value, Enum):
         value = value.value
     if value is None or isinstance(value, bool | int):
@@ -54,10 +56,14 @@ def to_json(value: object, text: Callable[[str], str] = clean_text, _depth: int 
     elif dataclasses.is_dataclass(value) and not isinstance(value, type):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, Mapping):
-        return {text(str(key)): to_json(item, text, _depth + 1) for key, item in value.items()}
+        return _object(value, text, _depth)
     if isinstance(value, Iterable) and not is_text(value):
         return [to_json(item, text, _depth + 1) for item in value]
     return text(str(to_jsonable_python(value, fallback=str)))
+
+
+def _object(value: Mapping[Any, Any], text: Callable[[str], str], depth: int) -> dict[str, Any]:
+    return {text(str(key)): to_json(item, text, depth + 1) for key, item in value.items()}
 
 
 def to_text(value: object) -> str:

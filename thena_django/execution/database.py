@@ -79,8 +79,9 @@ def is_transient(error: BaseException) -> bool:
 
 
 def is_outage(error: BaseException) -> bool:
-    """Transient, and not merely a lock that was not got, after which nothing was committed."""
-    return is_transient(error) and _state_of(error) not in ("55P03", "40P01", "40001")
+    """Transient, and such that a commit may have gone through unseen."""
+    is_lock_refused = _state_of(error) in ("55P03", "40P01", "40001")
+    return is_transient(error) and not is_lock_refused
 
 
 def _state_of(error: BaseException) -> str:

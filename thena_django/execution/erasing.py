@@ -6,13 +6,13 @@ from typing import Any
 from django.db.models import Q, QuerySet
 
 from ..engine.errors import InvalidInput
+from ..engine.values import clean_identifier
 from ..models import ContactId, Conversation, InboundMessage, Run
 from ..models.contact import is_same_phone, phone_key, phone_line
 from ..models.contact_id import lock_contact_ids
 from ..models.transactions import writes
 from .database import database_call
 from .deleting import Deleted, delete_conversations, delete_runs
-from .request import clean_identifier
 
 
 @writes

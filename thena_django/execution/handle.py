@@ -62,6 +62,7 @@ class RunHandle:
         return result_of(run)
 
     async def aresult(self, timeout: float | None = None) -> RunResult:
+        """The async twin of `result`."""
         refuse_inside_a_run("aresult()")
         may_have_ended = asyncio.Event()
         with _watch_for_end(self.run_id, on_this_loop(may_have_ended.set)), suppress(TimeoutError):
@@ -89,6 +90,7 @@ class RunHandle:
         return control.stop(self._id, reason, by)
 
     def approve(self, call_id: str, *, by: Any = None) -> bool:
+        """Let a call that waits for approval be made."""
         return control.decide(self._id, call_id, Approval.Status.APPROVED, None, by)
 
     def reject(self, call_id: str, reason: str = "", *, by: Any = None) -> bool:
@@ -100,18 +102,23 @@ class RunHandle:
         return control.retry(self._id)
 
     async def aabort(self, reason: object = None, *, by: Any = None) -> bool:
+        """The async twin of `abort`."""
         return await database_call(self.abort, reason, by=by)
 
     async def astop(self, reason: object = None, *, by: Any = None) -> bool:
+        """The async twin of `stop`."""
         return await database_call(self.stop, reason, by=by)
 
     async def aapprove(self, call_id: str, *, by: Any = None) -> bool:
+        """The async twin of `approve`."""
         return await database_call(self.approve, call_id, by=by)
 
     async def areject(self, call_id: str, reason: str = "", *, by: Any = None) -> bool:
+        """The async twin of `reject`."""
         return await database_call(self.reject, call_id, reason, by=by)
 
     async def aretry(self) -> bool:
+        """The async twin of `retry`."""
         return await database_call(self.retry)
 
     def _read_if_finished(self) -> Run | None:

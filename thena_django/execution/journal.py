@@ -36,6 +36,7 @@ class RunJournal:
         self._being_served = 0
         self._prepared_at = self._renewed_at = 0.0
         self._ending: Ending | None = None
+        self.run_id = str(run.pk)
         self.write = Write(run)
         #: Set once the run is restored.
         self.take_snapshot: Callable[[], Snapshot] | None = None
@@ -102,8 +103,8 @@ class RunJournal:
 
     def refuse(self, error: Exception) -> None:
         """The database will not take this write. Fail the run at its last stored position."""
-        run_id = str(self.write.run.pk)
-        logger.error("A run could not be stored: %s", locate_error(error), extra={"run_id": run_id})
+        extra = {"run_id": self.run_id}
+        logger.error("A run could not be stored: %s", locate_error(error), extra=extra)
         if self.take_snapshot is None and self.write.latest is None:
             self.failure = error
             self._close(Receipt("lost"))
@@ -135,6 +136,7 @@ class Journal:
         self._may_retry = may_retry
         self._urgent: dict[RunJournal, None] = {}
         self._lazy: dict[RunJournal, None] = {}
+        self._lazy_timer: asyncio.TimerHandle | None = None
         self._has_urgent = asyncio.Event()
         self._outage = Outage("Storing runs")
 
@@ -145,11 +147,13 @@ class Journal:
 
     def write_soon(self, run: RunJournal) -> None:
         if run not in self._urgent:
-            if not self._lazy:
-                asyncio.get_running_loop().call_later(LAZY_SECONDS, self._hurry_lazy)
+            if self._lazy_timer is None:
+                loop = asyncio.get_running_loop()
+                self._lazy_timer = loop.call_later(LAZY_SECONDS, self._hurry_lazy)
             self._lazy[run] = None
 
     def _hurry_lazy(self) -> None:
+        self._lazy_timer = None
         for run in list(self._lazy):
             self.write_now(run)
 
@@ -186,7 +190,7 @@ class Journal:
                 self.write_soon(run)
                 continue
             if receipt.state == "stored":
-                statuses[str(run.write.run.pk)] = receipt.columns["status"]
+                statuses[run.run_id] = receipt.columns["status"]
             run.accept(receipt)
         if statuses:
             announce_statuses(statuses)

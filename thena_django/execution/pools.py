@@ -19,6 +19,7 @@ from asgiref.sync import SyncToAsync
 from django.db import Error, connections
 
 from ..conf import get_settings
+from ..models.statements import prepare_on_this_thread
 
 T = TypeVar("T")
 
@@ -32,9 +33,10 @@ class ThreadPool:
     #: Goes up when the database is seen to fail, after which no older connection is trusted.
     generation = 0
 
-    def __init__(self, name: str, size: Callable[[], int]) -> None:
+    def __init__(self, name: str, size: Callable[[], int], *, is_for_storage: bool = False) -> None:
         self._name = name
         self._size = size
+        self._is_for_storage = is_for_storage
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
 
@@ -55,6 +57,8 @@ class ThreadPool:
         return asyncio.wrap_future(future)
 
     def _work(self) -> None:
+        if self._is_for_storage:
+            prepare_on_this_thread()
         generation = ThreadPool.generation
         while job := self._next_job():
             if generation != ThreadPool.generation:
@@ -123,6 +127,6 @@ _may_tend = threading.Lock()
 work_pool = ThreadPool("thena-tool", lambda: get_settings().TOOL_THREADS)
 hook_pool = ThreadPool("thena-hook", lambda: max(2, get_settings().TOOL_THREADS // 2))
 #: The journal, heartbeats, claims and sweeps: one of each at a time, and never user code.
-worker_pool = ThreadPool("thena-worker", lambda: 4)
+worker_pool = ThreadPool("thena-worker", lambda: 4, is_for_storage=True)
 #: What async callers ask for: starting, aborting and following runs.
-caller_pool = ThreadPool("thena-caller", lambda: 4)
+caller_pool = ThreadPool("thena-caller", lambda: 4, is_for_storage=True)

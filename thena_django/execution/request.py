@@ -16,8 +16,7 @@ from ..engine.codec import dump_typed, load_typed
 from ..engine.errors import InvalidInput, LimitExceeded, did_you_mean
 from ..engine.position import NotJson
 from ..engine.registry import find_workflow
-from ..engine.values import clean_identifier as clean_identifier
-from ..engine.values import clean_text, describe_invalid, find_non_json, to_json
+from ..engine.values import clean_identifier, clean_text, describe_invalid, find_non_json, to_json
 from ..models.clock import as_stored
 from ..models.contact import MAX_LENGTH
 

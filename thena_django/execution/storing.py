@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
+from django.conf import settings
 from django.utils import timezone
 
 from ..conf import get_settings
-from ..engine.events import StepRecord
 from ..engine.execution import Snapshot
 from ..engine.history import Entry
 from ..engine.messages import ToolCall
@@ -44,7 +44,7 @@ class Write:
     run: Run
     latest: Snapshot | None = None
     entries: dict[str, Entry] = field(default_factory=dict)
-    steps: dict[int, StepRecord] = field(default_factory=dict)
+    steps: dict[int, dict[str, Any]] = field(default_factory=dict)
     notes: dict[str, list[str]] = field(default_factory=dict)
     past_kept: list[Entry] | None = None
     ending: Ending | None = None
@@ -52,7 +52,7 @@ class Write:
     def add(self, snapshot: Snapshot) -> None:
         self.latest = snapshot
         self.entries.update((entry.sequence, entry) for entry in snapshot.entries)
-        self.steps.update((record.number, record) for record in snapshot.steps)
+        self.steps.update((fields["number"], fields) for fields in snapshot.steps)
         self.notes.update(snapshot.notes)
         if snapshot.past_kept is not None:
             self.past_kept = snapshot.past_kept
@@ -127,7 +127,7 @@ def _positions(batch: Sequence[Write]) -> list[Row]:
         if latest := write.latest:
             row.update(vars(latest.usage), position=latest.position)
             if latest.has_progressed:
-                row["crashes"] = 0
+                row["claims_since_progress"] = 0
     return rows
 
 
@@ -146,12 +146,9 @@ def _messages(batch: Sequence[Write]) -> list[Row]:
     ]
 
 
-def _steps(batch: Sequence[Write]) -> list[Row]:
-    return [
-        step.columns_of(record) | {"run_id": write.run.pk}
-        for write in batch
-        for record in write.steps.values()
-    ]
+def _steps(batch: Sequence[Write]) -> Sequence[Row]:
+    rows = [row | {"run_id": write.run.id} for write in batch for row in write.steps.values()]
+    return rows if settings.USE_TZ else [step.with_stored_times(row) for row in rows]
 
 
 def _hide_past(run: Run, kept: list[Entry]) -> None:
@@ -228,7 +225,11 @@ def _ask_for_approval(run: Run, calls: Sequence[ToolCall], now: datetime) -> tup
 
 
 def _ending_columns(ending: Ending, row: Held) -> dict[str, Any]:
-    columns: dict[str, Any] = {"status": ending.status, "lease_expires_at": None, "crashes": 0}
+    columns: dict[str, Any] = {
+        "status": ending.status,
+        "lease_expires_at": None,
+        "claims_since_progress": 0,
+    }
     if ending.status in UNFINISHED:
         return columns
     columns |= vars(ending) | {"finished_at": row.now}

@@ -1,18 +1,17 @@
 """The configured embedder, and carrying on by keyword while it is down."""
 
-import inspect
 import logging
 import math
 import struct
 import time
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django.core.exceptions import ImproperlyConfigured
 
-from ..conf import from_settings, get_settings, load
-from ..engine.errors import FatalError, ProviderError, did_you_mean
+from ..conf import build_backend, from_settings, get_settings
+from ..engine.errors import FatalError, ProviderError
 from ..providers.embeddings import Embedder, Vectors
 
 logger = logging.getLogger("thena_django")
@@ -87,22 +86,7 @@ def get_embedding() -> Embedding | None:
         raise ImproperlyConfigured(
             f"{SETTING} needs NumPy. Install 'thena-django[embeddings]', or numpy alone."
         )
-    embedder = _build(load(configured.BACKEND, f"{SETTING}['BACKEND']"), configured.OPTIONS)
-    if not isinstance(embedder, Embedder) or not getattr(embedder, "name", ""):
-        raise ImproperlyConfigured(
-            f"{SETTING}['BACKEND'] must be a subclass of thena_django.memory.Embedder, with a name."
-        )
+    embedder = build_backend(configured, Embedder, SETTING)
+    if not getattr(embedder, "name", ""):
+        raise ImproperlyConfigured(f"{SETTING}['BACKEND'] has no name, which each vector needs.")
     return Embedding(embedder)
-
-
-def _build(backend: Callable[..., object], options: dict[str, Any]) -> object:
-    signature = inspect.signature(backend)
-    try:
-        signature.bind(**options)
-    except TypeError as error:
-        problem = f"{error}."
-        if unknown := sorted(options.keys() - signature.parameters.keys()):
-            hint = did_you_mean(unknown[0], signature.parameters)
-            problem = f"There is no option {unknown[0]!r}. {hint}"
-        raise ImproperlyConfigured(f"{SETTING}['OPTIONS']: {problem}") from None
-    return backend(**options)

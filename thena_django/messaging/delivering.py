@@ -14,7 +14,7 @@ from django.utils.translation import gettext as _
 
 from ..conf import get_settings
 from ..engine.masking import locate_error
-from ..execution.request import clean_identifier
+from ..engine.values import clean_identifier
 from ..models import Conversation, OutboundMessage
 from ..models.clock import database_now
 from ..models.contact import MAX_LENGTH

@@ -7,8 +7,8 @@ from django.utils import timezone
 from ..conf import get_settings
 from ..engine.ambient import current_tenant
 from ..engine.errors import InvalidInput
+from ..engine.values import clean_identifier
 from ..execution.control import announce_change
-from ..execution.request import clean_identifier
 from ..models import Conversation, Run, queue, transitions
 from ..models.clock import database_now
 from ..models.transactions import writes

@@ -1,13 +1,9 @@
 """`THENA["INBOXES"]`, with their back ends built."""
 
-import inspect
 from dataclasses import dataclass
-from typing import Any
 
-from django.core.exceptions import ImproperlyConfigured
-
-from ..conf import from_settings, get_settings, load
-from ..conf.messaging import InboxSettings, TranscriberSettings
+from ..conf import build_backend, from_settings, get_settings
+from ..conf.messaging import InboxSettings
 from ..engine.errors import InvalidInput, did_you_mean
 from ..engine.masking import summarise_error
 from ..execution.host import get_mask
@@ -51,8 +47,8 @@ def get_inbox(name: str) -> Inbox:
         raise UnknownInbox(f"There is no inbox {name!r:.100}. {did_you_mean(name, inbox_names())}")
     key, transcriber = f"THENA['INBOXES'][{name!r}]", None
     if settings.TRANSCRIBER:
-        transcriber = _build(settings.TRANSCRIBER, Transcriber, f"{key}['TRANSCRIBER']")
-    return Inbox(name, settings, _build(settings, Transport, key), transcriber)
+        transcriber = build_backend(settings.TRANSCRIBER, Transcriber, f"{key}['TRANSCRIBER']")
+    return Inbox(name, settings, build_backend(settings, Transport, key), transcriber)
 
 
 def fault_of(name: str) -> Exception | None:
@@ -69,18 +65,3 @@ def describe_error(name: str, error: BaseException) -> str:
     if fault_of(name):
         return summarise_error(error, get_mask())[:MAX_ERROR_LENGTH]
     return get_inbox(name).describe(error)
-
-
-def _build(settings: InboxSettings | TranscriberSettings, base: type, key: str) -> Any:
-    backend = load(settings.BACKEND, f"{key}['BACKEND']")
-    signature = inspect.signature(backend)
-    try:
-        signature.bind(**settings.OPTIONS)
-    except TypeError as error:
-        problem = f"{error}."
-        for name in settings.OPTIONS.keys() - signature.parameters.keys():
-            problem = f"There is no option {name!r}. {did_you_mean(name, signature.parameters)}"
-        raise ImproperlyConfigured(f"{key}['OPTIONS']: {problem}") from None
-    if not isinstance(built := backend(**settings.OPTIONS), base):
-        raise ImproperlyConfigured(f"{key}['BACKEND'] is not a subclass of {base.__name__}.")
-    return built

@@ -11,8 +11,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from ..engine.masking import locate_error
-from ..engine.values import clean_text, shorten, to_json
-from ..execution.request import clean_identifier
+from ..engine.values import clean_identifier, clean_text, shorten, to_json
 from ..models import InboundMessage
 from ..models.clock import as_stored, database_now
 from ..models.contact import MAX_LENGTH, phone_key

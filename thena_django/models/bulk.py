@@ -13,6 +13,8 @@ from django.db.models.expressions import Combinable
 from django.db.models.functions import Now
 from pydantic_core import to_json
 
+from .statements import execute
+
 #: Values by column name.
 Row = Mapping[str, Any]
 
@@ -34,7 +36,7 @@ class Upsert:
             return
         names = list(rows[0])
         if is_postgresql():
-            _execute(self.from_json(names), as_json(rows))
+            execute(self.from_json(names), [as_json(rows)], returns_rows=False)
         else:
             places = ", ".join(["%s"] * len(names))
             _send_each(self.model, self._sql(names, f"VALUES ({places})"), names, rows)
@@ -68,7 +70,7 @@ def update_rows(model: type[models.Model], rows: Iterable[Row]) -> None:
                 f'UPDATE "{table}" SET {changes} FROM {given(model)} '
                 f'WHERE "{table}"."id" = ANY(%s) AND "{table}"."id" = given."id"'
             )
-            _execute(sql, as_json(alike), [row["id"] for row in alike])
+            execute(sql, [as_json(alike), [row["id"] for row in alike]], returns_rows=False)
         else:
             changes = ", ".join(f'"{name}" = %s' for name in names)
             sql = f'UPDATE "{table}" SET {changes} WHERE "id" = %s'
@@ -89,10 +91,9 @@ def insert_instances(instances: Sequence[models.Model]) -> None:
         f'INSERT INTO "{model._meta.db_table}" ({_quoted(rows[0])}) '
         f'SELECT {values} FROM {given(model)} RETURNING "id"'
     )
-    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
-        cursor.execute(sql, [as_json([row | dict.fromkeys(timed) for row in rows])])
-        for instance, (pk,) in zip(instances, cursor.fetchall(), strict=True):
-            instance.pk, instance._state.adding = pk, False
+    ids = execute(sql, [as_json([row | dict.fromkeys(timed) for row in rows])])
+    for instance, (pk,) in zip(instances, ids, strict=True):
+        instance.pk, instance._state.adding = pk, False
 
 
 def row_of(instance: models.Model) -> dict[str, Any]:
@@ -117,11 +118,6 @@ def as_json(rows: Sequence[Row]) -> str:
 
 def _quoted(names: Iterable[str]) -> str:
     return ", ".join(f'"{name}"' for name in names)
-
-
-def _execute(sql: str, *params: Any) -> None:
-    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
-        cursor.execute(sql, params)
 
 
 def _send_each(

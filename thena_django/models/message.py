@@ -121,6 +121,10 @@ class Message(models.Model):
     def __str__(self) -> str:
         return f"{self.role} {self.sequence}"
 
+    @property
+    def is_from_staff(self) -> bool:
+        return self.name == STAFF and self.run_id is None  # An agent or tool may have that name.
+
 
 #: What `entry_from` reads.
 ENTRY_COLUMNS = (

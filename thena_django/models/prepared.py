@@ -15,6 +15,8 @@ from django.db import DEFAULT_DB_ALIAS, connections, models
 from django.db.models.expressions import RawSQL
 from django.db.models.sql import UpdateQuery
 
+from .statements import execute
+
 _TYPES: dict[type, tuple[str, Any]] = {
     UUID: ("uuid", models.UUIDField),
     int: ("bigint", models.BigIntegerField),
@@ -69,9 +71,7 @@ class prepared:
             _adapt(values[param.name], connection) if isinstance(param, _Slot) else param
             for param in compiled.params
         ]
-        with connection.cursor() as cursor:
-            cursor.execute(compiled.sql, params)
-            found = cursor.fetchall() if compiled.columns else []
+        found = execute(compiled.sql, params, returns_rows=bool(compiled.columns))
         return [_convert(list(row), compiled, connection) for row in found]
 
 

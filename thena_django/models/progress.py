@@ -9,8 +9,6 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from django.db import connection
-
 from ..engine.budget import BudgetUsage
 from . import step
 from .bulk import Row, Upsert, as_json, given, is_postgresql, update_rows
@@ -18,11 +16,12 @@ from .clock import database_now
 from .message import Message
 from .prepared import prepared
 from .run import Run
+from .statements import execute
 from .status import Status
 from .transactions import writes
 
 #: Besides "id" and "epoch", a run's row may give any of these.
-_PROGRESS = ("position", "crashes", *vars(BudgetUsage()))
+_PROGRESS = ("position", "claims_since_progress", *vars(BudgetUsage()))
 _messages = Upsert(Message, key=("run_id", "sequence"), changing=("is_hidden",))
 _steps = Upsert(step.Step, key=("run_id", "number"), changing=step.CHANGING_COLUMNS)
 
@@ -72,9 +71,7 @@ def _in_one_statement(
             sql = upsert.from_json(rows[0], where="run_id IN (SELECT id FROM held)")
             parts.append(f"{upsert.model._meta.model_name}s AS ({sql})")
             params.append(as_json(rows))
-    with connection.cursor() as cursor:
-        cursor.execute(f"WITH {', '.join(parts)} SELECT * FROM held", params)
-        return [Held(*row) for row in cursor.fetchall()]
+    return [Held(*row) for row in execute(f"WITH {', '.join(parts)} SELECT * FROM held", params)]
 
 
 @writes

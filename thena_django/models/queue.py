@@ -116,7 +116,7 @@ def _hold(lease: float, *, ids: Any, worker: Any) -> Update:
         started_at=Coalesce("started_at", database_now()),
         worker=worker,
         epoch=F("epoch") + 1,
-        crashes=F("crashes") + 1,
+        claims_since_progress=F("claims_since_progress") + 1,
         revision=F("revision") + 1,
         lease_expires_at=database_now(lease),
     )
@@ -155,13 +155,13 @@ def recover_abandoned(lease: float) -> list[Run]:
     for run in runs:
         if run.abort_requested_at:
             end_unheld(run, Status.ABORTED)
-        elif run.crashes >= MAX_CRASHES:
+        elif run.claims_since_progress >= MAX_CRASHES:
             error = (
                 f"CannotResume: The run lost its worker {MAX_CRASHES} times and made no progress "
                 f"in between. The last was {run.worker}."
             )
             end_unheld(run, Status.FAILED, error=error)
-        elif run.crashes == MAX_CRASHES - 1:
+        elif run.claims_since_progress == MAX_CRASHES - 1:
             # Spread out, or the runs that died beside a fatal one would die with it a last time.
             requeue(run, due_at=database_now(random.uniform(0, lease)))
         else:

@@ -73,9 +73,8 @@ class Run(ContactColumns):
     #: Goes up whenever the run changes hands. A write under an older epoch is refused.
     epoch = models.PositiveIntegerField(default=0)
     lease_expires_at = models.DateTimeField(null=True, blank=True)
-    #: Claims since the run last made progress or was let go, so 1 in a healthy run that has just
-    #: been claimed. A crash cannot be recorded when it happens, so each claim counts in advance.
-    crashes = models.PositiveSmallIntegerField(default=0)
+    #: A crash cannot be recorded when it happens, so each claim counts as one in advance.
+    claims_since_progress = models.PositiveSmallIntegerField(default=0)
     retries = models.PositiveIntegerField(_("retries"), default=0)
     #: Text and not JSON, as PostgreSQL would reorder the keys of the author's state.
     position = models.TextField(blank=True)

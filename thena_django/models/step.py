@@ -79,6 +79,5 @@ _FIXED = ("number", "parent_number", "path", "kind", "started_at", "input")
 CHANGING_COLUMNS = tuple(field.name for field in fields(StepRecord) if field.name not in _FIXED)
 
 
-def columns_of(record: StepRecord) -> dict[str, Any]:
-    values = vars(record)
-    return values | {name: as_stored(values[name]) for name in _TIMES if values[name]}
+def with_stored_times(row: dict[str, Any]) -> dict[str, Any]:
+    return row | {name: as_stored(row[name]) for name in _TIMES if row[name]}

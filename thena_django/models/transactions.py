@@ -5,7 +5,9 @@ from collections.abc import Callable
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
-from django.db import OperationalError, connection, transaction
+from django.db import NotSupportedError, OperationalError, connection, transaction
+
+from .statements import drop_stale_plans
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -31,6 +33,9 @@ def writes(function: Callable[P, T]) -> Callable[P, T]:
                 if not is_busy or connection.in_atomic_block or time.monotonic() > deadline:
                     raise
                 time.sleep(0.01)
+            except NotSupportedError as error:
+                if not drop_stale_plans(error):
+                    raise
 
     return atomically
 

@@ -74,7 +74,7 @@ def retry(run: Run) -> bool:
         due_at=database_now(),
         finished_at=None,
         retries=run.retries + 1,
-        crashes=0,
+        claims_since_progress=0,
         error="",
         traceback="",
         stop_requested_at=None,

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from functools import cached_property
 from urllib.parse import parse_qsl, urlsplit
 
 from ..engine.masking import MASK, mask_secrets
@@ -35,6 +36,10 @@ class Endpoint:
         return urlsplit(self._url).netloc
 
     def problems(self) -> list[str]:
+        return list(self._problems)
+
+    @cached_property
+    def _problems(self) -> list[str]:
         problems = []
         if not self._is_well_formed():
             problems.append(

@@ -1,12 +1,9 @@
 """Finds the provider that an agent names."""
 
-import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from django.core.exceptions import ImproperlyConfigured
-
-from ..conf import from_settings, get_settings, load
+from ..conf import build_backend, from_settings, get_settings
 from ..engine.chat import Provider
 from ..engine.errors import DefinitionError, did_you_mean
 from .fallback import FallbackProvider
@@ -53,20 +50,7 @@ def build_provider(alias: str) -> Provider:
     if alias not in configured:
         hint = did_you_mean(alias, configured) if configured else "Add it to your settings."
         raise DefinitionError(f"THENA['PROVIDERS'] has no alias {alias!r}.", hint)
-    key, options = f"THENA['PROVIDERS'][{alias!r}]", configured[alias].OPTIONS
-    backend = load(configured[alias].BACKEND, f"{key}['BACKEND']")
-    signature = inspect.signature(backend)
-    try:
-        signature.bind(**options)
-    except TypeError as error:
-        unknown = [name for name in options if name not in signature.parameters]
-        problem = (
-            f"There is no option {unknown[0]!r}. {did_you_mean(unknown[0], signature.parameters)}"
-            if unknown
-            else f"{error}."
-        )
-        raise ImproperlyConfigured(f"{key}['OPTIONS']: {problem}") from None
-    provider = backend(**options)
-    if not isinstance(provider, Provider):
-        raise ImproperlyConfigured(f"{key}['BACKEND'] is not a subclass of thena_django.Provider.")
+    provider: Provider = build_backend(
+        configured[alias], Provider, f"THENA['PROVIDERS'][{alias!r}]"
+    )
     return provider

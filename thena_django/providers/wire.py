@@ -12,6 +12,8 @@ from ..engine.values import clean_text, to_json
 #: Fields that no option may set. Another model would escape its price; one answer is read.
 RESERVED_FIELDS = ("model", "messages", "tools", "n")
 _ONLY_WITH_TOOLS = ("tool_choice", "parallel_tool_calls")
+_encode_body = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=to_json).encode
+_encode_arguments = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def encode_request(
@@ -42,8 +44,7 @@ def encode_request(
     if not request.tools:
         body |= dict.fromkeys(_ONLY_WITH_TOOLS)
     body = {name: value for name, value in body.items() if value is not None}
-    text = json.dumps(body, ensure_ascii=False, separators=(",", ":"), default=to_json)
-    return text.encode(errors="replace")
+    return _encode_body(body).encode(errors="replace")
 
 
 def _message(message: ChatMessage, with_images: bool) -> dict[str, Any]:
@@ -66,6 +67,6 @@ def _image(image: Image) -> dict[str, Any]:
 
 def _tool_call(call: ToolCall) -> dict[str, Any]:
     # Never `malformed_arguments`: llama.cpp answers 500 to a history that holds broken JSON.
-    arguments = json.dumps(to_json(call.arguments), ensure_ascii=False)
+    arguments = _encode_arguments(to_json(call.arguments))
     function = {**call.extra.get("function", {}), "name": call.name, "arguments": arguments}
     return {**call.extra, "id": call.id, "type": "function", "function": function}

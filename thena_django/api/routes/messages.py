@@ -11,7 +11,7 @@ from ...engine.values import to_json
 from ...execution.host import get_mask
 from ...models import InboundMessage, Message
 from ...models.access import visible_to
-from ...models.message import STAFF, MessageQuerySet
+from ...models.message import MessageQuerySet
 from ..auth import ApiRequest
 from ..errors import or_errors
 from ..output import Moment, Output, Username
@@ -75,7 +75,7 @@ class MessageOut(Output):
                 call | {"arguments": mask_named_secrets(to_json(call["arguments"], mask))}
                 for call in message.tool_calls
             ],
-            "is_from_staff": _is_from_staff(message),
+            "is_from_staff": message.is_from_staff,
             "author": message.author,
             "attachments": [
                 file for source in message.sources.all() for file in source.attachments.all()
@@ -86,11 +86,7 @@ class MessageOut(Output):
 def as_spoken(message: Message) -> MessageOut:
     """As an ordinary user sees it."""
     shown = {name: getattr(message, name) for name in _SPOKEN}
-    return MessageOut(**shown, is_from_staff=_is_from_staff(message))
-
-
-def _is_from_staff(message: Message) -> bool:
-    return message.name == STAFF and message.run_id is None  # A tool may have that name too.
+    return MessageOut(**shown, is_from_staff=message.is_from_staff)
 
 
 def _without_calls(message: Message) -> MessageOut:

@@ -11,9 +11,8 @@ from ...api.filters import ContactQuery
 from ...api.output import dump_json
 from ...api.routes.messages import MessageOut
 from ...api.run_access import RunOut, all_runs
-from ...engine.values import to_text
+from ...engine.values import clean_identifier, to_text
 from ...execution.handle import RunHandle
-from ...execution.request import clean_identifier
 from ...models import Message, Run, Status
 from ...models.clock import as_aware
 from ..terminal import one_line, printable, table
