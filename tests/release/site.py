@@ -1,9 +1,10 @@
 """The site whose database is dumped at each release. Its workflows never change shape."""
 
 import os
-import sys
 from dataclasses import dataclass
 from datetime import date
+
+import dj_database_url
 
 from thena_django import (
     Agent,
@@ -21,7 +22,7 @@ from thena_django import (
 
 SECRET_KEY = "only for tests"
 INSTALLED_APPS = ["django.contrib.auth", "django.contrib.contenttypes", "thena_django"]
-DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": sys.argv[-1]}}
+DATABASES = {"default": dj_database_url.parse(os.environ["RELEASE_DATABASE_URL"])}
 THENA = {
     "PROVIDERS": {"default": {"BACKEND": "thena_django.testing.ScriptedProvider"}},
     "APPROVAL_SECONDS": 500 * 365 * 24 * 3600,

@@ -1,43 +1,38 @@
 """A database from each release, with runs in every status, is migrated and put back to work."""
 
 import json
-import sqlite3
-import subprocess
-import sys
-from contextlib import closing
-from pathlib import Path
 
 import pytest
 
+from tests.support.needs import need_postgresql
 from thena_django.models import Status
 
-DUMPS = Path(__file__).with_name("dumps")
+from .dumping import PostgreSQL, SQLite
 
 
-def visit(action, database):
-    command = [sys.executable, "-m", "tests.release.visit", action, str(database)]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=DUMPS.parents[2])
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+def row_counts(database):
+    tables = [name for name in database.tables() if name.startswith("thena_django_")]
+    return {table: database.query(f"SELECT count(*) FROM {table}") for table in tables}
 
 
-def row_counts(connection):
-    names = "SELECT name FROM sqlite_master WHERE type = 'table' AND name LIKE 'thena%'"
-    tables = [name for (name,) in connection.execute(names)]
-    return {t: connection.execute(f"SELECT count(*) FROM {t}").fetchone()[0] for t in tables}
+@pytest.fixture(params=[SQLite, PostgreSQL])
+def database(request):
+    if request.param is PostgreSQL:
+        need_postgresql()
+    with request.param.empty() as database:
+        yield database
 
 
 @pytest.mark.parametrize("release", ["0.1.0"])
-def test_a_releases_database_opens_whole_and_its_runs_go_on(release, tmp_path):
-    with closing(sqlite3.connect(database := tmp_path / "db.sqlite3")) as connection:
-        connection.executescript((DUMPS / f"{release}.sql").read_text())
-        statuses = {each for (each,) in connection.execute("SELECT status FROM thena_django_run")}
-        assert statuses == set(Status.values)
-        before = row_counts(connection)
-        visit("migrate", database)
-        assert before.items() <= row_counts(connection).items()
+def test_a_releases_database_opens_whole_and_its_runs_go_on(release, database):
+    database.load(database.dump_of(release).read_text())
+    assert set(database.query("SELECT status FROM thena_django_run")) == set(Status.values)
+    before = row_counts(database)
+    database.visit("migrate")
+    assert before
+    assert before.items() <= row_counts(database).items()
     report = ["Round 1", ["Round 1"]]
-    assert json.loads(visit("go-on", database)) == {
+    assert json.loads(database.visit("go-on")) == {
         "runs": {
             "queued": ["completed", "Oi after Booked. True"],
             "scheduled": ["completed", "Oi"],

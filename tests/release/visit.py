@@ -1,17 +1,10 @@
-"""Fills a database, or goes on with one that an earlier release filled.
-
-At a release, run `python -m tests.release.visit dump tests/release/dumps/VERSION.sql`.
-"""
+"""Fills the database at RELEASE_DATABASE_URL, or goes on with one that a release filled."""
 
 import json
 import os
-import sqlite3
-import subprocess
 import sys
-import tempfile
-from contextlib import closing, suppress
+from contextlib import suppress
 from datetime import UTC, datetime
-from pathlib import Path
 
 import django
 
@@ -95,18 +88,6 @@ def go_on():
     print(json.dumps({"runs": results, "tools": TOOL_CALLS, "sent": sent}, default=repr))
 
 
-def dump():
-    with tempfile.TemporaryDirectory() as folder:
-        database = f"{folder}/db.sqlite3"
-        subprocess.run([sys.executable, "-m", __spec__.name, "fill", database], check=True)
-        with closing(sqlite3.connect(database)) as connection:
-            # Leave out this machine's name and paths.
-            connection.execute("UPDATE thena_django_run SET worker = 'gone' WHERE worker != ''")
-            connection.execute("UPDATE thena_django_run SET traceback = error")
-            Path(sys.argv[-1]).write_text("\n".join(connection.iterdump()) + "\n")
-
-
 if __name__ == "__main__":
-    if sys.argv[1] != "dump":
-        call_command("migrate", verbosity=0)
-    {"dump": dump, "fill": fill, "migrate": lambda: None, "go-on": go_on}[sys.argv[1]]()
+    call_command("migrate", verbosity=0)
+    {"fill": fill, "migrate": lambda: None, "go-on": go_on}[sys.argv[1]]()
