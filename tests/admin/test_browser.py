@@ -16,13 +16,17 @@ from tests.support.waiting import reaches
 from thena_django import start
 from thena_django.models import Run
 
-from .helpers import ADMIN, make_user, queued, run_url
+from .helpers import ADMIN, executed, make_user, queued, run_url, waiting
 
 STRICT = {
     "ROOT_URLCONF": "tests.admin.strict_site",
     "MIDDLEWARE": [*current_settings.MIDDLEWARE, "tests.admin.strict_site.content_security_policy"],
 }
 HOSTILE = '<script>throw 1</script><img src=x onerror="throw 2"><a href="javascript:throw 3">x</a>'
+ARE_IN_THEIR_CARDS = """parts => parts.map(part => {
+    const [own, card] = [part, part.closest(".thena-card")].map(e => e.getBoundingClientRect());
+    return own.left >= card.left && own.right <= card.right;
+})"""
 
 
 def asgi_server(port=None):
@@ -269,3 +273,22 @@ def test_hostile_text_stays_text_and_fits_a_phone(worker, model_server, site, br
     for path in [*rows, *lists, f"run/{run.pk}/delete"]:
         page.goto(f"{site[0]}{ADMIN}/{path}/")
         check()
+
+
+@pytest.mark.parametrize("language", ["en", "pt-br"])
+def test_buttons_and_axis_labels_fit_a_laptop(transactional_db, settings, page, language):
+    settings.LANGUAGE_CODE = language
+    executed("Done.")
+    waiting(contact_name="Maria Aparecida dos Santos Oliveira")
+    Run.objects.update(cost_usd="0.0007", tokens=12_345, workflow="a_workflow_with_a_long_name")
+    page.set_viewport_size({"width": 1280, "height": 800})
+    with wsgi_server() as server:
+        sign_in(page, server.url, make_user("boss", is_superuser=True))
+        for path, parts in {
+            "run": "tbody button",
+            "approval": "tbody button",
+            "dashboard": ".thena-plot text",
+        }.items():
+            page.goto(f"{server.url}{ADMIN}/{path}/")
+            assert set(page.locator(parts).evaluate_all(ARE_IN_THEIR_CARDS)) == {True}, path
+        page.close()

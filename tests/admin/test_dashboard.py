@@ -5,10 +5,11 @@ from itertools import pairwise
 import pytest
 from django.utils import timezone
 
+from thena_django import RunHandle
 from thena_django.admin import statistics
 from thena_django.admin.periods import PERIODS
 from thena_django.models import Run, Worker
-from thena_django.testing import call
+from thena_django.testing import call, run_queued, scripted
 
 from .helpers import ADMIN, UPDATE, executed, queued, text_of, waiting
 
@@ -61,6 +62,15 @@ def test_outcomes_latency_and_cost_fall_in_the_right_bars(desk):
 def test_tool_error_rates(desk):
     executed([call("look_up", query="x"), call("look_up"), call("crash")], "Sorry.")
     assert "look_up 2 1 50% crash 1 1 100%" in text_of(desk.get(DASHBOARD))
+
+
+def test_a_rejected_call_is_not_the_tools_error(desk):
+    decided = [waiting(), waiting()]
+    with scripted("Done.", "Done."):
+        RunHandle(decided[0].pk).approve(decided[0].approvals.get().call_id)
+        RunHandle(decided[1].pk).reject(decided[1].approvals.get().call_id, "Too late")
+        run_queued()
+    assert "refund 1 0 0%" in text_of(desk.get(DASHBOARD))
 
 
 def test_figures_that_leave_runs_out_say_so(desk, monkeypatch):

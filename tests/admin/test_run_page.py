@@ -2,6 +2,7 @@ import re
 
 from thena_django import Budget, RunHandle
 from thena_django.admin import timeline
+from thena_django.messaging import take_over
 from thena_django.models import Run, Step
 from thena_django.testing import call
 
@@ -78,6 +79,17 @@ def test_gauges_use_the_tighter_of_the_two_budgets(desk):
         "",
         "",
     ]
+
+
+def test_an_end_that_the_app_caused_is_not_put_down_to_the_site(desk, settings):
+    cut = waiting(session_id="s1")
+    take_over("s1")
+    held = queued(session_id="s1")
+    assert re.search(r"Aborted · \S+ Staff took over", text_of(desk.get(run_url(cut))))
+    assert re.search(r"Stopped · \S+ Staff hold", text_of(desk.get(run_url(held))))
+    settings.LANGUAGE_CODE = "pt-br"
+    assert re.search(r"Abortada · \S+ A equipe assumiu", text_of(desk.get(run_url(cut))))
+    assert re.search(r"Parada · \S+ A conversa está", text_of(desk.get(run_url(held))))
 
 
 def test_it_says_why_a_run_ended_and_who_ended_it(desk, boss):

@@ -10,6 +10,7 @@ from .display import share
 
 _GRID_LINES = 4
 _AXIS_LABELS = 5
+_SHORT_LABEL = 7
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,11 @@ class Chart:
         """Each line's height and label."""
         values = (self._grid_step * n for n in range(round(self._top / self._grid_step) + 1))
         return [(self._y(value), self.show(value) if value else "0") for value in values]
+
+    @property
+    def has_long_labels(self) -> bool:
+        """Such as "US$0,0008", which needs a wider margin."""
+        return any(len(label) > _SHORT_LABEL for _, label in self.grid)
 
     @property
     def axis(self) -> list[tuple[str, str]]:

@@ -17,6 +17,8 @@ from .periods import Period
 MAX_RUNS = 100_000
 TOOL_RUNS = 2_000
 _MAX_TOOLS = 12
+#: How the step of a call that nobody approved ends. The tool did not run, so it did not fail.
+_REJECTED = Q(error__startswith="This call was rejected and not made.")
 #: Runs whose times are within a tenth of each other are averaged, so that the database
 #: returns a few rows for each bar and not one for each run.
 _CLASSES_PER_E_FOLD = 10
@@ -105,7 +107,8 @@ def read_tools(runs: QuerySet[Run], since: datetime) -> list[dict[str, Any]]:
     """Calls and failures for each tool in the latest TOOL_RUNS runs, the worst first."""
     latest = runs.filter(finished_at__gte=as_stored(since)).order_by("-finished_at")
     calls = Step.objects.filter(run__in=latest.values("pk")[:TOOL_RUNS], kind=Step.Kind.TOOL)
-    tools = calls.values("name").annotate(
+    made = calls.exclude(_REJECTED)
+    tools = made.values("name").annotate(
         calls=Count("pk"), errors=Count("pk", filter=Q(status=Step.Status.FAILED))
     )
     return [dict(tool) for tool in tools.order_by("-errors", "-calls", "name")[:_MAX_TOOLS]]
