@@ -17,8 +17,6 @@ from .periods import Period
 MAX_RUNS = 100_000
 TOOL_RUNS = 2_000
 _MAX_TOOLS = 12
-#: How the step of a call that nobody approved ends. The tool did not run, so it did not fail.
-_REJECTED = Q(error__startswith="This call was rejected and not made.")
 #: Runs whose times are within a tenth of each other are averaged, so that the database
 #: returns a few rows for each bar and not one for each run.
 _CLASSES_PER_E_FOLD = 10
@@ -107,7 +105,7 @@ def read_tools(runs: QuerySet[Run], since: datetime) -> list[dict[str, Any]]:
     """Calls and failures for each tool in the latest TOOL_RUNS runs, the worst first."""
     latest = runs.filter(finished_at__gte=as_stored(since)).order_by("-finished_at")
     calls = Step.objects.filter(run__in=latest.values("pk")[:TOOL_RUNS], kind=Step.Kind.TOOL)
-    made = calls.exclude(_REJECTED)
+    made = calls.filter(tool_calls__gt=0)  # One that was rejected or vetoed did not fail.
     tools = made.values("name").annotate(
         calls=Count("pk"), errors=Count("pk", filter=Q(status=Step.Status.FAILED))
     )
