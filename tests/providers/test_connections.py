@@ -7,7 +7,15 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.model_server import PATIENCE, ModelServer, Reply, happened, http_error
+from tests.support.model_server import (
+    DONE,
+    PATIENCE,
+    ModelServer,
+    Reply,
+    chunk,
+    happened,
+    http_error,
+)
 
 from .helpers import KEY, Sink, ask
 
@@ -158,3 +166,16 @@ def only_these_proxies(monkeypatch, **variables):
         monkeypatch.delenv(name)
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
+
+
+async def test_cancelling_just_as_the_response_ends_is_not_lost(server, monkeypatch):
+    reply = Reply(chunks=[chunk(finish_reason="stop"), DONE, b"\n"], hold=threading.Event())
+    reply.hold_after = 2
+    server.script(reply)
+
+    async def end_and_cancel(content):
+        task.cancel()
+
+    monkeypatch.setattr("aiohttp.StreamReader.wait_eof", end_and_cancel)
+    await asyncio.wait([task := asyncio.create_task(ask(server))])
+    assert task.cancelled()

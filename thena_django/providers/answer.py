@@ -34,6 +34,7 @@ class AnswerReader:
     def read_body(self, given: object) -> None:
         message = self._read_envelope(_object(given)).get("message")
         if not isinstance(message, dict):
+            self._finish_reason = ""  # Whatever it says, this is not complete.
             raise Failure("sent a body with no answer in it", transient=True)
         self._read_text(message)
         for call in _objects(message.get("tool_calls")):
@@ -59,6 +60,7 @@ class AnswerReader:
             raise reported_failure(error)
         reason = choice.get("finish_reason")
         if reason == "error":
+            self._finish_reason = ""  # It takes back any earlier one.
             raise Failure("gave up in the middle of its answer", transient=True)
         if reason and isinstance(reason, str):
             self._finish_reason = clean_text(reason)

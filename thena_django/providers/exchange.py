@@ -6,7 +6,7 @@ It is plain aiohttp. Even untyped, the OpenAI SDK's layers over it took a third 
 import asyncio
 import json
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import aiohttp
 
@@ -19,23 +19,23 @@ from .failures import Failure, http_failure, network_failure
 CONNECT_SECONDS = 10
 #: A connection is kept only if its response ends, and that comes right after the last event.
 LINGER_SECONDS = 0.25
+#: Far more than any answer. A server that never ends must not take the worker's memory.
+MAX_RESPONSE_MB = 200
 
 
 async def exchange(endpoint: Endpoint, body: bytes, timeout: float, answer: AnswerReader) -> None:
     """Ask for a chat completion and give what comes back to `answer`, or raise `Failure`."""
     response = await _post(endpoint, "chat/completions", body, timeout)
-    async with response:  # Leaving early, as an abort does, closes the connection.
-        # Only the response tells whether the server streams, whatever it was asked.
-        if "text/event-stream" in response.headers.get("content-type", "").lower():
-            await _read_stream(response, answer)
-            return
-        with _as_failure():
-            content = await response.read()
-    if content.lstrip().startswith((b"data:", b"event:", b":")):
-        stream = EventStream()
-        _read_events([*stream.feed(content), *stream.finish()], answer)
-    else:
-        answer.read_body(_parse(content, errors="replace"))
+    try:
+        async with response:  # Leaving early, as an abort does, closes the connection.
+            # Only the response tells whether the server streams, whatever it was asked.
+            if "text/event-stream" in response.headers.get("content-type", "").lower():
+                await _read_stream(response, answer)
+            else:
+                _read_whole(await _receive_all(response), answer)
+    except Failure:
+        if not answer.is_complete:  # Else only the usage is lost: not worth paying twice for.
+            raise
 
 
 async def fetch(
@@ -44,49 +44,81 @@ async def fetch(
     """The JSON that a post is answered with, all within `timeout`. Raises `Failure`."""
     with _as_failure():
         async with asyncio.timeout(timeout), await _post(endpoint, path, body, timeout) as response:
-            return _parse(await response.read(), errors="replace")
+            return _parse(await _receive_all(response), errors="replace")
 
 
 async def _post(
     endpoint: Endpoint, path: str, body: bytes | aiohttp.FormData, timeout: float
 ) -> aiohttp.ClientResponse:
-    pool = await get_pool()
+    pool, connect = await get_pool(), min(timeout, CONNECT_SECONDS)
     content_type = {"content-type": "application/json"} if isinstance(body, bytes) else {}
     with _as_failure():
-        response = await pool.session.post(
-            f"{endpoint.base_url}/{path}",
-            data=body,
-            params=endpoint.query,
-            headers=content_type | endpoint.headers,
-            proxy=pool.proxy_for(endpoint.base_url),
-            # A redirect would carry keys in `extra_headers` to another server.
-            allow_redirects=False,
-            timeout=aiohttp.ClientTimeout(connect=min(timeout, CONNECT_SECONDS), sock_read=timeout),
-        )
-        if response.status < 300:
-            return response
-        async with response:
-            said: object = (text := (await response.read()).decode(errors="replace").strip())
-    with suppress(ValueError, RecursionError):
+        # None of aiohttp's clocks runs while a server that does not read holds up the request.
+        async with asyncio.timeout(connect + timeout):
+            response = await pool.session.post(
+                f"{endpoint.base_url}/{path}",
+                data=body,
+                params=endpoint.query,
+                headers=content_type | endpoint.headers,
+                proxy=pool.proxy_for(endpoint.base_url),
+                # A redirect would carry keys in `extra_headers` to another server.
+                allow_redirects=False,
+                timeout=aiohttp.ClientTimeout(connect=connect, sock_read=timeout),
+            )
+    if response.status >= 300:
+        raise await _refusal(response)
+    return response
+
+
+async def _refusal(response: aiohttp.ClientResponse) -> Failure:
+    async with response:
+        text = (await _receive_all(response)).decode(errors="replace").strip()
+    try:
         said = json.loads(text)
-    raise http_failure(response.status, said, response.headers)
+    except (ValueError, RecursionError):
+        said = text
+    return http_failure(response.status, said, response.headers)
+
+
+async def _receive(response: aiohttp.ClientResponse) -> bytes:
+    """What has come since the last call. Nothing means the end."""
+    with _as_failure():
+        received = await response.content.readany()
+    if received and response.content.total_bytes > MAX_RESPONSE_MB * 1_000_000:
+        raise Failure(f"sent more than {MAX_RESPONSE_MB} MB")
+    return received
+
+
+async def _receive_all(response: aiohttp.ClientResponse) -> bytes:
+    pieces = []
+    while received := await _receive(response):
+        pieces.append(received)
+    return b"".join(pieces)
 
 
 async def _read_stream(response: aiohttp.ClientResponse, answer: AnswerReader) -> None:
     stream = EventStream()
-    try:
-        while True:
-            with _as_failure():
-                received = await response.content.readany()
-            is_done = _read_events(stream.feed(received) if received else stream.finish(), answer)
-            if is_done or not received:
-                break
-        if not response.content.is_eof():
-            with _as_failure():
-                await asyncio.wait_for(response.content.wait_eof(), LINGER_SECONDS)
-    except Failure:
-        if not answer.is_complete:  # Else only the usage is lost: not worth paying twice for.
-            raise
+    while received := await _receive(response):
+        if _read_events(stream.feed(received), answer):
+            await _linger(response)
+            return
+    _read_events(stream.finish(), answer)
+
+
+async def _linger(response: aiohttp.ClientResponse) -> None:
+    if not response.content.is_eof():
+        with _as_failure():
+            # Not `wait_for`, which before Python 3.12 may swallow an abort's cancellation.
+            async with asyncio.timeout(LINGER_SECONDS):
+                await response.content.wait_eof()
+
+
+def _read_whole(content: bytes, answer: AnswerReader) -> None:
+    if content.lstrip().startswith((b"data:", b"event:", b":")):
+        stream = EventStream()
+        _read_events([*stream.feed(content), *stream.finish()], answer)
+    else:
+        answer.read_body(_parse(content, errors="replace"))
 
 
 def _read_events(events: Iterable[bytes], answer: AnswerReader) -> bool:

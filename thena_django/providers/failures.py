@@ -122,9 +122,14 @@ def network_failure(error: BaseException) -> Failure:
     }
     for kind, cause in causes.items():
         if found := [each for each in chain if isinstance(each, kind)]:
-            return Failure(cause, str(found[0]), transient=True)
-    detail = f"{type(chain[-1]).__name__}: {chain[-1]}"
+            return Failure(cause, _without_urls(found[0]), transient=True)
+    detail = f"{type(chain[-1]).__name__}: {_without_urls(chain[-1])}"
     return Failure("could not be reached, or broke the connection", detail, transient=True)
+
+
+def _without_urls(error: BaseException) -> str:
+    """aiohttp quotes the whole address, whose path or query may hold a key."""
+    return re.sub(r"https?://\S+", "", str(error))
 
 
 def _message_in(body: object) -> str:
