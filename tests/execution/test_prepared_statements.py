@@ -5,7 +5,7 @@ import os
 import subprocess
 
 import pytest
-from django.db import connection
+from django.db import connection, transaction
 
 from tests.support.needs import need_postgresql, need_program
 from tests.support.processes import free_port, is_listening, worker_process
@@ -13,6 +13,7 @@ from tests.support.waiting import PATIENCE, eventually
 from thena_django import astart, start
 from thena_django.execution.database import database_call
 from thena_django.execution.pools import distrust_connections
+from thena_django.models import statements
 
 from .helpers import workflow
 
@@ -101,3 +102,21 @@ def test_a_worker_works_behind_a_pooler(pooler, model_server):
         handles = [start("api.private", "Oi", session_id=f"s{n % 3}") for n in range(12)]
         assert {handle.result(PATIENCE).reply for handle in handles} == {"Hello"}
         assert "tried again" not in child.output
+
+
+def test_a_plan_made_for_a_small_table_does_not_outlive_its_growth(monkeypatch):
+    scans = "SELECT pg_stat_get_xact_numscans('growing'::regclass)"
+
+    @transaction.atomic
+    def scans_once_grown():
+        ask("CREATE TEMPORARY TABLE growing (id int PRIMARY KEY) ON COMMIT DROP")
+        ask("INSERT INTO growing VALUES (0); ANALYZE growing")
+        for _ in range(10):
+            statements.execute("SELECT id FROM growing WHERE id = %s", [0])
+        ask("INSERT INTO growing SELECT generate_series(1, 10000)")
+        monkeypatch.setattr(statements, "PLAN_SECONDS", 0)
+        before = ask(scans)
+        statements.execute("SELECT id FROM growing WHERE id = %s", [0])
+        return ask(scans) - before
+
+    assert asyncio.run(database_call(scans_once_grown)) == 0

@@ -5,17 +5,22 @@ because a pooler may send the next statement to another session.
 """
 
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, NotSupportedError, connections
 
+#: A plan made for a small table would scan it, however it grew, until the next ANALYZE.
+PLAN_SECONDS = 5
+
 
 class _Thread(threading.local):
     may_prepare = False
     #: The driver's connection that was last examined, and whether it is a server's own.
     examined: tuple[object, bool] = (None, False)
+    planned_at = 0.0
 
 
 _this_thread = _Thread()
@@ -46,8 +51,10 @@ def drop_stale_plans(error: BaseException) -> bool:
 
 def _execute(sql: str, params: Sequence[Any], returns_rows: bool) -> list[Any]:
     connection = connections[DEFAULT_DB_ALIAS]
+    if may_prepare := _may_prepare(connection):
+        _forget_old_plans(connection)
     with (
-        _preparing(connection.connection) if _may_prepare(connection) else nullcontext(),
+        _preparing(connection.connection) if may_prepare else nullcontext(),
         connection.cursor() as cursor,
     ):
         cursor.execute(sql, params)
@@ -61,7 +68,15 @@ def _may_prepare(connection: Any) -> bool:
     if connection.connection is None or _this_thread.examined[0] is not connection.connection:
         is_direct = _reaches_the_server_directly(connection)
         _this_thread.examined = (connection.connection, is_direct)
+        _this_thread.planned_at = time.monotonic()
     return _this_thread.examined[1]
+
+
+def _forget_old_plans(connection: Any) -> None:
+    if (now := time.monotonic()) - _this_thread.planned_at >= PLAN_SECONDS:
+        _this_thread.planned_at = now
+        with connection.cursor() as cursor:
+            cursor.execute("DISCARD PLANS")
 
 
 def _reaches_the_server_directly(connection: Any) -> bool:

@@ -25,7 +25,7 @@ def writes(function: Callable[P, T]) -> Callable[P, T]:
             has_begun = False
             try:
                 with transaction.atomic():
-                    _take_sqlite_lock()
+                    _begin()
                     has_begun = True
                     return function(*args, **kwargs)
             except OperationalError as error:
@@ -40,23 +40,32 @@ def writes(function: Callable[P, T]) -> Callable[P, T]:
     return atomically
 
 
-def _take_sqlite_lock() -> None:
-    # A transaction that reads and then writes fails at once if another wrote in between,
-    # whatever the timeout. One that begins with a write waits.
+def _begin() -> None:
     if connection.vendor == "sqlite":
-        with connection.cursor() as cursor:
-            cursor.execute("DELETE FROM thena_django_worker WHERE 0")
+        # A transaction that reads and then writes fails at once if another wrote in between,
+        # whatever the timeout. One that begins with a write waits.
+        _send("DELETE FROM thena_django_worker WHERE 0")
+    elif connection.settings_dict["OPTIONS"].get("isolation_level") and _is_our_own():
+        # We lock a row and then read what its last holder wrote, which a stricter level refuses.
+        _send("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+
+
+def _is_our_own() -> bool:
+    return len(connection.atomic_blocks) == 1 and connection.commit_on_exit
+
+
+def _send(sql: str) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(sql)
 
 
 def release_locks_if_frozen(seconds: float) -> None:
     """Have the database end this transaction if its process stops for longer than a lease."""
-    if connection.vendor == "postgresql" and len(connection.atomic_blocks) == 1:
-        with connection.cursor() as cursor:
-            cursor.execute(f"SET LOCAL idle_in_transaction_session_timeout = {seconds * 1000:.0f}")
+    if connection.vendor == "postgresql" and _is_our_own():
+        _send(f"SET LOCAL idle_in_transaction_session_timeout = {seconds * 1000:.0f}")
 
 
 def give_up_waiting_after(seconds: float) -> None:
     """Have this transaction fail rather than wait longer for a row. SQLite locks no rows."""
     if connection.vendor == "postgresql":
-        with connection.cursor() as cursor:
-            cursor.execute(f"SET LOCAL lock_timeout = {seconds * 1000:.0f}")
+        _send(f"SET LOCAL lock_timeout = {seconds * 1000:.0f}")
