@@ -1,11 +1,12 @@
 """Calls of `astart` that come together share a commit, and must not share a fate."""
 
 import asyncio
+from contextvars import ContextVar
 from datetime import timedelta
 from uuid import uuid4
 
 import pytest
-from django.db import OperationalError, transaction
+from django.db import IntegrityError, OperationalError, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.utils import timezone
 
@@ -19,6 +20,7 @@ from thena_django import (
     UnknownRun,
     astart,
     current_phone,
+    run_finished,
     start,
 )
 from thena_django.models import Conversation, Message, Run
@@ -178,3 +180,60 @@ def test_waiting_for_an_unknown_run_fails_no_other_wait():
     unknown, known = together(RunHandle(uuid4()).aresult(), handle.aresult())
     assert isinstance(unknown, UnknownRun)
     assert known.output == "Done"
+
+
+def test_a_deleted_user_fails_only_its_own_call(django_user_model):
+    agent()
+    gone = django_user_model.objects.create(username="gone")
+    django_user_model.objects.all().delete()
+    outcomes = together(astart("desk", "Lost", user=gone), astart("desk", "Kept"))
+    assert list(map(type, outcomes)) == [IntegrityError, RunHandle]
+    assert Message.objects.get().content == "Kept"
+
+
+@pytest.mark.parametrize("cause", ["interrupt", "held"])
+def test_a_receiver_runs_in_its_callers_context_and_holds_up_no_other(gate, cause):
+    agent()
+    start("desk", "First", session_id="s1")
+    if cause == "held":
+        Conversation.objects.update(held_at=timezone.now())
+    caller, seen = ContextVar("caller", default=None), []
+
+    def receive_slowly(**arguments):
+        seen.append(caller.get())
+        gate.hold()
+
+    async def end_a_run():
+        caller.set("Ana")
+        on_busy = "interrupt" if cause == "interrupt" else "queue"
+        await astart("desk", "Second", session_id="s1", on_busy=on_busy)
+
+    async def start_both():
+        ending = asyncio.create_task(end_a_run())
+        await asyncio.to_thread(gate.wait)
+        try:
+            await asyncio.wait_for(astart("desk", "Other", session_id="s2"), PATIENCE / 4)
+        finally:
+            gate.open()
+            await ending
+
+    run_finished.connect(receive_slowly)
+    try:
+        asyncio.run(start_both())
+    finally:
+        run_finished.disconnect(receive_slowly)
+    assert seen == ["Ana"]
+    assert sorted(Message.objects.values_list("content", flat=True)) == ["First", "Other", "Second"]
+
+
+def test_two_loops_that_enter_conversations_in_opposite_orders_store_each_message_once():
+    agent()
+    sessions = [f"s{n}" for n in range(30)]
+
+    def start_in(order):
+        return together(*(astart("desk", "Oi", session_id=each) for each in order * 2))
+
+    batches = [in_thread(start_in, order) for order in (sessions, sessions[::-1])]
+    assert {type(each) for batch in batches for each in batch.result()} == {RunHandle}
+    places = Run.objects.values_list("session_id", "number")
+    assert sorted(places) == sorted((each, n) for each in sessions for n in (1, 2, 3, 4))

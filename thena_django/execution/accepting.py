@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from django.db import IntegrityError
+from django.db import IntegrityError, transaction
 from django.db.models import DateTimeField, Value
 from django.db.models.functions import Greatest
 from django.utils import timezone
@@ -21,6 +21,7 @@ from .arrivals import Accepted, Arrival, in_new_run, store_arrivals
 from .control import announce_change
 from .database import is_outage
 from .request import RunRequest
+from .signals import run_finished
 
 T = TypeVar("T")
 
@@ -42,7 +43,7 @@ def accept(request: RunRequest) -> Accepted:
 
 
 def accept_together(requests: Sequence[RunRequest]) -> list[Accepted]:
-    """Queue them all in one commit. If one is refused or has to wait, queue none and return []."""
+    """Queue them all in one commit. If one would fail or delay others, queue none and return []."""
     try:
         return _accept_impatiently(requests) if requests else []
     except Exception as error:
@@ -68,7 +69,15 @@ def _once(request: RunRequest, store: Callable[[RunRequest], T]) -> T | Accepted
 @writes
 def _accept_impatiently(requests: Sequence[RunRequest]) -> list[Accepted]:
     give_up_waiting_after(PATIENCE_SECONDS)
-    return [accepted for wave in _in_waves(requests) for accepted in _accept(wave)]
+    # The site's receivers may be slow, and belong in the context of the caller who ended the run.
+    has_receivers = run_finished.has_listeners(Run)
+    if has_receivers and any(request.on_busy == "interrupt" for request in requests):
+        return []
+    accepted = [each for wave in _in_waves(requests) for each in _accept(wave)]
+    if has_receivers and any(each.is_for_staff for each in accepted):
+        transaction.set_rollback(True)
+        return []
+    return accepted
 
 
 def _in_waves(requests: Sequence[RunRequest]) -> Iterator[list[RunRequest]]:
