@@ -11,7 +11,7 @@ from asgiref.sync import AsyncToSync, sync_to_async
 from django.db import DatabaseError, InterfaceError, OperationalError, connection, transaction
 from django.db.utils import InternalError
 
-from ..engine.masking import mask_secrets, summarise_error
+from ..engine.masking import locate_error, mask_secrets, summarise_error
 from .pools import caller_pool, distrust_connections
 
 P = ParamSpec("P")
@@ -88,6 +88,17 @@ def _state_of(error: BaseException) -> str:
     return getattr(error.__cause__, "sqlstate", None) or ""
 
 
+def describe_for_log(error: BaseException) -> str:
+    """With its text only if the database is away or busy. Any other may quote a customer."""
+    if isinstance(error, BaseExceptionGroup):
+        return "; ".join(map(describe_for_log, error.exceptions))
+    if is_transient(error):
+        return summarise_error(error, mask_secrets).splitlines()[0]
+    # The driver's class names the cause, as UndefinedTable does.
+    kind = f" ({type(error.__cause__).__name__})" if _state_of(error) else ""
+    return locate_error(error) + kind
+
+
 class Outage:
     """Logs when a task loses the database and when it has it back, not at every attempt."""
 
@@ -99,8 +110,8 @@ class Outage:
         if is_transient(error):
             distrust_connections()
         if not self._is_on:
-            summary = summarise_error(error, mask_secrets).splitlines()[0]
-            logger.warning("%s failed, and will be tried again. %s", self._task, summary)
+            cause = describe_for_log(error)
+            logger.warning("%s failed, and will be tried again. %s", self._task, cause)
         self._is_on = True
 
     def end(self) -> None:

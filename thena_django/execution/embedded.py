@@ -9,6 +9,7 @@ from typing import Any
 from ..conf import get_settings
 from .background import spawn
 from .consumer import serve
+from .database import describe_for_log
 from .worker import Worker
 
 logger = logging.getLogger("thena_django")
@@ -63,8 +64,9 @@ class EmbeddedWorker:
         while worker := self._worker:
             try:
                 await serve(worker)
-            except Exception:
+            except Exception as error:
                 # A worker process would exit here, but this one must not take the site with it.
-                logger.exception("The embedded worker died, and starts again.")
+                cause = describe_for_log(error)
+                logger.error("The embedded worker died, and starts again. %s", cause)
                 await asyncio.sleep(1)
                 self._worker = self._worker and Worker(is_embedded=True)

@@ -7,6 +7,7 @@ import secrets
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -31,6 +32,12 @@ PROBE_SECONDS = 3.0
 _TYPES = {WAKE: "run.wake", CONTROL: "run.control", CHANGES: "run.changed"}
 
 logger = logging.getLogger("thena_django")
+#: True in the listener's task, and so in those that its private layer starts.
+_is_listening = ContextVar("thena_is_listening", default=False)
+
+
+def _is_from_another_layer(record: logging.LogRecord) -> bool:
+    return not _is_listening.get()
 
 
 def reaches_other_processes() -> bool:
@@ -106,6 +113,9 @@ class Relay:
         self._listener = self._listener or spawn(self._listen_for_ever())
 
     async def _listen_for_ever(self) -> None:
+        # Without Redis the layer logs a traceback a second, where `_note_down` says it once.
+        _is_listening.set(True)
+        logging.getLogger("channels_redis.pubsub").addFilter(_is_from_another_layer)
         while True:
             layer = None
             try:
@@ -136,7 +146,8 @@ class Relay:
                     await has_heard.wait()
                 self._is_down = False
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._has_new_topic.wait(), PROBE_SECONDS)
+                    async with asyncio.timeout(PROBE_SECONDS):
+                        await self._has_new_topic.wait()
 
     async def _receive(self, layer: Any, channel: str, has_heard: asyncio.Event) -> None:
         while True:

@@ -92,7 +92,8 @@ class Worker:
                     if len(claims) == room:
                         continue
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._may_have_work.wait(), settings.POLL_SECONDS)
+                async with asyncio.timeout(settings.POLL_SECONDS):
+                    await self._may_have_work.wait()
 
     async def _hand_back(self) -> None:
         attempts = self._runner.attempts
