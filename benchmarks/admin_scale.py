@@ -93,6 +93,7 @@ COLUMNS = {
         "status": "CASE WHEN tokens %% 31 = 0 THEN 'failed' ELSE 'completed' END",
         "started_at": "started_at",
         "ended_at": "started_at + interval '1 second'",
+        "tool_calls": "(n IN (1, 3))::int",
     },
 }
 BLANKS = {"JSONField": "'[]'", "DateTimeField": "now()", "BooleanField": "false"}

@@ -98,7 +98,8 @@ class LiveConsumer(AsyncJsonWebsocketConsumer):  # type: ignore[misc]
                 # However busy the site, a viewer keeps a thread for a third of the time at most.
                 await asyncio.sleep(max(MIN_GAP_SECONDS, 2 * (time.monotonic() - began)))
                 with suppress(TimeoutError):  # Announcements may be lost.
-                    await asyncio.wait_for(may_have_changed.wait(), get_settings().POLL_SECONDS)
+                    async with asyncio.timeout(get_settings().POLL_SECONDS):
+                        await may_have_changed.wait()
 
     def _listener(self, wake: Callable[[], None]) -> Callable[[News], None]:
         run_id = str(self.scope["url_route"]["kwargs"].get("run_id", ""))

@@ -27,7 +27,8 @@ async def wait_for_end(run_id: UUID, seconds: float) -> None:
     with watch_run(str(run_id), lambda status: None if status in UNFINISHED else tell()):
         if await sync_to_async(_goes_on)(run_id):
             with suppress(TimeoutError):
-                await asyncio.wait_for(has_ended.wait(), seconds)
+                async with asyncio.timeout(seconds):
+                    await has_ended.wait()
 
 
 def _goes_on(run_id: UUID) -> bool:

@@ -1,6 +1,7 @@
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
+from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
 
 from .contact import MAX_LENGTH
@@ -100,7 +101,7 @@ class InboundMessage(models.Model):
         ]
 
     def __str__(self) -> str:
-        return f"{self.kind} {self.pk}"
+        return f"{capfirst(self._meta.verbose_name)} {self.pk}"
 
     def finish(self) -> None:
         self.status, self.due_at = self.Status.DONE, None

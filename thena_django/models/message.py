@@ -4,6 +4,7 @@ from django.conf import settings
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
+from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
 
 from ..engine.history import Entry
@@ -119,7 +120,7 @@ class Message(models.Model):
         ]
 
     def __str__(self) -> str:
-        return f"{self.role} {self.sequence}"
+        return f"{capfirst(self._meta.verbose_name)} {self.pk}"
 
     @property
     def is_from_staff(self) -> bool:

@@ -3,6 +3,7 @@ import uuid
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
+from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
 
 from .contact import MAX_LENGTH
@@ -95,4 +96,4 @@ class OutboundMessage(models.Model):
         ]
 
     def __str__(self) -> str:
-        return f"{self.origin} {self.pk}"
+        return f"{capfirst(self._meta.verbose_name)} {self.pk}"

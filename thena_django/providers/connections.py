@@ -3,6 +3,7 @@
 import asyncio
 import atexit
 from collections.abc import AsyncGenerator
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -64,6 +65,9 @@ def _abandon(loops: list[asyncio.AbstractEventLoop]) -> None:
     for loop in loops:
         if pool := _pools.pop(loop, None):
             pool.session.detach()
+            # With no session to close, it ends at once. Otherwise it would be left to its loop.
+            with suppress(StopIteration):
+                pool.lifetime.aclose().send(None)
 
 
 atexit.register(lambda: _abandon(list(_pools)))
