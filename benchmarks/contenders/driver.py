@@ -4,6 +4,7 @@ import asyncio
 import gc
 import math
 import re
+import sys
 import threading
 import time
 import uuid
@@ -70,6 +71,7 @@ class Driver:
         return {
             "megabytes": kibibytes["VmRSS"] * 1024 / 1e6,
             "peak_megabytes": kibibytes["VmHWM"] * 1024 / 1e6,
+            "blocks": sys.getallocatedblocks(),
             "tasks": len(asyncio.all_tasks()),
             "threads": threading.active_count(),
             "cpu_seconds": time.process_time(),

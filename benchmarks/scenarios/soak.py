@@ -19,7 +19,7 @@ def measure(lab: Lab) -> tuple[str, list[Figure]]:
     lab.warm_up([side])
     samples = [_after_a_batch(side, size) for _ in range(BATCHES)]
     figures = [median_of("Speed of a batch", [each["rate"] for each in samples], "runs/s")]
-    for gauge in ("megabytes", "tasks", "threads", "connections"):
+    for gauge in ("megabytes", "blocks", "tasks", "threads", "connections"):
         figures += _growth(gauge, [each[gauge] for each in samples])
     return f"{size * BATCHES:,} runs through one worker", figures
 
@@ -35,8 +35,10 @@ def _after_a_batch(side: Side, runs: int) -> dict[str, float]:
 def _growth(gauge: str, samples: list[float]) -> list[Figure]:
     """The higher of the last two samples, against the higher of the first two."""
     early, late = max(samples[:2]), max(samples[-2:])
+    percent = 100 * (late / early - 1)
+    if gauge == "blocks":  # A leak shows here too. The allocator's free space does not.
+        return [Figure("Growth in Python's allocated blocks", percent, "%")]
     if gauge == "megabytes":
-        percent = 100 * (late / early - 1)
         return [
             Figure("Memory at the end", late, "MB", rounds=samples),
             Figure("Growth in memory", percent, "%", ("at most", MOST_MEMORY_PERCENT)),

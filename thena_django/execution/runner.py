@@ -14,6 +14,7 @@ from ..conf import get_settings
 from ..engine.host import Listener, Offload
 from ..engine.masking import locate_error
 from ..models import Run, Status, queue
+from ..models.prepared import prepared
 from .announcements import on_this_loop, subscribe
 from .attempt import Attempt
 from .background import spawn
@@ -101,14 +102,17 @@ class Runner:
 
 
 def _read_requests(run_ids: list[Any]) -> dict[tuple[Any, int], Any]:
-    rows = Run.objects.filter(pk__in=run_ids, status=Status.RUNNING).values_list(
-        "pk", "epoch", "abort_requested_at", "abort_reason", "stop_requested_at", named=True
-    )
-    return {(row.pk, row.epoch): row for row in rows}
+    return {(row["id"], row["epoch"]): row for row in _running(ids=run_ids)}
+
+
+@prepared
+def _running(*, ids: Any) -> Any:
+    runs = Run.objects.filter(pk__in=ids, status=Status.RUNNING)
+    return runs.values("id", "epoch", "abort_requested_at", "abort_reason", "stop_requested_at")
 
 
 def _apply(row: Any, attempt: Attempt) -> None:
     if row is None:
         attempt.journal.lose()
-    elif row.abort_requested_at or row.stop_requested_at:
-        attempt.heed(abort=row.abort_requested_at is not None, reason=row.abort_reason)
+    elif row["abort_requested_at"] or row["stop_requested_at"]:
+        attempt.heed(abort=row["abort_requested_at"] is not None, reason=row["abort_reason"])

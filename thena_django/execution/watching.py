@@ -8,9 +8,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from typing import Any
+from uuid import UUID
 
 from ..conf import get_settings
 from ..models import Run
+from ..models.prepared import prepared
 from .announcements import subscribe
 from .background import background
 from .database import Outage
@@ -84,9 +87,14 @@ class RunWatcher:
 
 
 def _revisions(run_ids: list[str]) -> dict[str, tuple[str, int]]:
-    rows = Run.objects.filter(pk__in=run_ids).values_list("pk", "status", "revision")
-    found = {str(pk): (status, revision) for pk, status, revision in rows}
+    rows = _states(ids=list(map(UUID, run_ids)))
+    found = {str(row["id"]): (row["status"], row["revision"]) for row in rows}
     return dict.fromkeys(run_ids, (ERASED, 0)) | found
+
+
+@prepared
+def _states(*, ids: Any) -> Any:
+    return Run.objects.filter(pk__in=ids).values("id", "status", "revision")
 
 
 watch_run = RunWatcher().watch

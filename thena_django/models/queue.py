@@ -136,11 +136,18 @@ def held_by(worker: str) -> QuerySet[Run]:
 def renew(worker: str, run_ids: Collection[UUID], lease: float) -> None:
     """Extend leases. A locked row is passed over, so that one run cannot hold up the rest."""
     release_locks_if_frozen(lease)
-    mine = held_by(worker).filter(pk__in=run_ids)
-    unlocked = list(
-        mine.select_for_update(skip_locked=True, no_key=True).values_list("pk", flat=True)
-    )
-    Run.objects.filter(pk__in=unlocked).update(lease_expires_at=database_now(lease))
+    _extend(lease, ids=[row["id"] for row in _lock_own(ids=list(run_ids), worker=worker)])
+
+
+@prepared
+def _lock_own(*, ids: Any, worker: Any) -> Any:
+    mine = held_by(worker).filter(pk__in=ids)
+    return mine.select_for_update(skip_locked=True, no_key=True).values("id")
+
+
+@prepared
+def _extend(lease: float, *, ids: Any) -> Update:
+    return Update(Run.objects.filter(pk__in=ids), lease_expires_at=database_now(lease))
 
 
 def abandoned() -> QuerySet[Run]:
