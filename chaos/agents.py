@@ -72,7 +72,11 @@ class Nested(Workflow):
 
 
 if os.environ.get("CHAOS_WITHOUT_FENCING"):
-    from thena_django.execution import runner, storing
+    from thena_django.execution import runner
+    from thena_django.models import progress
 
-    vars(storing)["_is_held"] = lambda write, row: row is not None
+    before, after = progress._ADVANCE.split(
+        " AND run.epoch = given.epoch AND run.status = 'running'"
+    )
+    vars(progress)["_ADVANCE"] = before + after
     vars(runner)["_apply"] = lambda row, attempt: None

@@ -14,6 +14,7 @@ from pathlib import Path
 from django.db.models import QuerySet
 
 from thena_django.models import Run
+from thena_django.models.queue import MAX_CRASHES
 
 from .servers import PostgreSQL, Redis
 from .workload import finished_count, patiently
@@ -53,7 +54,7 @@ class Faults:
             worker.wait()
 
     def _kill(self) -> None:
-        worker = self._busy_worker(at_least=1)
+        worker = self._stop_a_busy_worker(at_least=1)
         self.done["workers that exited by themselves"] += worker.poll() is not None
         worker.kill()
         worker.wait()
@@ -62,8 +63,7 @@ class Faults:
         self.workers[self.workers.index(worker)] = self._start_worker()
 
     def _freeze(self) -> None:
-        worker = self._busy_worker(at_least=8)
-        worker.send_signal(signal.SIGSTOP)
+        worker = self._stop_a_busy_worker(at_least=8)
         held = patiently(lambda: list(_held_by(worker).values_list("pk", flat=True)))
         left = Run.objects.filter(pk__in=held, finished_at=None)
         self._wait_until(lambda: not patiently(left.exists))
@@ -77,12 +77,22 @@ class Faults:
         server.start()
         self.done[f"{type(server).__name__} restarts"] += 1
 
+    def _stop_a_busy_worker(self, at_least: int) -> "subprocess.Popen[bytes]":
+        """Not one with a run on its last attempt, which is meant to fail if it loses its worker."""
+        while True:
+            worker = self._busy_worker(at_least)
+            worker.send_signal(signal.SIGSTOP)
+            time.sleep(0.05)  # For a commit that it had already sent.
+            last_attempts = _held_by(worker).filter(claims_since_progress__gte=MAX_CRASHES)
+            if not patiently(last_attempts.exists):
+                return worker
+            worker.send_signal(signal.SIGCONT)
+            self.done["faults put off for a run's last attempt"] += 1
+            self._wait_until(lambda: not patiently(last_attempts.exists))  # noqa: B023
+
     def _busy_worker(self, at_least: int) -> "subprocess.Popen[bytes]":
         def busy() -> list["subprocess.Popen[bytes]"]:
-            # Not one that has only just started. It has claimed what the last kill left, and to
-            # kill those runs at once, three times over, would fail them by design.
-            warm = [each for each in self.workers if patiently(_finished_by(each).exists)]
-            return [each for each in warm if patiently(_held_by(each).count) >= at_least]
+            return [each for each in self.workers if patiently(_held_by(each).count) >= at_least]
 
         found: list[subprocess.Popen[bytes]] = []
         is_over = Run.objects.filter(finished_at=None)
@@ -103,7 +113,3 @@ class Faults:
 
 def _held_by(worker: "subprocess.Popen[bytes]") -> QuerySet[Run]:
     return Run.objects.filter(status="running", worker__contains=f":{worker.pid}:")
-
-
-def _finished_by(worker: "subprocess.Popen[bytes]") -> QuerySet[Run]:
-    return Run.objects.filter(status="completed", worker__contains=f":{worker.pid}:")

@@ -1,6 +1,7 @@
 """Judges a chaos run from the outside: by the tools' own table and the model server's log."""
 
 from collections import Counter, defaultdict
+from itertools import pairwise
 
 from tests.support.model_server import ModelServer, Request
 from thena_django.models import Message, Run
@@ -17,9 +18,8 @@ def find_harm(accepted: dict[str, str], model: ModelServer) -> dict[str, list[st
     return {
         "accepted runs lost or stuck": [f"{m}: {run}" for m, run in unanswered.items()],
         "non-idempotent tool calls run twice": [call for call, n in times_run.items() if n > 1],
-        "conversations out of order, or with two runs at once": sorted(
-            _disordered_by_effects(effects)
-            | {_session(messages_in(r, "user")[-1]) for r in disordered}
+        "conversations out of order, or with two runs at once": list(
+            (_disordered_by_effects(effects) | dict(map(_describe, disordered))).values()
         ),
         "tool calls made under another's session": [
             str(effect) for effect in effects if effect.session_id != _session(effect.message)
@@ -47,11 +47,21 @@ def _unanswered(accepted: dict[str, str]) -> dict[str, object]:
     }
 
 
-def _disordered_by_effects(effects: list[Effect]) -> set[str]:
-    numbers = defaultdict(list)
+def _disordered_by_effects(effects: list[Effect]) -> dict[str, str]:
+    by_session = defaultdict(list)
     for effect in effects:
-        numbers[effect.session_id].append(_number(effect.message))
-    return {session for session, seen in numbers.items() if seen != sorted(seen)}
+        by_session[effect.session_id].append(effect)
+    return {
+        session: f"{later} began {later.began_at - first.began_at:.3f} s after {first}"
+        for session, seen in by_session.items()
+        for first, later in pairwise(seen)
+        if _number(later.message) < _number(first.message)
+    }
+
+
+def _describe(request: Request) -> tuple[str, str]:
+    asked, answers = messages_in(request, "user"), messages_in(request, "assistant")
+    return _session(asked[-1]), f"the model was shown {asked}, with answers to {answers}"
 
 
 def _is_disordered(request: Request, unanswered: dict[str, object]) -> bool:

@@ -22,6 +22,10 @@ class Offload(Protocol):
 class Journal(Protocol):
     """Stores the run. It asks for a snapshot whenever it is ready to write one."""
 
+    @property
+    def is_surely_held(self) -> bool:
+        """False when, since the last commit, another worker may have taken the run."""
+
     async def commit(self) -> None:
         """Return once everything so far is stored."""
 

@@ -94,6 +94,9 @@ class Scope:
                 self.cleanups.run_late()
 
         async def in_task() -> Any:
+            # The process may have frozen since the commit. A thread is checked as it is lent.
+            if is_work and not self.run.journal.is_surely_held:
+                await self.commit()
             try:
                 return await function(*args)
             finally:
