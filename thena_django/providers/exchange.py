@@ -1,6 +1,6 @@
 """One request and its response.
 
-It is plain aiohttp. Even untyped, the OpenAI SDK's layers over it took a third of a run's CPU.
+It is plain aiohttp. Even untyped, the OpenAI SDK's layers over it took a quarter of a run's CPU.
 """
 
 import asyncio
