@@ -49,6 +49,9 @@ def options(request, monkeypatch):
 )
 @pytest.mark.parametrize("changed", [{}, {"USE_TZ": False, "DEBUG": True}])
 def test_conversations_are_answered_between_refusals(options, changed, settings, request):
+    if changed:  # A thread keeps the time zone that its connection first had.
+        eventually(our_threads_have_left)
+        request.addfinalizer(lambda: eventually(our_threads_have_left))
     for name, value in changed.items():
         setattr(settings, name, value)
     connection.close()
