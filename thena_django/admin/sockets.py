@@ -8,7 +8,6 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -21,6 +20,7 @@ from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest
 
 from ..conf import get_settings
+from ..engine.concurrency import wait_until_set
 from ..engine.masking import trace_without_text
 from ..execution.announcements import on_this_loop, subscribe
 from ..execution.database import Outage, database_call, is_transient
@@ -97,9 +97,8 @@ class LiveConsumer(AsyncJsonWebsocketConsumer):  # type: ignore[misc]
                     await self._send_difference(pulse)
                 # However busy the site, a viewer keeps a thread for a third of the time at most.
                 await asyncio.sleep(max(MIN_GAP_SECONDS, 2 * (time.monotonic() - began)))
-                with suppress(TimeoutError):  # Announcements may be lost.
-                    async with asyncio.timeout(get_settings().POLL_SECONDS):
-                        await may_have_changed.wait()
+                # Announcements may be lost.
+                await wait_until_set(may_have_changed, get_settings().POLL_SECONDS)
 
     def _listener(self, wake: Callable[[], None]) -> Callable[[News], None]:
         run_id = str(self.scope["url_route"]["kwargs"].get("run_id", ""))

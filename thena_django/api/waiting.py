@@ -1,12 +1,12 @@
 """Keeps a request open without keeping its database connection."""
 
 import asyncio
-from contextlib import suppress
 from uuid import UUID
 
 from asgiref.sync import sync_to_async
 from django.db import connections
 
+from ..engine.concurrency import wait_until_set
 from ..execution.announcements import on_this_loop
 from ..execution.watching import watch_run
 from ..models import queue
@@ -26,9 +26,7 @@ async def wait_for_end(run_id: UUID, seconds: float) -> None:
     tell = on_this_loop(has_ended.set)
     with watch_run(str(run_id), lambda status: None if status in UNFINISHED else tell()):
         if await sync_to_async(_goes_on)(run_id):
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    await has_ended.wait()
+            await wait_until_set(has_ended, seconds)
 
 
 def _goes_on(run_id: UUID) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Collection, Coroutine, Sequence
+from contextlib import suppress
 from typing import Any
 
 from .errors import Suspended
@@ -26,6 +27,13 @@ async def run_together(coroutines: Sequence[Coroutine[Any, Any, None]]) -> None:
         await wait_through_cancellation(tasks)
     if pauses := [error for task in tasks if isinstance(error := task.exception(), Suspended)]:
         raise Suspended([call for pause in pauses for call in pause.awaiting_approval])
+
+
+async def wait_until_set(event: asyncio.Event, seconds: float) -> None:
+    """Wait for at most `seconds`. Before Python 3.12, `wait_for` may swallow a cancellation."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
 
 
 async def wait_through_cancellation(

@@ -39,7 +39,7 @@ class Holder:
 
 def accept(request: RunRequest) -> Accepted:
     """Queue the message for a worker."""
-    return _once(request, writes(lambda request: _accept([request])[0]))
+    return _once(request, _accept_alone)
 
 
 def accept_together(requests: Sequence[RunRequest]) -> list[Accepted]:
@@ -64,6 +64,11 @@ def _once(request: RunRequest, store: Callable[[RunRequest], T]) -> T | Accepted
         if repeat := _find_repeat(request):  # The same key, at the same moment.
             return repeat
         raise
+
+
+@writes
+def _accept_alone(request: RunRequest) -> Accepted:
+    return _accept([request])[0]
 
 
 @writes

@@ -15,6 +15,7 @@ from channels.exceptions import ChannelFull
 from channels.layers import channel_layers
 from django.conf import settings
 
+from ..engine.concurrency import wait_until_set
 from .background import background, spawn
 
 #: A channel: a run may be ready to claim.
@@ -145,9 +146,7 @@ class Relay:
                     await layer.send(own, {"type": "probe"})
                     await has_heard.wait()
                 self._is_down = False
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(PROBE_SECONDS):
-                        await self._has_new_topic.wait()
+                await wait_until_set(self._has_new_topic, PROBE_SECONDS)
 
     async def _receive(self, layer: Any, channel: str, has_heard: asyncio.Event) -> None:
         while True:

@@ -11,7 +11,7 @@ from typing import Any
 
 from .. import models
 from ..conf import get_settings
-from ..engine.concurrency import wait_through_cancellation
+from ..engine.concurrency import wait_through_cancellation, wait_until_set
 from ..engine.registry import registry
 from ..models.clock import database_now
 from . import housekeeping
@@ -91,9 +91,7 @@ class Worker:
                         self._runner.begin(each)
                     if len(claims) == room:
                         continue
-            with suppress(TimeoutError):
-                async with asyncio.timeout(settings.POLL_SECONDS):
-                    await self._may_have_work.wait()
+            await wait_until_set(self._may_have_work, settings.POLL_SECONDS)
 
     async def _hand_back(self) -> None:
         attempts = self._runner.attempts

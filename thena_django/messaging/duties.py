@@ -3,11 +3,11 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from ..conf import get_settings
+from ..engine.concurrency import wait_until_set
 from ..engine.masking import locate_error
 from ..execution.announcements import on_this_loop, subscribe
 from ..execution.database import Outage, is_transient
@@ -55,9 +55,7 @@ class Duty:
                     self._has_news.clear()
                     has_more = await self._take_turn()
                     await asyncio.sleep(REST_SECONDS)
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout(_pause(has_more)):
-                            await self._has_news.wait()
+                    await wait_until_set(self._has_news, _pause(has_more))
 
     def begin(self, work: Coroutine[Any, Any, None]) -> None:
         self._tasks.create_task(work)
@@ -120,9 +118,7 @@ async def hand_back_idle(leaving: asyncio.Event) -> None:
             outage.end()
         except Exception as error:
             outage.note(error)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(IDLE_CHECK_SECONDS * get_settings().POLL_SECONDS):
-                await leaving.wait()
+        await wait_until_set(leaving, IDLE_CHECK_SECONDS * get_settings().POLL_SECONDS)
 
 
 async def _inbound_turn(duty: Duty) -> bool:
