@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import weakref
 from collections import Counter
 
 import pytest
@@ -9,7 +10,8 @@ from django.db import connection
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.utils import CursorWrapper
 
-from thena_django import astart, start, tool
+from tests.support.waiting import eventually
+from thena_django import Context, astart, start, tool
 from thena_django.testing import call, run_queued, scripted
 
 from .helpers import agent
@@ -97,15 +99,21 @@ def test_runs_that_go_together_share_their_commits_and_statements(counted, runs)
     assert {handle.result().usage.tool_calls for handle in handles} == {3}
 
 
-def test_a_finished_run_is_freed_without_the_garbage_collector(counted):
-    start("desk", "Oi", session_id="s1")
-    gc.collect()
-    gc.set_debug(gc.DEBUG_SAVEALL)
+def test_a_finished_run_is_freed_without_the_garbage_collector():
+    signals = []
+
+    @tool(name="look")
+    async def look_and_tell(ctx: Context) -> str:
+        signals.append(weakref.ref(ctx.signal))  # Every part of a run leads to its signal.
+        return "Seen"
+
+    agent(tools=[look_and_tell])
+    gc.disable()
     try:
-        run_queued()
-        gc.collect()
-        in_cycles = {type(each) for each in gc.garbage if "engine" in str(type(each).__module__)}
+        with scripted(default=three_calls_then_an_answer):
+            start("desk", "Oi", session_id="s1")
+            run_queued()
+        assert len(signals) == 3
+        eventually(lambda: signals[0]() is None)
     finally:
-        gc.set_debug(0)
-        gc.garbage.clear()
-    assert not in_cycles
+        gc.enable()
