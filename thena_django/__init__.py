@@ -21,12 +21,14 @@ from .engine.errors import (
     AgentError,
     BudgetExceeded,
     CannotResume,
+    ContentRefused,
     ContextOverflow,
     ContextUnavailable,
     DefinitionError,
     FatalError,
     FatalToolError,
     IdempotencyConflict,
+    IncompleteAnswer,
     InvalidInput,
     InvalidOutput,
     LimitExceeded,
@@ -50,7 +52,7 @@ from .engine.errors import (
 )
 from .engine.events import ExecutionEvent
 from .engine.masking import mask_secrets
-from .engine.messages import ChatMessage, Image, ToolCall, ToolResult, TurnInfo
+from .engine.messages import ChatMessage, File, Image, Reasoning, ToolCall, ToolResult, TurnInfo
 from .engine.middleware import Middleware
 from .engine.registry import register
 from .engine.state import State
@@ -123,6 +125,7 @@ __all__ = [
     "ChatMessage",
     "ChatRequest",
     "ChatResponse",
+    "ContentRefused",
     "Context",
     "ContextOverflow",
     "ContextUnavailable",
@@ -130,8 +133,10 @@ __all__ = [
     "ExecutionEvent",
     "FatalError",
     "FatalToolError",
+    "File",
     "IdempotencyConflict",
     "Image",
+    "IncompleteAnswer",
     "InvalidInput",
     "InvalidOutput",
     "LimitExceeded",
@@ -144,6 +149,7 @@ __all__ = [
     "Provider",
     "ProviderError",
     "QueueFull",
+    "Reasoning",
     "RunAborted",
     "RunConsumer",
     "RunFailed",

@@ -1,6 +1,7 @@
 """Models as they really behave, through run() and a real server."""
 
 import json
+from decimal import Decimal
 
 import pytest
 
@@ -196,7 +197,9 @@ def test_a_fallback_answers_when_the_first_is_down_and_is_priced_as_itself(model
         model_server.script(Reply(["From the ", "first."], drop_after=1))
         result, shown = go_watching(Desk)
     assert (result.reply, shown) == ("From the spare.", "From the spare.")
-    assert (result.usage.cost_usd, stored_step("model").name) == (1, "small")
+    # The first had begun to write, and bills for that.
+    assert (result.usage.cost_usd, result.usage.estimated_calls) == (Decimal("1.000078"), 1)
+    assert stored_step("model").name == "small"
 
 
 @pytest.mark.parametrize(

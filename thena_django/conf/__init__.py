@@ -40,6 +40,7 @@ class PriceSettings(Section):
     input: Decimal = Field(ge=0)
     output: Decimal = Field(ge=0)
     cached_input: Decimal | None = Field(default=None, ge=0)
+    cache_write: Decimal | None = Field(default=None, ge=0)
 
 
 class Settings(MemorySettings, MessagingSettings):

@@ -9,12 +9,13 @@ from pydantic import ValidationError
 
 from .agents import Agent, overrides, speaks_to_contact, tools_of
 from .annotations import adapter_for
+from .chat import ChatResponse
 from .concurrency import run_together
 from .context import context_of
-from .errors import FatalError, InvalidOutput, MaxFailsExceeded, MaxTurnsExceeded
+from .errors import FatalError, IncompleteAnswer, InvalidOutput, MaxFailsExceeded, MaxTurnsExceeded
 from .live_text import LiveText
 from .masking import summarise_error
-from .messages import ChatMessage, ToolCall, TurnInfo
+from .messages import ChatMessage, Reasoning, ToolCall, TurnInfo
 from .model_calls import ask_model, build_system_message
 from .position import Frame
 from .provider_choice import provider_for
@@ -116,10 +117,10 @@ class AgentLoop:
                 response = await ask_model(agent, scope, node, provider, system, live)
                 scope.run.control.signal.raise_if_aborted()
                 text, calls, source = await self._read(response.text, response.tool_calls)
-            except BaseException:
-                self._keep_partial(live)
+            except BaseException as error:
+                self._keep_partial(live, error)
                 raise
-            is_done = self._record(text, calls, source, live)
+            is_done = self._record(response, text, calls, source, live)
         scope.run.note_progress()
         return is_done
 
@@ -142,20 +143,23 @@ class AgentLoop:
             text = text if replaced is None else await self.scope.convert(str, replaced)
         return clean_text(text) if text.strip() else "", calls, source
 
-    def _record(self, text: str, calls: list[ToolCall], source: str, live: LiveText) -> bool:
+    def _record(
+        self, response: ChatResponse, text: str, calls: list[ToolCall], source: str, live: LiveText
+    ) -> bool:
         """Put the model's answer into the history. True means that the agent is done."""
         if calls:
             self._fresh_calls = self._with_usable_ids(calls)
-            place = self._say(text, self._fresh_calls)
+            place = self._say(text, self._fresh_calls, response.reasoning)
             places = self.strand.history.reserve(len(calls))
             self.progress["tools_due"] = {"message": place, "places": places, "source": source}
             live.settle(text, place)
             return False
-        live.settle(text, self._say(text) if text else "")
-        self._end_turn(TurnInfo(response=text))
+        is_cut = response.finish_reason == "length"
+        live.settle(text, self._say(text, (), response.reasoning, is_cut=is_cut) if text else "")
+        self._end_turn(TurnInfo(response=text, is_cut=is_cut))
         if self.agent.output_type:
             return self._accept_structured(text, self.agent.output_type)
-        self._answer(text)
+        self._answer(text, is_cut=is_cut)
         return True
 
     def _accept_structured(self, text: str, output_type: type) -> bool:
@@ -209,16 +213,23 @@ class AgentLoop:
         self.frame.drop(self.progress["turn"])
         self.progress["turn"] += 1
 
-    def _say(self, text: str, calls: Sequence[ToolCall] = ()) -> str:
-        message = ChatMessage("assistant", text, tuple(calls), name=self.name)
+    def _say(
+        self,
+        text: str,
+        calls: Sequence[ToolCall] = (),
+        reasoning: Reasoning | None = None,
+        *,
+        is_cut: bool = False,
+    ) -> str:
+        message = ChatMessage("assistant", text, tuple(calls), name=self.name, reasoning=reasoning)
         # Calls stay with their results, which only `internal` keeps from later runs.
         internal = self.agent.internal if calls else not speaks_to_contact(self.agent)
-        return self.strand.history.add(message, internal=internal).sequence
+        return self.strand.history.add(message, internal=internal, cut=is_cut).sequence
 
-    def _answer(self, text: str) -> None:
+    def _answer(self, text: str, *, is_cut: bool = False) -> None:
         self.strand.output = text
         if speaks_to_contact(self.agent):
-            self.strand.reply = text
+            self.strand.reply, self.strand.reply_is_cut = text, is_cut
 
     def _answer_instead(self, answer: Any) -> None:
         """Use what `on_error` returned. Text is shown and stored like any other answer."""
@@ -231,9 +242,12 @@ class AgentLoop:
         self.strand.turn = TurnInfo(response=text)
         self._answer(text)
 
-    def _keep_partial(self, live: LiveText) -> None:
+    def _keep_partial(self, live: LiveText, error: BaseException) -> None:
         """Store the text of a call that was cut. Viewers keep only what they had been shown."""
-        if live.written.strip():
+        if isinstance(error, IncompleteAnswer) and error.text.strip():
+            message = ChatMessage("assistant", clean_text(error.text), name=self.name)
+            self.strand.history.add(message, internal=True, partial=True)
+        elif live.written.strip():
             message = ChatMessage("assistant", live.written, name=self.name)
             # Text that was held back, as for a guardrail, is for staff only.
             entry = self.strand.history.add(message, internal=not live.is_shown, partial=True)

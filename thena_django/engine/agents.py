@@ -45,6 +45,8 @@ class Agent:
     output_retries: ClassVar[int] = 2
     #: Run tool calls that the model wrote as text.
     rescue_tool_calls: ClassVar[bool] = True
+    #: With False, the model gets a note in place of each image and file, as a router may.
+    takes_files: ClassVar[bool] = True
     #: Its answers are for other steps only: never the reply, streamed, or seen by later runs.
     internal: ClassVar[bool] = False
 

@@ -68,6 +68,10 @@ class BudgetUsage:
     tokens: int = 0
     cost_usd: Decimal = Decimal(0)
     elapsed: float = 0.0
+    #: Model calls whose cost is not known. `cost_usd` leaves them out.
+    unpriced_calls: int = 0
+    #: Model calls whose tokens, and so whose cost, were estimated from the length of their text.
+    estimated_calls: int = 0
 
 
 _USAGE_OF = {
@@ -93,6 +97,8 @@ class Meter:
         self.tool_calls: int = stored.get("tool_calls", 0)
         self.tokens: int = stored.get("tokens", 0)
         self.cost_usd = Decimal(stored.get("cost_usd", 0))
+        self.unpriced_calls: int = stored.get("unpriced_calls", 0)
+        self.estimated_calls: int = stored.get("estimated_calls", 0)
         #: Why a budget in "stop" mode ran out, once one has.
         self.spent: str = stored.get("spent", "")
         self._zero = time.monotonic() - float(stored.get("elapsed", 0))
@@ -118,7 +124,8 @@ class Meter:
 
     def usage(self) -> BudgetUsage:
         return BudgetUsage(
-            self.chat_calls, self.tool_calls, self.tokens, self.cost_usd, self.elapsed
+            *(self.chat_calls, self.tool_calls, self.tokens, self.cost_usd, self.elapsed),
+            *(self.unpriced_calls, self.estimated_calls),
         )
 
     def has_limit(self, name: str) -> bool:
@@ -152,10 +159,10 @@ class Meter:
         for meter in self.chain:
             meter.chat_calls -= 1
 
-    def add(self, tokens: int, cost_usd: Decimal) -> None:
+    def add(self, **amounts: Any) -> None:
         for meter in self.chain:
-            meter.tokens += tokens
-            meter.cost_usd += cost_usd
+            for name, amount in amounts.items():
+                setattr(meter, name, getattr(meter, name) + amount)
 
     def first_deadline(self) -> Budget | None:
         """The budget of this meter whose time runs out first."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Protocol
 
-from .messages import ChatMessage, ToolCall
+from .messages import ChatMessage, Reasoning, ToolCall
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,12 @@ class TokenUsage:
     output_tokens: int = 0
     #: The part of `input_tokens` that the provider read from its cache.
     cached_tokens: int = 0
+    #: The part of `input_tokens` that it wrote to its cache.
+    cache_write_tokens: int = 0
+    #: The part of `output_tokens` that the model spent on thinking.
+    reasoning_tokens: int = 0
+    #: The part of `cache_write_tokens` that is kept for an hour, which costs more.
+    cache_write_1h_tokens: int = 0
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,11 @@ class ChatResponse:
     usage: TokenUsage | None = None
     #: The name under which the call is priced; by default the provider's `model`.
     model: str = ""
+    #: "length" and "content_filter" say that the model did not finish.
     finish_reason: str = "stop"
+    reasoning: Reasoning | None = None
+    #: The limit on output tokens that the site set for this call, if it set one.
+    token_limit: int | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -63,12 +73,15 @@ class Price:
     input: Decimal
     output: Decimal
     cached_input: Decimal | None = None
+    cache_write: Decimal | None = None
 
     def of(self, usage: TokenUsage) -> Decimal:
         cached_price = self.input if self.cached_input is None else self.cached_input
+        write_price = self.input if self.cache_write is None else self.cache_write
         total = (
-            (usage.input_tokens - usage.cached_tokens) * self.input
+            (usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens) * self.input
             + usage.cached_tokens * cached_price
+            + usage.cache_write_tokens * write_price
             + usage.output_tokens * self.output
         )
         return total / 1_000_000
@@ -97,6 +110,10 @@ class Provider(ABC):
     @abstractmethod
     async def chat(self, request: ChatRequest, sink: TextSink) -> ChatResponse:
         """Answer, or raise `ProviderError`. An abort cancels this coroutine."""
+
+    def list_price(self, model: str, usage: TokenUsage) -> Decimal | None:
+        """What the vendor asks for a call, in US dollars, if that is known. PRICES overrides it."""
+        return None
 
     def check(self) -> list[str]:
         """Problems that can be seen with no call, for `manage.py check`."""

@@ -137,6 +137,19 @@ class ContextOverflow(ProviderError):
     """The request is too long for the model."""
 
 
+class ContentRefused(ProviderError):
+    """The server's content filter refused the request."""
+
+
+class IncompleteAnswer(ProviderError):
+    """The model's answer was cut or filtered, also when it was asked again."""
+
+    def __init__(self, message: str, *, text: str = "") -> None:
+        super().__init__(message)
+        #: What the model had written. It is not fit to show to a contact.
+        self.text = text
+
+
 class FatalError(ThenaError):
     """Fails the run: it is never shown to a model, and `on_error` cannot replace it."""
 

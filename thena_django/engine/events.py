@@ -64,6 +64,8 @@ class StepRecord:
     tool_calls: int = 0
     tokens: int = 0
     cost_usd: Decimal = Decimal(0)
+    unpriced_calls: int = 0
+    estimated_calls: int = 0
     #: A model call's text so far. It is cleared when the text is stored as a message.
     draft: str = ""
     #: Goes up each time that text already shown is taken back.
@@ -88,6 +90,8 @@ class StepRecord:
             "tool_calls": self.tool_calls,
             "tokens": self.tokens,
             "cost_usd": str(self.cost_usd),
+            "unpriced_calls": self.unpriced_calls,
+            "estimated_calls": self.estimated_calls,
         }
         details = {"output": self.output, "error": self.error, "meta": self.meta, "usage": usage}
         return self.event(

@@ -67,6 +67,7 @@ class Outcome:
     output: Any = None
     output_json: Any = None
     reply: str = ""
+    is_cut: bool = False
     error: BaseException | None = None
     #: As it was given, and in a form whose text can be read on the event loop.
     given_reason: object = None
@@ -196,7 +197,11 @@ class Execution:
     def _outcome(self, ended_by: BaseException | None, output_json: Any) -> Outcome:
         scope = self._scope
         so_far = partial(
-            Outcome, output=scope.strand.output, output_json=output_json, reply=scope.strand.reply
+            Outcome,
+            output=scope.strand.output,
+            output_json=output_json,
+            reply=scope.strand.reply,
+            is_cut=scope.strand.is_cut,
         )
         if ended_by is None and scope.is_stopping:
             return so_far(status="stopped", stop_reason=scope.meter.spent)

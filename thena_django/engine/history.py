@@ -39,6 +39,10 @@ class Entry:
     injected: bool = False
     partial: bool = False
     hidden: bool = False
+    #: Ended by the site's own token limit. Unlike a partial one, it stays in the history.
+    cut: bool = False
+    #: A server's content filter refused it, so later runs leave it out.
+    refused: bool = False
 
     @property
     def key(self) -> str:
@@ -135,6 +139,12 @@ class History:
                 self.transcript.save(entry)
             for message in wanted[len(kept) :]:
                 self.add(message, injected=True)
+
+    def mark_refused(self, entries: Iterable[Entry], is_refused: bool) -> None:
+        for entry in entries:
+            if entry.refused != is_refused:
+                entry.refused = is_refused
+                self.transcript.save(entry)
 
     def branch(self, place: str, block_start: str, stored: dict[str, Any] | None) -> "History":
         """A view frozen where a parallel block began."""

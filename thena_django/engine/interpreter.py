@@ -19,6 +19,8 @@ from .run_state import Strand, WorkflowState
 from .scope import Scope
 from .steps import FunctionStep, Loop, OfContext, Parallel, Route, Runnable, Step, name_of, steps_of
 
+CUT_SHORT = "[A limit on its length cut this answer short.]"
+
 
 async def run_sequence(steps: Sequence[Step], scope: Scope, frame: Frame) -> None:
     while (index := frame.values.get("next", 0)) < len(steps):
@@ -108,6 +110,8 @@ async def _run_subworkflow(
         await _run_workflow(target, inner, frame)
     if strand.output is None and strand.turn is None and scope.is_stopping:
         raise ToolError("The run was stopped before this task began.")
+    if strand.turn and strand.turn.is_cut and strand.output == strand.turn.response:
+        return f"{strand.output}\n{CUT_SHORT}"
     return strand.output
 
 
@@ -189,7 +193,8 @@ async def _run_parallel(step: Parallel, scope: Scope, frame: Frame) -> None:
         was_cut_short = scope.is_stopping or scope.meter.is_overdue
         if not was_cut_short or any(output is not None for output in outputs):
             parent.output = outputs
-        parent.reply = next((s.reply for s in reversed(strands) if s.reply), parent.reply)
+        last = next((s for s in reversed(strands) if s.reply), parent)
+        parent.reply, parent.reply_is_cut = last.reply, last.reply_is_cut
         parent.turn = next((s.turn for s in reversed(strands) if s.turn), parent.turn)
 
     strands = [fork(index) for index in range(len(places))]

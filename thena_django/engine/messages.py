@@ -1,6 +1,8 @@
 """What agents, tools and models say to each other."""
 
-from dataclasses import dataclass, field
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -15,7 +17,7 @@ class ToolCall:
     id: str = ""
     #: What the model wrote, when that was not a JSON object. Such a call never runs.
     malformed_arguments: str | None = None
-    #: Fields of the vendor's own, such as a signature. They are sent back unchanged.
+    #: Fields of the vendor's own, such as a signature. They go back to it unchanged.
     extra: dict[str, Any] = field(default_factory=dict)
 
 
@@ -31,10 +33,36 @@ class ToolResult:
 
 @dataclass(frozen=True)
 class Image:
-    """A picture that came with a user's message."""
+    """A picture in a user's message or a tool's result."""
 
     content_type: str
     content: bytes = field(repr=False)
+    #: Quoted in the note that a model which cannot see gets instead. With none, it gets no note.
+    name: str = ""
+    #: Whether a model that cannot take it fails the call. The files of a run's input are so.
+    is_required: bool = field(default=False, compare=False)
+
+
+@dataclass(frozen=True)
+class File:
+    """A PDF in a user's message or a tool's result. Its fields are those of `Image`."""
+
+    content_type: str
+    content: bytes = field(repr=False)
+    name: str = ""
+    is_required: bool = field(default=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Reasoning:
+    """What a model thought before it answered. A contact never sees it."""
+
+    #: For staff. It is empty when the vendor shows none.
+    text: str = ""
+    #: Who wrote the message. Only that vendor gets `data` and the `extra` of its calls again.
+    vendor: str = ""
+    #: Signatures and encrypted thoughts, as JSON in the vendor's own form.
+    data: dict[str, Any] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)
@@ -48,8 +76,27 @@ class ChatMessage:
     #: The agent that wrote an assistant message, or the tool that wrote a result.
     name: str = ""
     is_error: bool = False
-    #: Pictures that came with a user's message. A provider that cannot see ignores them.
+    #: Of a user's message or a tool's result. A provider that cannot take them leaves them out.
     images: tuple[Image, ...] = ()
+    files: tuple[File, ...] = ()
+    #: Of an assistant's message.
+    reasoning: Reasoning | None = None
+
+
+def without_files(
+    message: ChatMessage, is_kept: Callable[[Image | File], bool] = lambda part: False
+) -> ChatMessage:
+    """The message with a note in place of each image and file that is not to be kept."""
+    if not (dropped := [part for part in (*message.images, *message.files) if not is_kept(part)]):
+        return message
+    names = [json.dumps(part.name, ensure_ascii=False) for part in dropped if part.name]
+    notes = [f"[The file {name}, which you cannot see]" for name in names]
+    return replace(
+        message,
+        content="\n".join(filter(None, [message.content, *notes])) or "[A file you cannot see]",
+        images=tuple(filter(is_kept, message.images)),
+        files=tuple(filter(is_kept, message.files)),
+    )
 
 
 @dataclass(frozen=True)
@@ -62,3 +109,5 @@ class TurnInfo:
     tool_name: str | None = None
     tool_error: bool = False
     tool_call_source: Literal["native", "rescued"] | None = None
+    #: The site's own token limit ended the response before the model did.
+    is_cut: bool = False

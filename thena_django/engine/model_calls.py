@@ -1,5 +1,6 @@
 """One call to the model on an agent's behalf."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -7,17 +8,23 @@ from typing import Any
 from .agents import Agent, overrides, tools_of
 from .annotations import adapter_for
 from .bounding import Bounds
-from .charging import charge_for
+from .charging import Bill
 from .chat import ChatRequest, ChatResponse, Provider
 from .context import context_of
-from .errors import ContextOverflow
+from .errors import ContentRefused, ContextOverflow
+from .history import Entry
 from .live_text import LiveText
+from .messages import without_files
 from .middleware import call_through
-from .prompting import system_message, window
+from .prompting import Window, system_message, window
+from .refusals import newest_input, with_less_past
 from .scope import Scope
 from .steps import name_of
 from .trace import Node
 from .values import clean_text
+from .whole_answer import whole_answer
+
+Send = Callable[[Window], Awaitable[ChatResponse]]
 
 
 async def build_system_message(agent: Agent, scope: Scope) -> str:
@@ -40,35 +47,72 @@ def _output_schema(agent: Agent) -> dict[str, Any] | None:
 async def ask_model(
     agent: Agent, scope: Scope, node: Node, provider: Provider, system: str, text: LiveText
 ) -> ChatResponse:
-    """Call the model through the site's middleware, with less history if it is too long."""
+    """Call the model through the site's middleware, with less history if it is refused."""
 
     async def call_provider(request: ChatRequest) -> ChatResponse:
         text.reset()
         text.is_live = request.live and is_live
-        response = await provider.chat(request, text)
-        # Counted here, so that an answer from a cache costs nothing.
-        _count_tokens(scope, node, request, response, provider)
-        return response
+        # Charged here, so that an answer from a cache costs nothing.
+        with bill.collecting():
+            return await whole_answer(provider, request, text)
 
-    is_live = not overrides(agent, "after_response")
-    view, name, bounds = scope.strand.history, name_of(type(agent)), Bounds.of(type(agent))
-    within = partial(window, view.entries(), view.earlier, type(agent))
-    history = within(bounds)
-    if history.is_cut:
-        node.record.meta = node.record.meta | {"history_cut_to": len(history.messages)}
-    while True:
+    async def send(history: Window) -> ChatResponse:
+        messages = history.after(system)
         request = ChatRequest(
-            messages=history.after(system),
+            messages=messages if agent.takes_files else tuple(map(without_files, messages)),
             tools=tuple(each.spec for each in tools_of(type(agent)).values()),
             output_schema=_output_schema(agent),
             options=dict(agent.model_options),
             live=is_live,
-            agent=name,
+            agent=name_of(type(agent)),
         )
+        response: ChatResponse = await call_through(
+            scope.run.host.middleware, request, call_provider, ChatResponse
+        )
+        return response
+
+    is_live, bill = not overrides(agent, "after_response"), Bill(scope.run.host.prices)
+    try:
+        return await _with_acceptable_history(send, type(agent), scope, node)
+    finally:
+        _charge(bill, scope, node)
+
+
+async def _with_acceptable_history(
+    send: Send, agent: type[Agent], scope: Scope, node: Node
+) -> ChatResponse:
+    """Send the history or, if a content filter refuses it, the largest part that passes."""
+    view = scope.strand.history
+    whole = entries = view.entries()
+    while True:
+        earlier = view.earlier if entries is whole else []
         try:
-            response: ChatResponse = await call_through(
-                scope.run.host.middleware, request, call_provider, ChatResponse
-            )
+            response = await _with_history_that_fits(send, entries, earlier, agent, node)
+        except ContentRefused:
+            fewer = with_less_past(entries)
+            if len(fewer) == len(entries) and not earlier:
+                view.mark_refused(newest_input(whole), True)
+                raise
+            entries = fewer
+        else:
+            if entries is not whole:
+                node.meta({"left_out_by_filter": len(whole) + len(view.earlier) - len(entries)})
+            if scope.run.retries:
+                view.mark_refused(entries, False)
+            return response
+
+
+async def _with_history_that_fits(
+    send: Send, entries: list[Entry], earlier: list[Entry], agent: type[Agent], node: Node
+) -> ChatResponse:
+    bounds = Bounds.of(agent)
+    within = partial(window, entries, earlier, agent)
+    history = within(bounds)
+    if history.is_cut:
+        node.record.meta = node.record.meta | {"history_cut_to": len(history.messages)}
+    while True:
+        try:
+            return await send(history)
         except ContextOverflow as error:
             count, length = history.size
             shorter = within(replace(bounds, messages=count // 2, length=length * 3 // 4))
@@ -79,20 +123,15 @@ async def ask_model(
                 ) from error
             history = shorter
             node.meta({"history_cut_to": len(history.messages)})
-        else:
-            return response
 
 
-def _count_tokens(
-    scope: Scope, node: Node, request: ChatRequest, response: ChatResponse, provider: Provider
-) -> None:
-    usage, cost = charge_for(request, response, provider, scope.run.host.prices)
-    tokens = usage.input_tokens + usage.output_tokens
-    scope.meter.add(tokens, cost)
-    node.count(tokens=tokens, cost_usd=cost)
-    node.record.name = clean_text(response.model) or node.record.name
-    # Not by `meta`, which would search these few numbers for secrets at every call.
-    reported = {"finish_reason": clean_text(str(response.finish_reason)), **vars(usage)}
-    node.record.meta = node.record.meta | reported
-    if response.usage is None:
-        node.meta({"usage_is_estimated": True})
+def _charge(bill: Bill, scope: Scope, node: Node) -> None:
+    if bill.charges:
+        amounts = bill.amounts()
+        scope.meter.add(**amounts)
+        node.count(**amounts)
+        node.record.name = bill.model or node.record.name
+        # Not by `meta`, which would search these few numbers for secrets at every call.
+        node.record.meta = node.record.meta | bill.details()
+    if bill.notes:
+        node.meta(bill.notes)

@@ -22,8 +22,8 @@ async def provider_for(agent: Agent, scope: Scope) -> Provider:
     if not isinstance(chosen, str | Provider):
         chosen = await _from_factory(chosen, scope)
     provider = run.host.resolve_provider(chosen)
-    unpriced = unpriced_models(provider, run.host.prices)
-    if unpriced and scope.meter.has_limit("max_cost_usd"):
+    is_limited = scope.meter.has_limit("max_cost_usd")
+    if is_limited and (unpriced := unpriced_models(provider, run.host.prices)):
         raise MissingPrice(
             f"The budget sets max_cost_usd, but the model {unpriced[0]!r} has no price. "
             "Add it to THENA['PRICES']."

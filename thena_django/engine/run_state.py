@@ -91,6 +91,7 @@ class Strand:
     codec: OutputCodec
     output: Any = None
     reply: str = ""
+    reply_is_cut: bool = False
     turn: TurnInfo | None = None
     #: A branch reads its parent's output and turn until it has its own.
     parent: "Strand | None" = None
@@ -103,15 +104,24 @@ class Strand:
     def last_turn(self) -> TurnInfo | None:
         return self.parent.last_turn if self.turn is None and self.parent else self.turn
 
+    @property
+    def is_cut(self) -> bool:
+        """Whether the site's token limit cut the reply or, with no reply, the last answer."""
+        return self.reply_is_cut if self.reply else bool(self.turn and self.turn.is_cut)
+
     def restore(self, stored: dict[str, Any] | None) -> "Strand":
         if stored:
             self.output, self.reply = self.codec.load(stored["output"]), stored["reply"]
+            self.reply_is_cut = stored.get("reply_is_cut", False)
             self.turn = TurnInfo(**stored["turn"]) if stored["turn"] else None
         return self
 
     def as_json(self) -> dict[str, Any]:
-        turn = vars(self.turn) if self.turn else None
-        return {"output": self.codec.dump(self.output), "reply": self.reply, "turn": turn}
+        # The marks of a cut are left out when unset, so that during a deploy a worker of the
+        # earlier release can still go on from here.
+        turn = self.turn and {k: v for k, v in vars(self.turn).items() if v or k != "is_cut"}
+        stored = {"output": self.codec.dump(self.output), "reply": self.reply, "turn": turn}
+        return stored | {"reply_is_cut": True} if self.reply_is_cut else stored
 
 
 class WorkflowState:

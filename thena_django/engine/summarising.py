@@ -3,11 +3,10 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from decimal import Decimal
 
 from .agents import Agent
 from .bounding import Bounds, Scale
-from .charging import charge_for
+from .charging import Bill, charged_chat
 from .chat import ChatRequest, ChatResponse, Provider
 from .errors import ContextOverflow, InvalidOutput
 from .history import Entry
@@ -56,9 +55,10 @@ class SummaryCall:
     agent: type[Agent]
     host: Host
     max_length: int
-    model: str = ""
-    tokens: int = 0
-    cost_usd: Decimal = field(default_factory=Decimal)
+    bill: Bill = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.bill = Bill(self.host.prices)
 
     async def write(self, notes: str, messages: Sequence[ChatMessage]) -> str:
         """New notes, from the old ones and as many of the latest `messages` as fit."""
@@ -88,13 +88,9 @@ class SummaryCall:
 
     async def _call_provider(self, request: ChatRequest) -> ChatResponse:
         provider: Provider = self.host.resolve_provider(self.agent.summary_provider or "")
-        self.model = provider.model
-        response = await provider.chat(request, _Unseen())
-        usage, cost = charge_for(request, response, provider, self.host.prices)
-        self.model = clean_text(response.model) or self.model
-        self.tokens += usage.input_tokens + usage.output_tokens
-        self.cost_usd += cost
-        return response
+        self.bill.model = provider.model
+        with self.bill.collecting():
+            return await charged_chat(provider, request, _Unseen())
 
     def _accept(self, response: ChatResponse) -> str:
         text = clean_text(response.text).strip()

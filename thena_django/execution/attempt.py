@@ -133,6 +133,7 @@ class Attempt:
             output=outcome.output_json,
             typed_output=self._typed(outcome.output),
             reply=outcome.reply,
+            is_cut=outcome.is_cut,
             abort_reason=describe_reason(outcome.abort_reason),
             stop_reason=outcome.stop_reason,
             awaiting_approval=outcome.awaiting_approval,

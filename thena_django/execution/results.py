@@ -27,6 +27,8 @@ class RunResult:
     #: Assistant text only: what may be shown to the contact.
     reply: str
     usage: BudgetUsage
+    #: The site's own token limit cut the reply or, with no reply, the last answer.
+    is_cut: bool = False
 
 
 def read_outcome(run_id: UUID) -> Run:
@@ -45,7 +47,8 @@ def read_outcomes(run_ids: list[UUID]) -> list[Run | None]:
 def _outcomes(*, run_ids: Any) -> Any:
     return Run.objects.filter(pk__in=run_ids).values(
         *("id", "workflow", "status", "epoch", "started_at", "finished_at"),
-        *("output", "typed_output", "reply", "error", "abort_reason", "stop_reason"),
+        *("output", "typed_output", "reply", "is_cut"),
+        *("error", "abort_reason", "stop_reason"),
         *vars(BudgetUsage()),
     )
 
@@ -62,7 +65,12 @@ def result_of(run: Run, outcome: Outcome | None = None) -> RunResult:
         raise RunFailed(run_id, run.error) from (outcome.error if outcome else None)
     output = outcome.output if outcome else _output(run)
     return RunResult(
-        run_id=run_id, status=run.status, output=output, reply=run.reply, usage=run.usage
+        run_id=run_id,
+        status=run.status,
+        output=output,
+        reply=run.reply,
+        usage=run.usage,
+        is_cut=run.is_cut,
     )
 
 

@@ -32,6 +32,7 @@ def finished_event(run: Run) -> ExecutionEvent:
         at=as_aware(run.finished_at) if run.finished_at else now(),
         details={
             "reply": run.reply,
+            "is_cut": run.is_cut,
             "output": run.output,
             "error": run.error,
             "abort_reason": run.abort_reason,

@@ -30,6 +30,7 @@ class Ending:
     output: Any = None
     typed_output: Any = None
     reply: str = ""
+    is_cut: bool = False
     error: str = ""
     traceback: str = ""
     abort_reason: str = ""

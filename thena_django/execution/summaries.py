@@ -181,7 +181,7 @@ def _close(rows: QuerySet[Summary]) -> None:
 
 def _charge(job: Job, call: SummaryCall, error: str) -> None:
     """Put the call on the run that asked, where the run's page and every total will show it."""
-    used: dict[str, Any] = {"chat_calls": 1, "tokens": call.tokens, "cost_usd": call.cost_usd}
+    used, model = {"chat_calls": 1} | call.bill.amounts(), call.bill.model
     added = {name: F(name) + amount for name, amount in used.items()}
     Run.objects.filter(pk=job.run.pk).update(revision=F("revision") + 1, **added)
     if get_settings().RECORD_STEPS:
@@ -192,7 +192,7 @@ def _charge(job: Job, call: SummaryCall, error: str) -> None:
             end_number=number + 1,
             path=SUMMARISER,
             kind=Step.Kind.MODEL,
-            name=f"{SUMMARISER} ({call.model})" if call.model else SUMMARISER,
+            name=f"{SUMMARISER} ({model})" if model else SUMMARISER,
             status=Step.Status.FAILED if error else Step.Status.COMPLETED,
             started_at=job.started_at,
             ended_at=timezone.now(),

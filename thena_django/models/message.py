@@ -8,7 +8,7 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
 
 from ..engine.history import Entry
-from ..engine.messages import ChatMessage, ToolCall
+from ..engine.messages import ChatMessage, Reasoning, ToolCall
 from ..engine.values import clean_text, to_json
 
 #: The `name` of a message that a person wrote, in the admin or in the phone app.
@@ -19,7 +19,12 @@ class MessageQuerySet(models.QuerySet["Message"]):
     def in_history(self) -> "MessageQuerySet":
         """What later runs of a conversation see."""
         return self.filter(
-            exchange__isnull=False, lane="", is_internal=False, is_partial=False, is_hidden=False
+            exchange__isnull=False,
+            lane="",
+            is_internal=False,
+            is_partial=False,
+            is_hidden=False,
+            is_refused=False,
         )
 
     def for_contact(self) -> "MessageQuerySet":
@@ -73,6 +78,8 @@ class Message(models.Model):
     content = models.TextField(_("content"), blank=True)
     tool_calls = models.JSONField(_("tool calls"), default=list, blank=True)
     tool_call_id = models.TextField(blank=True)
+    #: The fields of a `Reasoning`.
+    reasoning = models.JSONField(_("reasoning"), null=True, blank=True)
     #: The member of staff who wrote it, or whose action it records.
     author = models.ForeignKey(
         settings.AUTH_USER_MODEL,
@@ -91,6 +98,12 @@ class Message(models.Model):
     is_injected = models.BooleanField(_("added by code"), default=False)
     is_partial = models.BooleanField(_("partial"), default=False)
     is_hidden = models.BooleanField(_("hidden from the model"), default=False)
+    #: The site's own token limit ended it. Unlike a partial one, it stays in the history.
+    is_cut = models.BooleanField(_("cut short"), default=False, db_default=False)
+    #: A server's content filter refused it, so later runs leave it out.
+    is_refused = models.BooleanField(
+        _("refused by the content filter"), default=False, db_default=False
+    )
 
     #: A digest of the caller's key and of who the caller is.
     idempotency_key = models.CharField(max_length=64, null=True, blank=True)  # noqa: DJ001
@@ -142,6 +155,9 @@ ENTRY_COLUMNS = (
     "is_injected",
     "is_partial",
     "is_hidden",
+    "is_cut",
+    "is_refused",
+    "reasoning",
 )
 
 
@@ -149,7 +165,9 @@ def entry_from(row: Any, *, is_past: bool) -> Entry:
     calls = tuple(ToolCall(**call) for call in row["tool_calls"])
     return Entry(
         ChatMessage(
-            row["role"], row["content"], calls, row["tool_call_id"], row["name"], row["is_error"]
+            *(row["role"], row["content"], calls, row["tool_call_id"], row["name"]),
+            is_error=row["is_error"],
+            reasoning=Reasoning(**row["reasoning"]) if row["reasoning"] else None,
         ),
         row["sequence"],
         exchange=row["exchange"] if is_past else None,
@@ -158,6 +176,8 @@ def entry_from(row: Any, *, is_past: bool) -> Entry:
         injected=row["is_injected"],
         partial=row["is_partial"],
         hidden=row["is_hidden"],
+        cut=row["is_cut"],
+        refused=row["is_refused"],
     )
 
 
@@ -176,4 +196,7 @@ def columns_of(entry: Entry) -> dict[str, Any]:
         "is_injected": entry.injected,
         "is_partial": entry.partial,
         "is_hidden": entry.hidden,
+        "is_cut": entry.cut,
+        "is_refused": entry.refused,
+        "reasoning": to_json(vars(message.reasoning)) if message.reasoning else None,
     }

@@ -22,7 +22,7 @@ from .transactions import writes
 
 #: Besides "id" and "epoch", a run's row may give any of these.
 _PROGRESS = ("position", "claims_since_progress", *vars(BudgetUsage()))
-_messages = Upsert(Message, key=("run_id", "sequence"), changing=("is_hidden",))
+_messages = Upsert(Message, key=("run_id", "sequence"), changing=("is_hidden", "is_refused"))
 _steps = Upsert(step.Step, key=("run_id", "number"), changing=step.CHANGING_COLUMNS)
 
 

@@ -85,6 +85,8 @@ class Run(ContactColumns):
     #: An output that is an instance of an `output_type`, in the form that builds it again.
     typed_output = models.JSONField(null=True, blank=True)
     reply = models.TextField(_("reply"), blank=True)
+    #: The site's own token limit cut the reply or, with no reply, the last answer.
+    is_cut = models.BooleanField(_("cut short"), default=False, db_default=False)
     error = models.TextField(_("error"), blank=True)
     traceback = models.TextField(_("traceback"), blank=True)
 
@@ -93,6 +95,10 @@ class Run(ContactColumns):
     tokens = models.PositiveBigIntegerField(_("tokens"), default=0)
     cost_usd = models.DecimalField(_("cost (USD)"), max_digits=20, decimal_places=10, default=0)
     elapsed = models.FloatField(_("seconds of work"), default=0)
+    unpriced_calls = models.PositiveIntegerField(
+        _("calls of unknown cost"), default=0, db_default=0
+    )
+    estimated_calls = models.PositiveIntegerField(_("estimated calls"), default=0, db_default=0)
 
     class Meta:
         verbose_name = _("run")
@@ -148,5 +154,6 @@ class Run(ContactColumns):
     @property
     def usage(self) -> BudgetUsage:
         return BudgetUsage(
-            self.chat_calls, self.tool_calls, self.tokens, self.cost_usd, self.elapsed
+            *(self.chat_calls, self.tool_calls, self.tokens, self.cost_usd, self.elapsed),
+            *(self.unpriced_calls, self.estimated_calls),
         )

@@ -51,6 +51,10 @@ class Step(models.Model):
     tool_calls = models.PositiveIntegerField(_("tool calls"), default=0)
     tokens = models.PositiveBigIntegerField(_("tokens"), default=0)
     cost_usd = models.DecimalField(_("cost (USD)"), max_digits=20, decimal_places=10, default=0)
+    unpriced_calls = models.PositiveIntegerField(
+        _("calls of unknown cost"), default=0, db_default=0
+    )
+    estimated_calls = models.PositiveIntegerField(_("estimated calls"), default=0, db_default=0)
     draft = models.TextField(blank=True)
     draft_version = models.PositiveIntegerField(default=0)
     message_sequence = models.TextField(blank=True)

@@ -1,13 +1,19 @@
 """A provider that turns to the next one when the first is down."""
 
 from dataclasses import replace
+from decimal import Decimal
 
-from ..engine.chat import ChatRequest, ChatResponse, Provider, TextSink
-from ..engine.errors import ProviderError
+from ..engine.charging import note_for_staff
+from ..engine.chat import ChatRequest, ChatResponse, Provider, TextSink, TokenUsage
+from ..engine.errors import IncompleteAnswer, ProviderError
+from ..engine.whole_answer import whole_answer
 
 
 class FallbackProvider(Provider):
-    """Tries each provider in turn. An error that is not transient, such as a 401, is raised."""
+    """Tries each provider in turn, after a transient failure or an incomplete answer.
+
+    Any other error, such as a 401, is raised.
+    """
 
     def __init__(self, first: Provider, *others: Provider) -> None:
         self.providers = (first, *others)
@@ -19,17 +25,30 @@ class FallbackProvider(Provider):
 
     async def chat(self, request: ChatRequest, sink: TextSink) -> ChatResponse:
         failures: list[str] = []
+        cut_texts: list[str] = []
         for provider in self.providers:
             try:
-                response = await provider.chat(request, sink)
+                response = await whole_answer(provider, request, sink)
             except ProviderError as error:
-                if not error.transient:
+                if isinstance(error, IncompleteAnswer):
+                    cut_texts.append(error.text)
+                elif not error.transient:
                     raise
                 failures.append(str(error))
                 sink.reset()
             else:
+                for failure in failures:
+                    note_for_staff("fell_back_after", failure)
                 return replace(response, model=response.model or provider.model)
-        raise ProviderError(f"Every provider failed. {' Then: '.join(failures)}", transient=True)
+        message = f"Every provider failed. {' Then: '.join(failures)}"
+        if len(cut_texts) == len(failures):
+            raise IncompleteAnswer(message, text=cut_texts[-1])
+        raise ProviderError(message, transient=True)
+
+    def list_price(self, model: str, usage: TokenUsage) -> Decimal | None:
+        # A hosted model and a copy of one's own may have the same name.
+        prices = [each.list_price(model, usage) for each in self.providers if model in each.models]
+        return None if None in prices else next(iter(prices), None)
 
     def check(self) -> list[str]:
         return [problem for provider in self.providers for problem in provider.check()]
