@@ -11,10 +11,18 @@ from typing import Any, Generic, NotRequired, Required
 from pydantic import GetCoreSchemaHandler, TypeAdapter
 from typing_extensions import TypedDict, is_typeddict
 
+from .schemas import without_look_around
+
 
 @cache
 def adapter_for(annotation: Any) -> TypeAdapter[Any]:
     return TypeAdapter(readable_by_pydantic(annotation))
+
+
+@cache
+def json_schema_of(annotation: Any) -> dict[str, Any]:
+    """The JSON Schema to send a server. All callers share it, so copy it before any change."""
+    return without_look_around(adapter_for(annotation).json_schema())
 
 
 def readable_by_pydantic(annotation: Any) -> Any:

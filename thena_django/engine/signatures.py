@@ -4,14 +4,17 @@ import inspect
 import typing
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
 from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import SchemaError
 
 from .annotations import readable_by_pydantic
 from .context import Context
 from .errors import DefinitionError
+from .schemas import without_look_around
 
 
 @dataclass(frozen=True)
@@ -38,8 +41,7 @@ def read_signature(tool_name: str, function: Callable[..., Any]) -> Signature:
         names[field := f"field_{len(fields)}"] = name
         fields[field] = (Annotated[readable_by_pydantic(annotation), Field(alias=name)], default)
     try:
-        # A misspelt optional argument must not be dropped in silence.
-        model = create_model(tool_name, __config__=ConfigDict(extra="forbid"), **fields)
+        model = _create_model(tool_name, fields)
         schema = model.model_json_schema(schema_generator=_WithoutTitles)
     except PydanticUserError as error:
         raise DefinitionError(
@@ -48,12 +50,53 @@ def read_signature(tool_name: str, function: Callable[..., Any]) -> Signature:
             "Take an id or plain values, and look the object up inside the tool.",
         ) from None
     del schema["title"]
-    return Signature(model, schema, names, context_names)
+    return Signature(model, without_look_around(schema), names, context_names)
+
+
+def described_by(function: Callable[..., Any], attribute: str) -> Callable[..., Any]:
+    """The function whose name or docstring a tool takes: for a partial, the one inside it."""
+    while isinstance(function, partial) and attribute not in vars(function):
+        function = function.func
+    return function
+
+
+def _create_model(name: str, fields: dict[str, Any]) -> type[BaseModel]:
+    # A misspelt optional argument must not be dropped in silence.
+    config = ConfigDict(extra="forbid")
+    try:
+        return create_model(name, __config__=config, **fields)
+    except SchemaError:
+        # Pydantic's own engine has no look-around. It comes first because it runs in linear time.
+        config["regex_engine"] = "python-re"
+        return create_model(name, __config__=config, **fields)
+
+
+def _open_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """The parameters that no partial has bound. To `inspect`, a bound keyword is a default."""
+    positional: tuple[Any, ...] = ()
+    bound: set[str] = set()
+    while isinstance(function := inspect.unwrap(function, stop=_is_bound), partial):
+        positional = function.args + positional
+        bound |= function.keywords.keys()
+        function = function.func
+    signature = inspect.signature(
+        partial(function, *positional) if positional else function, eval_str=True
+    )
+    return {name: each for name, each in signature.parameters.items() if name not in bound}
+
+
+def _is_bound(function: Callable[..., Any]) -> bool:
+    """Whether this has a signature of its own, which differs from that of what it wraps."""
+    return (
+        isinstance(function, partial)
+        or inspect.ismethod(function)
+        or hasattr(function, "__signature__")
+    )
 
 
 def _typed_parameters(tool_name: str, function: Callable[..., Any]) -> dict[str, tuple[Any, Any]]:
     try:
-        parameters = inspect.signature(function, eval_str=True).parameters
+        parameters = _open_parameters(function)
     except NameError as error:
         raise DefinitionError(
             f"An annotation of the tool {tool_name!r} cannot be resolved: {error}.",

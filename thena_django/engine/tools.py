@@ -1,7 +1,6 @@
 """`@tool`: a function that a model may call."""
 
 import inspect
-import json
 import re
 from collections.abc import Callable
 from functools import cached_property, update_wrapper
@@ -10,11 +9,12 @@ from typing import Any, Generic, ParamSpec, TypeVar, overload
 import docstring_parser
 from pydantic import ValidationError
 
+from .arguments import validate_arguments
 from .chat import ToolSpec
 from .context import Context
 from .errors import DefinitionError, ToolError
 from .messages import ToolCall
-from .signatures import Signature, read_signature
+from .signatures import Signature, described_by, read_signature
 from .values import describe_invalid
 
 P = ParamSpec("P")
@@ -46,7 +46,8 @@ class Tool(Generic[P, R]):
             raise DefinitionError(f"A tool's timeout is {timeout!r}.", "Give seconds, above 0.")
         update_wrapper(self, function, updated=())
         self.function = function
-        self.name: str = name or str(getattr(function, "__name__", type(function).__name__))
+        named = described_by(function, "__name__")
+        self.name: str = name or str(getattr(named, "__name__", type(named).__name__))
         self.description = description
         self.timeout = timeout
         self.idempotent = idempotent
@@ -66,7 +67,8 @@ class Tool(Generic[P, R]):
                 f"{self.name!r} cannot be a tool's name.",
                 "Use at most 64 ASCII letters, digits, '_' and '-', with @tool(name=...).",
             )
-        docstring = docstring_parser.parse(inspect.getdoc(self.function) or "")
+        text = inspect.getdoc(described_by(self.function, "__doc__"))
+        docstring = docstring_parser.parse(text or "")
         parameters = self._signature.schema
         for documented in docstring.params:
             if documented.description and documented.arg_name in parameters["properties"]:
@@ -79,7 +81,7 @@ class Tool(Generic[P, R]):
         """The function's keyword arguments, or a ToolError that tells the model what to mend."""
         signature = self._signature
         try:
-            parsed = signature.model.model_validate_json(json.dumps(arguments))
+            parsed = validate_arguments(signature.model, arguments)
         except ValidationError as error:
             raise ToolError(f"Invalid arguments: {describe_invalid(error)}") from None
         values = {name: getattr(parsed, field) for field, name in signature.names.items()}
