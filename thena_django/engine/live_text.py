@@ -1,6 +1,6 @@
 """Shows an answer to viewers while the model writes it."""
 
-from .rescue import start_of_possible_call
+from .call_gate import CallGate
 from .trace import Node
 from .values import clean_text
 
@@ -9,22 +9,31 @@ class LiveText:
     """The `TextSink` of one model call. Viewers end up with exactly the stored answer."""
 
     def __init__(self, node: Node, *, for_contact: bool, may_rescue: bool) -> None:
-        self.written = ""
         #: False holds everything back until `settle`.
         self.is_live = True
         self._shown = ""
         self._node = node
         self._for_contact = for_contact
         self._may_rescue = may_rescue
+        self._pieces: list[str] = []
+        self._gate: CallGate | None = None
+
+    @property
+    def written(self) -> str:
+        return "".join(self._pieces)
 
     def write(self, text: str) -> None:
-        self.written += clean_text(text)
-        if self.is_live:
-            end = start_of_possible_call(self.written) if self._may_rescue else None
-            self._show(self.written[:end])
+        self._pieces.append(text := clean_text(text))
+        if not (self.is_live and self._for_contact):
+            return
+        if self._may_rescue:
+            self._gate = self._gate or CallGate()
+            text = self._gate.let_through(text)
+        if text:
+            self._append(text)
 
     def reset(self) -> None:
-        self.written = ""
+        self._pieces, self._gate = [], None
         self._show("")
 
     def settle(self, text: str, message_sequence: str) -> None:
@@ -47,8 +56,11 @@ class LiveText:
             self._shown = ""
             record.draft_version += 1
             trace.emit(record.event(trace.run_id, "text.reset"))
-        delta, self._shown = text[len(self._shown) :], text
-        record.draft = text
+        self._append(text[len(self._shown) :])
+
+    def _append(self, delta: str) -> None:
+        record, trace = self._node.record, self._node.trace
+        record.draft = self._shown = self._shown + delta
         if delta and trace.host.listeners:
             trace.emit(record.event(trace.run_id, "text.delta", text=delta))
         if trace.host.record_steps:
