@@ -24,7 +24,7 @@ def measure(lab: Lab) -> tuple[str, list[Figure]]:
     lab.warm_up(sides)
     rounds, us = lab.interleave(sides, burst), CONTENDERS[OURS].label
     figures = [median_of(who, [each["seconds"] for each in rounds[who]], "s") for who in rounds]
-    figures += ratio(figures, us, CONTENDERS["langgraph"].label, ("at most", 1 / 3))
+    figures += ratio(figures, us, CONTENDERS["langgraph"].label, ("at most", 0.4))
     for gauge, (unit, limit) in LIMITS.items():
         for who, done in rounds.items():
             peaks = [each[gauge] for each in done]

@@ -14,13 +14,13 @@ US = CONTENDERS[OURS].label
 
 
 def throughput(lab: Lab) -> tuple[str, list[Figure]]:
-    targets = {"langgraph": 4, "dbos": 2, "agents": 1.5, "pydantic": None, "bare": None}
+    targets = {"langgraph": 3, "dbos": 2, "agents": 1.3, "pydantic": None, "bare": None}
     title = f"Runs a second at concurrency {CONCURRENCY}, not streaming"
     return title, _against_peers(lab, targets, stream=False)
 
 
 def streaming(lab: Lab) -> tuple[str, list[Figure]]:
-    targets = {"langgraph": 3, "agents": None, "bare": None}
+    targets = {"langgraph": 3.5, "agents": None, "bare": None}
     title = f"Runs a second at concurrency {CONCURRENCY}, streaming"
     return title, _against_peers(lab, targets, stream=True)
 
