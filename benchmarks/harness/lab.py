@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+import socket
 import subprocess
 import sys
 from collections.abc import Callable, Collection, Sequence
@@ -67,6 +68,7 @@ class Lab(ExitStack):
         redis: bool = False,
         sqlite: bool = False,
         stream: bool = False,
+        web: bool = False,
         **options: Any,
     ) -> Side:
         """Start a contender on a new database. `options` are more fields of its `Setup`."""
@@ -80,7 +82,9 @@ class Lab(ExitStack):
             for number in range(workers)
         ]
         is_profiled = contender == OURS and self.plan.profiles is not None
-        return Side(contender, label, self.model, database, caller, others, stream, is_profiled)
+        side = Side(contender, label, self.model, database, caller, others, stream, is_profiled)
+        side.web_address = self._start_daphne(executes=False, **options) if web else ""
+        return side
 
     def process(self, contender: str, name: str, **options: Any) -> Child:
         python = sys.executable if contender == OURS else peers_python()
@@ -111,6 +115,21 @@ class Lab(ExitStack):
             side = sides[(number + place) % len(sides)]
             results[side.label].append(measure(side))
         return results
+
+    def _start_daphne(self, **setup: Any) -> str:
+        """Serve our site, and return its host and port. Early clients wait in the backlog."""
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            listener.setblocking(False)
+            application = "benchmarks.contenders.thena.asgi:application"
+            daphne = subprocess.Popen(
+                [sys.executable, "-m", "daphne", "-v0", f"--fd={listener.fileno()}", application],
+                cwd=ROOT,
+                env=environment(**self._variables(contender=OURS, **setup)),
+                pass_fds=[listener.fileno()],
+            )
+            self.callback(daphne.wait)
+            self.callback(daphne.kill)
+            return f"127.0.0.1:{listener.getsockname()[1]}"
 
     def _new_database(self, contender: str) -> Database:
         server, name = self._servers.postgresql, f"side_{next(_numbers)}"

@@ -25,6 +25,7 @@ class Model:
         self._delay = 0.0
         self._counts: Counter[str] = Counter()
         self._held: dict[asyncio.Transport, str] = {}
+        self._answered_at: dict[str, float] = {}
         self._closed_at: dict[str, float] = {}
 
     async def listen(self) -> str:
@@ -35,13 +36,18 @@ class Model:
     async def reset(self, delay: float = 0) -> None:
         self._delay = delay
         self._counts.clear()
+        self._answered_at.clear()
         self._closed_at.clear()
 
     async def counts(self) -> dict[str, int]:
         return self._counts
 
     async def streams(self) -> dict[str, Any]:
-        return {"open": len(self._held), "closed_at": self._closed_at}
+        return {
+            "open": len(self._held),
+            "answered_at": self._answered_at,
+            "closed_at": self._closed_at,
+        }
 
     async def release(self) -> None:
         while self._held:
@@ -52,6 +58,7 @@ class Model:
         asked = max(place for place, each in enumerate(messages) if each["role"] == "user")
         if (question := messages[asked]["content"]) != QUESTION:
             self._held[transport] = question
+            self._answered_at[question] = time.monotonic()
             transport.write(completions.STREAM_HEAD)
             self._trickle(transport, question)
             return

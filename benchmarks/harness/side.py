@@ -23,6 +23,8 @@ class Side:
     workers: list[Child] = field(default_factory=list)
     stream: bool = False
     is_profiled: bool = False
+    #: The host and port of its web server, if it has one.
+    web_address: str = ""
 
     def warm_up(self, runs: int) -> None:
         """Pay for imports and connections before the clock starts."""

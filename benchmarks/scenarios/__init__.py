@@ -1,11 +1,12 @@
 """Each scenario takes a `Lab`, and returns a title and its figures."""
 
-from . import abort, burst, claiming, idle, soak, speed, storage
+from . import abort, burst, claiming, first_text, idle, soak, speed, storage
 
 SCENARIOS = {
     "throughput": speed.throughput,
     "streaming": speed.streaming,
     "latency": speed.latency,
+    "first_text": first_text.measure,
     "burst": burst.measure,
     "abort": abort.measure,
     "storage": storage.measure,

@@ -17,6 +17,7 @@ from ...harness.workload import QUESTION, expect  # noqa: E402
 from ..setup import SETUP  # noqa: E402
 from .agents import WORKFLOW  # noqa: E402
 from .backlog import Backlog  # noqa: E402
+from .visitor import Visitor  # noqa: E402
 
 
 class Thena:
@@ -30,6 +31,15 @@ class Thena:
 
     async def abort(self, run_id: str) -> None:
         expect("Whether the abort was accepted", await RunHandle(run_id).aabort(), True)
+
+    async def open_socket(self, address: str) -> None:
+        self._visitor = await Visitor.connect(address)
+
+    async def wait_for_text(self, message: str) -> dict[str, float]:
+        return await self._visitor.wait_for_text(message)
+
+    async def wait_for_end(self) -> str:
+        return await self._visitor.wait_for_end()
 
     async def fill(self, finished: int, queued: int) -> None:
         self._backlog = await database_call(Backlog, finished, queued)

@@ -7,6 +7,8 @@ from ..setup import SETUP
 
 SECRET_KEY = "only for the benchmarks"
 INSTALLED_APPS = ["django.contrib.auth", "django.contrib.contenttypes", "thena_django", __package__]
+ROOT_URLCONF = f"{__package__}.urls"
+ALLOWED_HOSTS = ["127.0.0.1"]
 
 DATABASES = {"default": dj_database_url.parse(SETUP.database_url)}
 if SETUP.database_url.startswith("sqlite"):
@@ -27,5 +29,6 @@ if SETUP.redis_url:
 
 _MODEL = {"model": MODEL, "base_url": SETUP.model_url, "api_key": API_KEY, "stream": SETUP.stream}
 THENA: dict[str, Any] = {"PROVIDERS": {"default": {"OPTIONS": _MODEL}}}
+THENA["EMBEDDED_WORKER"] = SETUP.executes
 if SETUP.capacity:
     THENA["MAX_CONCURRENT_RUNS"] = SETUP.capacity
