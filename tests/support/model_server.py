@@ -1,7 +1,10 @@
-"""An OpenAI-compatible server on the loopback interface, as strict as the strictest real one.
+"""A model server on the loopback interface, as strict as the real ones, in three wire formats.
 
     with ModelServer(calls(call("book", slot_id=4)), "Booked.") as server:
         provider = OpenAIProvider(model="m", base_url=server.base_url)
+
+It answers on /v1/chat/completions, /v1/responses and /v1/messages. With `vendor=`, a key of
+`wire.vendors.VENDORS`, it serves only that vendor's routes, with that vendor's demands.
 
 To stage a race, hold an answer and wait on its events (`await happened(event)` in async tests):
 
@@ -14,21 +17,40 @@ To stage a race, hold an answer and wait on its events (`await happened(event)` 
 
 import asyncio
 import inspect
-import itertools
 import json
-import re
 import threading
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 from aiohttp import web
 
+from .wire import anthropic, chat, responses
+from .wire.chat import find_problems
+from .wire.refusals import Refusal
+from .wire.script import DONE, Failure, Reply, call, calls, chunk, framed, http_error
+from .wire.signatures import Seals
+from .wire.vendors import VENDORS
+
+__all__ = [
+    "DONE",
+    "PATIENCE",
+    "ModelServer",
+    "Reply",
+    "Request",
+    "call",
+    "calls",
+    "chunk",
+    "find_problems",
+    "happened",
+    "http_error",
+]
+
 #: How long a test waits for something that should happen at once.
 PATIENCE = 20
-DONE = b"data: [DONE]\n\n"
-_call_numbers = itertools.count(1)
+FORMATS = {"chat": chat, "responses": responses, "messages": anthropic}
 
 
 @dataclass
@@ -43,164 +65,38 @@ class Request:
     client_port: int
 
     @property
+    def api(self) -> str:
+        return next(name for name, each in FORMATS.items() if each.PATH in self.path)
+
+    @property
+    def format(self) -> ModuleType:
+        return FORMATS[self.api]
+
+    @property
     def messages(self) -> list[dict[str, Any]]:
         return self.body["messages"]
 
     @property
     def tool_names(self) -> list[str]:
-        return [each["function"]["name"] for each in self.body.get("tools", [])]
+        return [each.get("function", each)["name"] for each in self.body.get("tools", [])]
 
+    @property
+    def output_schema(self) -> dict[str, Any] | None:
+        return self.format.output_schema(self.body)
 
-@dataclass
-class Reply:
-    """One answer, streamed or not as the request asks. It may be given to many requests."""
+    @property
+    def transcript(self) -> list[tuple[Any, ...]]:
+        """What the model reads, alike in every format.
 
-    #: A string is streamed word by word; a list, one chunk for each item.
-    text: str | Sequence[str] = ""
-    tool_calls: Sequence[dict[str, Any]] = ()
-    #: Input and output tokens, or None to report none.
-    usage: tuple[int, int] | None = (10, 5)
-    finish_reason: str = ""
-    #: A stream to send instead, whatever was asked: dicts become events, bytes go as they are.
-    chunks: Sequence[dict[str, Any] | bytes] | None = None
-    #: A whole body to send instead: bytes as they are, anything else as JSON.
-    body: Any = None
-    status: int = 200
-    headers: Mapping[str, str] = field(default_factory=dict)
-    #: Seconds before the first byte.
-    delay: float = 0
-    #: The answer pauses until this is set...
-    hold: threading.Event | None = None
-    #: ...after so many chunks. With 0, or when it is not streamed, before any byte.
-    hold_after: int = 1
-    #: Cut the connection after so many chunks. With 0, or when not streamed, before any byte.
-    drop_after: int | None = None
-
-    arrived: threading.Event = field(default_factory=threading.Event, init=False)
-    first_chunk_sent: threading.Event = field(default_factory=threading.Event, init=False)
-    #: The client hung up before the answer was complete.
-    client_closed: threading.Event = field(default_factory=threading.Event, init=False)
-
-    def as_body(self) -> dict[str, Any]:
-        message: dict[str, Any] = {"role": "assistant", "content": "".join(self.text) or None}
-        if self.tool_calls:
-            message["tool_calls"] = list(self.tool_calls)
-        choice = {"index": 0, "message": message, "finish_reason": self._finish_reason()}
-        return {"object": "chat.completion", "choices": [choice], "usage": self._usage()}
-
-    def as_chunks(self, *, with_usage: bool) -> list[dict[str, Any] | bytes]:
-        pieces = re.findall(r"\S+\s*|\s+", self.text) if isinstance(self.text, str) else self.text
-        chunks = [chunk(content=piece) for piece in pieces]
-        for index, each in enumerate(self.tool_calls):
-            arguments = each["function"]["arguments"]
-            middle = len(arguments) // 2
-            opening = each | {"function": each["function"] | {"arguments": arguments[:middle]}}
-            rest = {"function": {"arguments": arguments[middle:]}}
-            chunks += [chunk(tool_calls=[{"index": index} | part]) for part in (opening, rest)]
-        chunks.append(chunk(finish_reason=self._finish_reason()))
-        if with_usage and self.usage:
-            chunks.append({"choices": [], "usage": self._usage()})
-        return [*chunks, DONE]
-
-    def _finish_reason(self) -> str:
-        return self.finish_reason or ("tool_calls" if self.tool_calls else "stop")
-
-    def _usage(self) -> dict[str, int] | None:
-        if self.usage is None:
-            return None
-        prompt, completion = self.usage
-        return {
-            "prompt_tokens": prompt,
-            "completion_tokens": completion,
-            "total_tokens": prompt + completion,
-        }
-
-
-def call(name: str, raw_arguments: str | None = None, /, **arguments: Any) -> dict[str, Any]:
-    """A tool call with a fresh id. Add or replace fields with `call(...) | {"id": "a"}`."""
-    written = json.dumps(arguments) if raw_arguments is None else raw_arguments
-    return {
-        "id": f"call_{next(_call_numbers)}",
-        "type": "function",
-        "function": {"name": name, "arguments": written},
-    }
-
-
-def calls(*tool_calls: dict[str, Any], **options: Any) -> Reply:
-    return Reply(tool_calls=tool_calls, **options)
-
-
-def http_error(
-    status: int,
-    message: str = "It failed.",
-    headers: Mapping[str, str] | None = None,
-    **fields: Any,
-) -> Reply:
-    """An error in OpenAI's shape; `fields` are its `code`, `type` and so on."""
-    body = {"error": {"message": message, **fields}}
-    return Reply(status=status, body=body, headers=headers or {})
-
-
-def chunk(*, finish_reason: str | None = None, **delta: Any) -> dict[str, Any]:
-    choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
-    return {"object": "chat.completion.chunk", "choices": [choice]}
+        An entry is (kind, text) for "system", "user", "assistant", "reasoning" and "result";
+        ("call", name, arguments); or (kind, content_type, content) for "image" and "file".
+        """
+        return list(self.format.read(self.body))
 
 
 async def happened(event: threading.Event) -> bool:
     """Wait for an event without blocking the test's loop."""
     return await asyncio.to_thread(event.wait, PATIENCE)
-
-
-def find_problems(body: Mapping[str, Any]) -> list[str]:
-    """Why a strict server would refuse this request. Empty when it is valid."""
-    problems = [f"{key} is missing" for key in ("model", "messages") if not body.get(key)]
-    if "tools" in body and not body["tools"]:
-        problems.append("tools is empty")
-    if "stream_options" in body and not body.get("stream"):
-        problems.append("stream_options needs stream")
-    unanswered: list[str] = []
-    for number, message in enumerate(body.get("messages") or []):
-        role = message.get("role")
-        if role == "tool":
-            if (call_id := message.get("tool_call_id")) in unanswered:
-                unanswered.remove(call_id)
-            else:
-                problems.append(f"message {number} is a result with no call")
-        else:
-            problems += [f"the call {call_id!r} has no result" for call_id in unanswered]
-            unanswered = [each.get("id") for each in message.get("tool_calls") or []]
-        problems += [f"message {number} {each}" for each in _problems_of(message, number)]
-    return problems + [f"the call {call_id!r} has no result" for call_id in unanswered]
-
-
-def _problems_of(message: Mapping[str, Any], number: int) -> list[str]:
-    role, content = message.get("role"), message.get("content")
-    tool_calls = message.get("tool_calls") or []
-    ids = [each.get("id") for each in tool_calls]
-    checks = {
-        "has an unknown role": role not in ("system", "user", "assistant", "tool"),
-        "is a system message that is not first": role == "system" and number > 0,
-        "has no content": role != "assistant" and content is None,
-        "is an empty assistant message": (
-            role == "assistant" and not str(content or "").strip() and not tool_calls
-        ),
-        "has an empty list of calls": message.get("tool_calls") == [],
-        "has a call with no id, or a repeated one": not all(ids) or len(set(ids)) < len(ids),
-        "has a call with no name": not all(each["function"].get("name") for each in tool_calls),
-        "has arguments that are not a JSON object": not all(
-            _is_json_object(each["function"].get("arguments")) for each in tool_calls
-        ),
-    }
-    return [problem for problem, is_found in checks.items() if is_found]
-
-
-def _is_json_object(text: Any) -> bool:
-    try:
-        parsed = json.loads(text)
-        json.dumps(parsed, allow_nan=False)
-    except (TypeError, ValueError):
-        return False
-    return isinstance(parsed, dict)
 
 
 class ModelServer:
@@ -210,11 +106,23 @@ class ModelServer:
     must not block; an exception in it is raised again when the server closes.
     """
 
-    def __init__(self, *replies: Reply | str, respond: Callable[[Request], Any] | None = None):
+    def __init__(
+        self,
+        *replies: Reply | str,
+        respond: Callable[[Request], Any] | None = None,
+        vendor: str = "",
+    ):
         self.respond = respond
+        self.vendor = VENDORS[vendor]
+        #: The signatures and encrypted reasoning that it gave out.
+        self.seals = Seals()
         self.requests: list[Request] = []
-        #: Each was answered with a 400.
+        #: Requests that no client should send. Like the next, they use up no reply.
         self.invalid_requests: list[tuple[Request, list[str]]] = []
+        #: Requests that a client may send until it learns better.
+        self.refusals: list[tuple[Request, str]] = []
+        #: All the others.
+        self.accepted: list[Request] = []
         self.base_url = ""
         self._replies = deque(replies)
         self._errors: list[Exception] = []
@@ -254,7 +162,8 @@ class ModelServer:
     async def _serve(self, listening: threading.Event) -> None:
         self._loop, self._closing = asyncio.get_running_loop(), asyncio.Event()
         app = web.Application(client_max_size=256 * 1024 * 1024)
-        app.router.add_post("/v1/chat/completions", self._handle)
+        for each in FORMATS.values():
+            app.router.add_post(each.PATH, self._handle)
         runner = web.AppRunner(
             app, handler_cancellation=True, access_log=None, shutdown_timeout=0.01
         )
@@ -276,7 +185,7 @@ class ModelServer:
         try:
             await asyncio.sleep(reply.delay)
             if reply.chunks is None and (reply.body is not None or not request.body.get("stream")):
-                return await self._send_whole(http, reply)
+                return await self._send_whole(http, request, reply)
             return await self._send_stream(http, request, reply)
         except (asyncio.CancelledError, ConnectionError):
             if not self._closing.is_set():
@@ -284,9 +193,9 @@ class ModelServer:
             raise asyncio.CancelledError from None
 
     async def _reply_to(self, request: Request) -> Reply:
-        if problems := find_problems(request.body):
-            self.invalid_requests.append((request, problems))
-            return http_error(400, "; ".join(problems), type="invalid_request_error")
+        if refusal := self._refusal_of(request):
+            return Reply(status=refusal.status, body=refusal.body)
+        self.accepted.append(request)
         if self._replies:
             reply = self._replies.popleft()
         elif self.respond is None:
@@ -300,11 +209,30 @@ class ModelServer:
                 reply = http_error(400, f"The model server's function raised {error!r}.")
         return Reply(reply) if isinstance(reply, str) else reply
 
-    async def _send_whole(self, http: web.Request, reply: Reply) -> web.StreamResponse:
+    def _refusal_of(self, request: Request) -> Refusal | None:
+        if request.api not in self.vendor.apis:
+            found = [Refusal("Not Found", {"detail": "Not Found"}, 404)]
+        else:
+            found = list(request.format.check(request.body, request.headers, self.seals))
+        if faults := [each for each in found if each.is_fault]:
+            self.invalid_requests.append((request, [each.message for each in faults]))
+            return faults[0]
+        for rule in self.vendor.apis.get(request.api, ()):
+            found += rule(request.body, self.seals)
+        if not found:
+            return None
+        self.refusals.append((request, found[0].message))
+        return found[0]
+
+    async def _send_whole(
+        self, http: web.Request, request: Request, reply: Reply
+    ) -> web.StreamResponse:
         await self._wait(reply.hold)
         if reply.drop_after is not None:
             return _drop(http, web.Response())
-        body = reply.as_body() if reply.body is None else reply.body
+        body = request.format.error_body(reply) if isinstance(reply, Failure) else reply.body
+        if body is None:
+            body = request.format.whole(reply, request.body, self.vendor, self.seals)
         response = web.Response(
             body=body if isinstance(body, bytes) else json.dumps(body).encode(),
             status=reply.status,
@@ -318,8 +246,9 @@ class ModelServer:
     async def _send_stream(
         self, http: web.Request, request: Request, reply: Reply
     ) -> web.StreamResponse:
-        with_usage = bool(request.body.get("stream_options", {}).get("include_usage"))
-        chunks = reply.as_chunks(with_usage=with_usage) if reply.chunks is None else reply.chunks
+        chunks = reply.chunks
+        if chunks is None:
+            chunks = request.format.streamed(reply, request.body, self.vendor, self.seals)
         response = web.StreamResponse(
             status=reply.status, headers={"Content-Type": "text/event-stream", **reply.headers}
         )
@@ -331,9 +260,7 @@ class ModelServer:
                 return _drop(http, response)
             await response.prepare(http)
             if each:
-                await response.write(
-                    each if isinstance(each, bytes) else f"data: {json.dumps(each)}\n\n".encode()
-                )
+                await response.write(framed(each, is_named=request.api != "chat"))
                 reply.first_chunk_sent.set()
         return response
 

@@ -1,0 +1,1 @@
+"""The wire formats and vendors that `tests.support.model_server` imitates."""
