@@ -5,6 +5,7 @@ from django.db import connections
 from tests.support.model_server import ModelServer
 from tests.support.workers import WorkerThread
 from thena_django.engine.registry import registry
+from thena_django.providers.shaping import quirks
 
 
 @pytest.fixture(scope="session")
@@ -20,6 +21,12 @@ def _forget_workflows_that_a_test_registers():
     yield
     registry.clear()
     registry.update(before)
+
+
+@pytest.fixture(autouse=True)
+def _forget_what_servers_needed():
+    """A later test's server may get the same port."""
+    quirks.forget_all()
 
 
 @pytest.fixture

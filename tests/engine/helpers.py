@@ -4,7 +4,8 @@ from tests.support.model_server import find_problems
 from thena_django import RunHandle, RunPaused, Workflow, arun, register, run
 from thena_django.engine.registry import registry
 from thena_django.models import Run
-from thena_django.providers.wire import encode_request
+from thena_django.providers.openai_chat import CHAT
+from thena_django.providers.transport.post import encode_body
 from thena_django.testing import run_queued
 
 #: How long a test waits for something that should happen at once.
@@ -53,7 +54,7 @@ def results(request):
 
 def problems_of(request):
     """Why a strict server would refuse this request."""
-    return find_problems(json.loads(encode_request("m", request, {}, with_response_format=True)))
+    return find_problems(json.loads(encode_body(CHAT.write("m", request, {}, frozenset()))))
 
 
 def stored_step(kind, **fields):

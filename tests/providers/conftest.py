@@ -1,8 +1,8 @@
 import pytest
 
 from tests.support.model_server import ModelServer
-from thena_django.providers import endpoint
 from thena_django.providers.guard import real_models
+from thena_django.providers.transport import endpoint
 
 from .helpers import Sink
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.support.model_server import DONE, Reply, call, calls, chunk
 from thena_django import ChatResponse, ContextOverflow, ProviderError, TokenUsage, ToolCall
-from thena_django.providers.answer import AnswerReader
+from thena_django.providers.openai_chat.response import ChatReader
 
 from .helpers import Sink, ask
 
@@ -214,16 +214,16 @@ ARGUMENTS = st.dictionaries(st.text("ab", max_size=2), st.text('{}"\\é ', max_s
 
 def read(text, arguments, split, same_index):
     sink = Sink()
-    reader = AnswerReader(sink)
+    reader = ChatReader(sink)
     for piece in split(text):
-        reader.read_chunk(chunk(content=piece))
+        reader.read_event(chunk(content=piece))
     for number, each in enumerate(arguments):
         index, (first, *rest) = 0 if same_index else number, split(json.dumps(each))
-        reader.read_chunk(chunk(tool_calls=[fragment(index, f"id{number}", "f", first)]))
+        reader.read_event(chunk(tool_calls=[fragment(index, f"id{number}", "f", first)]))
         for piece in rest:
-            reader.read_chunk(chunk(tool_calls=[fragment(index, arguments=piece)]))
-    reader.read_chunk(STOP)
-    return reader.finish("small"), sink.text
+            reader.read_event(chunk(tool_calls=[fragment(index, arguments=piece)]))
+    reader.read_event(STOP)
+    return reader.finish("small", ""), sink.text
 
 
 @settings(derandomize=True, max_examples=200, deadline=None, database=None)

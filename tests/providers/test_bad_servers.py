@@ -53,7 +53,7 @@ async def test_a_compressed_answer_is_read(server, content_type):
 @pytest.mark.parametrize("status", [200, 500])
 @pytest.mark.parametrize("content_type", ["text/event-stream", "application/json"])
 async def test_a_response_cannot_fill_the_memory(server, monkeypatch, status, content_type):
-    monkeypatch.setattr("thena_django.providers.exchange.MAX_RESPONSE_MB", 1)
+    monkeypatch.setattr("thena_django.providers.transport.clients.MAX_RESPONSE_MB", 1)
     headers = {"Content-Type": content_type, "Content-Encoding": "gzip"}
     server.script(Reply(body=gzip.compress(b"x" * 3_000_000), headers=headers, status=status))
     with pytest.raises(ProviderError, match="sent more than 1 MB"):

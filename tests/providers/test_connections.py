@@ -1,4 +1,5 @@
 import asyncio
+import json
 import os
 import subprocess
 import sys
@@ -108,11 +109,11 @@ async def test_hundreds_of_calls_are_in_flight_at_once_each_with_its_own_key(ser
 
 
 def test_a_loop_that_shuts_down_closes_its_connections(server):
-    from thena_django.providers import connections
+    from thena_django.providers.transport import clients
 
     async def call_and_get_connector():
         await ask(server)
-        return connections._pools[asyncio.get_running_loop()].session.connector
+        return clients._by_loop[asyncio.get_running_loop()].http.session.connector
 
     server.script("Hi")
     with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
@@ -120,7 +121,7 @@ def test_a_loop_that_shuts_down_closes_its_connections(server):
         assert not connector.closed
 
     assert connector.closed
-    assert loop not in connections._pools
+    assert loop not in clients._by_loop
 
 
 def test_one_provider_serves_many_loops_and_leaves_no_warning_however_they_end(server):
@@ -131,7 +132,7 @@ import asyncio, gc, sys
 from tests.providers.helpers import HELLO, OpenAIProvider, Sink
 
 provider = OpenAIProvider(model="small", base_url=sys.argv[1])
-assert provider.check() == [] and "aiohttp" not in sys.modules, "aiohttp was imported early."
+assert provider.check() == [] and not {"aiohttp", "openai"} & sys.modules.keys(), "Early import."
 asyncio.run(provider.chat(HELLO, Sink()))
 closed, left_open = asyncio.new_event_loop(), asyncio.new_event_loop()
 closed.run_until_complete(provider.chat(HELLO, Sink()))
@@ -173,9 +174,11 @@ async def test_cancelling_just_as_the_response_ends_is_not_lost(server, monkeypa
     reply.hold_after = 2
     server.script(reply)
 
-    async def end_and_cancel(content):
+    async def end_and_cancel(*args):
+        yield b"data: %b\n\n%b" % (json.dumps(chunk(finish_reason="stop")).encode(), DONE)
         task.cancel()
+        await asyncio.sleep(0)
 
-    monkeypatch.setattr("aiohttp.StreamReader.wait_eof", end_and_cancel)
+    monkeypatch.setattr("httpx2.Response.aiter_bytes", end_and_cancel)
     await asyncio.wait([task := asyncio.create_task(ask(server))])
     assert task.cancelled()

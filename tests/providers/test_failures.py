@@ -1,4 +1,3 @@
-import asyncio
 import socket
 import threading
 import time
@@ -10,7 +9,7 @@ import pytest
 
 from tests.support.model_server import DONE, ModelServer, Reply, chunk, http_error
 from thena_django import ContextOverflow, ProviderError
-from thena_django.providers import openai_provider
+from thena_django.providers import model_call
 
 from .helpers import KEY, Sink, ask
 
@@ -23,8 +22,7 @@ def waits(monkeypatch):
     async def sleep(seconds):
         asked.append(seconds)
 
-    stand_in = SimpleNamespace(sleep=sleep, to_thread=asyncio.to_thread)
-    monkeypatch.setattr(openai_provider, "asyncio", stand_in)
+    monkeypatch.setattr(model_call, "asyncio", SimpleNamespace(sleep=sleep))
     return asked
 
 

@@ -136,8 +136,10 @@ class AgentLoop:
     ) -> tuple[str, list[ToolCall], str]:
         """The answer's text as the hook leaves it, its calls, and where they were found."""
         agent, calls, source = self.agent, list(native_calls), "native"
-        if not calls and agent.tools and agent.rescue_tool_calls:
-            (text, calls), source = rescue_calls(text, tools_of(type(agent))), "rescued"
+        if text and agent.tools and agent.rescue_tool_calls:
+            # Beside real calls, written ones are only taken out: they may be the same again.
+            text, written = rescue_calls(text, tools_of(type(agent)))
+            calls, source = (calls, source) if calls else (written, "rescued")
         if text.strip() and overrides(agent, "after_response"):
             replaced = await self.scope.call(agent.after_response, context_of(self.scope), text)
             text = text if replaced is None else await self.scope.convert(str, replaced)

@@ -65,4 +65,5 @@ class LiveText:
             trace.emit(record.event(trace.run_id, "text.delta", text=delta))
         if trace.host.record_steps:
             trace.changed(record)
-            trace.journal.commit_soon()
+            # Someone is waiting for the first word. The rest can share its writes.
+            trace.journal.commit_soon(at_once=delta == self._shown)

@@ -82,12 +82,17 @@ class ChatMessage:
     #: Of an assistant's message.
     reasoning: Reasoning | None = None
 
+    @property
+    def parts(self) -> tuple[Image | File, ...]:
+        """Its images and files."""
+        return (*self.images, *self.files)
+
 
 def without_files(
     message: ChatMessage, is_kept: Callable[[Image | File], bool] = lambda part: False
 ) -> ChatMessage:
     """The message with a note in place of each image and file that is not to be kept."""
-    if not (dropped := [part for part in (*message.images, *message.files) if not is_kept(part)]):
+    if not (dropped := [part for part in message.parts if not is_kept(part)]):
         return message
     names = [json.dumps(part.name, ensure_ascii=False) for part in dropped if part.name]
     notes = [f"[The file {name}, which you cannot see]" for name in names]

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from .agents import Agent, overrides, tools_of
-from .annotations import adapter_for
+from .annotations import json_schema_of
 from .bounding import Bounds
 from .charging import Bill
 from .chat import ChatRequest, ChatResponse, Provider
@@ -41,7 +41,7 @@ async def build_system_message(agent: Agent, scope: Scope) -> str:
 
 
 def _output_schema(agent: Agent) -> dict[str, Any] | None:
-    return adapter_for(agent.output_type).json_schema() if agent.output_type else None
+    return json_schema_of(agent.output_type) if agent.output_type else None
 
 
 async def ask_model(

@@ -18,7 +18,7 @@ from .rescue import rescue_calls
 MAX_ATTEMPTS = 2
 #: Servers differ in which tokens they count, so an answer this near to a limit was cut by it.
 NEAR_LIMIT = 64
-LIMIT_OPTIONS = ("max_output_tokens", "max_completion_tokens", "max_tokens")
+LIMIT_OPTIONS = ("max_output_tokens", "max_completion_tokens", "max_tokens", "n_predict")
 BE_BRIEF = (
     "[Note, not from the user]\nYour answer was too long, and nobody has seen it. "
     "Think less, and give a whole answer that is much shorter."
@@ -48,7 +48,7 @@ async def whole_answer(provider: Provider, request: ChatRequest, sink: TextSink)
 
 def token_limit_in(options: Mapping[str, Any]) -> int | None:
     limits = (options.get(name) for name in LIMIT_OPTIONS)
-    return next((each for each in limits if isinstance(each, int) and each > 0), None)
+    return min((each for each in limits if isinstance(each, int) and each > 0), default=None)
 
 
 def _ends_in_call(request: ChatRequest, response: ChatResponse) -> bool:

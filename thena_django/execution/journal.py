@@ -58,9 +58,9 @@ class RunJournal:
         """False after a freeze or a long wait: the last write then no longer proves the claim."""
         return time.monotonic() - self._renewed_at < get_settings().LEASE_SECONDS * 0.8
 
-    def commit_soon(self) -> None:
+    def commit_soon(self, *, at_once: bool = False) -> None:
         if not self.receipt:
-            self._journal.write_soon(self)
+            (self._journal.write_now if at_once else self._journal.write_soon)(self)
 
     async def finish(self, ending: Ending) -> Receipt:
         self._ending = self._ending or ending

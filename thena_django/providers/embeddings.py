@@ -1,23 +1,20 @@
 """What an embedder is, and the one for servers that speak OpenAI's `/embeddings`."""
 
-import asyncio
-import json
-import os
-import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from contextvars import Context
-from functools import cache
 from typing import Any
 
 from ..engine.errors import ProviderError
-from .endpoint import Endpoint
-from .failures import Failure, reported_failure
 from .guard import real_models
+from .transport.background import submit
+from .transport.connection import Connection
+from .transport.failures import Failure, reported_failure
+from .transport.post import Post, encode_body
+from .transport.retries import RetryPolicy
 
 Vectors = Sequence[Sequence[float]]
-RETRY_SECONDS = 0.25
+RETRY_SECONDS = 0.5
 
 
 class Embedder(ABC):
@@ -53,18 +50,19 @@ class OpenAIEmbedder(Embedder):
         timeout: float = 10,
         max_retries: int = 1,
         extra_headers: Mapping[str, str] | None = None,
+        client: Any = None,
     ) -> None:
         self.model = model
         self.name = f"{model} {text_prefix}".strip()
         self.timeout = timeout
         self.max_retries = max_retries
         self._query_prefix, self._text_prefix = query_prefix, text_prefix
-        self._endpoint = Endpoint(base_url, api_key, extra_headers or {})
+        self._connection = Connection("openai", base_url, api_key, extra_headers, client)
         self._options = {"dimensions": dimensions} if dimensions else {}
 
     def check(self) -> list[str]:
-        problems = self._endpoint.problems()
-        if self._endpoint.base_url.endswith("/embeddings"):
+        problems = self._connection.problems()
+        if self._connection.base_url.endswith("/embeddings"):
             problems.append("base_url ends with '/embeddings'. Leave that part out.")
         if not self.model:
             problems.append("model is empty. Give the name that the server knows it by.")
@@ -84,38 +82,21 @@ class OpenAIEmbedder(Embedder):
         real_models.check(self.model)
         if problems := self.check():
             raise ProviderError(f"The model {self.model!r} cannot be called. {' '.join(problems)}")
-        body = json.dumps({"model": self.model, "input": texts} | self._options).encode()
-        attempts = 0
+        fields = {"model": self.model, "input": texts} | self._options
+        post = Post("/embeddings", encode_body(fields), self.timeout)
+        policy = RetryPolicy(self.max_retries, RETRY_SECONDS, self.timeout)
+        # Connections belong to a loop, so one that lasts lets every thread reuse them.
+        server, attempts = submit(self._connection.open()).result(), 0
         while True:
             attempts += 1
-            posting = _post(self._endpoint, body, self.timeout)
             try:
-                answer = Context().run(asyncio.run_coroutine_threadsafe, posting, _loop()).result()
-                return _read_vectors(answer, len(texts))
+                return _read_vectors(submit(server.fetch(post)).result(), len(texts))
             except Failure as caught:
                 failure = caught
             # Outside the `except`, so that our error has no context in which a key could lie.
-            wait = failure.retry_after or RETRY_SECONDS * attempts
-            if not failure.transient or attempts > self.max_retries or wait > self.timeout:
-                raise failure.as_error(self.model, self._endpoint, attempts)
+            if (wait := policy.wait_after(failure, attempts)) is None:
+                raise failure.as_error(self.model, server.endpoint, attempts)
             time.sleep(wait)
-
-
-@cache
-def _loop() -> asyncio.AbstractEventLoop:
-    """Connections belong to a loop, so one that lasts lets every thread reuse them."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="thena-embeddings", daemon=True).start()
-    return loop
-
-
-os.register_at_fork(after_in_child=_loop.cache_clear)
-
-
-async def _post(endpoint: Endpoint, body: bytes, timeout: float) -> object:
-    from .exchange import fetch  # Here, as aiohttp would slow down every `manage.py`.
-
-    return await fetch(endpoint, "embeddings", body, timeout)
 
 
 def _read_vectors(answer: Any, count: int) -> Vectors:

@@ -1,30 +1,27 @@
-"""The provider for OpenAI, and for every server that speaks its Chat Completions format."""
+"""The provider for OpenAI, and for every server that speaks one of its two formats."""
 
-import asyncio
-import logging
-import math
-import random
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import Any, Literal, get_args
 
-from ..engine.chat import ChatRequest, ChatResponse, Provider, TextSink
-from ..engine.errors import ProviderError
-from .answer import AnswerReader
-from .endpoint import Endpoint
-from .failures import Failure
-from .guard import real_models
-from .wire import RESERVED_FIELDS, encode_request
+from ..engine.chat import ChatRequest, ChatResponse, Provider, TextSink, TokenUsage
+from ..engine.errors import did_you_mean
+from . import prices
+from .model_call import ModelCall, problems_of
+from .openai_chat import CHAT
+from .openai_responses import RESPONSES
+from .shaping.quirks import Quirk, Quirks
+from .transport.connection import Connection
+from .wire import WireFormat
 
-logger = logging.getLogger(__name__)
-
-#: The back-off stops growing at this many times `retry_delay`.
-MAX_BACKOFF_FACTOR = 16
-Exchange = Callable[[Endpoint, bytes, float, AnswerReader], Awaitable[None]]
-_exchange: Exchange | None = None
+Api = Literal["auto", "chat", "responses"]
 
 
 class OpenAIProvider(Provider):
-    """Holds no connection of its own, so a factory may build one for each run."""
+    """Calls a model through the `openai` package, over Chat Completions or Responses.
+
+    It holds no connection of its own, so a factory may build one for each run.
+    """
 
     def __init__(
         self,
@@ -51,6 +48,9 @@ class OpenAIProvider(Provider):
         vision: bool = False,
         extra_body: Mapping[str, Any] | None = None,
         extra_headers: Mapping[str, str] | None = None,
+        api: Api = "auto",
+        documents: bool = False,
+        client: Any = None,
     ) -> None:
         self.model = model
         self.timeout = timeout
@@ -59,7 +59,9 @@ class OpenAIProvider(Provider):
         self.max_retry_after = max_retry_after
         self.send_response_format = send_response_format
         self.vision = vision
-        self._endpoint = Endpoint(base_url, api_key, extra_headers or {})
+        self.documents = documents
+        self.api = api
+        self._connection = Connection("openai", base_url, api_key, extra_headers, client)
         self._options = {
             "stream": stream,
             "temperature": temperature,
@@ -79,69 +81,23 @@ class OpenAIProvider(Provider):
         return f"{type(self).__name__}(model={self.model!r})"
 
     def check(self) -> list[str]:
-        return self._problems(self._options)
+        return self._problems() + self._wire_for(frozenset()).problems(self._options)
 
     async def chat(self, request: ChatRequest, sink: TextSink) -> ChatResponse:
-        real_models.check(self.model)
         options = self._options | request.options
-        if problems := self._problems(options):
-            raise ProviderError(f"The model {self.model!r} cannot be called. {' '.join(problems)}")
-        body = encode_request(
-            self.model,
-            request,
-            options,
-            with_response_format=self.send_response_format,
-            with_images=self.vision,
-        )
-        exchange = await asyncio.to_thread(_import_exchange) if _exchange is None else _exchange
-        attempts = 0
-        while True:
-            attempts += 1
-            answer = AnswerReader(sink)
-            try:
-                await exchange(self._endpoint, body, self.timeout, answer)
-                return answer.finish(self.model)
-            except Failure as caught:
-                failure = caught
-            # Outside the `except`, so that our error has no context in which a key could lie.
-            sink.reset()
-            wait = self._wait_after(failure, attempts)
-            if wait is None:
-                raise failure.as_error(self.model, self._endpoint, attempts)
-            logger.info("The server of %r %s. Retrying in %.1f s.", self.model, failure.cause, wait)
-            await asyncio.sleep(wait)
-            real_models.check(self.model)
+        call = ModelCall(self, self._connection, self._wire_for, request, options, sink)
+        return await call.answer(self._problems())
 
-    def _wait_after(self, failure: Failure, attempts: int) -> float | None:
-        """Seconds until the next attempt, or None to give up."""
-        asked = failure.retry_after or 0
-        if not failure.transient or attempts > self.max_retries or asked > self.max_retry_after:
-            return None
-        backoff = self.retry_delay * min(1 << (attempts - 1), MAX_BACKOFF_FACTOR)
-        # Spread out, or the runs that failed together would come back together.
-        return max(asked, backoff / 2) + random.uniform(0, backoff / 2)
+    def list_price(self, model: str, usage: TokenUsage) -> Decimal | None:
+        tier = str(self._options.get("service_tier") or "")
+        return prices.list_price(model, self._connection.base_url, usage, tier)
 
-    def _problems(self, options: Mapping[str, Any]) -> list[str]:
-        problems = self._endpoint.problems()
-        if not self.model:
-            problems.append("model is empty. Give the name that the server knows it by.")
-        for name in ("timeout", "max_retries", "retry_delay", "max_retry_after"):
-            value = getattr(self, name)
-            if not isinstance(value, int | float) or not 0 <= value < math.inf:
-                problems.append(f"{name} must be a number that is not negative, not {value!r}.")
-        if self.timeout == 0:
-            problems.append("timeout must be more than 0 seconds.")
-        return problems + [
-            f"{name!r} cannot be set in extra_body or model_options."
-            for name in RESERVED_FIELDS
-            if name in options
-        ]
+    def _wire_for(self, quirks: Quirks) -> WireFormat:
+        was_sent_there = self.api == "auto" and Quirk.RESPONSES_API in quirks
+        return RESPONSES if self.api == "responses" or was_sent_there else CHAT
 
-
-def _import_exchange() -> Exchange:
-    """Importing aiohttp takes too long for every `manage.py`, or for a running loop."""
-    global _exchange
-    from .exchange import exchange
-
-    _exchange = exchange
-    return exchange
+    def _problems(self) -> list[str]:
+        problems = self._connection.problems() + problems_of(self)
+        if self.api not in (known := get_args(Api)):
+            problems.append(f"api cannot be {self.api!r}. {did_you_mean(self.api, known)}")
+        return problems

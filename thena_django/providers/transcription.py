@@ -1,13 +1,21 @@
 """Turns speech into text, through OpenAI's `/audio/transcriptions` or a server like it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
 
-from .endpoint import Endpoint
-from .failures import Failure
+from ..engine.errors import ProviderError
 from .guard import real_models
+from .transport.connection import Connection, Server
+from .transport.failures import Failure
+from .transport.post import Post, encode_body
 
 #: Servers tell the format by the file's name.
-_EXTENSIONS = {"mpeg": "mp3", "mp4": "m4a", "aac": "aac", "amr": "amr", "wav": "wav"}
+_EXTENSIONS = {"mpeg": "mp3", "mp4": "m4a", "x-m4a": "m4a", "x-wav": "wav"} | {
+    each: each for each in ("aac", "amr", "flac", "wav", "webm")
+}
+#: WhatsApp carries these, and only servers other than OpenAI's take them.
+_NOT_AT_OPENAI = ("aac", "amr")
 
 
 class Transcriber(ABC):
@@ -21,6 +29,8 @@ class Transcriber(ABC):
 
 
 class OpenAITranscriber(Transcriber):
+    """Asks OpenAI's `/audio/transcriptions`, or a server like it."""
+
     def __init__(
         self,
         *,
@@ -30,33 +40,48 @@ class OpenAITranscriber(Transcriber):
         language: str = "",
         prompt: str = "",
         timeout: float = 60,
+        languages: Sequence[str] = (),
+        client: Any = None,
     ) -> None:
         self.model = model
-        self._endpoint = Endpoint(base_url, api_key, {})
-        self._fields = {"model": model, "language": language, "prompt": prompt}
+        self._connection = Connection("openai", base_url, api_key, None, client)
+        self._language, self._prompt = language, prompt
+        self._languages = [languages] if isinstance(languages, str) else list(languages)
         self._timeout = timeout
 
     def check(self) -> list[str]:
-        return self._endpoint.problems()
+        both = (
+            ["Give language or languages, not both."] if self._language and self._languages else []
+        )
+        return self._connection.problems() + both
 
     async def transcribe(self, audio: bytes, content_type: str) -> str:
         real_models.check(self.model)
+        if problems := self.check():
+            raise ProviderError(f"The model {self.model!r} cannot be called. {' '.join(problems)}")
+        server = await self._connection.open()
+        extension = _EXTENSIONS.get(content_type.rpartition("/")[2], "ogg")
         try:
-            answer = await self._post(audio, content_type)
-            if isinstance(answer, dict) and isinstance(text := answer.get("text"), str):
-                return text.strip()
-            failure = Failure("sent no transcript")
+            return await self._ask(server, (f"audio.{extension}", audio, content_type))
         except Failure as caught:
             failure = caught
+        is_unknown = failure.is_refusal and extension in _NOT_AT_OPENAI
+        advice = f"It may not take {extension.upper()} audio." if is_unknown else ""
         # Outside the `except`, so that our error has no context in which a key could lie.
-        raise failure.as_error(self.model, self._endpoint, attempts=1)
+        raise failure.as_error(self.model, server.endpoint, 1, advice)
 
-    async def _post(self, audio: bytes, content_type: str) -> object:
-        from aiohttp import FormData  # Here, as it would slow down every `manage.py`.
+    async def _ask(self, server: Server, file: tuple[str, bytes, str]) -> str:
+        async def post(language: str, languages: list[str]) -> object:
+            fields = {"language": language, "languages": languages, "prompt": self._prompt}
+            body = encode_body({"model": self.model} | {k: v for k, v in fields.items() if v})
+            return await server.fetch(Post("/audio/transcriptions", body, self._timeout, file))
 
-        from .exchange import fetch
-
-        form = FormData({name: value for name, value in self._fields.items() if value})
-        extension = _EXTENSIONS.get(content_type.rpartition("/")[2], "ogg")
-        form.add_field("file", audio, filename=f"audio.{extension}", content_type=content_type)
-        return await fetch(self._endpoint, "audio/transcriptions", form, self._timeout)
+        try:
+            answer = await post(self._language, self._languages)
+        except Failure as failure:
+            if not (self._language and failure.is_refusal and "language" in failure.words):
+                raise
+            answer = await post("", [self._language])  # The successors of whisper-1 take a list.
+        if isinstance(answer, dict) and isinstance(text := answer.get("text"), str):
+            return text.strip()
+        raise Failure("sent no transcript")

@@ -1,72 +1,157 @@
-"""Writes a request in the Chat Completions format."""
+"""What every wire format is made of."""
 
 import base64
 import json
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
-from ..engine.chat import ChatRequest
-from ..engine.messages import ChatMessage, Image, ToolCall
-from ..engine.values import clean_text, to_json
+from ..engine.chat import ChatRequest, ChatResponse, TextSink, TokenUsage
+from ..engine.messages import File, Image, Reasoning, ToolCall
+from ..engine.values import clean_text, find_non_json, to_json
+from .reasoning import VisibleText
+from .shaping.quirks import Quirks
+from .transport.failures import Failure
 
-#: Fields that no option may set. Another model would escape its price; one answer is read.
-RESERVED_FIELDS = ("model", "messages", "tools", "n")
-_ONLY_WITH_TOOLS = ("tool_choice", "parallel_tool_calls")
-_encode_body = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=to_json).encode
+Json = dict[str, Any]
 _encode_arguments = json.JSONEncoder(ensure_ascii=False).encode
 
 
-def encode_request(
-    model: str,
-    request: ChatRequest,
-    options: Mapping[str, Any],
-    *,
-    with_response_format: bool,
-    with_images: bool = False,
-) -> bytes:
-    """The request's body. An option that is None takes its field out."""
-    messages = [_message(message, with_images) for message in request.messages]
-    body: dict[str, Any] = {"model": model, "messages": messages}
-    schema = request.output_schema or {}
-    if request.tools:
-        body["tools"] = [{"type": "function", "function": vars(tool)} for tool in request.tools]
-    # Servers that enforce a format leave the model no way to call a tool, and OpenAI refuses a
-    # schema that is not an object's. The system message states the schema in every case.
-    elif with_response_format and schema.get("type") == "object":
-        body["response_format"] = {
-            "type": "json_schema",
-            "json_schema": {"name": "answer", "schema": schema},
-        }
-    body["stream_options"] = {"include_usage": True}
-    body |= options
-    if not body.get("stream"):
-        del body["stream_options"]
-    if not request.tools:
-        body |= dict.fromkeys(_ONLY_WITH_TOOLS)
-    body = {name: value for name, value in body.items() if value is not None}
-    return _encode_body(body).encode(errors="replace")
+class AnswerReader(ABC):
+    """One attempt's answer. A field of an unexpected type counts as missing."""
+
+    def __init__(self, sink: TextSink) -> None:
+        self.sink = sink
+        self.text = VisibleText(sink)
+        self.thoughts: list[str] = []
+        #: Of text, reasoning and arguments so far, from which a call that is cut is estimated.
+        self.characters = 0
+        self.usage: TokenUsage | None = None
+        #: "stop", "tool_calls", "length", "content_filter", or the server's own word.
+        self.finish_reason = ""
+
+    @abstractmethod
+    def read_event(self, event: object) -> bool:
+        """Read one event of a stream. True means that it was the last."""
+
+    @abstractmethod
+    def read_document(self, document: object) -> None:
+        """Read an answer that came whole."""
+
+    def read_done(self, token_limit: int | None) -> None:  # noqa: B027
+        """The stream ended with `[DONE]`."""
+
+    @abstractmethod
+    def conclude(self) -> tuple[tuple[ToolCall, ...], Json]:
+        """Write any text that is still due. Return the calls, and what the vendor wants back."""
+
+    def finish(self, model: str, vendor: str) -> ChatResponse:
+        if not self.finish_reason:
+            raise Failure("ended its stream before the answer was finished", transient=True)
+        calls, data = self.conclude()
+        text = self.text.finish()
+        thoughts = clean_text("".join(self.thoughts) or self.text.thoughts)
+        has_own = thoughts or data or any(call.extra for call in calls)
+        reasoning = Reasoning(thoughts, vendor, to_json(data)) if has_own else None
+        return ChatResponse(text, calls, self.usage, model, self.finish_reason, reasoning)
+
+    def counted(self, value: object) -> str:
+        """`value` if it is text, which then counts as received."""
+        if not isinstance(value, str):
+            return ""
+        self.characters += len(value)
+        return value
 
 
-def _message(message: ChatMessage, with_images: bool) -> dict[str, Any]:
-    written: dict[str, Any] = {"role": message.role, "content": clean_text(message.content)}
-    if message.role == "tool":
-        written["tool_call_id"] = message.tool_call_id
-    elif message.tool_calls:
-        written["content"] = written["content"] or None
-        written["tool_calls"] = list(map(_tool_call, message.tool_calls))
-    elif message.images and with_images:
-        text = {"type": "text", "text": written["content"]}
-        written["content"] = [text, *map(_image, message.images)]
-    return written
+@dataclass(frozen=True)
+class WireFormat:
+    """One of the APIs that a model can be called through."""
+
+    name: str
+    path: str
+    #: Given the model, the shaped request, the options and the quirks, the body's fields.
+    write: Callable[[str, ChatRequest, Mapping[str, Any], Quirks], Json]
+    reader: Callable[[TextSink], AnswerReader]
+    #: Fields that no option may set. Another model would escape its price; one answer is read.
+    reserved: tuple[str, ...]
+    #: Options of Chat Completions that this one has nothing for, and what to do about them.
+    lacks: tuple[str, ...] = ()
+    way_out: str = ""
+    #: What every server of this format needs.
+    quirks: Quirks = field(default_factory=frozenset)
+
+    def problems(self, options: Mapping[str, Any]) -> list[str]:
+        reserved = [name for name in self.reserved if name in options]
+        lacking = [name for name in self.lacks if options.get(name) is not None]
+        return [f"{name!r} cannot be set in extra_body or model_options." for name in reserved] + [
+            f"The {self.name} API has no {name!r}. {self.way_out}" for name in lacking
+        ]
 
 
-def _image(image: Image) -> dict[str, Any]:
-    url = f"data:{image.content_type};base64,{base64.b64encode(image.content).decode()}"
-    return {"type": "image_url", "image_url": {"url": url}}
+def read_call(name: object, arguments: object, call_id: object, *, may_be_cut: bool) -> ToolCall:
+    """A call whose arguments are JSON text. Empty ones are none, unless they may have been cut."""
+    if not isinstance(arguments, str):
+        arguments = "" if arguments is None else json.dumps(arguments)
+    written = clean_text(arguments)
+    parsed = parse_arguments(written) if written.strip() or may_be_cut else {}
+    return ToolCall(
+        name=clean_text(str(name or "")),
+        arguments=to_json(parsed or {}),
+        id=clean_text(str(call_id or "")),
+        malformed_arguments=written if parsed is None else None,
+    )
 
 
-def _tool_call(call: ToolCall) -> dict[str, Any]:
+def parse_arguments(arguments: str) -> Json | None:
+    try:
+        # Not strict: small models write line breaks inside strings as they are.
+        parsed = json.loads(arguments, strict=False)
+    except (ValueError, RecursionError):
+        return None
+    return parsed if isinstance(parsed, dict) and not find_non_json(parsed, "") else None
+
+
+def write_arguments(call: ToolCall) -> str:
     # Never `malformed_arguments`: llama.cpp answers 500 to a history that holds broken JSON.
-    arguments = _encode_arguments(to_json(call.arguments))
-    function = {**call.extra.get("function", {}), "name": call.name, "arguments": arguments}
-    return {**call.extra, "id": call.id, "type": "function", "function": function}
+    return _encode_arguments(to_json(call.arguments))
+
+
+def as_base64(part: Image | File) -> str:
+    return base64.b64encode(part.content).decode()
+
+
+def as_data_url(part: Image | File) -> str:
+    return f"data:{part.content_type};base64,{as_base64(part)}"
+
+
+def file_name_of(file: File) -> str:
+    """OpenAI tells a file's kind by its name, and refuses one with a slash."""
+    name = clean_text(file.name).replace("/", "_") or "document"
+    return name if name.lower().endswith(".pdf") else f"{name}.pdf"
+
+
+def usage_of(
+    inputs: int, outputs: int, *, cached: int, written: int, reasoning: int, for_an_hour: int = 0
+) -> TokenUsage | None:
+    """With no part larger than its whole. All zeros is how some servers say they do not count."""
+    cached = min(cached, inputs)
+    written = min(written, inputs - cached)
+    parts = cached, written, min(reasoning, outputs), min(for_an_hour, written)
+    return TokenUsage(inputs, outputs, *parts) if inputs or outputs else None
+
+
+def count(value: object) -> int:
+    return int(value) if isinstance(value, int | float) and 0 < value < 2**31 else 0
+
+
+def as_object(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def as_objects(value: object) -> list[Json]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else ""

@@ -3,7 +3,6 @@ import gc
 import signal
 from argparse import ArgumentParser
 from contextlib import suppress
-from importlib import import_module
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
@@ -12,6 +11,7 @@ from django.db import OperationalError, connections
 from ...engine.registry import registry
 from ...execution.consumer import serve
 from ...execution.worker import Worker
+from ...providers.transport.connection import load_sdk
 
 
 class Command(BaseCommand):
@@ -35,7 +35,7 @@ class Command(BaseCommand):
             raise CommandError("--max-runs must be at least 1.")
         connections.close_all()  # The checks opened one that nothing here will use again.
         # What is loaded by now stays, and searching it for garbage took a tenth of a run's time.
-        import_module("thena_django.providers.exchange")
+        load_sdk("openai")
         gc.freeze()
         asyncio.run(self._work(max_runs))
 

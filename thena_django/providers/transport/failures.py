@@ -10,8 +10,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 
-from ..engine.errors import ContextOverflow, ProviderError
-from ..engine.values import clean_text
+from ...engine.errors import ContentRefused, ContextOverflow, ProviderError
+from ...engine.values import clean_text
 from .endpoint import Endpoint
 
 MAX_DETAIL_LENGTH = 500
@@ -30,9 +30,23 @@ _OVERFLOW = re.compile(
     ),
     re.IGNORECASE,
 )
+_FILTERED = re.compile(
+    "|".join(
+        [
+            r'"content_filter"|content (management|filtering) policy',  # Azure, Anthropic
+            r"content_policy_violation|invalid_prompt|bio_policy",  # OpenAI
+            r"Content Exists Risk|data_inspection_failed",  # DeepSeek, Qwen
+            r"input was flagged",  # OpenRouter
+        ]
+    ),
+    re.IGNORECASE,
+)
+#: One request that is over a limit per minute will be over it in every minute.
+_TOO_LARGE = re.compile("request too large", re.IGNORECASE)
 _UNKNOWN_MODEL = re.compile(
     r"model_not_found|(unknown|invalid) model|model.{0,100}(not exist|not found)", re.IGNORECASE
 )
+_LASTING = re.compile(r"invalid_|image_|authentication_error|permission_error")
 
 
 class Failure(Exception):
@@ -44,7 +58,8 @@ class Failure(Exception):
         detail: str = "",
         *,
         transient: bool = False,
-        is_overflow: bool = False,
+        kind: type[ProviderError] = ProviderError,
+        is_refusal: bool = False,
         retry_after: float | None = None,
     ) -> None:
         super().__init__(cause)
@@ -52,36 +67,55 @@ class Failure(Exception):
         self.cause = cause
         self.detail = detail
         self.transient = transient
-        self.is_overflow = is_overflow
+        self.kind = kind
+        #: The server would not take the request as it was written, for a reason unknown to us.
+        self.is_refusal = is_refusal
         self.retry_after = retry_after
+        self.may_retry = transient
+        self.status = 0
+        #: The server's whole error, as it came and as text to search.
+        self.body: object = None
+        self.words = ""
 
-    def as_error(self, model: str, endpoint: Endpoint, attempts: int) -> ProviderError:
+    def as_error(
+        self, model: str, endpoint: Endpoint, attempts: int, advice: str = ""
+    ) -> ProviderError:
         after = f" after {attempts} attempts" if attempts > 1 else ""
         text = f"The call to {model!r} failed{after}: the server at {endpoint.host} {self.cause}."
         if self.retry_after:
             text += f" It asked for a wait of {self.retry_after:.0f} s."
+        text += f" {advice}".rstrip()
         # Redacted before it is cut, so that no half of a key is left.
         if detail := " ".join(endpoint.redact(clean_text(self.detail)).split()):
             text += f" Details: {detail[:MAX_DETAIL_LENGTH]}"
-        kind = ContextOverflow if self.is_overflow else ProviderError
-        return kind(text, transient=self.transient)
+        return self.kind(text, transient=self.transient)
 
 
 def http_failure(status: int, body: object, headers: Mapping[str, str]) -> Failure:
     # The whole body is searched: a gateway nests the words of the server behind it.
     whole = body if isinstance(body, str) else json.dumps(body)
-    detail, code = _message_in(body) or (whole if body else ""), f"(HTTP {status})"
+    failure = _by_status(status, whole, _message_in(body) or (whole if body else ""), headers)
+    failure.status, failure.body, failure.words = status, body, whole
+    if headers.get("x-should-retry") == "false":
+        failure.may_retry = False
+    return failure
+
+
+def _by_status(status: int, whole: str, detail: str, headers: Mapping[str, str]) -> Failure:
+    code = f"(HTTP {status})"
+    if status in (400, 403, 422, 451) and _FILTERED.search(whole):
+        return Failure(f"filtered the request for its content {code}", detail, kind=ContentRefused)
     if status == 401:
         return Failure(f"refused the API key {code}", detail)
     if status == 403:
         return Failure(f"denied access {code}", detail)
     if status == 402 or "insufficient_quota" in whole:
         return Failure(f"says that the account is out of credit {code}", detail)
-    if status == 429:
+    if status == 429 and not _TOO_LARGE.search(whole):
         cause = f"is limiting the rate of calls {code}"
         return Failure(cause, detail, transient=True, retry_after=_retry_after(headers))
-    if status == 413 or _OVERFLOW.search(whole):
-        return Failure(f"found the request too long {code}", detail, is_overflow=True)
+    if status in (413, 429) or _OVERFLOW.search(whole):
+        return Failure(f"found the request too long {code}", detail, kind=ContextOverflow)
     if status in (408, 409) or status >= 500:
         cause = f"had an error {code}"
         return Failure(cause, detail, transient=True, retry_after=_retry_after(headers))
@@ -92,7 +126,7 @@ def http_failure(status: int, body: object, headers: Mapping[str, str]) -> Failu
     if 300 <= status < 400:
         cause = f"redirected the call {code}. Set base_url to the final address"
         return Failure(cause, headers.get("location", ""))
-    return Failure(f"refused the request {code}", detail)
+    return Failure(f"refused the request {code}", detail, is_refusal=True)
 
 
 def reported_failure(error: object) -> Failure:
@@ -100,13 +134,12 @@ def reported_failure(error: object) -> Failure:
     fields = error if isinstance(error, dict) else {}
     if re.fullmatch(r"[45]\d\d", code := str(fields.get("code"))):
         return http_failure(int(code), error, {})
-    guessed = http_failure(500, error, {})
-    return Failure(
-        "reported an error in place of an answer",
-        guessed.detail,
-        transient=guessed.transient and fields.get("type") != "invalid_request_error",
-        is_overflow=guessed.is_overflow,
+    is_lasting = _LASTING.search(f"{fields.get('type')} {code}") or _FILTERED.search(
+        json.dumps(code)
     )
+    failure = http_failure(400 if is_lasting else 500, error, {})
+    failure.cause = "reported an error in place of an answer"
+    return failure
 
 
 def network_failure(error: BaseException) -> Failure:
@@ -114,6 +147,8 @@ def network_failure(error: BaseException) -> Failure:
     chain = [error]
     while chain[-1].__cause__ is not None:
         chain.append(chain[-1].__cause__)
+    if isinstance(chain[-1], Failure):  # An SDK has wrapped one of ours.
+        return chain[-1]
     causes: dict[type[BaseException], str] = {
         ConnectionRefusedError: "refused the connection",
         socket.gaierror: "could not be found by that name",
@@ -132,13 +167,21 @@ def _without_urls(error: BaseException) -> str:
     return re.sub(r"https?://\S+", "", str(error))
 
 
-def _message_in(body: object) -> str:
+def error_in(body: object) -> object:
+    """The error itself, out of its envelope."""
     if isinstance(body, list) and body:  # Gemini wraps its error in a list.
         body = body[0]
-    if isinstance(body, dict):
-        body = body.get("error", body)
-    if isinstance(body, dict):
+    return body.get("error", body) if isinstance(body, dict) else body
+
+
+def _message_in(body: object) -> str:
+    if isinstance(body := error_in(body), dict):
+        metadata = body.get("metadata")
+        # OpenRouter says only "Provider returned error", and keeps the cause here.
+        raw = metadata.get("raw") if isinstance(metadata, dict) else None
         body = body.get("message") or body.get("detail")
+        if raw:
+            body = f"{body}: {raw if isinstance(raw, str) else json.dumps(raw)}"
     return body if isinstance(body, str) else ""
 
 

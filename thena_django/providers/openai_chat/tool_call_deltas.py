@@ -5,11 +5,12 @@ every fragment. So neither is trusted alone.
 """
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..engine.messages import ToolCall
-from ..engine.values import clean_text, find_non_json, to_json
+from ...engine.messages import ToolCall
+from ...engine.values import to_json
+from ..wire import parse_arguments, read_call
 
 _KNOWN_FIELDS = ("index", "id", "type", "function")
 
@@ -38,7 +39,7 @@ class _Part:
 
     @property
     def is_whole(self) -> bool:
-        return self.arguments.rstrip().endswith("}") and _parse(self.arguments) is not None
+        return self.arguments.rstrip().endswith("}") and parse_arguments(self.arguments) is not None
 
     def is_continued_by(self, fragment: "_Part") -> bool:
         has_new_id = bool(fragment.id and self.id and fragment.id != self.id)
@@ -61,18 +62,11 @@ class _Part:
         if fragment.name != self.name:
             self.name += fragment.name
         self.arguments += fragment.arguments
-        _merge(self.extra, fragment.extra)
+        merge_fields(self.extra, fragment.extra)
 
     def as_call(self, *, may_be_cut: bool) -> ToolCall:
-        written = clean_text(self.arguments)
-        arguments = _parse(written) if written.strip() or may_be_cut else {}
-        return ToolCall(
-            name=clean_text(self.name),
-            arguments=to_json(arguments or {}),
-            id=clean_text(self.id),
-            malformed_arguments=written if arguments is None else None,
-            extra=to_json(self.extra),
-        )
+        call = read_call(self.name, self.arguments, self.id, may_be_cut=may_be_cut)
+        return replace(call, extra=to_json(self.extra)) if self.extra else call
 
 
 class CallAssembler:
@@ -106,18 +100,9 @@ class CallAssembler:
         )
 
 
-def _parse(arguments: str) -> dict[str, Any] | None:
-    try:
-        # Not strict: small models write line breaks inside strings as they are.
-        parsed = json.loads(arguments, strict=False)
-    except (ValueError, RecursionError):
-        return None
-    return parsed if isinstance(parsed, dict) and not find_non_json(parsed, "") else None
-
-
-def _merge(kept: dict[str, Any], more: dict[str, Any]) -> None:
+def merge_fields(kept: dict[str, Any], more: dict[str, Any]) -> None:
     for key, value in more.items():
         if isinstance(value, dict) and isinstance(kept.get(key), dict):
-            _merge(kept[key], value)
+            merge_fields(kept[key], value)
         elif value not in (None, "") or key not in kept:
             kept[key] = value

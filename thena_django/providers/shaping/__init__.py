@@ -1,0 +1,1 @@
+"""Fits a request to the server that will read it."""

@@ -1,0 +1,1 @@
+"""Requests through the vendors' SDKs, whatever their wire format."""
