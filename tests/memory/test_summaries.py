@@ -147,6 +147,24 @@ def test_after_a_crash_another_worker_writes_it_and_the_first_cannot(desk, notes
     assert (len(notes.requests), stored()) == (2, ["Notes 1"])
 
 
+def test_a_summary_call_that_died_with_its_worker_is_not_free(desk, notes):
+    last = talk(*range(UNTIL_DUE))[-1]
+    claim()
+    Summary.objects.update(due_at=timezone.now() - timedelta(seconds=1))
+    write()
+    run, step = Run.objects.get(pk=last.run_id), Step.objects.get(path="summary")
+    assert (step.chat_calls, step.unpriced_calls, step.cost_usd) == (2, 1, Decimal("0.02"))
+    assert run.unpriced_calls == last.usage.unpriced_calls + 1
+
+
+def test_a_summary_by_a_model_with_no_price_is_of_unknown_cost(desk, notes, configure):
+    configure(PRICES={"scripted": {"input": 1, "output": 1}})
+    last = talk(*range(UNTIL_DUE))[-1]
+    write()
+    run = Run.objects.get(pk=last.run_id)
+    assert (run.chat_calls, run.unpriced_calls, run.cost_usd) == (2, 1, last.usage.cost_usd)
+
+
 def test_a_summary_that_keeps_killing_workers_is_given_up(desk, notes):
     talk(*range(UNTIL_DUE))
     claims = []

@@ -98,6 +98,8 @@ class Meter:
         self.tokens: int = stored.get("tokens", 0)
         self.cost_usd = Decimal(stored.get("cost_usd", 0))
         self.unpriced_calls: int = stored.get("unpriced_calls", 0)
+        if "unpriced_calls" not in stored and self.tokens and not self.cost_usd:
+            self.unpriced_calls = self.chat_calls  # Release 0.1.0 counted them as free.
         self.estimated_calls: int = stored.get("estimated_calls", 0)
         #: Why a budget in "stop" mode ran out, once one has.
         self.spent: str = stored.get("spent", "")

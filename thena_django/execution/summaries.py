@@ -42,6 +42,8 @@ class Job:
     #: When the oldest message that it will stand for was stored.
     since: datetime
     started_at: datetime
+    #: Earlier calls for this summary whose worker died. They were paid for.
+    lost_calls: int
 
 
 @writes
@@ -123,6 +125,7 @@ def _read_job(summary: Summary) -> Job | None:
         [row["id"] for row in rows],
         since=previous.created_at if previous else min(row["created_at"] for row in rows),
         started_at=timezone.now(),
+        lost_calls=summary.attempts,
     )
 
 
@@ -182,6 +185,8 @@ def _close(rows: QuerySet[Summary]) -> None:
 def _charge(job: Job, call: SummaryCall, error: str) -> None:
     """Put the call on the run that asked, where the run's page and every total will show it."""
     used, model = {"chat_calls": 1} | call.bill.amounts(), call.bill.model
+    used["chat_calls"] += job.lost_calls
+    used["unpriced_calls"] += job.lost_calls
     added = {name: F(name) + amount for name, amount in used.items()}
     Run.objects.filter(pk=job.run.pk).update(revision=F("revision") + 1, **added)
     if get_settings().RECORD_STEPS:
@@ -197,7 +202,7 @@ def _charge(job: Job, call: SummaryCall, error: str) -> None:
             started_at=job.started_at,
             ended_at=timezone.now(),
             error=error,
-            meta={"messages_summarised": len(job.messages)},
+            meta={"messages_summarised": len(job.messages)} | call.bill.details(),
             **used,
         )
 
