@@ -47,7 +47,7 @@ def test_outcomes_latency_and_cost_fall_in_the_right_bars(desk):
     Run.objects.bulk_create([*runs, ended(5, "failed", 999, "0.5"), ended(30, cost="7")])
     response = desk.get(DASHBOARD)
     history = response.context["history"]
-    assert (history.whole.runs, history.whole.cost) == (101, Decimal("1.5"))
+    assert (history.whole.runs, history.whole.cost_usd) == (101, Decimal("1.5"))
     filled = [
         (start, bar) for start, bar in zip(history.starts, history.bars, strict=True) if bar.runs
     ]

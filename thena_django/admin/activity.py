@@ -32,7 +32,11 @@ def _describe(run: Run, step: tuple[str, str] | None, awaited_tool: str | None) 
     if is_scheduled(run):
         return format_html(_("Starts at {}"), moment(run.due_at))
     text = translated(run.error or run.abort_reason or run.stop_reason) or run.reply
-    return format_html('<span class="thena-line thena-quiet"><bdi>{}</bdi></span>', excerpt(text))
+    line = format_html('<span class="thena-line thena-quiet"><bdi>{}</bdi></span>', excerpt(text))
+    if run.is_cut:
+        mark = '<span class="thena-line thena-caveat">{} {}</span> {}'
+        return format_html(mark, icon("alert"), _("Answer cut short"), line)
+    return line
 
 
 def _line(kind: str, text: str) -> str:

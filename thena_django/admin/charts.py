@@ -20,6 +20,8 @@ class Series:
     look: str
     #: None where there is nothing to measure.
     values: Sequence[float | None]
+    #: What the table and the tooltips say, where a number would not be the whole truth.
+    texts: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,9 @@ class Chart:
     is_stacked: bool = True
     #: The least distance between grid lines: 1 for things that are counted.
     unit: float = 0
+    #: The columns that get a question mark, and what the legend says of it.
+    incomplete: Sequence[int] = ()
+    incomplete_means: str = ""
 
     @property
     def is_empty(self) -> bool:
@@ -69,11 +74,20 @@ class Chart:
         return self._bars() if self.is_stacked else self._lines()
 
     @property
+    def question_marks(self) -> list[tuple[str, str]]:
+        """Where each stands: on top of its bar."""
+        columns = self._columns
+        return [
+            (self._x(index + 0.5), self._y(sum(filter(None, columns[index]))))
+            for index in self.incomplete
+        ]
+
+    @property
     def rows(self) -> list[tuple[str, list[str]]]:
         """The same figures, for a table."""
         return [
-            (name, ["–" if value is None else self.show(value) for value in column])
-            for name, column in zip(self.names, self._columns, strict=True)
+            (name, [self._cell(series, index) for series in self.series])
+            for index, name in enumerate(self.names)
         ]
 
     @property
@@ -84,6 +98,11 @@ class Chart:
             (self._x(index), self._x(1), "\n".join([name, *map("{}: {}".format, labels, cells)]))
             for index, (name, cells) in enumerate(self.rows)
         ]
+
+    def _cell(self, series: Series, index: int) -> str:
+        if series.texts:
+            return series.texts[index]
+        return "–" if (value := series.values[index]) is None else self.show(value)
 
     def _bars(self) -> list[Mark]:
         marks = []

@@ -11,7 +11,7 @@ from django.utils.translation import pgettext
 
 from ..models import Run, Status, Worker
 from ..models.access import visible_to
-from . import display, statistics
+from . import costs, display, statistics
 from .activity import activities
 from .charts import Chart, Series
 from .health import stranded_warning
@@ -89,6 +89,7 @@ def _past(runs: QuerySet[Run], period: Period) -> dict[str, Any]:
         "history": history,
         "figures": _figures(history),
         "charts": _charts(history, period),
+        "why_no_cost": _why_no_cost(history),
         "tools": tools,
         "tool_runs": statistics.TOOL_RUNS if history.whole.runs > statistics.TOOL_RUNS else 0,
     }
@@ -97,6 +98,7 @@ def _past(runs: QuerySet[Run], period: Period) -> dict[str, Any]:
 def _figures(history: History) -> list[tuple[str, str, str]]:
     whole = history.whole
     failed, median, slow = whole.outcomes[Status.FAILED], *map(whole.percentile, (0.5, 0.95))
+    about_cost = [costs.tokens_used(whole), *costs.cost_notes(whole)]
     return [
         (_("Runs ended"), display.count(whole.runs), ""),
         (
@@ -109,8 +111,14 @@ def _figures(history: History) -> list[tuple[str, str, str]]:
             "–" if median is None else display.duration(median),
             "" if slow is None else _("95th percentile: %s") % display.duration(slow),
         ),
-        (_("Cost"), display.money(whole.cost), _("%s tokens") % display.count(whole.tokens)),
+        (_("Cost"), costs.cost_figure(whole), " · ".join(about_cost)),
     ]
+
+
+def _why_no_cost(history: History) -> str:
+    if history.whole.unpriced_calls:
+        return _("The cost is unknown. Give the models a price in the PRICES setting.")
+    return _("Nothing was spent in this period.")
 
 
 def _charts(history: History, period: Period) -> dict[str, Chart]:
@@ -125,11 +133,26 @@ def _charts(history: History, period: Period) -> dict[str, Chart]:
         Series(_("Median"), "running", [bar.percentile(0.5) for bar in bars]),
         Series(_("95th percentile"), "waiting", [bar.percentile(0.95) for bar in bars]),
     ]
-    cost = [Series(_("Cost"), "running", [float(bar.cost) for bar in bars])]
+    cost = Series(
+        _("Cost"),
+        "running",
+        [float(bar.cost_usd) for bar in bars],
+        texts=[costs.cost_in_full(bar) for bar in bars],
+    )
+    partial = [index for index, bar in enumerate(bars) if bar.unpriced_calls]
     return {
         "outcomes": Chart(_("Runs by outcome"), outcomes, names, ticks, display.count, unit=1),
         "latency": Chart(
             _("Latency"), latency, names, ticks, display.duration, is_stacked=False, unit=0.001
         ),
-        "cost": Chart(_("Cost"), cost, names, ticks, display.money, unit=0.0001),
+        "cost": Chart(
+            _("Cost"),
+            [cost],
+            names,
+            ticks,
+            display.money,
+            unit=0.0001,
+            incomplete=partial,
+            incomplete_means=_("Leaves out calls of unknown cost"),
+        ),
     }

@@ -168,7 +168,7 @@ def count(number: float) -> str:
 
 def money(amount: Decimal | float) -> str:
     """A run costs a fraction of a cent, so small amounts keep more places."""
-    if 0 < amount < 0.00005:
+    if 0 < float(amount) < 0.0001:
         return f"<{money(0.0001)}"
     places = 2 if amount >= 0.1 else max(2, len(f"{amount:.4f}".rstrip("0").partition(".")[2]))
     figure = number_format(Decimal(f"{amount:.{places}f}"), places, force_grouping=True)

@@ -1,7 +1,7 @@
 """What a run has spent, against its budget where it has one."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from django.utils.translation import gettext as _
@@ -9,6 +9,7 @@ from django.utils.translation import gettext as _
 from ..engine.budget import Budget
 from ..engine.registry import registry
 from ..models import Run
+from .costs import cost_figure, cost_notes, token_figure
 from .display import count, duration, money, share
 
 
@@ -21,16 +22,19 @@ class Gauge:
     share: str = ""
     #: The status whose colour the bar takes.
     look: str = ""
+    notes: Sequence[str] = ()
 
 
 def read_gauges(run: Run) -> list[Gauge]:
     limits = _limits(run)
+    tokens = _gauge(_("Tokens"), run.tokens, limits.get("max_tokens"), count)
+    cost = _gauge(_("Cost"), run.cost_usd, limits.get("max_cost_usd"), money)
     return [
         _gauge(_("Working time"), run.elapsed, limits.get("max_duration"), duration),
         _gauge(_("Model calls"), run.chat_calls, limits.get("max_chat_calls"), count),
         _gauge(_("Tool calls"), run.tool_calls, limits.get("max_tool_calls"), count),
-        _gauge(_("Tokens"), run.tokens, limits.get("max_tokens"), count),
-        _gauge(_("Cost"), run.cost_usd, limits.get("max_cost_usd"), money),
+        replace(tokens, used=token_figure(run)),
+        replace(cost, used=cost_figure(run), notes=cost_notes(run)),
     ]
 
 

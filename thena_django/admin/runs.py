@@ -8,11 +8,12 @@ from django.contrib.admin.utils import unquote
 from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseNotAllowed
 from django.urls import URLPattern
-from django.utils.translation import gettext
+from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
+from django.utils.translation import ngettext
 
 from ..models import Run
-from . import display
+from . import costs, display
 from .activity import activities
 from .deletion import DeletingAdmin
 from .filters import CreatedFilter, StatusFilter, TenantFilter, WorkflowFilter
@@ -115,8 +116,17 @@ class RunAdmin(DeletingAdmin):
 
     @admin.display(description=_("cost"))
     def cost(self, run: Run) -> str:
-        tokens = gettext("%s tokens") % display.count(run.tokens) if run.tokens else ""
-        return display.two_lines(display.money(run.cost_usd) if run.cost_usd else "–", tokens)
+        if not (run.chat_calls or run.cost_usd or run.is_finished):
+            return "–"
+        left_out = ""
+        if (calls := run.unpriced_calls) and not costs.is_unknown(run):
+            left_out = ngettext("%s call left out", "%s calls left out", calls) % calls
+        return format_html(
+            '<div title="{}">{} <span class="thena-line thena-quiet">{}</span></div>',
+            costs.cost_in_full(run),
+            display.two_lines(costs.cost_figure(run), costs.tokens_used(run) if run.tokens else ""),
+            left_out,
+        )
 
     # The page
 

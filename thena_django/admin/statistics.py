@@ -25,8 +25,10 @@ _CLASSES_PER_E_FOLD = 10
 @dataclass
 class Totals:
     outcomes: Counter[str] = field(default_factory=Counter)
-    cost: Decimal = Decimal(0)
+    cost_usd: Decimal = Decimal(0)
     tokens: int = 0
+    unpriced_calls: int = 0
+    estimated_calls: int = 0
     #: Seconds of work, and how many completed runs took about that long.
     times: list[tuple[float, int]] = field(default_factory=list)
 
@@ -36,7 +38,9 @@ class Totals:
 
     def add(self, group: dict[str, Any]) -> None:
         self.outcomes[group["status"]] += group["runs"]
-        self.cost += group["cost"]
+        self.cost_usd += group["cost"]
+        self.unpriced_calls += group["unpriced"]
+        self.estimated_calls += group["estimated"]
         self.tokens += int(group["used"])
         if group["status"] == Status.COMPLETED:
             self.times.append((group["seconds"], group["runs"]))
@@ -73,7 +77,12 @@ def read_history(runs: QuerySet[Run], period: Period) -> History:
         speed=Floor(Ln(F("elapsed") + 0.001) * _CLASSES_PER_E_FOLD),
     )
     for group in groups.annotate(
-        runs=Count("*"), cost=Sum("cost_usd"), used=Sum("tokens"), seconds=Avg("elapsed")
+        runs=Count("*"),
+        cost=Sum("cost_usd"),
+        unpriced=Sum("unpriced_calls"),
+        estimated=Sum("estimated_calls"),
+        used=Sum("tokens"),
+        seconds=Avg("elapsed"),
     ):
         history.bars[group["bar"]].add(group)
         history.whole.add(group)

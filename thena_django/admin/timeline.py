@@ -8,6 +8,7 @@ from typing import Any
 from django.utils import timezone
 
 from ..models import Run, Step
+from .call_notes import call_notes
 from .display import duration, excerpt, inline_arguments, share, stopwatch
 
 MAX_STEPS = 400
@@ -47,6 +48,10 @@ class Row:
         if self.step.kind not in (Step.Kind.MODEL, Step.Kind.TOOL, Step.Kind.FUNCTION):
             return ""
         return excerpt(self.step.error.strip().rpartition("\n")[2], 200)
+
+    @property
+    def notes(self) -> list[str]:
+        return list(call_notes(self.step.meta)) if self.step.kind == Step.Kind.MODEL else []
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,12 @@ _SCRIPTS = ("morph", "live", "controls", "selection")
 
 # Django imports every tag library, also on a site that has no admin.
 if apps.is_installed("django.contrib.admin"):
-    from ..admin import display, icons, live, sentences
+    from ..admin import costs, display, icons, live, sentences
 
     for function in (
+        costs.cost_figure,
+        costs.cost_in_full,
+        costs.tokens_used,
         display.approval_badge,
         display.contact_lines,
         display.count,
