@@ -40,7 +40,7 @@ async def test_everyone_chats_as_themselves_and_sees_no_tool_traffic(worker, ana
     assert {frame["type"] for frame in frames} == {"run.started", "text.delta", "run.finished"}
     assert {frame["run_id"] for frame in frames} == {answer["run"]["id"]}
     assert (text_in(frames), frames[-1]["status"]) == ("We open at nine.", "completed")
-    assert frames[-1]["details"] == {"reply": "We open at nine."}
+    assert frames[-1]["details"] == {"reply": "We open at nine.", "is_cut": False}
     assert model.requests[1].messages[-1].content == f"tool-result on hours for {who}"
 
 

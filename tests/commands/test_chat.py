@@ -10,7 +10,7 @@ from django.db import connection
 from tests.site.agents.api_desk import look_up, refund
 from tests.support.model_server import Reply
 from tests.support.waiting import eventually
-from thena_django import Workflow, register, start
+from thena_django import ChatResponse, TokenUsage, Workflow, register, start
 from thena_django.models import Approval, Run, Step
 from thena_django.testing import call, scripted
 
@@ -113,3 +113,19 @@ def test_ctrl_c_aborts_the_run_and_the_chat_goes_on(chat, model_server):
 def test_bad_arguments_name_the_cause(manage, arguments, cause):
     with pytest.raises(CommandError, match=cause):
         manage("thena_chat", *arguments)
+
+
+def test_a_cut_answer_is_marked(chat):
+    with scripted(ChatResponse("Take two", finish_reason="length", token_limit=2)):
+        printed = chat("How many?\n")
+    assert printed[1] == "Take two" and printed[2].startswith("(Cut short")
+
+
+def test_the_chats_cost_is_told_on_leaving(chat, configure, capsys):
+    configure(PRICES={"paid": {"input": 1_000, "output": 1_000}})
+    with scripted(
+        ChatResponse("Yes.", usage=TokenUsage(7, 3), model="paid"),
+        ChatResponse("No.", usage=TokenUsage(1, 1)),
+    ):
+        chat("One\nTwo\n")
+    assert capsys.readouterr().err == "Cost: $0.01, leaving out 1 call of unknown cost.\n"

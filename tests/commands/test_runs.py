@@ -73,3 +73,18 @@ def test_short_id_that_two_runs_share_is_refused(manage):
 def test_bad_arguments_name_the_cause(manage, arguments, cause):
     with pytest.raises(CommandError, match=cause):
         manage("thena_runs", *arguments)
+
+
+@pytest.mark.parametrize(
+    ("columns", "said"),
+    [
+        ({"unpriced_calls": 2}, "unknown for 2 calls"),
+        ({}, "$0.00"),
+        ({"cost_usd": "0.0000004"}, "$0.0000004"),
+        ({"cost_usd": "20", "estimated_calls": 1}, "about $20.00, 1 call estimated"),
+    ],
+)
+def test_show_says_what_is_known_of_the_cost(manage, columns, said):
+    stored = Run.objects.create(workflow="api.chat", chat_calls=2, **columns)
+    lines = manage("thena_runs", "show", str(stored.pk)).splitlines()
+    assert ["cost", said] in [line.split(maxsplit=1) for line in lines]

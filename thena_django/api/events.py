@@ -77,5 +77,6 @@ def _frame(seen: SeenRun, event: ExecutionEvent) -> Frame | None:
         return dict(vars(event))
     if event.type not in _FOR_OWNER:
         return None
-    details = {"reply": event.details["reply"]} if event.type == "run.finished" else {}
+    shown = ("reply", "is_cut") if event.type == "run.finished" else ()
+    details = {name: event.details[name] for name in shown}
     return dict(vars(replace(event, parent=None, kind="", name="", details=details)))

@@ -31,6 +31,12 @@ class StepUsageOut(Output):
     tool_calls: int
     tokens: int
     cost_usd: Dollars
+    unpriced_calls: int = Field(
+        description="Model calls whose cost is not known. `cost_usd` leaves them out."
+    )
+    estimated_calls: int = Field(
+        description="Model calls whose tokens, and so whose cost, are estimates."
+    )
 
 
 class UsageOut(StepUsageOut):
@@ -45,6 +51,9 @@ class RunOut(Output):
     status: Status
     session_id: str = ""
     reply: str = Field("", description="Assistant text only: what the contact may be shown.")
+    is_cut: bool = Field(
+        False, description="The site's own token limit cut the reply: do not show it as whole."
+    )
     created_at: Moment
     run_at: Moment | None
     started_at: Moment | None
@@ -66,6 +75,7 @@ class RunOut(Output):
 
 
 _BARE = ("id", "workflow", "status", "created_at", "run_at", "started_at", "finished_at")
+_OWN = ("reply", "is_cut", "conversation_id")
 
 
 @dataclass(frozen=True)
@@ -82,7 +92,7 @@ class SeenRun:
         shown = {name: getattr(self.run, name) for name in _BARE}
         if self.view == "own":
             shown["session_id"] = self.caller.label_of(self.run.session_id)
-            shown |= {"reply": self.run.reply, "conversation_id": self.run.conversation_id}
+            shown |= {name: getattr(self.run, name) for name in _OWN}
         return RunOut(**shown)
 
     def reloaded(self) -> "SeenRun":

@@ -1,10 +1,14 @@
 """Prints a run's events for a person at a terminal."""
 
+from decimal import Decimal
+from typing import Any
+
 from django.core.management.base import OutputWrapper
 from django.core.management.color import Style
 
 from ..engine.events import ExecutionEvent
 from ..engine.values import to_text
+from .spending import describe_cost
 from .terminal import one_line, printable
 
 PREVIEW_LENGTH = 200
@@ -17,6 +21,7 @@ class LiveTranscript:
         #: The step whose text is on the unfinished line.
         self._writing: int | None = None
         self._has_shown_text = False
+        self._usages: list[dict[str, Any]] = []
 
     def show(self, event: ExecutionEvent) -> None:
         if event.type == "text.delta":
@@ -27,6 +32,16 @@ class LiveTranscript:
             self._show_tool(event)
         elif event.type == "run.finished":
             self._show_end(event)
+
+    def cost(self) -> str:
+        """Of the runs that were shown to their end, or "" if they called no model."""
+        if not any(usage["chat_calls"] for usage in self._usages):
+            return ""
+        return describe_cost(
+            sum((Decimal(usage["cost_usd"]) for usage in self._usages), Decimal()),
+            sum(usage["unpriced_calls"] for usage in self._usages),
+            sum(usage["estimated_calls"] for usage in self._usages),
+        )
 
     def note(self, text: str, *, is_error: bool = False) -> None:
         self.end_line()
@@ -59,6 +74,9 @@ class LiveTranscript:
         if not self._has_shown_text and (answer := details["reply"] or details["output"]):
             self._out.write(printable(to_text(answer)))
         self._has_shown_text = False
+        if details["is_cut"]:
+            self.note("(Cut short: the answer reached the token limit that the site set.)")
+        self._usages.append(details["usage"])
         if event.status != "completed":
             why = details["error"] or details["abort_reason"] or details["stop_reason"]
             ending = f"{event.status.capitalize()}. {why}".strip()

@@ -54,6 +54,9 @@ class Command(BaseCommand):
                 if (message := self._ask("> ")).strip():
                     self._exchange(workflow, message, contact)
         self.stdout.write("")
+        if cost := self._screen.cost():
+            # Not on stdout, where a script may take the last line for the answer.
+            self.stderr.write(f"Cost: {cost}.", self.style.WARNING)
 
     def _exchange(self, workflow: str, message: str, contact: RunOptions) -> None:
         try:

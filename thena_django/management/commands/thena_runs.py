@@ -15,6 +15,7 @@ from ...engine.values import clean_identifier, to_text
 from ...execution.handle import RunHandle
 from ...models import Message, Run, Status
 from ...models.clock import as_aware
+from ..spending import describe_cost
 from ..terminal import one_line, printable, table
 
 MAX_LIMIT = 100_000
@@ -73,6 +74,7 @@ class Command(BaseCommand):
             return
         facts = shown.model_dump(mode="json", exclude={"reply"}).items()
         rows = [[name, one_line(to_text(value), 500)] for name, value in facts if value]
+        rows.append(["cost", describe_cost(run.cost_usd, run.unpriced_calls, run.estimated_calls)])
         self.stdout.write(table(rows) + "\n\n")
         for message in messages:
             self.stdout.write(printable(_transcribe(message)))
