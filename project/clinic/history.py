@@ -26,7 +26,7 @@ def chat(session_id: str) -> dict[str, Any]:
 def _runs(conversation: Conversation) -> Dated:
     said = Prefetch("messages", Message.objects.for_contact().in_order())
     runs = Run.objects.filter(conversation=conversation).prefetch_related(said)
-    latest = runs.only("status", "created_at", "end_cause").order_by("-number")
+    latest = runs.only("status", "created_at", "end_cause", "is_cut").order_by("-number")
     return [(run.created_at, _exchange(run)) for run in latest[:RUNS_SHOWN]]
 
 
@@ -37,6 +37,7 @@ def _exchange(run: Run) -> dict[str, Any]:
         "message": _text(run, Message.Role.USER),
         # The page follows an unfinished run, and its events replay the text.
         "reply": _text(run, Message.Role.ASSISTANT) if run.is_finished else "",
+        "isCut": run.is_cut,
     }
 
 

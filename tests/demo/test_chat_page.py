@@ -11,8 +11,9 @@ from project.clinic.models import Appointment
 from tests.support.browser import expect
 from tests.support.model_server import ModelServer, Reply
 from tests.support.waiting import eventually
-from thena_django import RunHandle
+from thena_django import ChatResponse, RunHandle
 from thena_django.models import Approval, Run
+from thena_django.testing import run_queued, scripted
 
 from .helpers import slot_at
 from .site import manage, serve
@@ -118,3 +119,21 @@ def test_a_server_that_dies_loses_neither_a_reply_nor_what_was_typed(browser, pa
             press(page, "Send")
             expect(page.locator("[data-reply]")).to_have_text(["Good evening.", "Yes."])
             expect(page.get_by_role("alert", include_hidden=True)).to_be_empty()
+
+
+def test_a_cut_reply_is_never_shown_as_whole(page):
+    def exchange(message):
+        write(page, message)
+        expect(last(page, "message")).to_have_text(message)
+        run_queued()
+
+    cut = ChatResponse("Take two", finish_reason="length", token_limit=2)
+    module = "tests.demo.settings_without_worker"
+    with scripted(cut, "Take two a day."), visit(page, DJANGO_SETTINGS_MODULE=module):
+        exchange("How many?")
+        expect(page.get_by_role("status")).to_contain_text("Take two This reply was cut short")
+        exchange("Again")
+        for _ in ("as it streams", "from the history"):
+            expect(page.locator("[data-reply]")).to_have_text(["Take two", "Take two a day."])
+            expect(page.locator("[data-status]")).to_have_text([re.compile("cut short"), ""])
+            page.reload()

@@ -49,7 +49,7 @@ function update(exchange, frame) {
   showControls();
   if (isAtEnd) scrollToEnd();
   if (frame.type === "run.finished" || frame.type === "run.waiting") {
-    byId("announcer").textContent = `${exchange.reply} ${texts[exchange.status]}`;
+    byId("announcer").textContent = `${exchange.reply} ${exchange.outcome}`;
   }
   if (frame.type === "run.finished") expectNews(0);
 }

@@ -8,11 +8,13 @@ export class Exchange {
   // Each model call's text so far, by step.
   #answers = new Map();
   #reply;
+  #isCut;
 
-  constructor({ id, status, message, reply }) {
+  constructor({ id, status, message, reply, isCut }) {
     this.id = id;
     this.status = status;
     this.#reply = reply;
+    this.#isCut = isCut;
     this.element = template.content.firstElementChild.cloneNode(true);
     this.element.querySelector("[data-message]").textContent = message;
     this.element.querySelector(".message").hidden = !message;
@@ -30,12 +32,22 @@ export class Exchange {
     return [...this.#answers.values()].filter(Boolean).join("\n\n") || this.#reply;
   }
 
+  get isCut() {
+    return Boolean(this.#isCut && this.reply);
+  }
+
+  // What is said under the reply.
+  get outcome() {
+    return [this.isCut && texts.cut, texts[this.status]].filter(Boolean).join(" ");
+  }
+
   apply({ type, step, text, status, details, run }) {
     if (type === "text.delta") this.#answers.set(step, (this.#answers.get(step) ?? "") + text);
     if (type === "text.reset") this.#answers.delete(step);
     if (type === "run.finished") {
       this.status = status;
       this.#reply = details.reply ?? "";
+      this.#isCut = details.is_cut;
     } else if (this.status !== "stopping") {
       // A run that has ended still has events to replay, and the last of them says how.
       const known = run?.status ?? (status || "running");
@@ -51,8 +63,9 @@ export class Exchange {
 
   #draw() {
     this.element.dataset.state = this.status;
+    this.element.classList.toggle("cut", this.isCut);
     this.element.querySelector(".reply").hidden = !this.reply;
     this.element.querySelector("[data-reply]").textContent = this.reply;
-    this.element.querySelector("[data-status]").textContent = texts[this.status];
+    this.element.querySelector("[data-status]").textContent = this.outcome;
   }
 }
