@@ -20,7 +20,7 @@ def test_a_row_says_who_what_and_how_much(desk, configure):
     failed(contact_name="Caio")
     text = text_of(desk.get(RUNS))
     assert f"Ana +5511900000001 Completed admin_desk {done.short_id} See you then." in text
-    assert f"${done.cost_usd.normalize()} {done.tokens} tokens" in text
+    assert f"≈${done.cost_usd.normalize()} ≈{done.tokens} tokens" in text
     assert "refund needs approval" in text
     assert "RuntimeError: The model is away." in text
     assert text.index("Caio") < text.index("Bia") < text.index("Ana")

@@ -37,6 +37,8 @@ def test_back_end_starts_a_run_as_a_contact_and_reads_it(backend):
         "tool_calls": 1,
         "tokens": Run.objects.get().tokens,
         "cost_usd": "0",
+        "unpriced_calls": 2,
+        "estimated_calls": 2,
         "elapsed": 0,
     }
     assert "Prefers mornings" in model.requests[0].messages[0].content
