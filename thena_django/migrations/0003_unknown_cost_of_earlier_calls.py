@@ -1,10 +1,14 @@
 """Release 0.1.0 stored a cost of 0 for a call that had no price, and for one that was aborted."""
 
+from typing import Any
+
+from django.apps.registry import Apps
 from django.db import migrations
-from django.db.models import F, OuterRef, Q, Subquery, Sum
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
+from django.db.models import F, OuterRef, Q, QuerySet, Subquery, Sum
 
 
-def mark_unknown_costs(apps, schema_editor):
+def mark_unknown_costs(apps: Apps, schema_editor: BaseDatabaseSchemaEditor) -> None:
     alias = schema_editor.connection.alias
     runs = apps.get_model("thena_django", "Run").objects.using(alias)
     steps = apps.get_model("thena_django", "Step").objects.using(alias)
@@ -24,7 +28,7 @@ def mark_unknown_costs(apps, schema_editor):
     _raise_to_sum_of(partly_known, unknown.filter(run=OuterRef("pk"), parent_number=None))
 
 
-def _raise_to_sum_of(rows, parts):
+def _raise_to_sum_of(rows: QuerySet[Any], parts: QuerySet[Any]) -> int:
     total = Subquery(parts.values("run").annotate(total=Sum("unpriced_calls")).values("total"))
     return rows.filter(unpriced_calls__lt=total).update(unpriced_calls=total)
 
