@@ -125,3 +125,10 @@ def test_what_the_model_was_not_given_is_told_on_the_row(desk, meta, sentence):
     shown = folded_rows(desk, run)
     assert sentence in shown
     assert shown.count("thena-caveat") == bool(sentence)
+
+
+def test_a_conversation_shows_the_cost_of_its_runs(desk):
+    for model in ("paid", "local"):
+        run = executed(answer(model), session_id="ana")
+    text = text_of(desk.get(f"{ADMIN}/conversation/{run.conversation_id}/change/"))
+    assert "Cost: $0.015" in text and "Cost: Unknown" in text

@@ -7,6 +7,7 @@ from decimal import Decimal
 import pytest
 
 from tests.support.waiting import reaches
+from tests.support.workers import WorkerThread
 from thena_django import (
     Budget,
     ChatResponse,
@@ -129,3 +130,27 @@ def test_a_run_paused_by_the_earlier_release_keeps_its_unknown_calls():
         handle.approve(row(handle).approvals.get().call_id)
         run_queued()
     assert handle.result().usage.unpriced_calls == 2
+
+
+@pytest.mark.parametrize("records_steps", [True, False])
+def test_a_call_that_died_with_its_worker_is_not_free(gate, configure, records_steps):
+    configure(RECORD_STEPS=records_steps)
+    agent(provider=Listed(gate.then("Never said"), ANSWER))
+    with WorkerThread() as first:
+        handle = start("desk", "Oi")
+        gate.wait()
+        first.crash()
+    run_queued()
+    resumed = row(handle)
+    assert (resumed.status, resumed.chat_calls) == ("completed", 2)
+    assert {spent(each) for each in (resumed, *resumed.steps.all())} == {(Decimal("0.15"), 1, 0)}
+
+
+def test_a_lost_call_is_not_free_in_a_run_that_is_never_resumed(gate):
+    agent(provider=Listed(gate.then("Never said")))
+    with WorkerThread() as first:
+        handle = start("desk", "Oi")
+        gate.wait()
+        first.crash()
+    handle.abort()
+    assert spent(reaches(handle, "aborted")) == (0, 1, 0)

@@ -116,6 +116,8 @@ def test_a_worker_that_leaves_hands_its_summary_back(desk, notes):
         assert slow.arrived.wait(20)
     write()
     assert stored() == ["Notes 2"]
+    calls = Step.objects.filter(path="summary").order_by("number")
+    assert [(each.estimated_calls, each.cost_usd > 0) for each in calls] == [(1, True), (0, True)]
 
 
 def test_it_waits_for_the_run_to_end_and_for_its_reply_to_go(desk, notes):

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from .agents import Agent, overrides, speaks_to_contact, tools_of
 from .annotations import adapter_for
+from .call_in_flight import CallInFlight
 from .chat import ChatResponse
 from .concurrency import run_together
 from .context import context_of
@@ -104,7 +105,10 @@ class AgentLoop:
         shown = {"system": system} if system != self._last_system_message else None
         self._last_system_message = system
         turn = self.frame.child(self.progress["turn"])
-        with scope.step("model", provider.model, turn, shown) as node:
+        with (
+            scope.step("model", provider.model, turn, shown) as node,
+            CallInFlight(scope.meter, node) as in_flight,
+        ):
             node.count(chat_calls=1)
             await scope.commit()
             if scope.run.control.stop_requested:  # The commit may be the first to hear of it.
@@ -115,6 +119,7 @@ class AgentLoop:
             live = self._live_text(node)
             try:
                 response = await ask_model(agent, scope, node, provider, system, live)
+                in_flight.end()
                 scope.run.control.signal.raise_if_aborted()
                 text, calls, source = await self._read(response.text, response.tool_calls)
             except BaseException as error:

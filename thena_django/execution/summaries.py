@@ -1,6 +1,6 @@
 """A rolling summary's way through the database: asked for, claimed, stored, withdrawn."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -153,7 +153,12 @@ def settle(job: Job, call: SummaryCall, text: str, error: str) -> None:
 
 
 @writes
-def hand_back(job: Job) -> None:
+def hand_back(job: Job, call: SummaryCall) -> None:
+    """Leave the summary to another worker, and charge for the call that was cut."""
+    run = Run.objects.filter(pk=job.run.pk).select_for_update(no_key=True)
+    if call.bill.charges and run.values("pk").first():
+        # The next claim counts the lost calls again.
+        _charge(replace(job, lost_calls=0), call, "Its worker shut down.")
     row = Summary.objects.filter(pk=job.run.conversation_id or 0, epoch=job.epoch)
     row.update(due_at=database_now(), attempts=F("attempts") - 1, epoch=F("epoch") + 1)
 

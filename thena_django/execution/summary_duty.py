@@ -72,7 +72,7 @@ async def _see_to(job: summaries.Job, agent: type[Agent]) -> None:
         try:
             text = await _write(job, call)
         except asyncio.CancelledError:
-            await _pool(partial(summaries.hand_back, job))
+            await _pool(partial(summaries.hand_back, job, call))
             raise
         except Exception as error:
             log.warning("The summary after run %s failed: %s", job.run.pk, locate_error(error))
