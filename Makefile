@@ -48,7 +48,7 @@ $(VENV)/.installed: requirements.txt | $(BIN)/pip
 
 # The demo takes the same versions, but not the test tools, which are most of the download.
 $(VENV)/.demo-installed: requirements.txt pyproject.toml | $(BIN)/pip
-	$(INSTALL) --constraint requirements.txt --editable ".[postgres,redis]" dj-database-url servestatic
+	$(INSTALL) --constraint requirements.txt --editable ".[anthropic,postgres,redis]" dj-database-url servestatic
 	@touch $@
 
 $(BIN)/pip:

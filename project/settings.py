@@ -90,19 +90,32 @@ if url := os.environ.get("REDIS_URL"):
         }
     }
 
-CLINIC_USES_STAND_IN = not (os.environ.get("OPENAI_API_KEY") or os.environ.get("OPENAI_BASE_URL"))
+MODEL_API = os.environ.get("MODEL_API") or "auto"
+CLINIC_USES_STAND_IN = MODEL_API != "anthropic" and not (
+    os.environ.get("OPENAI_API_KEY") or os.environ.get("OPENAI_BASE_URL")
+)
 STAND_IN = {
     "BACKEND": "project.clinic.stand_in.StandInModel",
     "OPTIONS": {"seconds_per_word": float(os.environ.get("STAND_IN_SECONDS_PER_WORD") or 0.12)},
 }
-REAL_MODEL = {
+OPENAI = {
     "BACKEND": "thena_django.providers.OpenAIProvider",
     "OPTIONS": {
-        "model": os.environ.get("OPENAI_MODEL") or "gpt-4o-mini",
+        "model": os.environ.get("OPENAI_MODEL") or "gpt-6-luna",
         "base_url": os.environ.get("OPENAI_BASE_URL") or None,
         "api_key": os.environ.get("OPENAI_API_KEY") or None,
+        "api": MODEL_API,
     },
 }
+ANTHROPIC = {
+    "BACKEND": "thena_django.providers.AnthropicProvider",
+    "OPTIONS": {
+        "model": os.environ.get("ANTHROPIC_MODEL") or "claude-haiku-5-5",
+        "base_url": os.environ.get("ANTHROPIC_BASE_URL") or None,
+        "api_key": os.environ.get("ANTHROPIC_API_KEY") or None,
+    },
+}
+REAL_MODEL = ANTHROPIC if MODEL_API == "anthropic" else OPENAI
 THENA: dict[str, Any] = {
     "PROVIDERS": {"default": STAND_IN if CLINIC_USES_STAND_IN else REAL_MODEL},
     "INBOXES": {},

@@ -23,7 +23,8 @@ def environment(**variables):
         "DATABASE_URL": database_url,
         "SECRET_KEY": settings.SECRET_KEY,
         "STAND_IN_SECONDS_PER_WORD": "0.005",
-        **dict.fromkeys(["OPENAI_API_KEY", "OPENAI_BASE_URL", "ALLOWED_HOSTS", "TIME_ZONE"], ""),
+        **dict.fromkeys(["OPENAI_API_KEY", "OPENAI_BASE_URL", "MODEL_API"], ""),
+        **dict.fromkeys(["ALLOWED_HOSTS", "TIME_ZONE"], ""),
         **{name: "" for name in os.environ if name.startswith("WHATSAPP_")},
     } | variables
 

@@ -1,4 +1,4 @@
-"""Opt in with THENA_REAL_MODEL_URL, and if need be THENA_REAL_MODEL and THENA_REAL_MODEL_KEY."""
+"""Opt in with THENA_REAL_MODEL_URL. docs/demo.md has the other variables."""
 
 import os
 
@@ -21,8 +21,8 @@ pytestmark = [
 ]
 
 
-@pytest.fixture
-def real_model(configure, transactional_db):
+@pytest.fixture(params=os.environ.get("THENA_REAL_MODEL_APIS", "auto").split(","))
+def real_model(request, configure, transactional_db):
     options = {
         "base_url": BASE_URL,
         "model": os.environ.get("THENA_REAL_MODEL", "default"),
@@ -31,7 +31,10 @@ def real_model(configure, transactional_db):
         "max_tokens": 400,
         "timeout": PATIENCE,
     }
-    configure(PROVIDERS={"default": {"OPTIONS": options}})
+    provider = {"OPTIONS": options | {"api": request.param}}
+    if request.param == "anthropic":
+        provider = {"BACKEND": "thena_django.providers.AnthropicProvider", "OPTIONS": options}
+    configure(PROVIDERS={"default": provider})
     yield
     for message in Message.objects.in_order():  # Shown with -s, and on failure.
         print(message.role, repr(message.content), message.tool_calls or "")
