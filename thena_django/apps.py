@@ -11,6 +11,7 @@ _SELF_REGISTERING = (
     "messaging.checks",
     "messaging.wiring",
     "execution.summary_duty",
+    "execution.files.duty",
 )
 
 

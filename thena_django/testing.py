@@ -154,6 +154,8 @@ def run_queued(*, include_scheduled: bool = False) -> list[str]:
     """Do a worker's job until no run is due, and return the ids of those that it executed."""
     # Here, so that a settings module can import this one to forbid real models.
     from .execution import housekeeping
+    from .execution.files.moving import move_to_storage
+    from .execution.files.removing import remove_unused
     from .execution.holding import inline_name
     from .execution.inline import hold_from_sync
     from .execution.loading import claim_runs
@@ -170,6 +172,8 @@ def run_queued(*, include_scheduled: bool = False) -> list[str]:
         housekeeping.settle_approvals(settings.LEASE_SECONDS)
         claims = claim_runs(settings.MAX_CONCURRENT_RUNS, inline_name(), settings.LEASE_SECONDS)
         if not claims:
+            while settings.FILE_STORAGE and (remove_unused() or move_to_storage()):
+                pass
             return list(executed)
         executed |= dict.fromkeys(attempt.run_id for attempt in hold_from_sync(claims))
 

@@ -99,7 +99,7 @@ async def test_usage_counts_the_cache_and_reasoning_as_parts(backend, stream, si
     backend.script(Reply("Hello there", usage=(100, 20), **parts))
     response = await backend.provider(stream=stream).chat(HELLO, sink)
     assert response.usage == TokenUsage(input_tokens=100, output_tokens=20, **parts)
-    assert (response.reasoning, sink.text) == (None, "Hello there")
+    assert (getattr(response.reasoning, "text", ""), sink.text) == ("", "Hello there")
 
 
 @pytest.mark.parametrize("reason", ["stop", "tool_calls", "length", "content_filter"])
@@ -282,8 +282,7 @@ def test_a_wrong_key_is_not_tried_again_or_shown(backend, booked):
         run("desk", "Hi")
     assert "test-key" not in str(raised.value)
     [request] = backend.requests
-    header = "x-api-key" if backend.api == "messages" else "Authorization"
-    assert request.headers[header].removeprefix("Bearer ") == "test-key"
+    assert request.headers["Authorization"] == "Bearer test-key"
 
 
 def test_an_overflow_cuts_the_history(either_way, booked):

@@ -100,11 +100,12 @@ def expected_of_chat(events):
 def expected_of_responses(events):
     response = events[-1].get("response", events[-1])
     output, usage = response["output"], response["usage"]
-    answers = [each for each in output if each["type"] == "message"]
+    asides = [each for each in output if each.get("phase") == "commentary"]
+    answers = [each for each in output if each["type"] == "message" and each not in asides]
     made = [each for each in output if each["type"] == "function_call"]
     return {
-        "text": "".join(found([a for a in answers if a.get("phase") != "commentary"], "text")),
-        "reasoning": "".join(found([each.get("summary") for each in output], "text")),
+        "text": "".join(found(answers, "text")),
+        "reasoning": "".join(found([e.get("summary") for e in output] + asides, "text")),
         "calls": [(each["name"], json.loads(each["arguments"])) for each in made],
         "finish_reason": "tool_calls" if made else "stop",
         "usage": TokenUsage(
@@ -153,12 +154,18 @@ async def test_a_recorded_response_is_read(serve, path):
         server.respond = lambda request, recorded=recorded: replay(recorded)
         provider, sink = server.provider(stream=isinstance(recorded, str)), Sink()
         events = events_in(recorded)
-        if errors := [each["error"] for each in events if each.get("error")]:
+        errors = [each["error"] for each in events if each.get("error")]
+        if errors and errors[0]["code"] == "tool_use_failed":
+            # The agent is to tell the model what was wrong with it.
+            [made] = (await provider.chat(HELLO, sink)).tool_calls
+            written = json.loads(errors[0]["failed_generation"])
+            assert (made.name, made.arguments) == (written["name"], written["arguments"])
+            continue
+        if errors:
             with pytest.raises(ProviderError) as raised:
                 await provider.chat(HELLO, sink)
             assert errors[0]["message"][:60] in str(raised.value)
-            # A bad call is worth another try; an empty account is not.
-            assert (len(server.requests) > 1) == (errors[0]["code"] == "tool_use_failed")
+            assert len(server.requests) == 1
             continue
         expected, response = EXPECTED[server.api](events), await provider.chat(HELLO, sink)
         assert {

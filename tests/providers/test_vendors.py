@@ -377,4 +377,5 @@ def test_a_refusal_that_no_reshaping_mends_ends_the_run(serve, booked, message):
     with pytest.raises(RunFailed) as raised:
         say("Book 1")
     assert message in str(raised.value)
-    assert len(server.requests) <= 4
+    # The call that booked, the refused one, at most two remedies, and at most three guesses.
+    assert len(server.requests) <= 7

@@ -70,10 +70,11 @@ def _transcript(
     messages = visible_to(request.user, conversation.messages.all())
     # Tool traffic belongs to the runs, so it takes the permission to see those.
     messages = messages if shows_tools else messages.for_contact()
-    transcript = read_transcript(messages.in_order(), conversation.contact_name, runs=runs)
-    for line in () if shows_tools else transcript.lines:
-        line.calls.clear()
-    for line in reversed([each for each in transcript.lines if each.text and not each.is_aside]):
+    transcript = read_transcript(request, messages.in_order(), conversation.contact_name, runs=runs)
+    if not shows_tools:
+        transcript.hide_tool_traffic()
+    said = [line for line in transcript.lines if (line.text or line.files) and not line.is_aside]
+    for line in reversed(said):
         if line.message.role != Message.Role.USER:
             break
         line.flags.append(_("not yet answered"))

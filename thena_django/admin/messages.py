@@ -1,9 +1,12 @@
 """Messages, one by one. None can be deleted alone: that could leave a call without its result."""
 
+from typing import Any
+
 from django.contrib import admin
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
-from django.utils.html import format_html
+from django.template.loader import render_to_string
+from django.utils.html import format_html, format_html_join
 from django.utils.translation import gettext_lazy as _
 
 from ..engine.masking import mask_named_secrets
@@ -11,6 +14,7 @@ from ..execution.host import get_mask
 from ..models import Message
 from . import display
 from .base import ThenaAdmin
+from .files import files_by_message
 from .search import clean_term, run_matches
 from .transcript import flags_of
 
@@ -25,11 +29,20 @@ class MessageAdmin(ThenaAdmin):
     linked_lookups = ("run", "conversation")
     search_fields = ("content",)
     search_help_text = _("Recent text, name, phone or run id")
-    fields = ("speaker", "whole_text", "calls", "notes", "run", "conversation", "created_at")
+    fields = (
+        *("speaker", "whole_text", "files", "thoughts", "calls", "notes"),
+        *("run", "conversation", "created_at"),
+    )
     readonly_fields = fields
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Message]:
         return super().get_queryset(request).select_related("conversation")
+
+    def get_object(self, request: HttpRequest, object_id: str, from_field: Any = None) -> Any:
+        message = super().get_object(request, object_id, from_field)
+        # Here, as a field cannot know who is looking.
+        message.shown_files = files_by_message(request, [message.pk])[message.pk]
+        return message
 
     def get_search_results(
         self, request: HttpRequest, queryset: QuerySet[Message], search_term: str
@@ -44,7 +57,9 @@ class MessageAdmin(ThenaAdmin):
     def text(self, message: Message) -> str:
         calls = ", ".join(f"{call['name']}()" for call in message.tool_calls)
         text = display.excerpt(self._content(message, 1_000) or calls) or "–"
-        return format_html('<span class="thena-wrap"><bdi>{}</bdi></span>', text)
+        flags = [_("with files")] * message.has_files + flags_of(message)
+        tags = format_html_join("", ' <span class="thena-tag">{}</span>', ((f,) for f in flags))
+        return format_html('<span class="thena-wrap"><bdi>{}</bdi>{}</span>', text, tags)
 
     @admin.display(description=_("from"))
     def speaker(self, message: Message) -> str:
@@ -62,6 +77,22 @@ class MessageAdmin(ThenaAdmin):
     def whole_text(self, message: Message) -> str:
         text = self._content(message) or "–"
         return format_html('<div class="thena-text" dir="auto">{}</div>', text)
+
+    @admin.display(description=_("attachments"))
+    def files(self, message: Any) -> str:
+        if not message.shown_files:
+            return "–"
+        context = {"files": message.shown_files}
+        return render_to_string("admin/thena_django/parts/files.html", context)
+
+    @admin.display(description=_("reasoning"))
+    def thoughts(self, message: Message) -> str:
+        if not message.reasoning_text:
+            return "–"
+        return format_html(
+            '<details><summary>{}</summary><div class="thena-text" dir="auto">{}</div></details>',
+            *(_("Reasoning"), get_mask()(message.reasoning_text)),
+        )
 
     @admin.display(description=_("tool calls"))
     def calls(self, message: Message) -> str:

@@ -109,7 +109,7 @@ class PlaygroundAdmin(PageAdmin):
             "buttons": [button(request, verb, run, str(run)) for verb in allowed],
             "stranded": stranded_warning(request.user, runs),
             "approvals": approval_cards(request, pending),
-            "transcript": read_transcript(said, run.contact_name, runs=runs),
+            "transcript": read_transcript(request, said, run.contact_name, runs=runs),
             "timeline": read_timeline(run),
             "gauges": read_gauges(run),
             "socket_url": display.admin_url(request, self.model, "socket", chat),

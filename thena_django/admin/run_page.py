@@ -25,7 +25,9 @@ def run_context(request: HttpRequest, run: Run) -> dict[str, Any]:
     itself = Run.objects.filter(pk=run.pk)
     conversation_url = run.conversation_id and page_url(request, Conversation, run.conversation_id)
     memory = visible_to(request.user, run.memory_entries.all())
-    transcript = read_transcript(run.messages.order_by("sequence"), run.contact_name, runs=itself)
+    transcript = read_transcript(
+        request, run.messages.order_by("sequence"), run.contact_name, runs=itself
+    )
     if run.conversation_id:
         add_traffic(request, transcript)
     return {
@@ -54,9 +56,8 @@ def _earlier(request: HttpRequest, run: Run) -> Transcript:
     if run.exchange is not None:
         said = said.filter(exchange__lt=run.exchange)
     said = visible_to(request.user, said.exclude(run=run)).in_order()
-    transcript = read_transcript(said, run.contact_name, limit=_EARLIER_MESSAGES)
-    for line in transcript.lines:
-        line.calls.clear()
+    transcript = read_transcript(request, said, run.contact_name, limit=_EARLIER_MESSAGES)
+    transcript.hide_tool_traffic()
     return transcript
 
 

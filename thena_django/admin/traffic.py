@@ -1,12 +1,11 @@
-"""What an inbox adds to a transcript: files that came, and how each answer fared."""
+"""What an inbox adds to a transcript: what went wrong on the way in, and how each answer fared."""
 
 from dataclasses import dataclass
 
-from django.db.models import F, Q, QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
-from ..messaging.attachments import INLINE_TYPES
-from ..models import Attachment, Conversation, InboundMessage, Message, OutboundMessage
+from ..models import Conversation, InboundMessage, Message, OutboundMessage
 from ..models.access import visible_to
 from . import display
 from .holding import may_take_over
@@ -24,24 +23,12 @@ class Delivery:
     buttons: list[str]
 
 
-@dataclass(frozen=True)
-class File:
-    attachment: Attachment
-    #: "" for someone who may not open it.
-    url: str
-    #: "image", "audio" or "video" if the page can show it, and otherwise "".
-    shown_as: str
-
-
 def add_traffic(request: HttpRequest, transcript: Transcript) -> None:
     lines = {line.message.pk: line for line in transcript.lines}
     _add_deliveries(request, lines)
     sources = visible_to(request.user, InboundMessage.objects.filter(message__in=list(lines)))
     for message_id, problem in sources.with_problem().values_list("message", "problem"):
         lines[message_id].problems.append(problem)
-    files = Attachment.objects.filter(inbound__in=sources).order_by("pk")
-    for attachment in files.annotate(message_id=F("inbound__message")):
-        lines[attachment.message_id].files.append(_file(request, attachment))
 
 
 def arriving(conversation: Conversation) -> QuerySet[InboundMessage]:
@@ -66,10 +53,3 @@ def _add_deliveries(request: HttpRequest, lines: dict[int, Line]) -> None:
 def _is_answer(line: Line) -> bool:
     message = line.message
     return message.role == Message.Role.ASSISTANT and bool(line.text) and not message.lane
-
-
-def _file(request: HttpRequest, attachment: Attachment) -> File:
-    may_open = request.user.has_perm("thena_django.view_attachment")
-    url = display.admin_url(request, Conversation, "attachment", attachment.pk) if may_open else ""
-    is_shown = url and attachment.content_type in INLINE_TYPES
-    return File(attachment, url, attachment.content_type.partition("/")[0] if is_shown else "")

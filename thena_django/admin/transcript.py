@@ -5,16 +5,18 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from django.db.models import QuerySet
+from django.http import HttpRequest
 from django.utils.translation import gettext as _
 
 from ..engine.masking import mask_named_secrets
 from ..execution.host import get_mask
 from ..models import Message, Run, Status, Step
 from .display import inline_arguments, pretty
+from .files import ShownFile, files_by_message
 from .pulses import draft_key
 
 if TYPE_CHECKING:
-    from .traffic import Delivery, File
+    from .traffic import Delivery
 
 MAX_MESSAGES = 300
 _LONG_TEXT = 2_000
@@ -29,6 +31,8 @@ class Call:
     #: None while there is no result.
     result: str | None = None
     is_error: bool = False
+    is_refused: bool = False
+    files: list[ShownFile] = field(default_factory=list)
 
 
 @dataclass
@@ -37,10 +41,11 @@ class Line:
     speaker: str
     text: str
     flags: list[str]
+    reasoning: str
+    files: list[ShownFile]
     calls: list[Call] = field(default_factory=list)
     # In an inbox, `add_traffic` fills these.
     deliveries: list["Delivery"] = field(default_factory=list)
-    files: list["File"] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
     @property
@@ -69,8 +74,13 @@ class Transcript:
     #: Whether earlier messages were left out.
     is_cut: bool
 
+    def hide_tool_traffic(self) -> None:
+        for line in self.lines:
+            line.calls, line.reasoning = [], ""
+
 
 def read_transcript(
+    request: HttpRequest,
     messages: QuerySet[Message, Any],
     contact: str,
     *,
@@ -79,7 +89,9 @@ def read_transcript(
 ) -> Transcript:
     """The last `limit` of `messages`, which are in order, and what `runs` are writing now."""
     latest = list(messages.select_related("author").reverse()[: limit + 1])
-    lines = list(_lines(latest[:limit][::-1], contact or _("Contact")))
+    shown = latest[:limit][::-1]
+    files = files_by_message(request, [message.pk for message in shown])
+    lines = list(_lines(shown, contact or _("Contact"), files))
     return Transcript(lines, [] if runs is None else _drafts(runs), len(latest) > limit)
 
 
@@ -90,7 +102,9 @@ def _drafts(runs: QuerySet[Run]) -> list[Draft]:
     return [Draft(draft_key(run_id, number), text) for run_id, number, text in rows]
 
 
-def _lines(messages: Sequence[Message], contact: str) -> Iterator[Line]:
+def _lines(
+    messages: Sequence[Message], contact: str, files: dict[int, list[ShownFile]]
+) -> Iterator[Line]:
     """A tool's result joins the call that asked for it."""
     mask = get_mask()
     calls: dict[tuple[object, str], Call] = {}
@@ -99,8 +113,10 @@ def _lines(messages: Sequence[Message], contact: str) -> Iterator[Line]:
         text = mask(message.content) if is_result else message.content
         if is_result and (call := calls.get((message.run_id, message.tool_call_id))):
             call.result, call.is_error = text, message.is_error
+            call.is_refused, call.files = message.is_refused, files[message.pk]
             continue
-        line = Line(message, _speaker(message, contact), text, flags_of(message))
+        speaker, reasoning = _speaker(message, contact), mask(message.reasoning_text)
+        line = Line(message, speaker, text, flags_of(message), reasoning, files[message.pk])
         for index, asked in enumerate(message.tool_calls):
             line.calls.append(_call(f"{message.pk}-{index}", asked))
             calls[message.run_id, asked["id"]] = line.calls[-1]
@@ -125,10 +141,11 @@ def _speaker(message: Message, contact: str) -> str:
 def flags_of(message: Message) -> list[str]:
     flags = {
         _("error"): message.is_error,
-        _("cut short"): message.is_partial,
+        _("cut short"): message.is_partial or message.is_cut,
         _("internal"): message.is_internal,
         _("added by code"): message.is_injected,
         _("sub-workflow"): message.lane,
         _("hidden from the model"): message.is_hidden,
+        _("refused by the content filter"): message.is_refused,
     }
     return [label for label, is_set in flags.items() if is_set]

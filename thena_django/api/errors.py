@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from django.conf import settings
 from django.core.exceptions import (
     BadRequest,
     PermissionDenied,
@@ -110,7 +111,7 @@ _UNREADABLE = (
 _KINDS: list[tuple[type[Exception] | tuple[type[Exception], ...], int, str]] = [
     (UnknownWorkflow, 422, "unknown_workflow"),
     (IdempotencyConflict, 409, "idempotency_conflict"),
-    ((LimitExceeded, RequestDataTooBig), 413, "limit_exceeded"),
+    (LimitExceeded, 413, "limit_exceeded"),
     (UnknownConversation, 404, "not_found"),
     (InvalidInput, 422, "invalid_input"),
     (SessionBusy, 409, "session_busy"),
@@ -133,6 +134,13 @@ def refusal_for(error: BaseException) -> Refusal | None:
         return cause or Refusal(error.status_code, "malformed_request", str(error))
     if isinstance(error, ProtectedError | RestrictedError):
         return Refusal(409, "protected", "Not deleted: other records of this site depend on it.")
+    if isinstance(error, RequestDataTooBig):
+        detail = (
+            f"The request is larger than {settings.DATA_UPLOAD_MAX_MEMORY_SIZE:,} bytes "
+            "(DATA_UPLOAD_MAX_MEMORY_SIZE), and base64 makes a file a third larger. "
+            "Send less, or have the site raise that setting."
+        )
+        return Refusal(413, "limit_exceeded", detail)
     if isinstance(error, QueueFull):
         return Refusal(429, "queue_full", str(error))
     for kinds, status, code in _KINDS:

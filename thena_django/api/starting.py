@@ -1,5 +1,6 @@
 """Starts a run for a caller: as a contact whom they name, or as themselves."""
 
+import base64
 import hashlib
 import math
 from datetime import datetime, timedelta
@@ -15,6 +16,7 @@ from pydantic import Field, StrictBool, StrictFloat, StrictInt
 from ..conf import get_settings
 from ..engine.budget import Budget
 from ..engine.errors import LimitExceeded, UnknownWorkflow, did_you_mean
+from ..engine.messages import File
 from ..engine.registry import registry
 from ..execution.accepting import accept
 from ..execution.arrivals import Accepted
@@ -24,7 +26,7 @@ from ..models.access import visible_to
 from ..models.contact import MAX_LENGTH
 from ..models.transactions import writes
 from .callers import Caller, needs
-from .errors import Refusal, forbidden
+from .errors import Refusal, forbidden, invalid_fields
 from .parsing import Input
 from .run_access import SeenRun, is_in_policy, load_run
 
@@ -44,6 +46,15 @@ class BudgetIn(Input):
     mode: Literal["stop", "raise"] = "stop"
 
 
+class FileIn(Input):
+    """A JPEG, PNG, WebP, GIF or PDF. Its kind is read from its first bytes."""
+
+    content: str = Field(
+        repr=False, description="In base64.", json_schema_extra={"contentEncoding": "base64"}
+    )
+    filename: str = ""
+
+
 class RunIn(Input):
     """`phone_number`, `contact_name`, `tenant`, `data` and `state` need `act_as`."""
 
@@ -54,7 +65,8 @@ class RunIn(Input):
     }
 
     workflow: str
-    message: str
+    message: str = Field(description="It may be empty if there are files.")
+    files: list[FileIn] | None = None
     session_id: str | None = Field(None, description="Runs that share it share a history.")
     phone_number: str | None = None
     contact_name: str | None = None
@@ -78,6 +90,7 @@ def start_run(caller: Caller, asked: RunIn, key: str | None) -> tuple[SeenRun, b
     options = _as_contact(caller, asked) if acts_as else _as_self(caller, asked)
     options["budget"] = Budget(**asked.budget.model_dump()) if asked.budget else None
     options["on_busy"] = asked.on_busy
+    options["files"] = [_decoded(file, index) for index, file in enumerate(asked.files or ())]
     options["idempotency_key"] = _private_key(caller, key) if key else None
     request = read_request(asked.workflow, asked.message, options, asked.run_at)
     accepted = (_accept_within_policy if acts_as else _accept_within_rate)(caller, request)
@@ -87,6 +100,16 @@ def start_run(caller: Caller, asked: RunIn, key: str | None) -> tuple[SeenRun, b
 
 def open_workflows() -> list[str]:
     return sorted(name for name, each in registry.items() if each.allow_users)
+
+
+def _decoded(file: FileIn, index: int) -> File:
+    try:
+        # The `base64` command breaks its lines.
+        content = base64.b64decode("".join(file.content.split()), validate=True)
+    except ValueError:
+        problem = "This is not base64. Send the standard alphabet, padded, with no 'data:' prefix"
+        raise invalid_fields([{"loc": ["files", index, "content"], "msg": problem}]) from None
+    return File("", content, file.filename)
 
 
 def _as_contact(caller: Caller, asked: RunIn) -> RunOptions:

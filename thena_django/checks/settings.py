@@ -5,6 +5,7 @@ from functools import partial
 
 from django.core.checks import CheckMessage
 from django.core.exceptions import ImproperlyConfigured
+from django.core.files.storage import storages
 
 from ..conf import Settings, get_settings, load
 from ..engine.errors import did_you_mean
@@ -21,7 +22,7 @@ def check_settings(**kwargs: object) -> list[CheckMessage]:
     except ImproperlyConfigured as error:
         hint = "Correct it in your settings."
         return [report_text("E001", line, hint) for line in str(error).splitlines()]
-    return [*_check_named_code(settings), *_check_providers(settings)]
+    return [*_check_named_code(settings), *_check_providers(settings), *_check_storage(settings)]
 
 
 def _check_named_code(settings: Settings) -> Iterator[CheckMessage]:
@@ -54,6 +55,20 @@ def _check_providers(settings: Settings) -> Iterator[CheckMessage]:
         # Warnings: these values tend to come from the environment, which `migrate` may lack.
         for text in problems:
             yield report_text("W001", f"{key}: {text}", "Correct its OPTIONS.")
+
+
+def _check_storage(settings: Settings) -> Iterator[CheckMessage]:
+    if not (alias := settings.FILE_STORAGE):
+        return
+    if alias not in storages.backends:
+        problem = f"THENA['FILE_STORAGE'] is {alias!r}, which is no alias in STORAGES."
+        yield report("E006", problem, did_you_mean(alias, storages.backends))
+        return
+    try:
+        storages[alias]
+    except Exception as error:
+        problem = f"STORAGES[{alias!r}] could not be set up: {summarise_error(error, mask_secrets)}"
+        yield report("E006", problem, "Correct its BACKEND or OPTIONS.")
 
 
 def _report_failure(code: str, key: str, error: Exception) -> CheckMessage:

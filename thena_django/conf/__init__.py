@@ -71,6 +71,13 @@ class Settings(MemorySettings, MessagingSettings):
     MAX_SUBWORKFLOW_DEPTH: PositiveInt = 8
     MAX_TOOL_RESULT_LENGTH: PositiveInt = 100_000
 
+    #: Images and PDFs in one message, and in one request to a model.
+    MAX_FILES: PositiveInt = 20
+    #: Of those files together. In base64, the default stays under the vendors' 32 MB a request.
+    MAX_FILE_BYTES: PositiveInt = 20 * 1024 * 1024
+    #: An alias of `STORAGES`. With None, files stay in the database.
+    FILE_STORAGE: str | None = None
+
 
 _derived: list[Any] = []
 

@@ -13,6 +13,7 @@ from pydantic import BaseModel, PydanticUserError
 from pydantic_core import PydanticSerializationError
 
 from .annotations import adapter_for, classes_in
+from .messages import File, Image
 from .position import NotJson
 from .values import MAX_NESTING, find_non_json
 
@@ -52,7 +53,7 @@ class OutputCodec:
             cls
             for annotation in annotations
             for cls in classes_in(annotation)
-            if is_dataclass(cls) or issubclass(cls, BaseModel | Enum)
+            if (is_dataclass(cls) or issubclass(cls, BaseModel | Enum)) and cls not in (Image, File)
         ]
         self._types = {self._name(cls): cls for cls in (*_STANDARD_TYPES, *declared)}
 

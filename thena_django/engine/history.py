@@ -43,6 +43,8 @@ class Entry:
     cut: bool = False
     #: A server's content filter refused it, so later runs leave it out.
     refused: bool = False
+    #: The journal has its files, so a change to its flags does not write them again.
+    has_stored_files: bool = False
 
     @property
     def key(self) -> str:

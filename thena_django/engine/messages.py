@@ -22,16 +22,6 @@ class ToolCall:
 
 
 @dataclass(frozen=True)
-class ToolResult:
-    """What the model is told about a call."""
-
-    content: str
-    is_error: bool = False
-    name: str = ""
-    call_id: str = ""
-
-
-@dataclass(frozen=True)
 class Image:
     """A picture in a user's message or a tool's result."""
 
@@ -51,6 +41,52 @@ class File:
     content: bytes = field(repr=False)
     name: str = ""
     is_required: bool = field(default=False, compare=False)
+
+
+class _NotGiven(tuple[Any, ...]):
+    """No files, like (), but from code that did not mention them."""
+
+
+NOT_GIVEN = _NotGiven()
+
+
+@dataclass
+class _Origin:
+    """A result's text, and the files that came with that text."""
+
+    content: str
+    images: tuple[Image, ...]
+    files: tuple[File, ...]
+    #: A copy of the result was given other files, or none.
+    is_replaced: bool = False
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    """What the model is told about a call.
+
+    A copy with other text, as `dataclasses.replace` makes, has no files: the change may be a
+    redaction. To keep them, build a new result and pass them.
+    """
+
+    content: str
+    is_error: bool = False
+    name: str = ""
+    call_id: str = ""
+    images: tuple[Image, ...] = NOT_GIVEN
+    files: tuple[File, ...] = NOT_GIVEN
+    #: `replace` copies it and a caller does not pass it, which tells the two apart.
+    _origin: _Origin | None = field(default=None, repr=False, compare=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if origin := self._origin:
+            for kind in ("images", "files"):
+                if getattr(self, kind) is not getattr(origin, kind):
+                    origin.is_replaced = True
+                elif self.content != origin.content:
+                    object.__setattr__(self, kind, ())
+        if origin or self.images or self.files:
+            object.__setattr__(self, "_origin", _Origin(self.content, self.images, self.files))
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import Any
 
 from .agents import Agent
 from .bounding import Bounds, Scale, Turn, length_of
+from .files import by_kind, within_limits
 from .history import EARLIER, Entry
 from .messages import ChatMessage
 from .state import Notes
@@ -19,6 +20,8 @@ NO_RESULT = (
     "check before you repeat it."
 )
 CONTINUE = "Continue."
+HAS_FILES = "[Files]"
+ASSISTANTS_FILES = "[The files of your last message, not from the user]"
 LEFT_OUT = (
     "Earlier turns of this conversation are left out. Do not guess what they said: "
     "look it up or ask."
@@ -85,7 +88,7 @@ def window(
     if not messages or messages[-1].role == "assistant":
         messages.append(ChatMessage("user", CONTINUE))
     # An agent that is meant to have no history need not hear of it.
-    return Window(messages, is_cut and agent.max_history > 0)
+    return Window(within_limits(messages), is_cut and agent.max_history > 0)
 
 
 @dataclass(frozen=True)
@@ -133,12 +136,17 @@ def as_turns(entries: Sequence[Entry], agent_name: str = "") -> list[Turn]:
     turns: list[Turn] = []
     for entry, results in _with_results(entries):
         message, is_past = entry.message, entry.exchange is not None
-        if not message.content.strip() and not message.tool_calls:
+        has_files = message.images or message.files
+        if not (message.content.strip() or message.tool_calls or has_files):
             continue
         if message.role == "system":
-            messages = [ChatMessage("user", f"[Note]\n{message.content}")]
+            messages = [_with_files_of([message], f"[Note]\n{message.content}")]
         elif message.role == "assistant" and not is_past and message.name not in ("", agent_name):
             messages = [_as_context(message, results)]
+        elif message.role == "assistant" and has_files:
+            # Servers take no file from the assistant.
+            said = replace(message, content=message.content or HAS_FILES, images=(), files=())
+            messages = [said, *results, _with_files_of([message], ASSISTANTS_FILES)]
         else:
             messages = [message, *results]
         turns.append(Turn(messages, entry.exchange or len(turns) + 1, message.role != "assistant"))
@@ -173,4 +181,9 @@ def _as_context(message: ChatMessage, results: list[ChatMessage]) -> ChatMessage
     for call, result in zip(message.tool_calls, results, strict=True):
         arguments = json.dumps(call.arguments, ensure_ascii=False)
         lines.append(f"It called {call.name}({arguments}), which gave: {result.content}")
-    return ChatMessage("user", "\n".join(line for line in lines if line))
+    return _with_files_of([message, *results], "\n".join(line for line in lines if line))
+
+
+def _with_files_of(messages: Sequence[ChatMessage], text: str) -> ChatMessage:
+    parts = [part for message in messages for part in message.parts]
+    return ChatMessage("user", text, **by_kind(parts))

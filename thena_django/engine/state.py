@@ -7,7 +7,7 @@ from typing import Any, Literal, NoReturn, TypeVar, get_args
 
 from .errors import InvalidInput, did_you_mean
 from .history import History
-from .messages import ChatMessage, Role, ToolCall
+from .messages import ChatMessage, File, Image, Role, ToolCall
 from .values import clean_text, find_non_json, is_text
 
 T = TypeVar("T")
@@ -118,7 +118,22 @@ def _as_message(value: object) -> ChatMessage:
             "id of its own and JSON arguments."
         )
     content = clean_text(value.content)
-    return value if content == value.content else replace(value, content=content)
+    images, files = _as_parts(value.images, Image, "images"), _as_parts(value.files, File, "files")
+    if (content, images, files) == (value.content, value.images, value.files):
+        return value
+    return replace(value, content=content, images=images, files=files)
+
+
+def _as_parts(given: Any, kind: Any, name: str) -> tuple[Any, ...]:
+    given = given or ()
+    if not isinstance(given, list | tuple) or not all(
+        isinstance(part, kind) and isinstance(part.content, bytes | bytearray | memoryview)
+        for part in given
+    ):
+        raise InvalidInput(
+            f"A message's {name} are a list of {kind.__name__}, each with its content as bytes."
+        )
+    return tuple(given)
 
 
 def _are_sendable(calls: Sequence[Any]) -> bool:

@@ -18,6 +18,7 @@ from .middleware import call_through
 from .position import Frame
 from .scope import Scope
 from .steps import Runnable, SubWorkflow
+from .tool_results import read_result
 from .tools import Tool
 from .trace import Node
 from .values import clean_text, shorten, to_json, to_text
@@ -45,6 +46,8 @@ class ToolCallRunner:
     scope: Scope
     frame: Frame
     run_subworkflow: RunSubWorkflow
+    #: What the middleware was last given, once the tool has run.
+    _returned: ToolResult | None = None
 
     async def run(self) -> None:
         call, host = self.call, self.scope.run.host
@@ -61,7 +64,11 @@ class ToolCallRunner:
             node.output = content
             if result.is_error:
                 node.error = node.error or self.scope.trace.for_staff(content) or "Failed."
-            message = ChatMessage("tool", content, (), call.id, call.name, result.is_error)
+            message = ChatMessage(
+                *("tool", content, (), call.id, call.name, result.is_error),
+                images=tuple(result.images),
+                files=tuple(result.files),
+            )
             self.scope.strand.history.add(message, self.place, internal=self.agent.internal)
         self.scope.run.note_progress()
 
@@ -150,7 +157,9 @@ class ToolCallRunner:
             )
             # Only the class: the text may hold another customer's data.
             raise ToolError(f"The tool failed with {type(error).__name__}.") from None
-        return self._result(result.content, is_error=result.is_error)
+        if result is self._returned:
+            return result
+        return await self._read(result, self._returned or self._result(""))
 
     async def _invoke(self, call: ToolCall) -> ToolResult:
         tool = self._find(call.name)
@@ -166,7 +175,8 @@ class ToolCallRunner:
             warning = "" if tool.idempotent else " It may still have taken effect."
             text = f"The tool timed out after {tool.timeout:g} seconds.{warning}"
             return self._result(text, is_error=True)
-        return self._result(await self.scope.convert(to_text, value))
+        self._returned = await self._read(value)
+        return self._returned
 
     async def _call_function(
         self, tool: Tool[..., Any], call: ToolCall, start_clock: Callable[[], None]
@@ -195,11 +205,12 @@ class ToolCallRunner:
             replaced = await self.scope.call(self.agent.after_tool, context_of(self.scope), result)
         except ToolError as error:
             return self._result(str(error), is_error=True)
-        if replaced is None:
-            return result
-        if isinstance(replaced, ToolResult):
-            result, replaced = replaced, replaced.content
-        return self._result(await self.scope.convert(to_text, replaced), is_error=result.is_error)
+        return result if replaced is None else await self._read(replaced, result)
+
+    async def _read(self, value: object, original: ToolResult | None = None) -> ToolResult:
+        content = value.content if isinstance(value, ToolResult) else value
+        result = await self.scope.convert(lambda _: read_result(value, original), content)
+        return replace(result, name=self.call.name, call_id=self.call.id)
 
     def _result(self, content: object, *, is_error: bool = False) -> ToolResult:
         return ToolResult(to_text(content), is_error, self.call.name, self.call.id)

@@ -11,8 +11,14 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
+from .messages import NOT_GIVEN, File, Image, ToolResult
+
 MAX_NESTING = 100
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_FILE_FIELDS = File.__dataclass_fields__.keys()
+
+Text = Callable[[str], str]
+Label = Callable[[Image | File], str]
 
 
 def clean_text(text: str) -> str:
@@ -33,12 +39,24 @@ def is_text(value: object) -> bool:
     return isinstance(value, str) or hasattr(value, "casefold")
 
 
-def to_json(value: object, text: Callable[[str], str] = clean_text, _depth: int = 0) -> Any:
-    """The nearest JSON value, with `text` applied to each string. It may evaluate a QuerySet."""
+def label_of(part: Image | File) -> str:
+    kind = "Image" if isinstance(part, Image) else "File"
+    return f"[{kind}: {part.name}]" if part.name else f"[{kind}]"
+
+
+def to_json(
+    value: object, text: Text = clean_text, label: Label = label_of, _depth: int = 0
+) -> Any:
+    """The nearest JSON value, with `text` applied to each string. It may evaluate a QuerySet.
+
+    An Image or a File becomes its `label`, so that its bytes reach no step, event or output.
+    """
     if type(value) is str:  # Most values are, and the checks below add up.
         return text(value)
     if type(value) is dict and _depth <= MAX_NESTING:
-        return _object(value, text, _depth)
+        return _object(value, text, label, _depth)
+    if isinstance(value, Image | File):
+        return text(label(value))
     if isinstance(value, Enum):
         value = value.value
     if value is None or isinstance(value, bool | int):
@@ -53,22 +71,27 @@ def to_json(value: object, text: Callable[[str], str] = clean_text, _depth: int 
         return "..."
     if isinstance(value, BaseModel):
         value = value.model_dump()
+    elif isinstance(value, ToolResult):
+        value = {k: v for k, v in vars(value).items() if k != "_origin" and v is not NOT_GIVEN}
     elif dataclasses.is_dataclass(value) and not isinstance(value, type):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, Mapping):
-        return _object(value, text, _depth)
+        return _object(value, text, label, _depth)
     if isinstance(value, Iterable) and not is_text(value):
-        return [to_json(item, text, _depth + 1) for item in value]
+        return [to_json(item, text, label, _depth + 1) for item in value]
     return text(str(to_jsonable_python(value, fallback=str)))
 
 
-def _object(value: Mapping[Any, Any], text: Callable[[str], str], depth: int) -> dict[str, Any]:
-    return {text(str(key)): to_json(item, text, depth + 1) for key, item in value.items()}
+def _object(value: Mapping[Any, Any], text: Text, label: Label, depth: int) -> Any:
+    # This is what `model_dump` and `asdict` leave of an Image or a File.
+    if "is_required" in value and value.keys() == _FILE_FIELDS and type(value["content"]) is bytes:
+        return text(label((Image if "image" in str(value["content_type"]) else File)(**value)))
+    return {text(str(key)): to_json(item, text, label, depth + 1) for key, item in value.items()}
 
 
-def to_text(value: object) -> str:
+def to_text(value: object, label: Label = label_of) -> str:
     """A value as a model should read it: text as it is, anything else as JSON."""
-    plain = to_json(value)
+    plain = to_json(value, label=label)
     return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
 
 

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from ..conf import get_settings
 from ..engine.errors import IdempotencyConflict, QueueFull, SessionBusy
-from ..models import Conversation, Message, Run, Status, queue, transitions
+from ..models import Attachment, Conversation, Message, Run, Status, queue, transitions
 from ..models.clock import database_now
 from ..models.conversation import Visitor
 from ..models.prepared import instance_from, prepared
@@ -20,6 +20,8 @@ from ..models.transactions import give_up_waiting_after, writes
 from .arrivals import Accepted, Arrival, in_new_run, store_arrivals
 from .control import announce_change
 from .database import is_outage
+from .files.given import get_limits
+from .files.saving import are_files_of
 from .request import RunRequest
 from .signals import run_finished
 
@@ -199,11 +201,14 @@ def _find_repeat(request: RunRequest) -> Accepted | None:
     if request.idempotency_key is None:
         return None
     same_key = Message.objects.filter(idempotency_key=request.idempotency_key)
-    for run_id, workflow, content in same_key.values_list("run_id", "run__workflow", "content"):
+    rows = same_key.values_list("pk", "run_id", "run__workflow", "content", "has_files")
+    for pk, run_id, workflow, content, has_files in rows:
         if (workflow, content) != (request.workflow, request.message):
             raise IdempotencyConflict(
                 "This idempotency key was already used for a different workflow or message."
             )
+        if (has_files or request.files) and not are_files_of(pk, request.files):
+            raise IdempotencyConflict("This idempotency key was already used with other files.")
         return Accepted(run_id, is_repeat=True)
     return None
 
@@ -239,9 +244,18 @@ def _merge(request: RunRequest, last: Run) -> Arrival | None:
         return None
     if (count := run.messages.count()) >= get_settings().MAX_QUEUED_RUNS:
         return None
+    if request.files and not _has_room_for_files(run, request):
+        return None
     known = set(run.memory_entries.values_list("text", flat=True))
     notes = [note for note in request.state if note not in known]
     return Arrival(request, run, count + 1, notes)
+
+
+def _has_room_for_files(run: Run, request: RunRequest) -> bool:
+    """All of a run's input must fit in one request to the model."""
+    sizes = list(Attachment.objects.filter(message__run=run).values_list("size", flat=True))
+    sizes += [len(part.content) for part in request.files]
+    return all(map(get_limits().allowance().take, sizes))
 
 
 def _check_room(queued: int) -> None:

@@ -10,6 +10,7 @@ from ..models import Conversation, MemoryEntry, Message, Run
 from ..models.bulk import insert_instances
 from ..models.contact import phone_key
 from .control import announce_change
+from .files.saving import save_files
 from .request import RunRequest
 
 
@@ -29,6 +30,7 @@ class Arrival:
 
     def __init__(self, request: RunRequest, run: Run, number: int, notes: list[str]) -> None:
         self.run = run
+        self.files = request.files
         self.message = Message(
             run_id=run.pk,
             conversation_id=run.conversation_id,
@@ -36,6 +38,7 @@ class Arrival:
             sequence=sequence_of(number),
             role=Message.Role.USER,
             content=request.message,
+            has_files=bool(request.files),
             idempotency_key=request.idempotency_key,
         )
         self.notes = [MemoryEntry(run_id=run.pk, tenant=run.tenant, text=note) for note in notes]
@@ -66,5 +69,6 @@ def in_new_run(request: RunRequest, conversation: Conversation | None, **columns
 def store_arrivals(arrivals: Sequence[Arrival]) -> None:
     insert_instances([each.run for each in arrivals if each.run._state.adding])
     insert_instances([each.message for each in arrivals])
+    save_files((each.message.pk, each.files) for each in arrivals if each.files)
     MemoryEntry.objects.bulk_create(note for each in arrivals for note in each.notes)
     announce_change(*(each.run for each in arrivals))

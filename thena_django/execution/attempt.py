@@ -22,6 +22,8 @@ from ..engine.values import find_non_json, to_json
 from ..models import Status
 from . import signals
 from .control import describe_reason
+from .files.given import get_limits
+from .files.loading import load_files
 from .host import get_host
 from .journal import Journal, RunJournal
 from .loading import Claim
@@ -58,7 +60,7 @@ class Attempt:
         self._log = logging.LoggerAdapter(logger, {"run_id": claim.stored.run_id})
 
     async def execute(self) -> None:
-        with self.run.ambient():
+        with self.run.ambient(), get_limits().applied():
             outcome = self.outcome = await self._interpret()
             receipt = await self.journal.finish(self._ending_of(outcome))
             self.is_lost = receipt.state == "lost"
@@ -89,6 +91,7 @@ class Attempt:
             if self._claim.is_beginning:
                 self._emit(started_event(run))
                 await self._send(signals.run_started)
+            await load_files(run, self._claim.stored, self.control.signal, self._callers_thread)
             self._execution = Execution(
                 find_workflow(run.workflow), self._claim.stored, self.control, host, self.journal
             )

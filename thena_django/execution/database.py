@@ -12,7 +12,7 @@ from django.db import DatabaseError, InterfaceError, OperationalError, connectio
 from django.db.utils import InternalError
 
 from ..engine.masking import locate_error, mask_secrets, summarise_error
-from .pools import caller_pool, distrust_connections
+from .pools import caller_pool, distrust_connections, storage_pool
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -25,6 +25,13 @@ async def database_call(function: Callable[P, T], *args: P.args, **kwargs: P.kwa
     if has_sync_caller():
         return await sync_to_async(function)(*args, **kwargs)
     return await caller_pool(partial(function, *args, **kwargs))
+
+
+async def storage_call(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """As `database_call`, for code that may also wait for a file: no other caller queues behind."""
+    if has_sync_caller():
+        return await sync_to_async(function)(*args, **kwargs)
+    return await storage_pool(partial(function, *args, **kwargs))
 
 
 def has_sync_caller() -> bool:

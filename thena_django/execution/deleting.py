@@ -9,10 +9,11 @@ from django.db import models
 from django.db.models import QuerySet
 from django.db.models.deletion import Collector
 
-from ..models import Conversation, Run
+from ..models import Attachment, Conversation, Run
 from ..models.contact_id import lock_contact_ids
 from ..models.transactions import writes
 from .announcements import after_commit, announce
+from .files.removing import remove_after_commit
 from .relay import CHANGES, CONTROL, WAKE
 from .watching import ERASED
 
@@ -53,6 +54,7 @@ def delete_by_id(model: type[models.Model], ids: list[Any]) -> Deleted:
         rows = model._default_manager.filter(pk__in=ids[start : start + BATCH]).only("pk")
         collector = Collector(using=rows.db, origin=rows)
         collector.collect(list(rows))
+        remove_after_commit([row.pk for row in collector.data.get(Attachment, ())])
         deleted += _delete_log_entries(collector)
         deleted += Counter(collector.delete()[1])
     return deleted

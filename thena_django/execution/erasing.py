@@ -11,7 +11,7 @@ from ..models import ContactId, Conversation, InboundMessage, Run
 from ..models.contact import is_same_phone, phone_key, phone_line
 from ..models.contact_id import lock_contact_ids
 from ..models.transactions import writes
-from .database import database_call
+from .database import storage_call
 from .deleting import Deleted, delete_conversations, delete_runs
 
 
@@ -64,7 +64,7 @@ async def aerase(
     tenant: str | None = None,
 ) -> Deleted:
     """The async twin of `erase`."""
-    return await database_call(
+    return await storage_call(
         erase, session_id=session_id, phone_number=phone_number, user=user, tenant=tenant
     )
 

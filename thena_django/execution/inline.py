@@ -9,6 +9,7 @@ from functools import cache, partial
 from typing import Unpack
 
 from asgiref.sync import async_to_sync
+from django.db import transaction
 from django.utils import timezone
 
 from ..conf import get_settings
@@ -22,8 +23,9 @@ from .announcements import announce
 from .arrivals import Accepted
 from .attempt import Attempt
 from .background import background
-from .database import database_call, in_transaction
+from .database import database_call, in_transaction, storage_call
 from .deleting import ERASED_REASON
+from .files.moving import move_to_storage
 from .handle import RunHandle, refuse_inside_a_run
 from .holding import CANCELLED, hold, inline_name
 from .loading import Claim, load_claims
@@ -45,6 +47,8 @@ def run(
     if isinstance(found, RunResult):
         return found
     (attempt,) = hold_from_sync([found], call.listeners)
+    if call.has_files_to_move(attempt):
+        _move_files(attempt.run_id)
     with _ending_of(attempt) as result:
         return result or RunHandle(attempt.run_id).result()
 
@@ -60,6 +64,8 @@ async def arun(
     if isinstance(found, RunResult):
         return found
     (attempt,) = await hold([found], call.listeners, is_atomic=found.run.lease_expires_at is None)
+    if call.has_files_to_move(attempt):
+        await storage_call(_move_files, attempt.run_id)
     with _ending_of(attempt) as result:
         return result or await RunHandle(attempt.run_id).aresult()
 
@@ -99,6 +105,7 @@ class _Call:
         self.listeners = [on_event] if on_event else []
         # Read with the first turn, on a thread: `user` may be lazy.
         self._read = cache(partial(read_request, workflow, message, options))
+        self._has_files = bool(options.get("files"))
         self._patience = get_settings().BUSY_WAIT_SECONDS
         self._deadline = time.monotonic() + self._patience
 
@@ -124,7 +131,8 @@ class _Call:
         return None
 
     async def atake_turn(self) -> Claim | RunResult | None:
-        taking = asyncio.create_task(database_call(self.take_turn))
+        offload = storage_call if self._has_files else database_call
+        taking = asyncio.create_task(offload(self.take_turn))
         try:
             return await asyncio.shield(taking)
         except asyncio.CancelledError:
@@ -134,6 +142,15 @@ class _Call:
             if not taking.exception() and isinstance(claim := taking.result(), Claim):
                 await _abort_unbegun(claim)
             raise
+
+    def has_files_to_move(self, attempt: Attempt) -> bool:
+        has_files = self._has_files or attempt.journal.has_written_files
+        return has_files and bool(get_settings().FILE_STORAGE)
+
+
+def _move_files(run_id: str) -> None:
+    """A site that only calls `run` may have no worker to do it."""
+    transaction.on_commit(lambda: move_to_storage(message__run=run_id), robust=True)
 
 
 async def _abort_unbegun(claim: Claim) -> None:

@@ -44,6 +44,7 @@ class RunJournal:
         self.receipt: Receipt | None = None
         #: Why not even a failure could be stored.
         self.failure: Exception | None = None
+        self.has_written_files = False
 
     async def commit(self) -> None:
         while True:
@@ -95,6 +96,8 @@ class RunJournal:
             self._control.abort(receipt.abort_reason or None)
         elif receipt.stop_requested:
             self._control.stop()
+        for entry in self.write.with_new_files():
+            entry.has_stored_files = self.has_written_files = True
         if receipt.state == "lost" or self.write.ending:
             self._close(receipt)
         else:

@@ -19,7 +19,6 @@ from ..models.message import ENTRY_COLUMNS, entry_from
 from ..models.prepared import instance_from, prepared
 from . import control
 from .database import is_transient
-from .images import add_images
 from .past import past_of
 
 T = TypeVar("T")
@@ -70,9 +69,6 @@ def load_claims(run_ids: list[UUID], begun: Collection[UUID], worker: str) -> li
     steps = _grouped((step.run_id, step.as_record()) for step in open_steps)
     decided = (instance_from(Approval, row) for row in _decided(run_ids=resumed))
     approvals = _grouped((approval.run_id, approval) for approval in decided)
-    pasts = {run.pk: _past_of(run) for run in runs}
-    for run in runs:
-        add_images(run, pasts[run.pk], entries[run.pk])
     return [
         Claim(
             run,
@@ -82,7 +78,7 @@ def load_claims(run_ids: list[UUID], begun: Collection[UUID], worker: str) -> li
                 budget=Budget(**run.budget) if run.budget else None,
                 position=run.position,
                 retries=run.retries,
-                past=pasts[run.pk],
+                past=_past_of(run),
                 entries=entries[run.pk],
                 notes=_buckets_of(run, notes[run.pk], facts),
                 unfinished_steps=steps[run.pk],

@@ -128,5 +128,7 @@ work_pool = ThreadPool("thena-tool", lambda: get_settings().TOOL_THREADS)
 hook_pool = ThreadPool("thena-hook", lambda: max(2, get_settings().TOOL_THREADS // 2))
 #: The journal, heartbeats, claims and sweeps: one of each at a time, and never user code.
 worker_pool = ThreadPool("thena-worker", lambda: 4, is_for_storage=True)
+#: Async callers' work that may wait for a storage or a disk.
+storage_pool = ThreadPool("thena-storage", lambda: 16)
 #: What async callers ask for: starting, aborting and following runs.
 caller_pool = ThreadPool("thena-caller", lambda: 4, is_for_storage=True)

@@ -5,20 +5,25 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, Literal, TypedDict, get_args
 
 from django.contrib.auth import get_user_model
+from django.core.files import File as DjangoFile
 from pydantic import ValidationError
 
 from ..conf import get_settings
 from ..engine.budget import Budget
 from ..engine.codec import dump_typed, load_typed
 from ..engine.errors import InvalidInput, LimitExceeded, did_you_mean
+from ..engine.files import Part
+from ..engine.messages import File, Image
 from ..engine.position import NotJson
 from ..engine.registry import find_workflow
 from ..engine.values import clean_identifier, clean_text, describe_invalid, find_non_json, to_json
 from ..models.clock import as_stored
 from ..models.contact import MAX_LENGTH
+from .files.given import read_files
 
 OnBusy = Literal["queue", "merge", "interrupt", "reject"]
 
@@ -36,12 +41,14 @@ class RunOptions(TypedDict, total=False):
     budget: Budget | None
     idempotency_key: str | None
     on_busy: OnBusy | None
+    files: Sequence[Image | File | Path | DjangoFile] | None  # type: ignore[type-arg]
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunRequest:
     workflow: str
     message: str
+    files: tuple[Part, ...]
     session_id: str
     phone_number: str
     contact_name: str
@@ -67,9 +74,11 @@ def read_request(
     session_id, tenant = _label(options, "session_id"), _label(options, "tenant")
     user, key = _user(options.get("user")), _label(options, "idempotency_key")
     scoped_key = json.dumps([tenant, session_id, str(user.pk) if user else None, key])
+    files = read_files(options.get("files"))
     return RunRequest(
         workflow=workflow,
-        message=read_message(message),
+        message=read_message(message, may_be_empty=bool(files)),
+        files=files,
         session_id=session_id,
         phone_number=_label(options, "phone_number"),
         contact_name=_label(options, "contact_name"),
@@ -84,7 +93,7 @@ def read_request(
     )
 
 
-def read_message(message: object) -> str:
+def read_message(message: object, *, may_be_empty: bool = False) -> str:
     if not isinstance(message, str):
         raise InvalidInput(f"The message must be a string, not {type(message).__name__}.")
     if len(message) > (limit := get_settings().MAX_MESSAGE_LENGTH):
@@ -92,9 +101,11 @@ def read_message(message: object) -> str:
             f"The message has {len(message):,} characters; the limit is {limit:,} "
             "(MAX_MESSAGE_LENGTH)."
         )
-    if not (text := clean_text(message)).strip():
+    if (text := clean_text(message)).strip():
+        return text
+    if not may_be_empty:
         raise InvalidInput("The message is empty.")
-    return text
+    return ""
 
 
 def _label(options: RunOptions, name: str) -> str:

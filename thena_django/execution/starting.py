@@ -8,7 +8,7 @@ from typing import Unpack
 
 from .accepting import accept, accept_together
 from .arrivals import Accepted
-from .database import database_call, has_sync_caller
+from .database import database_call, has_sync_caller, storage_call
 from .gathering import Gathered
 from .handle import RunHandle
 from .request import RunOptions, RunRequest, read_request
@@ -25,6 +25,8 @@ async def astart(
     workflow: str, message: str, *, run_at: datetime | None = None, **options: Unpack[RunOptions]
 ) -> RunHandle:
     """The async twin of `start`. Calls that come together share one commit."""
+    if options.get("files"):  # Reading them may be slow, so it must not be part of a batch.
+        return await storage_call(start, workflow, message, run_at=run_at, **options)
     if not has_sync_caller():
         # Read on the thread, as a lazy user or a validator of `data` may query.
         read = partial(copy_context().run, read_request, workflow, message, options, run_at)

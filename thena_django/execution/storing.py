@@ -20,6 +20,7 @@ from ..models.progress import Held, store_progress
 from ..models.status import UNFINISHED
 from ..models.transactions import release_locks_if_frozen, writes
 from ..models.transitions import close_loose_ends, runs_ending
+from .files.saving import save_files
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +59,9 @@ class Write:
         if snapshot.past_kept is not None:
             self.past_kept = snapshot.past_kept
 
+    def with_new_files(self) -> list[Entry]:
+        return [e for e in self.entries.values() if e.message.parts and not e.has_stored_files]
+
 
 @dataclass(frozen=True)
 class Receipt:
@@ -78,7 +82,8 @@ class Receipt:
 
 def store(batch: Sequence[Write], lease: float) -> list[Receipt]:
     is_progress_alone = all(
-        not (write.ending or write.notes) and write.past_kept is None for write in batch
+        not (write.ending or write.notes or write.with_new_files()) and write.past_kept is None
+        for write in batch
     )
     receipts = _store(batch, lease) if is_progress_alone else _store_atomically(batch, lease)
     return [receipts.get(write) or _refusal(write) for write in batch]
@@ -177,10 +182,18 @@ def _store_notes(run: Run, bucket: str, texts: list[str]) -> None:
     )
 
 
+def _store_files(run: Run, entries: list[Entry]) -> None:
+    parts = {entry.sequence: entry.message.parts for entry in entries}
+    rows = Message.objects.filter(run_id=run.pk, sequence__in=parts)
+    save_files((pk, parts[sequence]) for pk, sequence in rows.values_list("pk", "sequence"))
+
+
 def _settle(write: Write, row: Held) -> Receipt:
     """Store what is left of a write whose progress was taken, and say how the run now stands."""
     if write.past_kept is not None and write.run.conversation_id:
         _hide_past(write.run, write.past_kept)
+    if entries := write.with_new_files():
+        _store_files(write.run, entries)
     for bucket, texts in write.notes.items():
         _store_notes(write.run, bucket, texts)
     columns = {"id": row.id, "status": Status.RUNNING.value, "revision": row.revision}

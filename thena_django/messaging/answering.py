@@ -163,6 +163,8 @@ def _accept(inbox: Inbox, conversation: Conversation, text: str) -> int | None:
 
 def _finish(row: InboundMessage, message_id: int | None) -> None:
     row.message_id = message_id
+    if message_id and "file" in row.details:
+        Message.objects.filter(pk=message_id).update(has_files=True)
     row.problem = row.details.pop("problem_before", row.problem)
     row.finish()
 

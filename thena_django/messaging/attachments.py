@@ -1,7 +1,7 @@
-"""Shows staff the files that contacts sent."""
+"""Shows staff the files of messages."""
 
 from django.core.exceptions import PermissionDenied
-from django.http import HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.utils.http import content_disposition_header
 from django.views.decorators.cache import never_cache
@@ -25,10 +25,14 @@ def serve_attachment(request: HttpRequest, pk: int) -> HttpResponse:
     if not request.user.has_perm("thena_django.view_attachment"):
         raise PermissionDenied
     attachment = get_object_or_404(visible_to(request.user, Attachment.objects.all()), pk=pk)
+    try:
+        content = attachment.read()
+    except FileNotFoundError:
+        raise Http404("The file is no longer in its storage.") from None
     is_inline = attachment.content_type in INLINE_TYPES
     filename = "".join(filter(str.isprintable, attachment.filename)) or attachment.kind
     return HttpResponse(
-        bytes(attachment.content),
+        content,
         content_type=attachment.content_type if is_inline else "application/octet-stream",
         headers={
             "Content-Disposition": content_disposition_header(not is_inline, filename) or "",

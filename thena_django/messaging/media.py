@@ -8,6 +8,7 @@ from django.db.models import F, QuerySet
 
 from ..conf import get_settings
 from ..engine.values import clean_text
+from ..execution.files.saving import when_to_move
 from ..models import InboundMessage
 from ..models.clock import database_now
 from ..models.contact import MAX_LENGTH
@@ -84,7 +85,11 @@ def settle(claimed: InboundMessage, fetched: Fetched) -> None:
     file = {"kind": media["kind"][:32], "filename": media["filename"][:MAX_LENGTH]}
     if content := fetched.content:
         row.attachments.create(
-            **file, content_type=_content_type(row), size=len(content), content=content
+            **file,
+            content_type=_content_type(row),
+            size=len(content),
+            content=content,
+            move_at=when_to_move(),
         )
     same.update(
         status=Status.READY,

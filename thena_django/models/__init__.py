@@ -12,6 +12,7 @@ from .outbound_message import OutboundMessage
 from .run import Run
 from .status import Status
 from .step import Step
+from .stored_file import StoredFile
 from .summary import Summary
 from .worker import Worker
 
@@ -28,6 +29,7 @@ __all__ = [
     "Run",
     "Status",
     "Step",
+    "StoredFile",
     "Summary",
     "Worker",
 ]

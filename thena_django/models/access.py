@@ -36,7 +36,8 @@ def visible_to(user: Any, rows: RowsT) -> RowsT:
         allowed: RowsT = load(configured, "THENA['ACCESS_POLICY']")(user, rows)
         return allowed
     if rows.model is Attachment:
-        return rows.filter(through(Conversation, "inbound__conversation_id"))
+        from_contact = through(Conversation, "inbound__conversation_id")
+        return rows.filter(from_contact | through(Message, "message_id"))
     if rows.model is InboundMessage and getattr(user, "is_superuser", False):
         return rows.filter(through(Conversation, "conversation_id") | Q(conversation=None))
     if rows.model in (InboundMessage, OutboundMessage, ContactId):

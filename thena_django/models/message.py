@@ -31,7 +31,7 @@ class MessageQuerySet(models.QuerySet["Message"]):
         """What the contact said and was told: no tool traffic and no working notes."""
         return self.filter(
             role__in=["user", "assistant"], lane="", is_internal=False, is_injected=False
-        ).exclude(content="")
+        ).exclude(content="", has_files=False)
 
     def in_order(self) -> "MessageQuerySet":
         """As the conversation went. Messages whose run has not started come last."""
@@ -80,6 +80,8 @@ class Message(models.Model):
     tool_call_id = models.TextField(blank=True)
     #: The fields of a `Reasoning`.
     reasoning = models.JSONField(_("reasoning"), null=True, blank=True)
+    #: It or its inbound items have attachments. Without, no query looks for any.
+    has_files = models.BooleanField(default=False, db_default=False)
     #: The member of staff who wrote it, or whose action it records.
     author = models.ForeignKey(
         settings.AUTH_USER_MODEL,
@@ -136,6 +138,11 @@ class Message(models.Model):
         return f"{capfirst(self._meta.verbose_name)} {self.pk}"
 
     @property
+    def reasoning_text(self) -> str:
+        """The part of its reasoning that staff may read."""
+        return str((self.reasoning or {}).get("text") or "").strip()
+
+    @property
     def is_from_staff(self) -> bool:
         return self.name == STAFF and self.run_id is None  # An agent or tool may have that name.
 
@@ -158,6 +165,7 @@ ENTRY_COLUMNS = (
     "is_cut",
     "is_refused",
     "reasoning",
+    "has_files",
 )
 
 
@@ -178,6 +186,7 @@ def entry_from(row: Any, *, is_past: bool) -> Entry:
         hidden=row["is_hidden"],
         cut=row["is_cut"],
         refused=row["is_refused"],
+        has_stored_files=row["has_files"],
     )
 
 
@@ -199,4 +208,5 @@ def columns_of(entry: Entry) -> dict[str, Any]:
         "is_cut": entry.cut,
         "is_refused": entry.refused,
         "reasoning": to_json(vars(message.reasoning)) if message.reasoning else None,
+        "has_files": bool(message.images or message.files),
     }

@@ -122,7 +122,9 @@ def _read_call(response: ChatResponse) -> tuple[Finding, ChatResponse]:
     if response.finish_reason == "length":
         return _cut("Tool call"), replace(response, tool_calls=())
     if not (calls := response.tool_calls or tuple(written)):
-        problem = f"The model answered without the tool. Choose one that calls tools. {server_options}"
+        problem = (
+            f"The model answered without the tool. Choose one that calls tools. {server_options}"
+        )
         return Finding("failed", "Tool call", problem), response
     if (calls[0].name, str(calls[0].arguments.get("order_id"))) != (_TOOL.name, "42"):
         problem = "The model's call had a wrong name or wrong arguments. Choose a larger model."

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from ...engine.masking import mask_named_secrets
 from ...engine.values import to_json
 from ...execution.host import get_mask
-from ...models import InboundMessage, Message
+from ...models import Attachment, InboundMessage, Message
 from ...models.access import visible_to
 from ...models.message import MessageQuerySet
 from ..auth import ApiRequest
@@ -22,7 +22,7 @@ from .conversations import as_staff, find_own
 router = Router(tags=["messages"])
 
 _TOOLS = ("view_run", "view_message")
-_SPOKEN = ("id", "run_id", "role", "content", "is_partial", "created_at")
+_SPOKEN = ("id", "run_id", "role", "content", "created_at")
 #: Puts a message whose run has not started after every exchange, in the order of arrival.
 _PLACE = Coalesce("exchange", F("pk") + 2**32, output_field=BigIntegerField())
 
@@ -36,19 +36,19 @@ class ToolCallOut(Output):
 class AttachmentOut(Output):
     id: int
     kind: str = Field(examples=["image", "voice note", "document"])
-    content_type: str = Field(description="As the sender declared it.")
+    content_type: str = Field(description="Of a contact's file, as the sender declared it.")
     filename: str
     size: int = Field(description="In bytes.")
 
 
 class MessageOut(Output):
-    """For an ordinary user, the fields from `name` on are null."""
+    """For an ordinary user, the fields from `name` on are null, but for their own files."""
 
     id: int
     run_id: UUID | None
     role: str = Field(examples=["user", "assistant", "tool"])
     content: str
-    is_partial: bool = Field(description="An abort or a failure cut it short.")
+    is_partial: bool = Field(description="An abort, a failure or a token limit cut it short.")
     is_from_staff: bool = Field(description="A person wrote it, in the bot's place.")
     created_at: Moment
     name: str | None = Field(None, description="The agent or tool that wrote it.")
@@ -61,6 +61,12 @@ class MessageOut(Output):
     is_internal: bool | None = None
     is_injected: bool | None = None
     is_hidden: bool | None = None
+    is_refused: bool | None = Field(
+        None, description="The model's content filter refused it, so later runs leave it out."
+    )
+    reasoning: str | None = Field(
+        None, description="What the model thought first. Only with tool traffic."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -76,9 +82,12 @@ class MessageOut(Output):
                 for call in message.tool_calls
             ],
             "is_from_staff": message.is_from_staff,
+            "is_partial": message.is_partial or message.is_cut,
+            "reasoning": mask(message.reasoning_text) or None,
             "author": message.author,
             "attachments": [
-                file for source in message.sources.all() for file in source.attachments.all()
+                *_files_of(message),
+                *(file for source in message.sources.all() for file in source.attachments.all()),
             ],
         }
 
@@ -86,11 +95,25 @@ class MessageOut(Output):
 def as_spoken(message: Message) -> MessageOut:
     """As an ordinary user sees it."""
     shown = {name: getattr(message, name) for name in _SPOKEN}
-    return MessageOut(**shown, is_from_staff=message.is_from_staff)
+    return MessageOut(
+        **shown,
+        is_partial=message.is_partial or message.is_cut,
+        is_from_staff=message.is_from_staff,
+        attachments=[AttachmentOut.model_validate(file) for file in _files_of(message)] or None,
+    )
+
+
+def _files_of(message: Message) -> list[Attachment]:
+    files = message.attachments.all() if message.has_files else ()
+    return sorted(files, key=lambda file: file.number)
+
+
+def _without_reasoning(message: Message) -> MessageOut:
+    return MessageOut.model_validate(message).model_copy(update={"reasoning": None})
 
 
 def _without_calls(message: Message) -> MessageOut:
-    return MessageOut.model_validate(message).model_copy(update={"tool_calls": None})
+    return _without_reasoning(message).model_copy(update={"tool_calls": None})
 
 
 class MessageQuery(Paging):
@@ -102,13 +125,15 @@ class MessageQuery(Paging):
             messages = messages.for_contact()
         sources = InboundMessage.objects.only("message").order_by("pk")
         rows = messages.select_related("author").prefetch_related(
-            Prefetch("sources", sources), "sources__attachments"
+            Prefetch("sources", sources), "sources__attachments", "attachments"
         )
-        show = MessageOut.model_validate if shows_tools else _without_calls
+        with_calls = _without_reasoning if self.for_contact else MessageOut.model_validate
+        show = with_calls if shows_tools else _without_calls
         return self.page(rows.annotate(place=_PLACE), show, self._keys())
 
     def for_user(self, messages: MessageQuerySet) -> Page[MessageOut]:
-        return self.page(messages.for_contact().annotate(place=_PLACE), as_spoken, self._keys())
+        rows = messages.for_contact().prefetch_related("attachments")
+        return self.page(rows.annotate(place=_PLACE), as_spoken, self._keys())
 
     def _keys(self) -> list[str]:
         sign = "-" if self.order == "newest" else ""

@@ -155,7 +155,7 @@ def list_inbound_messages(
     url_name="attachment",
 )
 def download_attachment(request: ApiRequest, attachment_id: int) -> HttpResponse:
-    """The bytes of a file that a contact sent. A message lists its `attachments`."""
+    """The bytes of a file that a message lists in its `attachments`."""
     request.auth.require("view_attachment")
     as_caller = copy(request)
     as_caller.user = request.auth.user

@@ -38,7 +38,11 @@ class Command(BaseCommand):
             raise CommandError(f"Agents with tools will not work through {alias!r}.")
 
     async def _report(self, examination: Examination) -> bool:
-        styles = {"ok": self.style.SUCCESS, "warning": self.style.WARNING, "failed": self.style.ERROR}
+        styles = {
+            "ok": self.style.SUCCESS,
+            "warning": self.style.WARNING,
+            "failed": self.style.ERROR,
+        }
         is_working = True
         async for finding in examination.findings():
             verdict = styles[finding.verdict](finding.verdict.ljust(8))

@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from ...execution.deleting import delete_conversations, delete_runs
+from ...execution.files.removing import remove_unused
 from ...execution.pruning import delete_loose_rows, idle_conversations, old_loose_rows, old_runs
 
 MAX_DAYS = 100_000
@@ -45,6 +46,8 @@ class Command(BaseCommand):
         for rows in old_loose_rows(before):
             self._delete(rows, delete_loose_rows, batch_size)
         conversation_count = self._delete(conversations, delete_conversations, batch_size)
+        while remove_unused():  # What a crash or a storage that was down left behind.
+            pass
         self.stdout.write(f"Deleted {run_count:,} runs and {conversation_count:,} conversations.")
 
     def _delete(self, rows: QuerySet[Any], delete: Callable[[Any], Any], batch_size: int) -> int:
