@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from thena_django import Agent, ProviderError, context, register, run, send, start
+from thena_django import Agent, ChatResponse, ProviderError, context, register, run, send, start
 from thena_django.messaging import delivering, resend
 from thena_django.messaging.testing import process_messages
 from thena_django.models import Conversation, InboundMessage, OutboundMessage, Run
@@ -55,6 +55,19 @@ def test_a_failed_or_empty_run_sends_the_fallback(cloud, model, answer):
     model.answers.clear()
     exchange(meta(text("Again")))
     assert SORRY not in repr(model.requests[-1])
+
+
+@pytest.mark.parametrize(
+    ("reason", "own_limit"), [("length", None), ("length", 9), ("content_filter", None)]
+)
+def test_an_answer_that_was_cut_is_not_sent(cloud, model, reason, own_limit):
+    half = "Take 2 tablets, but do not take them if"
+    model.answers += [ChatResponse(half, finish_reason=reason, token_limit=own_limit)] * 2
+    exchange(meta(text("Oi")))
+    assert (cloud.texts, transcript()) == ([SORRY], ["Oi", SORRY])
+    model.answers.clear()
+    exchange(meta(text("Again")))
+    assert half not in repr(model.requests[-1])
 
 
 def test_the_fallback_can_be_changed_or_turned_off(cloud, model, open_inbox):

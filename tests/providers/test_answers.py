@@ -56,6 +56,12 @@ async def test_the_model_is_reported_by_its_configured_name(server):
             TokenUsage(9, 0, 6),
         ),
         ({"prompt_tokens": 9, "completion_tokens": 2, "total_tokens": 30}, TokenUsage(9, 21)),
+        ({"prompt_tokens": 9, "num_cached_tokens": 6}, TokenUsage(9, 0, 6)),
+        ({"prompt_tokens": 9, "cached_tokens": 6}, TokenUsage(9, 0, 6)),
+        (
+            {"prompt_tokens": 9, "prompt_tokens_details": {"cache_write_tokens": 6}},
+            TokenUsage(9, cache_write_tokens=6),
+        ),
         ({"prompt_tokens": 9, "prompt_tokens_details": None}, TokenUsage(9)),
         ({"prompt_tokens": 0, "completion_tokens": 0}, None),
         ({"prompt_tokens": "many", "completion_tokens": -1}, None),
@@ -67,6 +73,12 @@ async def test_usage_is_read_from_a_chunk_with_no_choices(server, usage, expecte
     server.script(Reply(chunks=chunks))
     response = await ask(server)
     assert (response.text, response.usage) == ("Hi", expected)
+
+
+async def test_usage_is_read_from_groqs_own_field(server):
+    counted = STOP | {"x_groq": {"usage": {"prompt_tokens": 9, "completion_tokens": 2}}}
+    server.script(Reply(chunks=[chunk(content="Hi"), counted, DONE]))
+    assert (await ask(server)).usage == TokenUsage(9, 2)
 
 
 @pytest.mark.parametrize(

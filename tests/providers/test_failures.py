@@ -97,6 +97,11 @@ async def test_retry_after_may_be_a_date(server, waits):
     assert 0 < waits[0] <= 100
 
 
+async def test_a_server_may_say_that_a_retry_is_of_no_use(server):
+    error = await error_from(server, http_error(503, headers={"x-should-retry": "false"}), "Hi")
+    assert (error.transient, len(server.requests)) == (True, 1)
+
+
 async def test_a_wait_that_is_too_long_is_not_begun(server, waits):
     error = await error_from(server, http_error(429, headers={"Retry-After": "3600"}))
     assert "wait of 3600 s" in str(error)
@@ -115,6 +120,7 @@ async def test_a_wait_that_is_too_long_is_not_begun(server, waits):
         (Reply(status=422, body={"detail": [{"msg": "Extra input"}]}), "Extra input"),
         (Reply(status=400, body=[{"error": {"message": "Bad\x00 seed"}}]), "Details: Bad seed"),
         (Reply(chunks=[{"error": {"code": 401, "message": "No"}}]), "refused the API key"),
+        (http_error(400, "Provider returned error", metadata={"raw": "Bad seed"}), "Bad seed"),
     ],
 )
 async def test_a_lasting_error_names_its_cause_and_is_not_retried(server, reply, expected):

@@ -49,7 +49,8 @@ async def test_a_bad_request_is_refused_and_recorded():
     orphan = ChatRequest((ChatMessage("tool", "Done", tool_call_id="a"),))
     with ModelServer("Hi") as strict, pytest.raises(ProviderError, match="HTTP 400"):
         await ask(strict, orphan)
-    assert len(strict.invalid_requests) == 1
+    assert strict.invalid_requests
+    assert (len(strict.invalid_requests), strict.accepted) == (len(strict.requests), [])
 
 
 FULL = Reply(
