@@ -129,6 +129,7 @@ def test_the_number_of_queries_does_not_grow_with_the_rows(desk):
             counts.append(len(queries))
         return counts
 
+    add_runs(1)  # With no earlier messages, a run's page would not ask for their files.
     assert count_queries(add_runs(1)) == count_queries(add_runs(4))
 
 

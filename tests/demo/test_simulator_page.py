@@ -20,6 +20,7 @@ MARKUP = "<img src=x onerror=alert(1)>"
 
 
 def write(page, text):
+    page.wait_for_load_state()  # Until the page's script runs, Enter only breaks the line.
     page.get_by_label("Message", exact=True).fill(text)
     page.keyboard.press("Enter")
 

@@ -29,8 +29,8 @@ class Journal(Protocol):
     async def commit(self) -> None:
         """Return once everything so far is stored."""
 
-    def commit_soon(self, *, at_once: bool = False) -> None:
-        """Store everything so far without making the run wait, and by default after a pause."""
+    def commit_soon(self, *, promptly: bool = False) -> None:
+        """Store everything so far in a while, or promptly, without making the run wait."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,6 +21,9 @@ logger = logging.getLogger("thena_django")
 
 #: How long a write that nobody waits for, such as streamed text, may stay in memory.
 LAZY_SECONDS = 0.1
+#: The part of that time for which a prompt write waits. An answer that came whole is followed by
+#: a commit within it, and so needs none of its own.
+PROMPT_SHARE = 0.02
 RETRY_SECONDS = 0.25
 MAX_BATCH = 200
 LOST = "This worker no longer holds the run."
@@ -59,9 +62,9 @@ class RunJournal:
         """False after a freeze or a long wait: the last write then no longer proves the claim."""
         return time.monotonic() - self._renewed_at < get_settings().LEASE_SECONDS * 0.8
 
-    def commit_soon(self, *, at_once: bool = False) -> None:
+    def commit_soon(self, *, promptly: bool = False) -> None:
         if not self.receipt:
-            (self._journal.write_now if at_once else self._journal.write_soon)(self)
+            self._journal.write_soon(self, LAZY_SECONDS * (PROMPT_SHARE if promptly else 1))
 
     async def finish(self, ending: Ending) -> Receipt:
         self._ending = self._ending or ending
@@ -148,12 +151,18 @@ class Journal:
         self._urgent[run] = None
         self._has_urgent.set()
 
-    def write_soon(self, run: RunJournal) -> None:
-        if run not in self._urgent:
-            if self._lazy_timer is None:
-                loop = asyncio.get_running_loop()
-                self._lazy_timer = loop.call_later(LAZY_SECONDS, self._hurry_lazy)
-            self._lazy[run] = None
+    def write_soon(self, run: RunJournal, seconds: float) -> None:
+        if run in self._urgent:
+            return
+        self._lazy[run] = None
+        if seconds < LAZY_SECONDS:
+            asyncio.get_running_loop().call_later(seconds, self._hurry, run)
+        elif self._lazy_timer is None:
+            self._lazy_timer = asyncio.get_running_loop().call_later(seconds, self._hurry_lazy)
+
+    def _hurry(self, run: RunJournal) -> None:
+        if run in self._lazy:
+            self.write_now(run)
 
     def _hurry_lazy(self) -> None:
         self._lazy_timer = None
@@ -190,7 +199,7 @@ class Journal:
         statuses = {}
         for run, receipt in zip(batch, receipts, strict=True):
             if receipt.state == "locked":
-                self.write_soon(run)
+                self.write_soon(run, LAZY_SECONDS)
                 continue
             if receipt.state == "stored":
                 statuses[run.run_id] = receipt.columns["status"]
