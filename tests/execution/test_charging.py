@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import pytest
 
+from tests.support.model_server import http_error
 from tests.support.waiting import reaches
 from tests.support.workers import WorkerThread
 from thena_django import (
@@ -20,7 +21,7 @@ from thena_django import (
 )
 from thena_django.checks.definitions import check_definitions
 from thena_django.models import Run
-from thena_django.providers import FallbackProvider
+from thena_django.providers import FallbackProvider, OpenAIProvider
 from thena_django.testing import ScriptedProvider, call, run_queued, scripted, use_provider
 
 from .helpers import agent, row
@@ -154,3 +155,17 @@ def test_a_lost_call_is_not_free_in_a_run_that_is_never_resumed(gate):
         first.crash()
     handle.abort()
     assert spent(reaches(handle, "aborted")) == (0, 1, 0)
+
+
+def test_a_provider_that_answers_after_another_failed_is_charged(db, model_server):
+    inner = OpenAIProvider(**model_server.provider_settings(max_retries=0)["OPTIONS"])
+
+    class Mine(Provider):
+        async def chat(self, request, sink):
+            with pytest.raises(ProviderError):
+                await inner.chat(request, sink)
+            return ChatResponse("Hello", usage=TokenUsage(900, 100))
+
+    model_server.script(http_error(503))
+    agent(provider=Mine())
+    assert run("desk", "Hi").usage.tokens == 1_000

@@ -160,3 +160,9 @@ def test_a_file_that_is_slow_to_read_delays_no_other_caller(gate):
 
     asyncio.run(both())
     assert Run.objects.count() == 2
+
+
+def test_a_cache_keyed_on_a_requests_repr_tells_files_apart_and_holds_none():
+    ana, bob = (File("application/pdf", PDF + name, "exam.pdf") for name in (b"Ana", b"Bob"))
+    assert repr(ana) != repr(bob)
+    assert "private" not in repr(ana)

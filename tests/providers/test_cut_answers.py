@@ -4,9 +4,9 @@ import pytest
 
 from tests.execution.helpers import agent
 from tests.support.backends import Backends
-from tests.support.model_server import FORMATS, Reply, http_error
+from tests.support.model_server import FORMATS, Reply, call, calls, chunk, http_error
 from tests.support.wire.vendors import FILTERED_WORD
-from thena_django import IncompleteAnswer, RunFailed, run
+from thena_django import IncompleteAnswer, RunFailed, run, tool
 from thena_django.models import Message, Run, Step
 from thena_django.providers import FallbackProvider
 
@@ -123,6 +123,7 @@ def test_an_earlier_message_that_a_new_filter_refuses_is_left_out(serve):
         agent(server.model, provider=server.provider())
         assert run(server.model, message, session_id="s").reply == "Hello."
     assert Step.objects.get(name=strict.model, kind="model").meta["left_out_by_filter"] == 2
+    assert "Earlier turns of this conversation are left out" in strict.accepted[0].transcript[0][1]
 
 
 def test_a_request_that_is_too_large_for_any_minute_gets_less_history(serve):
@@ -132,3 +133,59 @@ def test_a_request_that_is_too_large_for_any_minute_gets_less_history(serve):
     server.script("A0", "A1", too_large, "Hello.")
     assert [run("desk", f"Q{n}", session_id="s").reply for n in range(3)][-1] == "Hello."
     assert len(server.requests[-1].messages) < len(server.requests[-2].messages)
+
+
+def test_a_request_that_is_too_large_for_one_account_goes_to_the_fallback(serve):
+    first, spare = serve(), serve()
+    always(first, http_error(429, "Request too large for small on tokens per min (TPM)"))
+    spare.script("Hello.")
+    agent(provider=FallbackProvider(first.provider(), spare.provider()))
+    assert (run("desk", "Hi").reply, len(first.requests)) == ("Hello.", 1)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        http_error(400, "Output blocked by content filtering policy"),
+        Reply(chunks=[chunk(content=HALF), {"error": {"code": "content_filter"}}]),
+    ],
+    ids=["by its words", "in mid-stream"],
+)
+def test_an_error_of_the_filter_on_answers_is_not_blamed_on_the_message(serve, reply):
+    server = serve()
+    server.script(reply, WHOLE)
+    agent(provider=server.provider())
+    assert run("desk", "How many?").reply == WHOLE
+    assert not Message.objects.filter(is_refused=True).exists()
+
+
+def test_later_runs_know_that_a_call_whose_result_was_refused_was_made(serve):
+    @tool
+    def book() -> str:
+        return f"Booked, {FILTERED_WORD}."
+
+    server = serve("azure")
+    server.script(calls(call("book")), "You are booked.")
+    agent(provider=server.provider(), tools=[book])
+    with pytest.raises(RunFailed, match="filtered"):
+        run("desk", "Book me", session_id="s")
+    run("desk", "Well?", session_id="s")
+    assert server.heard[2][1].startswith("This call was made")
+
+
+def test_commentary_is_never_streamed_or_taken_for_a_cut_answer(serve):
+    server, events, aside = serve(api="responses"), [], "No discount for him."
+    server.script(Reply("It costs 100.", commentary=aside))
+    always(server, Reply(commentary=aside, finish_reason="length", usage=(10, 16)))
+    agent(provider=server.provider(max_tokens=16))
+    run("desk", "Price?", on_event=events.append)
+    with pytest.raises(RunFailed, match="before it wrote any text"):
+        run("desk", "Price?", on_event=events.append)
+    assert "".join(event.text for event in events) == "It costs 100."
+
+
+def test_cut_markup_is_no_call_for_an_agent_without_tools(serve):
+    server = serve()
+    server.script(Reply('Sure.\n<tool_call>{"name": "bo', finish_reason="length"), WHOLE)
+    agent(provider=server.provider())
+    assert run("desk", "How many?").reply == WHOLE

@@ -94,6 +94,19 @@ def test_a_closing_tag_between_spaces_is_no_mention_if_a_new_sentence_follows():
     assert read_however_cut(f"no discount then </think> {ANSWER}")[0] == ANSWER
 
 
+@pytest.mark.parametrize(
+    ("thought", "answer"),
+    [
+        ("No discount. ", "**It costs 100.**"),
+        ("No discount for him ", " 100 reais."),
+        ('<think>I will say "Open at 9"', '"Open at 9" is on the door.'),
+        ("<think>Use `ls`", "```\nls\n```"),
+    ],
+)
+def test_an_answer_may_begin_with_any_character(thought, answer):
+    assert read_however_cut(f"{thought}</think>{answer}")[0] == answer.strip()
+
+
 def test_reasoning_may_quote_its_own_closing_tag():
     thought = "They ask about `</think>`. No discount."
     assert read_however_cut(f"<think>{thought}</think>{ANSWER}") == (ANSWER, thought, ANSWER)

@@ -102,6 +102,8 @@ class Tally:
     attempt: Progress | None = None
     #: False between attempts, and when the provider passes the call on to others.
     is_spending: bool = True
+    #: Another provider has answered for this one, and was charged.
+    is_charged: bool = False
 
     def write(self, text: str) -> None:
         self.characters += len(text)
@@ -123,7 +125,7 @@ class Tally:
         self.is_spending = False
 
     def settle(self, response: ChatResponse) -> None:
-        if self.is_spending:
+        if not self.is_charged:
             usage = response.usage or _estimate(self.request, response)
             self.bill.add(self.provider, response.model, usage, is_estimate=not response.usage)
         self.bill.finish_reason = clean_text(str(response.finish_reason))
@@ -138,8 +140,9 @@ async def charged_chat(provider: Provider, request: ChatRequest, sink: TextSink)
     if (payer := _payer.get()) is None:
         return await provider.chat(request, sink)
     if isinstance(payer, Tally):
-        payer.is_spending, payer = False, payer.bill
-    token = _payer.set(tally := Tally(payer, provider, request, sink))
+        payer.is_spending = False
+    bill = payer.bill if isinstance(payer, Tally) else payer
+    token = _payer.set(tally := Tally(bill, provider, request, sink))
     try:
         response = await provider.chat(request, tally)
     except BaseException as error:
@@ -150,6 +153,8 @@ async def charged_chat(provider: Provider, request: ChatRequest, sink: TextSink)
     if not isinstance(response, ChatResponse):
         raise TypeError(f"A provider answered with {type(response).__name__}, not ChatResponse.")
     tally.settle(response)
+    if isinstance(payer, Tally):
+        payer.is_charged = True
     return response
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,8 +19,6 @@ from .position import Frame
 from .run_state import Strand, WorkflowState
 from .scope import Scope
 from .steps import FunctionStep, Loop, OfContext, Parallel, Route, Runnable, Step, name_of, steps_of
-
-CUT_SHORT = "[A limit on its length cut this answer short.]"
 
 
 async def run_sequence(steps: Sequence[Step], scope: Scope, frame: Frame) -> None:
@@ -96,7 +95,7 @@ async def _own_state_and_budget(
 
 async def _run_subworkflow(
     target: Runnable, message: str, place: str, scope: Scope, frame: Frame
-) -> object:
+) -> tuple[object, bool]:
     if scope.depth >= (limit := scope.run.host.max_subworkflow_depth):
         raise MaxDepthExceeded(
             f"Sub-workflows are nested more than {limit} deep (MAX_SUBWORKFLOW_DEPTH)."
@@ -110,9 +109,7 @@ async def _run_subworkflow(
         await _run_workflow(target, inner, frame)
     if strand.output is None and strand.turn is None and scope.is_stopping:
         raise ToolError("The run was stopped before this task began.")
-    if strand.turn and strand.turn.is_cut and strand.output == strand.turn.response:
-        return f"{strand.output}\n{CUT_SHORT}"
-    return strand.output
+    return strand.output, bool(strand.turn and strand.turn.is_cut)
 
 
 async def _run_function(step: FunctionStep[Any], scope: Scope, frame: Frame) -> None:
@@ -196,6 +193,8 @@ async def _run_parallel(step: Parallel, scope: Scope, frame: Frame) -> None:
         last = next((s for s in reversed(strands) if s.reply), parent)
         parent.reply, parent.reply_is_cut = last.reply, last.reply_is_cut
         parent.turn = next((s.turn for s in reversed(strands) if s.turn), parent.turn)
+        if parent.turn and any(s.turn and s.turn.is_cut for s in strands):
+            parent.turn = replace(parent.turn, is_cut=True)  # The output holds every branch's.
 
     strands = [fork(index) for index in range(len(places))]
     with scope.step("parallel", "parallel", frame) as node:

@@ -1,5 +1,6 @@
 """What agents, tools and models say to each other."""
 
+import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -21,7 +22,13 @@ class ToolCall:
     extra: dict[str, Any] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+def _describe(part: "Image | File") -> str:
+    # With a digest: a cache that is keyed on a request's repr must tell two people's files apart.
+    digest = hashlib.sha256(part.content).hexdigest()
+    return f"{type(part).__name__}({part.content_type!r}, <sha256 {digest}>, {part.name!r})"
+
+
+@dataclass(frozen=True, repr=False)
 class Image:
     """A picture in a user's message or a tool's result."""
 
@@ -32,8 +39,10 @@ class Image:
     #: Whether a model that cannot take it fails the call. The files of a run's input are so.
     is_required: bool = field(default=False, compare=False)
 
+    __repr__ = _describe
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, repr=False)
 class File:
     """A PDF in a user's message or a tool's result. Its fields are those of `Image`."""
 
@@ -41,6 +50,8 @@ class File:
     content: bytes = field(repr=False)
     name: str = ""
     is_required: bool = field(default=False, compare=False)
+
+    __repr__ = _describe
 
 
 class _NotGiven(tuple[Any, ...]):

@@ -50,11 +50,12 @@ async def ask_model(
     """Call the model through the site's middleware, with less history if it is refused."""
 
     async def call_provider(request: ChatRequest) -> ChatResponse:
+        nonlocal answered
         text.reset()
         text.is_live = request.live and is_live
         # Charged here, so that an answer from a cache costs nothing.
         with bill.collecting():
-            return await whole_answer(provider, request, text)
+            return (answered := await whole_answer(provider, request, text))
 
     async def send(history: Window) -> ChatResponse:
         messages = history.after(system)
@@ -69,8 +70,12 @@ async def ask_model(
         response: ChatResponse = await call_through(
             scope.run.host.middleware, request, call_provider, ChatResponse
         )
+        if answered and answered.finish_reason == "length" and response.token_limit is None:
+            # A layer that builds a response of its own may know nothing of cuts.
+            return replace(response, finish_reason="length")
         return response
 
+    answered: ChatResponse | None = None
     is_live, bill = not overrides(agent, "after_response"), Bill(scope.run.host.prices)
     try:
         return await _with_acceptable_history(send, type(agent), scope, node)
@@ -82,12 +87,16 @@ async def _with_acceptable_history(
     send: Send, agent: type[Agent], scope: Scope, node: Node
 ) -> ChatResponse:
     """Send the history or, if a content filter refuses it, the largest part that passes."""
+
+    async def send_part(history: Window) -> ChatResponse:
+        return await send(replace(history, is_cut=True))
+
     view = scope.strand.history
     whole = entries = view.entries()
     while True:
-        earlier = view.earlier if entries is whole else []
+        earlier, sender = (view.earlier, send) if entries is whole else ([], send_part)
         try:
-            response = await _with_history_that_fits(send, entries, earlier, agent, node)
+            response = await _with_history_that_fits(sender, entries, earlier, agent, node)
         except ContentRefused:
             fewer = with_less_past(entries)
             if len(fewer) == len(entries) and not earlier:

@@ -20,6 +20,7 @@ NO_RESULT = (
     "check before you repeat it."
 )
 CONTINUE = "Continue."
+CUT_SHORT = "[A limit on its length cut this answer short.]"
 HAS_FILES = "[Files]"
 ASSISTANTS_FILES = "[The files of your last message, not from the user]"
 LEFT_OUT = (
@@ -135,7 +136,7 @@ def _messages_of(turns: Sequence[Turn]) -> list[ChatMessage]:
 def as_turns(entries: Sequence[Entry], agent_name: str = "") -> list[Turn]:
     turns: list[Turn] = []
     for entry, results in _with_results(entries):
-        message, is_past = entry.message, entry.exchange is not None
+        message, is_past = _as_read(entry), entry.exchange is not None
         has_files = message.images or message.files
         if not (message.content.strip() or message.tool_calls or has_files):
             continue
@@ -153,6 +154,11 @@ def as_turns(entries: Sequence[Entry], agent_name: str = "") -> list[Turn]:
     return turns
 
 
+def _as_read(entry: Entry) -> ChatMessage:
+    message = entry.message
+    return replace(message, content=f"{message.content}\n{CUT_SHORT}") if entry.cut else message
+
+
 def _with_results(entries: Sequence[Entry]) -> list[tuple[Entry, list[ChatMessage]]]:
     """Pair each call with its result or a stand-in. A result with no call is left out."""
     groups: list[tuple[Entry, defaultdict[str, deque[ChatMessage]]]] = []
@@ -160,7 +166,7 @@ def _with_results(entries: Sequence[Entry]) -> list[tuple[Entry, list[ChatMessag
         if entry.message.role != "tool":
             groups.append((entry, defaultdict(deque)))
         elif groups:
-            groups[-1][1][entry.message.tool_call_id].append(entry.message)
+            groups[-1][1][entry.message.tool_call_id].append(_as_read(entry))
     stand_in = ChatMessage("tool", NO_RESULT, is_error=True)
     return [
         (

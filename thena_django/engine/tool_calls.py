@@ -25,8 +25,9 @@ from .values import clean_text, shorten, to_json, to_text
 
 logger = logging.getLogger("thena_django")
 
-#: Runs a sub-workflow with a message, at a place in the history, and returns its output.
-RunSubWorkflow = Callable[[Runnable, str, str, Scope, Frame], Awaitable[object]]
+#: Runs a sub-workflow with a message, at a place in the history. It returns the output, and
+#: whether the site's token limit cut that.
+RunSubWorkflow = Callable[[Runnable, str, str, Scope, Frame], Awaitable[tuple[object, bool]]]
 
 BUDGET_SPENT = "This call was not made: the budget for tool calls is spent."
 OUTCOME_UNKNOWN = (
@@ -48,6 +49,7 @@ class ToolCallRunner:
     run_subworkflow: RunSubWorkflow
     #: What the middleware was last given, once the tool has run.
     _returned: ToolResult | None = None
+    _is_cut: bool = False
 
     async def run(self) -> None:
         call, host = self.call, self.scope.run.host
@@ -69,7 +71,8 @@ class ToolCallRunner:
                 images=tuple(result.images),
                 files=tuple(result.files),
             )
-            self.scope.strand.history.add(message, self.place, internal=self.agent.internal)
+            history = self.scope.strand.history
+            history.add(message, self.place, internal=self.agent.internal, cut=self._is_cut)
         self.scope.run.note_progress()
 
     async def _attempt(self, node: Node) -> ToolResult:
@@ -195,7 +198,9 @@ class ToolCallRunner:
             message = tool.bind(call.arguments, ctx)["message"]
             start_clock()
             frame = self.frame.child("workflow")
-            return await self.run_subworkflow(tool.target, message, self.place, scope, frame)
+            running = self.run_subworkflow(tool.target, message, self.place, scope, frame)
+            output, self._is_cut = await running
+            return output
         return await scope.call(begin_async if is_async(tool.function) else begin, is_work=True)
 
     async def _after_tool(self, result: ToolResult) -> ToolResult:

@@ -56,7 +56,7 @@ def _ends_in_call(request: ChatRequest, response: ChatResponse) -> bool:
     if response.tool_calls:
         return True
     _, written = rescue_calls(response.text, [tool.name for tool in request.tools])
-    return bool(written) and written[-1].malformed_arguments is not None
+    return bool(request.tools and written) and written[-1].malformed_arguments is not None
 
 
 def _limit_reached(provider: Provider, request: ChatRequest, response: ChatResponse) -> int | None:

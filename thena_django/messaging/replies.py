@@ -61,7 +61,8 @@ def _may_concern_us(run: Run) -> bool:
 
 def _parts_of(run: Run, conversation: Conversation) -> list[OutboundMessage]:
     if run.is_cut:  # Half a sentence may say the opposite of the whole.
-        Message.objects.filter(run_id=run.pk, is_cut=True).update(is_internal=True)
+        answers = Message.objects.filter(run_id=run.pk, role=Message.Role.ASSISTANT)
+        answers.filter(is_cut=True).update(is_internal=True)
     elif run.reply.strip() and run.status != Status.FAILED:
         return _safely(run, conversation, Origin.BOT, run.reply)
     if not InboundMessage.objects.filter(message__run=run.pk).exists():

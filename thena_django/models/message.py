@@ -14,17 +14,20 @@ from ..engine.values import clean_text, to_json
 #: The `name` of a message that a person wrote, in the admin or in the phone app.
 STAFF = "staff"
 
+REFUSED_RESULT = "This call was made, but a content filter refused its result, which is left out."
+
 
 class MessageQuerySet(models.QuerySet["Message"]):
     def in_history(self) -> "MessageQuerySet":
         """What later runs of a conversation see."""
         return self.filter(
+            # A result keeps its place, or the model would not know that its call was made.
+            models.Q(is_refused=False) | models.Q(role="tool"),
             exchange__isnull=False,
             lane="",
             is_internal=False,
             is_partial=False,
             is_hidden=False,
-            is_refused=False,
         )
 
     def for_contact(self) -> "MessageQuerySet":
@@ -171,6 +174,8 @@ ENTRY_COLUMNS = (
 
 def entry_from(row: Any, *, is_past: bool) -> Entry:
     calls = tuple(ToolCall(**call) for call in row["tool_calls"])
+    if is_past and row["is_refused"]:
+        row = row | {"content": REFUSED_RESULT, "has_files": False}
     return Entry(
         ChatMessage(
             *(row["role"], row["content"], calls, row["tool_call_id"], row["name"]),

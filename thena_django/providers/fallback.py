@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from ..engine.charging import note_for_staff
 from ..engine.chat import ChatRequest, ChatResponse, Provider, TextSink, TokenUsage
-from ..engine.errors import IncompleteAnswer, ProviderError
+from ..engine.errors import ContextOverflow, IncompleteAnswer, ProviderError
 from ..engine.whole_answer import whole_answer
 
 
@@ -26,6 +26,7 @@ class FallbackProvider(Provider):
     async def chat(self, request: ChatRequest, sink: TextSink) -> ChatResponse:
         failures: list[str] = []
         cut_texts: list[str] = []
+        is_too_long = False
         for provider in self.providers:
             try:
                 response = await whole_answer(provider, request, sink)
@@ -34,6 +35,7 @@ class FallbackProvider(Provider):
                     cut_texts.append(error.text)
                 elif not error.transient:
                     raise
+                is_too_long |= isinstance(error, ContextOverflow)
                 failures.append(str(error))
                 sink.reset()
             else:
@@ -43,7 +45,7 @@ class FallbackProvider(Provider):
         message = f"Every provider failed. {' Then: '.join(failures)}"
         if len(cut_texts) == len(failures):
             raise IncompleteAnswer(message, text=cut_texts[-1])
-        raise ProviderError(message, transient=True)
+        raise (ContextOverflow if is_too_long else ProviderError)(message, transient=True)
 
     def list_price(self, model: str, usage: TokenUsage) -> Decimal | None:
         # A hosted model and a copy of one's own may have the same name.

@@ -20,7 +20,7 @@ from .shaping.quirks import Quirk, Quirks, recall, remember
 from .shaping.remedies import remedies_for
 from .transport.body import BodyReader
 from .transport.connection import Connection, Server
-from .transport.failures import Failure
+from .transport.failures import Failure, is_output_filtered
 from .transport.post import Post, encode_body
 from .transport.retries import RetryPolicy
 from .wire import WireFormat
@@ -132,6 +132,9 @@ class ModelCall:
             if call := rejected_call(failure):
                 self.sink.reset()
                 return ChatResponse("", (call,), None, self.provider.model, "tool_calls")
+            if is_output_filtered(failure, has_output=bool(answer.characters)):
+                text = answer.text.finish()
+                return ChatResponse(text, (), answer.usage, self.provider.model, "content_filter")
             if not answer.finish_reason:  # Else only the usage is lost: not worth paying twice for.
                 raise
         if body.is_done:

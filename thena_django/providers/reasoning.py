@@ -78,10 +78,10 @@ class VisibleText:
     def _read(self) -> Scan[None]:
         yield from self._read_bare_analysis()
         while marker := (yield from self._scanner.read_until_outside_code(_MARKERS, self._show)):
-            is_word = _is_word(_tail(self._shown), after := (yield from self._scanner.peek()))
-            if is_word and after == " " and marker in _TAGS.values():
-                # A new sentence after a closing tag is the answer.
-                is_word = not (yield from self._scanner.peek(2)).isupper()
+            before, after = _tail(self._shown), (yield from self._scanner.peek())
+            is_word = _is_word(before, after)
+            if is_word and marker in _TAGS.values():
+                is_word = _is_mentioned_end(before, (yield from self._scanner.peek(2)))
             if marker in _TAGS:
                 yield from self._read_block(marker, may_be_mention=is_word)
             elif marker in _HEADERS and not is_word:
@@ -100,7 +100,7 @@ class VisibleText:
             before, after = _tail(block), (yield from scanner.peek())
             if may_be_mention and _is_mentioned_pair("".join(block), after):
                 break
-            if after not in _QUOTES or not before.endswith(after):
+            if after not in _QUOTES or before.lstrip(" (\n") != after:
                 return
             block.append(closing)  # The reasoning quotes its own tag, and goes on.
             may_be_mention = False
@@ -176,6 +176,13 @@ def _is_word(before: str, after: str) -> bool:
     if after in _AFTER_WORD:
         return before.endswith(_BEFORE_WORD)
     return after in (" ", "") and bool(_MID_SENTENCE.fullmatch(before))
+
+
+def _is_mentioned_end(before: str, after: str) -> bool:
+    """Whether a closing tag that stands as a word is one. What could begin an answer says no."""
+    if after.startswith(" "):
+        return after[1:].islower()
+    return before.endswith(after[0]) if after.startswith((*_QUOTES, "*")) else True
 
 
 def _is_mentioned_pair(between: str, after: str) -> bool:

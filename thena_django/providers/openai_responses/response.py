@@ -21,15 +21,19 @@ class ResponsesReader(AnswerReader):
         super().__init__(sink)
         self._items: list[Json] = []
         self._streamed: list[str] = []
+        #: Commentary is held back: whether it is part of the answer shows only at the end.
+        self._is_commentary = False
 
     def read_event(self, event: object) -> bool:
         event = as_object(event)
         kind, item = event.get("type"), as_object(event.get("item"))
         delta = self.counted(event.get("delta"))
         if kind in _TEXT_EVENTS:
-            self._show(delta)
+            if not self._is_commentary:
+                self._show(delta)
         elif kind == "response.output_item.added":
-            if item.get("type") == "message" and self._streamed:
+            self._is_commentary = item.get("phase") == "commentary"
+            if item.get("type") == "message" and self._streamed and not self._is_commentary:
                 self._begin_message(item)
         elif kind == "response.output_item.done":
             self._items.append(item)
@@ -60,6 +64,8 @@ class ResponsesReader(AnswerReader):
 
     def conclude(self) -> tuple[tuple[ToolCall, ...], Json]:
         messages = self._of_type("message")
+        if self.finish_reason not in ("stop", "tool_calls"):
+            messages = [each for each in messages if each.get("phase") != "commentary"]
         # What the model says on its way to a final answer is not part of that answer.
         answer = [each for each in messages if each.get("phase") == "final_answer"] or messages
         text = _BETWEEN_MESSAGES.join(map(_text_of, answer))

@@ -115,7 +115,9 @@ def _by_status(status: int, whole: str, detail: str, headers: Mapping[str, str])
         cause = f"is limiting the rate of calls {code}"
         return Failure(cause, detail, transient=True, retry_after=_retry_after(headers))
     if status in (413, 429) or _OVERFLOW.search(whole):
-        return Failure(f"found the request too long {code}", detail, kind=ContextOverflow)
+        failure = Failure(f"found the request too long {code}", detail, kind=ContextOverflow)
+        failure.transient = status == 429  # The limit is the account's, so a fallback may take it.
+        return failure
     if status in (408, 409) or status >= 500:
         cause = f"had an error {code}"
         return Failure(cause, detail, transient=True, retry_after=_retry_after(headers))
@@ -127,6 +129,11 @@ def _by_status(status: int, whole: str, detail: str, headers: Mapping[str, str])
         cause = f"redirected the call {code}. Set base_url to the final address"
         return Failure(cause, headers.get("location", ""))
     return Failure(f"refused the request {code}", detail, is_refusal=True)
+
+
+def is_output_filtered(failure: Failure, *, has_output: bool) -> bool:
+    """Whether a filter stopped the model's answer, and so not anything in the request."""
+    return failure.kind is ContentRefused and (has_output or "Output blocked" in failure.words)
 
 
 def reported_failure(error: object) -> Failure:
