@@ -48,6 +48,7 @@ async def ask_model(
     agent: Agent, scope: Scope, node: Node, provider: Provider, system: str, text: LiveText
 ) -> ChatResponse:
     """Call the model through the site's middleware, with less history if it is refused."""
+    answered: ChatResponse | None = None
 
     async def call_provider(request: ChatRequest) -> ChatResponse:
         nonlocal answered
@@ -75,7 +76,6 @@ async def ask_model(
             return replace(response, finish_reason="length")
         return response
 
-    answered: ChatResponse | None = None
     is_live, bill = not overrides(agent, "after_response"), Bill(scope.run.host.prices)
     try:
         return await _with_acceptable_history(send, type(agent), scope, node)
