@@ -27,17 +27,18 @@ def measure(lab: Lab) -> tuple[str, list[Figure]]:
     apart: dict[str, Any] = {"stream": True, "workers": 1, "web": True}
     sides = [lab.side(OURS, WITH_REDIS, redis=True, **apart), lab.side(OURS, NO_REDIS, **apart)]
     lab.warm_up(sides)
-    for side in sides:
-        side.caller.call("open_socket", address=side.web_address)
-        _time_one_run(side)
     chance = random.Random(0)
 
     def one_round(side: Side) -> list[dict[str, float]]:
         runs, longest = [], PAUSE_SECONDS if side.label == WITH_REDIS else POLL_SECONDS
+        # A new one each round: an idle caller answers no pings, and the server hangs up.
+        side.caller.call("open_socket", address=side.web_address)
+        _time_one_run(side)
         with side.profiling():
             for _ in range(lab.scaled(RUNS)):
                 time.sleep(chance.uniform(0, longest))
                 runs.append(_time_one_run(side))
+        side.caller.call("close_socket")
         return runs
 
     title = "From `start()` to the first text at a socket, less the model's own time"

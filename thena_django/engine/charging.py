@@ -150,6 +150,7 @@ async def charged_chat(provider: Provider, request: ChatRequest, sink: TextSink)
         raise
     finally:
         _payer.reset(token)
+        tally.attempt = None  # It writes to the tally, and a cycle would wait for the collector.
     if not isinstance(response, ChatResponse):
         raise TypeError(f"A provider answered with {type(response).__name__}, not ChatResponse.")
     tally.settle(response)

@@ -53,6 +53,8 @@ def to_json(
     """
     if type(value) is str:  # Most values are, and the checks below add up.
         return text(value)
+    if value is None or type(value) in (int, bool):
+        return value
     if type(value) is dict and _depth <= MAX_NESTING:
         return _object(value, text, label, _depth)
     if isinstance(value, Image | File):

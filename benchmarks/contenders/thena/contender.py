@@ -35,6 +35,9 @@ class Thena:
     async def open_socket(self, address: str) -> None:
         self._visitor = await Visitor.connect(address)
 
+    async def close_socket(self) -> None:
+        await self._visitor.session.close()
+
     async def wait_for_text(self, message: str) -> dict[str, float]:
         return await self._visitor.wait_for_text(message)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+import uuid
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -53,5 +54,5 @@ class Visitor:
 
 
 def _sign_up() -> tuple[Any, str]:
-    user = get_user_model().objects.create_user("visitor")
+    user = get_user_model().objects.create_user(uuid.uuid4().hex)
     return user, ApiKey.objects.issue(user)[1]
