@@ -22,7 +22,7 @@ EXCHANGE = ("user", "assistant", "tool", "assistant")
 
 
 def fill(session_id, length):
-    from thena_django.engine.history import sequence_of
+    from thena_django.engine.state.transcript import sequence_of
     from thena_django.models import Conversation, Message, Run
 
     count = length // len(EXCHANGE)

@@ -45,7 +45,7 @@ def sentence(fewest, most):
 
 def fill(count, dataset):
     from thena_django import remember
-    from thena_django.memory.embedding import get_embedding
+    from thena_django.memory.embed import get_embedding
     from thena_django.models import MemoryEntry
 
     first, embedding = remember(sentence(20, 60), dataset=dataset), get_embedding()

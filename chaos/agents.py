@@ -72,11 +72,9 @@ class Nested(Workflow):
 
 
 if os.environ.get("CHAOS_WITHOUT_FENCING"):
-    from thena_django.execution import runner
-    from thena_django.models import progress
+    from thena_django.execution.journal import fence
+    from thena_django.execution.worker import runner
 
-    before, after = progress._ADVANCE.split(
-        " AND run.epoch = given.epoch AND run.status = 'running'"
-    )
-    vars(progress)["_ADVANCE"] = before + after
+    before, after = fence._ADVANCE.split(" AND run.epoch = given.epoch AND run.status = 'running'")
+    vars(fence)["_ADVANCE"] = before + after
     vars(runner)["_apply"] = lambda row, attempt: None

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from django.db.models import QuerySet
 
+from thena_django.execution.queue import MAX_CRASHES
 from thena_django.models import Run
-from thena_django.models.queue import MAX_CRASHES
 
 from .servers import PostgreSQL, Redis
 from .workload import finished_count, patiently

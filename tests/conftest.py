@@ -4,7 +4,7 @@ from django.db import connections
 
 from tests.support.model_server import ModelServer
 from tests.support.workers import WorkerThread
-from thena_django.engine.registry import registry
+from thena_django.engine.definition.registry import registry
 from thena_django.providers.shaping import quirks
 
 

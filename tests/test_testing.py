@@ -20,7 +20,7 @@ from thena_django import (
     start,
     tool,
 )
-from thena_django.engine.registry import registry
+from thena_django.engine.definition.registry import registry
 from thena_django.testing import (
     RealModelForbidden,
     ScriptedProvider,

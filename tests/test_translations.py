@@ -18,7 +18,7 @@ from tests.messaging.payloads import meta, text
 from tests.support.needs import need_program
 from tests.support.waiting import eventually
 from thena_django import Budget, start
-from thena_django.admin.sentences import translated
+from thena_django.admin.generic.sentences import translated
 from thena_django.messaging import take_over
 from thena_django.models import Conversation, Run, Step
 from thena_django.testing import call, scripted

@@ -3,8 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from .engine.abort_signal import AbortSignal
-from .engine.agents import Agent
 from .engine.ambient import (
     acurrent_user,
     ambient,
@@ -15,8 +13,19 @@ from .engine.ambient import (
     current_user,
 )
 from .engine.budget import Budget, BudgetUsage
-from .engine.chat import ChatRequest, ChatResponse, Provider, TextSink, TokenUsage, ToolSpec
-from .engine.context import AgentContext, Context, context
+from .engine.definition.agent import Agent
+from .engine.definition.middleware import Middleware
+from .engine.definition.registry import register
+from .engine.definition.tool import Tool, tool
+from .engine.definition.workflow import (
+    Workflow,
+    as_tool,
+    loop,
+    parallel,
+    route,
+    step,
+    until_answered,
+)
 from .engine.errors import (
     AgentError,
     BudgetExceeded,
@@ -51,24 +60,23 @@ from .engine.errors import (
     WouldDeadlock,
 )
 from .engine.events import ExecutionEvent
-from .engine.masking import mask_secrets
 from .engine.messages import ChatMessage, File, Image, Reasoning, ToolCall, ToolResult, TurnInfo
-from .engine.middleware import Middleware
-from .engine.registry import register
-from .engine.state import State
-from .engine.steps import Workflow, as_tool, loop, parallel, route, step, until_answered
-from .engine.tools import Tool, tool
+from .engine.provider import ChatRequest, ChatResponse, Provider, TextSink, TokenUsage, ToolSpec
+from .engine.state.abort_signal import AbortSignal
+from .engine.state.buckets import State
+from .engine.state.context import AgentContext, Context, context
+from .engine.support.secrets import mask_secrets
 from .phones import phone_spellings
 
 if TYPE_CHECKING:
-    from .execution.consumer import RunConsumer
-    from .execution.erasing import aerase, erase
-    from .execution.handle import RunHandle
-    from .execution.inline import arun, run
-    from .execution.results import RunResult
+    from .execution.client.handle import RunHandle
+    from .execution.client.result import RunResult
+    from .execution.client.run import arun, run
+    from .execution.client.start import astart, start
+    from .execution.retention.erase import aerase, erase
     from .execution.signals import approval_requested, run_finished, run_started
-    from .execution.starting import astart, start
-    from .execution.threads import Thread
+    from .execution.thread import Thread
+    from .execution.worker.consumer import RunConsumer
     from .memory import aforget, arecall, aremember, forget, recall, remember
     from .messaging import (
         ahand_back,
@@ -84,19 +92,19 @@ if TYPE_CHECKING:
 # These need Django's models, so they are imported on first use: a settings module or a
 # models.py may import this package before the apps are loaded.
 _MODULE_OF = {
-    "RunConsumer": "execution.consumer",
-    "RunHandle": "execution.handle",
-    "RunResult": "execution.results",
-    "Thread": "execution.threads",
-    "aerase": "execution.erasing",
+    "RunConsumer": "execution.worker.consumer",
+    "RunHandle": "execution.client.handle",
+    "RunResult": "execution.client.result",
+    "Thread": "execution.thread",
+    "aerase": "execution.retention.erase",
     "approval_requested": "execution.signals",
-    "arun": "execution.inline",
-    "astart": "execution.starting",
-    "erase": "execution.erasing",
-    "run": "execution.inline",
+    "arun": "execution.client.run",
+    "astart": "execution.client.start",
+    "erase": "execution.retention.erase",
+    "run": "execution.client.run",
     "run_finished": "execution.signals",
     "run_started": "execution.signals",
-    "start": "execution.starting",
+    "start": "execution.client.start",
     "aforget": "memory",
     "arecall": "memory",
     "aremember": "memory",

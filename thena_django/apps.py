@@ -10,8 +10,8 @@ _SELF_REGISTERING = (
     "memory.checks",
     "messaging.checks",
     "messaging.wiring",
-    "execution.summary_duty",
-    "execution.files.duty",
+    "execution.summaries.poller",
+    "execution.files.poller",
 )
 
 

@@ -31,7 +31,7 @@ def sockets(others: Any = None) -> Any:
 
 def embedded_worker() -> Any:
     """The application for the "lifespan" scope. Daphne has none, so this call also joins it."""
-    from .execution.embedded import EmbeddedWorker
+    from .execution.worker.embedded import EmbeddedWorker
 
     worker = EmbeddedWorker()
     worker.attach_to_daphne()
@@ -40,7 +40,7 @@ def embedded_worker() -> Any:
 
 def channel_routes() -> dict[str, Any]:
     """For a ChannelNameRouter, so that Channels' `runworker thena.runs` executes runs."""
-    from .execution.consumer import RunConsumer
-    from .execution.relay import WAKE
+    from .execution.worker.consumer import RunConsumer
+    from .runtime.channel_layer import WAKE
 
     return {WAKE: RunConsumer.as_asgi()}

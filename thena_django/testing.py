@@ -9,12 +9,12 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 from .conf import get_settings
-from .engine.chat import ChatRequest, ChatResponse, Provider, TextSink
+from .engine.definition.tool import Tool
+from .engine.definition.workflow import name_of
 from .engine.errors import FatalError
 from .engine.messages import ToolCall
-from .engine.steps import name_of
-from .engine.tools import Tool
-from .engine.values import to_text
+from .engine.provider import ChatRequest, ChatResponse, Provider, TextSink
+from .engine.support.values import to_text
 from .providers.guard import RealModelForbidden, real_models
 from .providers.lookup import replace_providers
 
@@ -153,14 +153,14 @@ def _switch_guard(*, is_forbidden: bool) -> ExitStack:
 def run_queued(*, include_scheduled: bool = False) -> list[str]:
     """Do a worker's job until no run is due, and return the ids of those that it executed."""
     # Here, so that a settings module can import this one to forbid real models.
-    from .execution import housekeeping
-    from .execution.files.moving import move_to_storage
-    from .execution.files.removing import remove_unused
-    from .execution.holding import inline_name
-    from .execution.inline import hold_from_sync
-    from .execution.loading import claim_runs
+    from .db.clock import database_now
+    from .execution.client.inline import inline_name
+    from .execution.client.run import hold_from_sync
+    from .execution.files.move import move_to_storage
+    from .execution.files.remove import remove_unused
+    from .execution.journal.load import claim_runs
+    from .execution.worker import maintenance
     from .models import Run, Status
-    from .models.clock import database_now
 
     settings = get_settings()
     if include_scheduled:
@@ -168,8 +168,8 @@ def run_queued(*, include_scheduled: bool = False) -> list[str]:
         later.update(due_at=database_now())
     executed: dict[str, None] = {}
     while True:
-        housekeeping.recover_runs(settings.LEASE_SECONDS)
-        housekeeping.settle_approvals(settings.LEASE_SECONDS)
+        maintenance.recover_runs(settings.LEASE_SECONDS)
+        maintenance.settle_approvals(settings.LEASE_SECONDS)
         claims = claim_runs(settings.MAX_CONCURRENT_RUNS, inline_name(), settings.LEASE_SECONDS)
         if not claims:
             while settings.FILE_STORAGE and (remove_unused() or move_to_storage()):
@@ -180,6 +180,6 @@ def run_queued(*, include_scheduled: bool = False) -> list[str]:
 
 async def arun_queued(*, include_scheduled: bool = False) -> list[str]:
     """The async twin of `run_queued`."""
-    from .execution.database import database_call
+    from .runtime.database import database_call
 
     return await database_call(run_queued, include_scheduled=include_scheduled)

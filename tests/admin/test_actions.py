@@ -3,7 +3,7 @@ from django.contrib.admin.models import DELETION, LogEntry
 from django.test import Client
 
 from thena_django import RunHandle
-from thena_django.admin import verbs
+from thena_django.admin.generic import actions
 from thena_django.execution import control
 from thena_django.models import Approval, Conversation, Message, Run
 from thena_django.testing import run_queued, scripted
@@ -93,7 +93,7 @@ def test_a_list_action_confirms_with_a_count_and_reports_each_outcome(desk):
 
 
 def test_select_all_means_the_runs_that_were_counted(desk, monkeypatch):
-    monkeypatch.setattr(verbs, "MAX_ROWS", 2)
+    monkeypatch.setattr(actions, "MAX_ROWS", 2)
     done = executed("Hi")
     runs = [queued() for _ in range(3)]
     question = choose(desk, "run", "stop", [done], select_across=1)

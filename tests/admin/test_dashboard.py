@@ -6,8 +6,8 @@ import pytest
 from django.utils import timezone
 
 from thena_django import RunHandle
-from thena_django.admin import statistics
-from thena_django.admin.periods import PERIODS
+from thena_django.admin.dashboard import statistics
+from thena_django.admin.generic.periods import PERIODS
 from thena_django.models import Run, Worker
 from thena_django.testing import call, run_queued, scripted
 

@@ -9,7 +9,8 @@ from django.utils import timezone
 from tests.messaging.helpers import exchange, post
 from tests.messaging.payloads import item, meta, status, text
 from thena_django import erase, start
-from thena_django.messaging import sorting, take_over
+from thena_django.messaging import take_over
+from thena_django.messaging.inbound import route
 from thena_django.models import Attachment, Conversation, InboundMessage, OutboundMessage, Summary
 from thena_django.testing import call
 
@@ -89,7 +90,7 @@ def test_messages_that_have_no_answer_yet_are_marked(desk, cloud, model):
     act(desk, "take_over")
     exchange(meta(text("Anyone?")))
     post(meta(text("Hello?")))
-    sorting.sort_next()
+    route.sort_next()
     page = text_of(desk.get(url()))
     assert "not yet answered Anyone?" in page and "not yet answered Hello?" in page
 

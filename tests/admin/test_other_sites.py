@@ -7,7 +7,7 @@ from asgiref.sync import async_to_sync
 from django.core.management import call_command
 from django.db import connection
 
-from thena_django.admin import runs
+from thena_django.admin.runs import list
 from thena_django.testing import call
 
 from .helpers import ADMIN, confirm, executed, make_user, queued, run_url, text_of, waiting
@@ -91,7 +91,7 @@ def test_a_list_action_is_not_one_transaction_under_atomic_requests(
     in_transaction = []
     monkeypatch.setitem(connection.settings_dict, "ATOMIC_REQUESTS", True)
     monkeypatch.setattr(
-        runs.RunAdmin, "badge_of", lambda *_: in_transaction.append(connection.in_atomic_block)
+        list.RunAdmin, "badge_of", lambda *_: in_transaction.append(connection.in_atomic_block)
     )
     confirm(desk, "run", "abort", [queued(), queued()])
     assert in_transaction == [False, False]

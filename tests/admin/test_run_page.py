@@ -1,7 +1,7 @@
 import re
 
 from thena_django import Budget, RunHandle
-from thena_django.admin import timeline
+from thena_django.admin.runs import timeline
 from thena_django.messaging import take_over
 from thena_django.models import Run, Step
 from thena_django.testing import call

@@ -2,8 +2,8 @@ import pytest
 from asgiref.sync import sync_to_async
 
 from thena_django import RunHandle
-from thena_django.admin.pulses import Pulse
-from thena_django.admin.sockets import difference
+from thena_django.admin.live.changes import Pulse
+from thena_django.admin.live.consumer import difference
 from thena_django.models import Run, Step
 
 from .helpers import ADMIN, by_tenant, make_user, queued, run_url

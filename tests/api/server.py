@@ -7,7 +7,7 @@ from django.core.servers import basehttp
 from django.core.wsgi import get_wsgi_application
 
 application = import_module("tests.asgi").application
-import_module("thena_django.api.events").KEEP_ALIVE_SECONDS = 0.3
+import_module("thena_django.api.streams.events").KEEP_ALIVE_SECONDS = 0.3
 
 if __name__ == "__main__":
     basehttp.run("127.0.0.1", int(sys.argv[1]), get_wsgi_application(), threading=True)

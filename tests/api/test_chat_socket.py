@@ -9,10 +9,10 @@ from tests.site.agents.api_desk import look_up
 from tests.support.model_server import Reply, calls, happened
 from tests.support.model_server import call as wire_call
 from thena_django import astart
-from thena_django.api import chat as chat_module
-from thena_django.api import events
-from thena_django.execution.database import database_call
+from thena_django.api.streams import chat as chat_module
+from thena_django.api.streams import events
 from thena_django.models import ApiKey, Run
+from thena_django.runtime.database import database_call
 from thena_django.testing import call, scripted
 
 from .helpers import HELLO, chat, session_cookie

@@ -7,7 +7,7 @@ from django.contrib.sessions.models import Session
 from tests.site.agents.api_desk import look_up, refund
 from tests.support.model_server import Reply
 from thena_django import RunHandle, erase
-from thena_django.api import events
+from thena_django.api.streams import events
 from thena_django.models import Run
 from thena_django.testing import call, run_queued, scripted
 

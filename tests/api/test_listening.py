@@ -3,11 +3,11 @@
 import pytest
 
 from thena_django import astart
-from thena_django.api import chat as chat_module
-from thena_django.api import listening
-from thena_django.execution.database import database_call
+from thena_django.api.streams import chat as chat_module
+from thena_django.api.streams import messages
 from thena_django.messaging import areply, atake_over
 from thena_django.models import ApiKey, Run
+from thena_django.runtime.database import database_call
 
 from .helpers import HELLO, Api, by_last_name, chat, make_user
 
@@ -41,11 +41,11 @@ async def test_a_user_who_wrote_hears_each_reply_once_and_nothing_else(ana, boss
             assert frame["conversation_id"] == run["conversation_id"]
             assert (message["content"], message["is_from_staff"]) == (text, True)
             assert "boss" not in str(frame)
-    assert not listening._polls
+    assert not messages._polls
 
 
 async def test_listening_goes_on_after_a_break_or_from_now(ana, monkeypatch):
-    monkeypatch.setattr(listening, "_BATCH", 1)
+    monkeypatch.setattr(messages, "_BATCH", 1)
     pk = (await database_call(ana.start, session_id="web"))["conversation_id"]
     first, *_ = [await areply(session_of(ana), text) for text in ("One", "Two", "Three")]
     async with chat(ana.headers) as socket:

@@ -20,7 +20,7 @@ from schemathesis.specs.openapi.checks import (
 
 from tests.site.agents.api_desk import look_up, refund
 from tests.support.browser import expect, sign_in
-from thena_django.api import events
+from thena_django.api.streams import events
 from thena_django.models import Approval, Run
 from thena_django.testing import call, run_queued, scripted
 

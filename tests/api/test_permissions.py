@@ -8,9 +8,9 @@ from django.db import transaction
 from tests.site.agents.api_desk import look_up, refund
 from thena_django import start
 from thena_django.api.ninja_api import api
-from thena_django.execution.database import database_call
 from thena_django.memory import MemoryScope, add_entry
 from thena_django.models import Approval, Attachment, InboundMessage, Message, Run
+from thena_django.runtime.database import database_call
 from thena_django.testing import call, run_queued, scripted
 
 from .helpers import HELLO, Api, by_last_name, chat, make_user, refusal, session_cookie

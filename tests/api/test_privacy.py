@@ -12,8 +12,9 @@ from django.views.debug import ExceptionReporter
 from tests.messaging.helpers import exchange
 from tests.messaging.payloads import ANA, meta, text
 from thena_django import Agent, Context, as_tool, register, start, tool
-from thena_django.api import events, starting
-from thena_django.engine.registry import registry
+from thena_django.api import start_run
+from thena_django.api.streams import events
+from thena_django.engine.definition.registry import registry
 from thena_django.models import ApiKey, Run
 from thena_django.testing import call, run_queued, scripted
 
@@ -83,7 +84,7 @@ def test_djangos_error_report_does_not_quote_data(backend, monkeypatch):
     def report(request, **_):
         reports.append(ExceptionReporter(request, *sys.exc_info()).get_traceback_html())
 
-    monkeypatch.setattr(starting, "accept", lambda request: 1 / 0)
+    monkeypatch.setattr(start_run, "accept", lambda request: 1 / 0)
     backend.client.raise_request_exception = False
     got_request_exception.connect(report)
     try:

@@ -8,7 +8,7 @@ from django.db import connection
 from django.utils import timezone
 
 from tests.site.agents.api_desk import look_up
-from thena_django.api.callers import Caller
+from thena_django.api.access.callers import Caller
 from thena_django.models import Conversation, Message, Run
 from thena_django.testing import call, run_queued, scripted
 

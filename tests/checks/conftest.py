@@ -1,6 +1,6 @@
 import pytest
 
-from thena_django.engine.registry import registry
+from thena_django.engine.definition.registry import registry
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,5 @@
 from project.clinic.apps import ClinicConfig
-from thena_django.engine.registry import registry
+from thena_django.engine.definition.registry import registry
 
 
 class UnregisteredClinic(ClinicConfig):

@@ -6,7 +6,7 @@ from project.clinic.stand_in import StandInModel
 from tests.messaging.stand_ins import Meta
 from tests.support.browser import browser, chromium, page
 from tests.support.processes import ROOT
-from thena_django.engine.registry import registry
+from thena_django.engine.definition.registry import registry
 from thena_django.testing import use_provider
 
 __all__ = ["browser", "chromium", "page"]

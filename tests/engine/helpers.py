@@ -2,7 +2,7 @@ import json
 
 from tests.support.model_server import find_problems
 from thena_django import RunHandle, RunPaused, Workflow, arun, register, run
-from thena_django.engine.registry import registry
+from thena_django.engine.definition.registry import registry
 from thena_django.models import Run
 from thena_django.providers.openai_chat import CHAT
 from thena_django.providers.transport.post import encode_body

@@ -24,7 +24,7 @@ from thena_django import (
     tool,
 )
 from thena_django.checks.definitions import check_definitions
-from thena_django.engine.registry import registry
+from thena_django.engine.definition.registry import registry
 from thena_django.testing import call, run_queued
 
 from .helpers import go, named, results, workflow

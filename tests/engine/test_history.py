@@ -7,10 +7,10 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from thena_django import Agent, ChatMessage, ChatRequest, RunFailed, ToolCall, tool
-from thena_django.engine.bounding import SHORTENED, Bounds
-from thena_django.engine.history import EARLIER, Entry, sequence_of
-from thena_django.engine.prompting import LEFT_OUT, window
-from thena_django.execution import past
+from thena_django.engine.llm.history_window import SHORTENED, Bounds
+from thena_django.engine.llm.request import LEFT_OUT, window
+from thena_django.engine.state.transcript import EARLIER, Entry, sequence_of
+from thena_django.execution.journal import load_history
 from thena_django.models import Conversation, Message
 from thena_django.testing import call, scripted
 
@@ -155,13 +155,13 @@ def conversation_of(length):
 
 
 def test_loading_reads_the_same_rows_and_makes_the_same_queries_at_any_length(db, monkeypatch):
-    loads, newest = [], past._newest
+    loads, newest = [], load_history._newest
 
     def counting(*shape, **values):
         loads.append(len(rows := newest(*shape, **values)))
         return rows
 
-    monkeypatch.setattr(past, "_newest", counting)
+    monkeypatch.setattr(load_history, "_newest", counting)
     flow = workflow(lambda ctx: [len(ctx.state.history), ctx.state.history[-2].content])
     counts = []
     for length in (200, 3_000):

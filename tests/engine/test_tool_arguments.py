@@ -12,7 +12,7 @@ import pytest
 from pydantic import BaseModel, Field, TypeAdapter, WithJsonSchema
 
 from thena_django import Agent, tool
-from thena_django.engine.annotations import json_schema_of
+from thena_django.engine.support.pydantic_types import json_schema_of
 from thena_django.testing import call
 
 from .helpers import go, results

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from tests.support.model_server import Reply
 from thena_django import Agent, tool
-from thena_django.engine.call_gate import CallGate
-from thena_django.engine.rescue import rescue_calls
+from thena_django.engine.llm.text_calls.gate import CallGate
+from thena_django.engine.llm.text_calls.reader import rescue_calls
 
 from .helpers import go, results
 

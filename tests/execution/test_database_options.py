@@ -9,8 +9,8 @@ from django.db import connection, transaction
 from tests.support.needs import need_postgresql
 from tests.support.waiting import PATIENCE, eventually
 from thena_django import SessionBusy, astart, start
-from thena_django.execution.pools import distrust_connections
 from thena_django.models import Message, Run
+from thena_django.runtime.threads import distrust_connections
 from thena_django.testing import scripted
 
 from .helpers import agent, echo, in_thread, row

@@ -5,8 +5,8 @@ import pytest
 from tests.support.waiting import PATIENCE, eventually
 from tests.support.workers import WorkerThread
 from thena_django import Middleware, start, tool
-from thena_django.execution import housekeeping
-from thena_django.models import queue
+from thena_django.execution import queue
+from thena_django.execution.worker import maintenance
 from thena_django.testing import call, run_queued, scripted
 
 from .helpers import agent
@@ -36,7 +36,7 @@ def test_a_thawed_worker_starts_no_tool_of_a_run_that_it_lost(gate, configure, i
         with WorkerThread(capacity=1) as frozen:
             gate.wait()
             eventually(queue.abandoned().exists)
-            housekeeping.recover_runs(1)
+            maintenance.recover_runs(1)
             run_queued()
             gate.open()
             frozen.drain()

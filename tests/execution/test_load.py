@@ -25,8 +25,8 @@ from thena_django import (
     start,
     tool,
 )
-from thena_django.execution import storing
-from thena_django.execution.health import check_health
+from thena_django.execution.journal import write
+from thena_django.execution.worker.health import check_health
 from thena_django.models import Run
 from thena_django.testing import call, scripted
 
@@ -115,7 +115,7 @@ def test_stuck_threads_delay_no_other_run_no_hook_and_no_abort(gate, configure):
 
 
 def test_one_bad_row_fails_its_own_run_and_no_other(gate, monkeypatch):
-    rows_of_steps = storing._steps
+    rows_of_steps = write._steps
 
     def refuse_poison(batch):
         rows = rows_of_steps(batch)
@@ -125,7 +125,7 @@ def test_one_bad_row_fails_its_own_run_and_no_other(gate, monkeypatch):
         await gate.ahold()
         return ctx.data["output"]
 
-    monkeypatch.setattr(storing, "_steps", refuse_poison)
+    monkeypatch.setattr(write, "_steps", refuse_poison)
     workflow(answer)
     with WorkerThread():
         bad, *good = (start("desk", "Oi", data={"output": o}) for o in ("poison", "a", "b"))
@@ -199,7 +199,7 @@ def test_a_worker_whose_own_task_dies_raises_and_leaves_its_runs_to_others(gate,
         worker = WorkerThread().__enter__()
         handle = start("desk", "Oi")
         gate.wait()
-        monkeypatch.setattr("thena_django.execution.runner._apply", None)
+        monkeypatch.setattr("thena_django.execution.worker.runner._apply", None)
         assert worker.ended.exception(PATIENCE) is not None
     assert row(handle).status == "running"
 

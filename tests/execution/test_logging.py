@@ -11,9 +11,9 @@ from django.db import DatabaseError, connection
 from tests.support.needs import need_postgresql, need_program
 from tests.support.processes import free_port, is_listening
 from tests.support.waiting import PATIENCE, eventually
-from thena_django.execution.database import Outage
-from thena_django.execution.embedded import EmbeddedWorker
-from thena_django.execution.relay import WAKE, Relay
+from thena_django.execution.worker.embedded import EmbeddedWorker
+from thena_django.runtime.channel_layer import WAKE, Relay
+from thena_django.runtime.database import Outage
 
 NAME = "Ana Lima"
 
@@ -55,7 +55,7 @@ async def test_an_embedded_worker_that_dies_gives_its_place_and_no_text(
             tasks.create_task(fail_in_a_duty())
 
     configure(EMBEDDED_WORKER=True)
-    monkeypatch.setattr("thena_django.execution.embedded.serve", serve)
+    monkeypatch.setattr("thena_django.execution.worker.embedded.serve", serve)
     (embedded := EmbeddedWorker()).start()
     await has_died.wait()
     await embedded.drain()

@@ -10,7 +10,7 @@ from django.utils import timezone
 from tests.support.waiting import PATIENCE, eventually
 from tests.support.workers import WorkerThread
 from thena_django import IdempotencyConflict, RunAborted, SessionBusy, current_session, run, start
-from thena_django.engine.registry import registry
+from thena_django.engine.definition.registry import registry
 from thena_django.models import Conversation, Message, Run
 from thena_django.testing import run_queued, scripted
 

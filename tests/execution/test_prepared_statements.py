@@ -11,9 +11,9 @@ from tests.support.needs import need_postgresql, need_program
 from tests.support.processes import free_port, is_listening, worker_process
 from tests.support.waiting import PATIENCE, eventually
 from thena_django import astart, start
-from thena_django.execution.database import database_call
-from thena_django.execution.pools import distrust_connections
-from thena_django.models import statements
+from thena_django.db import server_prepare
+from thena_django.runtime.database import database_call
+from thena_django.runtime.threads import distrust_connections
 
 from .helpers import workflow
 
@@ -112,11 +112,11 @@ def test_a_plan_made_for_a_small_table_does_not_outlive_its_growth(monkeypatch):
         ask("CREATE TEMPORARY TABLE growing (id int PRIMARY KEY) ON COMMIT DROP")
         ask("INSERT INTO growing VALUES (0); ANALYZE growing")
         for _ in range(10):
-            statements.execute("SELECT id FROM growing WHERE id = %s", [0])
+            server_prepare.execute("SELECT id FROM growing WHERE id = %s", [0])
         ask("INSERT INTO growing SELECT generate_series(1, 10000)")
-        monkeypatch.setattr(statements, "PLAN_SECONDS", 0)
+        monkeypatch.setattr(server_prepare, "PLAN_SECONDS", 0)
         before = ask(scans)
-        statements.execute("SELECT id FROM growing WHERE id = %s", [0])
+        server_prepare.execute("SELECT id FROM growing WHERE id = %s", [0])
         return ask(scans) - before
 
     assert asyncio.run(database_call(scans_once_grown)) == 0

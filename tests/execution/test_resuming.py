@@ -27,9 +27,9 @@ from thena_django import (
     step,
     tool,
 )
-from thena_django.execution import housekeeping
-from thena_django.execution.database import Outage
+from thena_django.execution.worker import maintenance
 from thena_django.models import Message, Step, Worker
+from thena_django.runtime.database import Outage
 from thena_django.testing import call, run_queued, scripted
 
 from .helpers import agent, echo, row, said, workflow
@@ -178,7 +178,7 @@ def test_three_crashes_with_no_progress_fail_the_run_and_free_the_conversation(g
             with WorkerThread() as worker:
                 gate.wait()
                 worker.crash()
-            housekeeping.recover_runs(0)  # With no lease, the last attempt is not put off.
+            maintenance.recover_runs(0)  # With no lease, the last attempt is not put off.
         run_queued()
     with pytest.raises(RunFailed, match="lost its worker 3 times"):
         poison.result()
@@ -195,7 +195,7 @@ def test_a_worker_that_lost_its_lease_writes_nothing(gate, configure):
         with WorkerThread(capacity=1) as frozen:
             gate.wait()
             expire_leases(frozen.worker.name)
-            housekeeping.recover_runs(600)
+            maintenance.recover_runs(600)
             run_queued()
             settled = row(handle).revision
             gate.open()
@@ -308,7 +308,7 @@ def test_a_duty_that_keeps_failing_does_not_put_off_recovery(gate, configure, mo
     with scripted(gate.then("Never"), "Hello"), WorkerThread() as first:
         handle = start("desk", "Oi")
         gate.wait()
-        monkeypatch.setattr("thena_django.execution.worker.duties", [keep_failing])
+        monkeypatch.setattr("thena_django.execution.worker.worker.duties", [keep_failing])
         with WorkerThread():
             eventually(lambda: Worker.objects.count() == 2)
             first.crash()
@@ -323,7 +323,7 @@ def test_a_crash_after_progress_does_not_count_towards_the_three(gate):
             with WorkerThread() as worker:
                 gate.wait()
                 worker.crash()
-            housekeeping.recover_runs(0)
+            maintenance.recover_runs(0)
         run_queued()
     assert handle.result().reply == "Hello"
 

@@ -9,7 +9,7 @@ from tests.support.model_server import Reply
 from tests.support.model_server import call as wire_call
 from tests.support.transactions import in_and_out_of_a_transaction
 from thena_django import Agent, arun, astart, current_phone, register, run, start, tool
-from thena_django.execution.request import RunOptions
+from thena_django.execution.intake.request import RunOptions
 from thena_django.models import Run
 from thena_django.testing import call, run_queued, scripted
 

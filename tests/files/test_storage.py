@@ -179,7 +179,7 @@ def test_a_run_that_waits_for_the_storage_can_be_aborted(desk, vault, gate, work
 
 
 def test_a_run_does_not_wait_for_ever(desk, vault, gate, monkeypatch):
-    monkeypatch.setattr("thena_django.execution.files.loading.PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("thena_django.execution.files.load.PATIENCE_SECONDS", 0)
     run("desk", "", files=[PHOTO], session_id="ana")
     vault.before["open"] = gate.hold
     run("desk", "And?", session_id="ana")

@@ -1,5 +1,5 @@
 from thena_django import recall
-from thena_django.memory.index import MIN_KEPT
+from thena_django.memory.index.in_process import MIN_KEPT
 from thena_django.models import MemoryEntry
 
 

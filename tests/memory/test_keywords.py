@@ -60,7 +60,7 @@ def test_a_key_is_searched_too(ana):
 
 def test_keywords_need_no_numpy(ana, monkeypatch):
     monkeypatch.setitem(sys.modules, "numpy", None)
-    monkeypatch.setitem(sys.modules, "thena_django.memory.vector_index", None)
+    monkeypatch.setitem(sys.modules, "thena_django.memory.index.vectors", None)
     MemoryEntry.objects.filter(pk=remember("Has a dog").pk).update(
         vector=b"left", embedded_with="x"
     )

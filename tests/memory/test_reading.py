@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from thena_django.memory.reading import Unreadable, read_file
-from thena_django.memory.reading.passages import titled
+from thena_django.memory.readers import Unreadable, read_file
+from thena_django.memory.readers.passages import titled
 
 CSV = 'Serviço,Preço\nConsulta,"250,00"\n"Vacina; gripe","90,00"\n'
 SEMICOLONS = 'Serviço;Preço\nConsulta;250,00\n"Vacina; gripe";90,00\n'

@@ -13,12 +13,12 @@ from tests.support.waiting import eventually
 from tests.support.workers import WorkerThread
 from thena_django import Agent, Middleware, current_session, erase, parallel, start
 from thena_django.checks.definitions import check_definitions
-from thena_django.engine.prompting import LEFT_OUT, SUMMARY
-from thena_django.engine.registry import registry
-from thena_django.execution import summaries, summary_duty
-from thena_django.execution.database import database_call
-from thena_django.execution.deleting import delete_runs
+from thena_django.engine.definition.registry import registry
+from thena_django.engine.llm.request import LEFT_OUT, SUMMARY
+from thena_django.execution.retention.delete import delete_runs
+from thena_django.execution.summaries import poller, store
 from thena_django.models import Conversation, Message, OutboundMessage, Run, Step, Summary
+from thena_django.runtime.database import database_call
 from thena_django.testing import ScriptedProvider, use_provider
 
 #: With six exchanges in the history, a seventh run finds it over 70% full.
@@ -55,12 +55,12 @@ def talk(*numbers, session_id="ana"):
 
 
 def claim():
-    return summaries.claim(["flow"], 10)
+    return store.claim(["flow"], 10)
 
 
 def write(jobs=None):
     for job in claim() if jobs is None else jobs:
-        asyncio.run(summary_duty._see_to(job, Desk))
+        asyncio.run(poller._see_to(job, Desk))
 
 
 def stored():

@@ -9,7 +9,7 @@ from django.core.management import CommandError
 from tests.memory.helpers import found, pad
 from tests.support.processes import free_port
 from thena_django import ProviderError, recall, remember
-from thena_django.memory import LocalEmbedder, MemoryScope, edit_entry, embedding, search
+from thena_django.memory import LocalEmbedder, MemoryScope, edit_entry, embed, search
 from thena_django.memory.checks import check_embedder, check_vectors
 from thena_django.models import MemoryEntry
 from thena_django.testing import RealModelForbidden, forbid_real_models
@@ -96,7 +96,7 @@ def test_a_passing_failure_is_retried(ana, embedder, configure):
 def test_an_entry_from_an_outage_ranks_by_keyword_until_reembedded(
     ana, embedder, manage, monkeypatch
 ):
-    monkeypatch.setattr(embedding, "REST_SECONDS", 0)
+    monkeypatch.setattr(embed, "REST_SECONDS", 0)
     for number in range(6):
         remember(f"Parking level {number}")
     embedder.failure = (503, {})
@@ -183,7 +183,7 @@ def test_a_real_model_finds_by_meaning(ana, configure):
     options = {"model": "Xenova/all-MiniLM-L6-v2", "threads": 1}
     configure(EMBEDDER={"BACKEND": "thena_django.memory.LocalEmbedder", "OPTIONS": options})
     try:
-        embedding.get_embedding().of_texts(["load"])
+        embed.get_embedding().of_texts(["load"])
     except ProviderError as error:
         if not type(error.__cause__).__module__.startswith(("huggingface_hub", "httpx")):
             raise

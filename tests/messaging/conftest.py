@@ -1,6 +1,7 @@
 import pytest
 
-from thena_django.messaging import answering, delivering, media
+from thena_django.messaging.inbound import media, start_run
+from thena_django.outbox import deliver
 from thena_django.testing import scripted
 
 from . import stand_ins
@@ -40,7 +41,7 @@ def model():
 
 @pytest.fixture
 def quick_retries(monkeypatch):
-    for module in (answering, delivering, media):
+    for module in (start_run, deliver, media):
         monkeypatch.setattr(module, "RETRY_SECONDS", 0.01)
 
 

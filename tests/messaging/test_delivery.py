@@ -5,9 +5,10 @@ import socket
 import pytest
 
 from thena_django import Agent, ChatResponse, ProviderError, context, register, run, send, start
-from thena_django.messaging import delivering, resend
+from thena_django.messaging import resend
 from thena_django.messaging.testing import process_messages
 from thena_django.models import Conversation, InboundMessage, OutboundMessage, Run
+from thena_django.outbox import deliver
 
 from .helpers import WORKFLOW, everything_stored, exchange, post, transcript
 from .payloads import ANA, BIA, event, meta, status, text, upsert
@@ -125,9 +126,9 @@ def test_a_throttled_send_is_retried_and_holds_back_only_its_own_contact(cloud, 
 def test_retries_end(cloud):
     cloud.faults += [meta_error(130429)] * 20
     send("clinic", f"+{ANA}", "Oi")
-    for _ in range(delivering.MAX_ATTEMPTS + 1):
+    for _ in range(deliver.MAX_ATTEMPTS + 1):
         exchange()
-    assert (outcomes(), len(cloud.paths)) == ([("failed", "130429")], delivering.MAX_ATTEMPTS)
+    assert (outcomes(), len(cloud.paths)) == ([("failed", "130429")], deliver.MAX_ATTEMPTS)
 
 
 def test_a_refusal_is_final_until_staff_resend(cloud):
@@ -226,10 +227,10 @@ def test_a_late_passing_failure_is_retried_once_however_often_it_is_reported(clo
 
 def test_a_status_that_overtakes_the_sends_answer_waits_for_it(cloud):
     send("clinic", f"+{ANA}", "Oi")
-    (row,) = delivering.claim(1)
+    (row,) = deliver.claim(1)
     post(meta(status("wamid.quick", "delivered"), key="statuses"))
     process_messages()
-    delivering.settle(row, "wamid.quick")
+    deliver.settle(row, "wamid.quick")
     process_messages()
     assert outcomes() == [("delivered", "")]
 
@@ -237,7 +238,7 @@ def test_a_status_that_overtakes_the_sends_answer_waits_for_it(cloud):
 def test_a_send_whose_worker_died_becomes_unknown_and_frees_the_line(cloud):
     send("clinic", f"+{ANA}", "first")
     send("clinic", f"+{ANA}", "second")
-    (row,) = delivering.claim(10)
+    (row,) = deliver.claim(10)
     exchange()
     assert cloud.texts == []
     OutboundMessage.objects.filter(pk=row.pk).update(due_at=row.created_at.replace(year=2020))

@@ -10,7 +10,8 @@ from django.db.models.signals import pre_delete
 from django.utils import timezone
 
 from thena_django import erase, send
-from thena_django.messaging import reply, sorting
+from thena_django.messaging import reply
+from thena_django.messaging.inbound import route
 from thena_django.models import (
     Attachment,
     Conversation,
@@ -104,7 +105,7 @@ def test_a_message_that_arrives_while_its_conversation_is_pruned_is_answered(
 ):
     def arrive():
         post(meta(text("I am back")))
-        sorting.sort_next()
+        route.sort_next()
         connection.close()
 
     def meanwhile(**kwargs):

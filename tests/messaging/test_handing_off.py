@@ -20,8 +20,9 @@ from thena_django import (
     start,
     transfer_to_human,
 )
-from thena_django.messaging import UnknownConversation, delivering, reply, take_over
+from thena_django.messaging import UnknownConversation, reply, take_over
 from thena_django.models import Conversation, Message, OutboundMessage, Run
+from thena_django.outbox import deliver
 from thena_django.testing import call, run_queued
 
 from .helpers import WORKFLOW, exchange, heard, post, transcript
@@ -181,9 +182,9 @@ def test_evolution_tells_a_reply_from_the_phone_from_an_echo_of_ours(evolution, 
 
 def test_an_echo_of_ours_may_overtake_the_answer_or_replace_it(evolution):
     send("clinic", f"+{ANA}", "first")
-    (row,) = delivering.claim(1)
+    (row,) = deliver.claim(1)
     exchange(upsert("first", from_me=True, id="QUICK"))
-    delivering.settle(row, "QUICK")
+    deliver.settle(row, "QUICK")
     evolution.faults.append("hang up")
     send("clinic", f"+{ANA}", "second")
     exchange()

@@ -4,7 +4,7 @@ import pytest
 
 from thena_django import send
 from thena_django.models import Conversation, Run
-from thena_django.models.contact import is_same_phone
+from thena_django.models.contact_columns import is_same_phone
 from thena_django.testing import call
 
 from .helpers import exchange, heard

@@ -3,7 +3,8 @@
 import pytest
 
 from thena_django import run, start
-from thena_django.messaging import answering, media, sorting, take_over
+from thena_django.messaging import take_over
+from thena_django.messaging.inbound import media, route, start_run
 from thena_django.messaging.testing import process_messages
 from thena_django.models import Conversation, InboundMessage, OutboundMessage, Run
 from thena_django.testing import run_queued
@@ -21,11 +22,11 @@ def test_a_broken_inbox_waits_and_the_others_go_on(cloud, model, configure, sett
     cloud.files["f1"] = b"scan"
     post(meta(item("image", {"id": "f1"}, phone=BIA, user=BIA_ID)), url="/thena/webhooks/other/")
     if stage != "sorting":
-        sorting.sort_next()
+        route.sort_next()
     if stage in ("answering", "delivering"):
         media.settle(media.claim(1)[0], media.Fetched())
     if stage == "delivering":
-        answering.answer(answering.ripe_conversations())
+        start_run.answer(start_run.ripe_conversations())
         run_queued()
 
     broken = good | {"OPTIONS": good["OPTIONS"] | {"tiemout": 1}}

@@ -6,11 +6,11 @@ import random
 import pytest
 from django.utils import timezone
 
-from thena_django.messaging import sorting
-from thena_django.messaging.inboxes import get_inbox
-from thena_django.messaging.receiving import receive
+from thena_django.messaging.inbound import route
+from thena_django.messaging.inbound.store import receive
 from thena_django.messaging.testing import process_messages
 from thena_django.models import InboundMessage
+from thena_django.transports.inboxes import get_inbox
 
 from .payloads import ANA_ID, BIA, echo, encode, event, item, meta, status, text, upsert
 
@@ -100,7 +100,7 @@ def test_mutated_payloads(request, service, model, caplog):
     process_messages()
     assert InboundMessage.objects.count() > 50
     # An edit or a deletion waits some minutes for its message.
-    InboundMessage.objects.update(received_at=timezone.now() - sorting.ORIGINAL_PATIENCE)
+    InboundMessage.objects.update(received_at=timezone.now() - route.ORIGINAL_PATIENCE)
     process_messages()
     assert not InboundMessage.objects.unfinished().exists()
     assert [each.message for each in caplog.records if each.levelname == "ERROR"] == []

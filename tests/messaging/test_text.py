@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from thena_django.messaging.markup import to_whatsapp
-from thena_django.messaging.splitting import split
+from thena_django.outbox.split import split
+from thena_django.transports.whatsapp_markup import to_whatsapp
 
 
 @pytest.mark.parametrize(

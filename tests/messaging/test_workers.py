@@ -13,10 +13,12 @@ from tests.support.processes import worker_process
 from tests.support.waiting import eventually
 from tests.support.workers import WorkerThread
 from thena_django import hand_back, send
-from thena_django.messaging import delivering, duties, reply, sorting
-from thena_django.messaging.identity import Directory
+from thena_django.messaging import pollers, reply
+from thena_django.messaging.contacts.identity import Directory
+from thena_django.messaging.inbound import route
 from thena_django.messaging.testing import process_messages
 from thena_django.models import Conversation, InboundMessage, OutboundMessage, Run
+from thena_django.outbox import deliver
 
 from .helpers import post, transcript
 from .payloads import ANA, ANA_ID, BIA, echo, item, meta, text
@@ -123,8 +125,8 @@ def test_a_worker_rides_out_the_database(cloud, model, configure, monkeypatch):
         return call
 
     configure(POLL_SECONDS=0.05)
-    monkeypatch.setattr(sorting, "sort_next", failing_once(sorting.sort_next))
-    monkeypatch.setattr(delivering, "settle", failing_once(delivering.settle))
+    monkeypatch.setattr(route, "sort_next", failing_once(route.sort_next))
+    monkeypatch.setattr(deliver, "settle", failing_once(deliver.settle))
     with WorkerThread():
         post(meta(text("Oi")))
         settled(1)
@@ -143,8 +145,8 @@ def test_a_worker_that_leaves_finishes_its_send(cloud, worker):
 
 async def test_with_no_inboxes_the_duties_ask_the_database_nothing(monkeypatch):
     asked, leaving = [], asyncio.Event()
-    monkeypatch.setattr(duties, "_pool", asked.append)
-    every = (duties.receive_messages, duties.deliver_messages, duties.hand_back_idle)
+    monkeypatch.setattr(pollers, "_pool", asked.append)
+    every = (pollers.receive_messages, pollers.deliver_messages, pollers.hand_back_idle)
     running = asyncio.gather(*(duty(leaving) for duty in every))
     await asyncio.sleep(0)
     leaving.set()

@@ -5,8 +5,8 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from thena_django.execution.consumer import serve
-from thena_django.execution.worker import Worker
+from thena_django.execution.worker.consumer import serve
+from thena_django.execution.worker.worker import Worker
 from thena_django.models import Run
 
 

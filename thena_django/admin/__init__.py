@@ -15,19 +15,19 @@ from ..models import (
     Worker,
 )
 from .api_keys import ApiKeyAdmin
-from .approvals import ApprovalAdmin
-from .base import ThenaAdmin
-from .conversations import ConversationAdmin
-from .dashboard import DashboardAdmin
-from .inbound import InboundMessageAdmin
-from .inbox import InboxAdmin
-from .memory_entries import MemoryEntryAdmin
-from .messages import MessageAdmin
-from .outbound import OutboundMessageAdmin
-from .pages import Dashboard, Inbox, Playground
-from .playground import PlaygroundAdmin
-from .runs import RunAdmin
-from .workers import WorkerAdmin
+from .conversations.inbound import InboundMessageAdmin
+from .conversations.inbox import InboxAdmin
+from .conversations.list import ConversationAdmin
+from .conversations.messages import MessageAdmin
+from .conversations.outbound import OutboundMessageAdmin
+from .dashboard.page import DashboardAdmin
+from .generic.model_admin import ThenaAdmin
+from .generic.pages import Dashboard, Inbox, Playground
+from .memory import MemoryEntryAdmin
+from .runs.approvals import ApprovalAdmin
+from .runs.list import RunAdmin
+from .runs.playground import PlaygroundAdmin
+from .runs.workers import WorkerAdmin
 
 __all__ = [
     "ApiKeyAdmin",

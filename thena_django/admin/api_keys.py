@@ -16,9 +16,9 @@ from django.views.decorators.debug import sensitive_variables
 
 from ..audit import actions
 from ..models import ApiKey
-from . import display
-from .base import ThenaAdmin
-from .verbs import Outcome, Verb
+from .generic import display
+from .generic.actions import Outcome, Verb
+from .generic.model_admin import ThenaAdmin
 
 
 def _revoke(key: ApiKey, reason: str, user: Any) -> Outcome:

@@ -9,8 +9,8 @@ from django.utils.translation import gettext_lazy as _
 from ..conf import get_settings
 from ..engine.errors import InvalidInput
 from ..memory import MemoryScope
-from ..models.contact import MAX_LENGTH
-from .sentences import translated
+from ..models.contact_columns import MAX_LENGTH
+from .generic.sentences import translated
 
 
 def _optional(label: Any, help_text: Any = "") -> forms.CharField:

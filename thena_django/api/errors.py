@@ -27,8 +27,8 @@ from ..engine.errors import (
     UnknownRun,
     UnknownWorkflow,
 )
-from ..execution.database import is_transient
 from ..messaging import UnknownConversation
+from ..runtime.database import is_transient
 
 MAX_PROBLEMS = 20
 

@@ -4,11 +4,11 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from ..engine.values import clean_identifier
+from ..engine.support.values import clean_identifier
 from ..models import Run
 from ..models.access import RowsT
-from ..models.contact import is_same_phone, phone_key
-from .paging import Paging
+from ..models.contact_columns import is_same_phone, phone_key
+from .pagination import Paging
 
 #: Cleaned as it was when it was stored, so that it matches and PostgreSQL accepts it.
 Identifier = Annotated[str, AfterValidator(clean_identifier)]

@@ -8,18 +8,18 @@ from django.utils.log import log_response
 from ninja import NinjaAPI
 from ninja.operation import Operation
 
-from .auth import ApiKey, Session
+from .access.auth import ApiKey, Session
 from .errors import refusal_for, server_error
-from .parsing import BodyParser
+from .parser import BodyParser
 from .routes import (
     approvals,
     conversations,
     erasure,
-    holding,
     memory,
     messages,
     runs,
     steps,
+    takeover,
     traffic,
     workers,
     workflows,
@@ -61,7 +61,7 @@ for resource in (
     steps,
     messages,
     conversations,
-    holding,
+    takeover,
     traffic,
     approvals,
     memory,

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from ninja.responses import NinjaJSONEncoder
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from ..models.clock import as_aware
+from ..db.clock import as_aware
 
 #: Always with its offset, also where USE_TZ is off.
 Moment = Annotated[datetime, AfterValidator(as_aware)]

@@ -10,15 +10,15 @@ from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
 from .. import memory
-from ..execution import erasing
+from ..db.transactions import writes
+from ..execution.client.handle import RunHandle
 from ..execution.control import describe_reason
-from ..execution.deleting import Deleted, delete_conversations, delete_runs
-from ..execution.handle import RunHandle
+from ..execution.retention import erase as erasing
+from ..execution.retention.delete import Deleted, delete_conversations, delete_runs
 from ..memory.entries import Changes, Expiry
 from ..messaging import staff
-from ..messaging.holds import lock_conversation
+from ..messaging.contacts.takeover import lock_conversation
 from ..models import ApiKey, Approval, Conversation, MemoryEntry, Message, OutboundMessage, Run
-from ..models.transactions import writes
 from . import log
 
 _DELETE: dict[type, Callable[[QuerySet[Any]], object]] = {

@@ -12,16 +12,16 @@ from django.template.loader import get_template
 from django.utils.functional import Promise
 
 from ..conf import get_settings
-from ..engine.agents import Agent, tools_of
-from ..engine.charging import unpriced_models
-from ..engine.chat import Provider
+from ..engine.definition.agent import Agent, tools_of
+from ..engine.definition.outline import Outline
+from ..engine.definition.workflow import Runnable
 from ..engine.errors import DefinitionError, did_you_mean
-from ..engine.outline import Outline
-from ..engine.provider_choice import declared_provider
-from ..engine.steps import Runnable
+from ..engine.interpreter.provider_choice import declared_provider
+from ..engine.llm.cost import unpriced_models
+from ..engine.provider import Provider
 from ..providers.lookup import provider_named
 from .messages import report, report_text
-from .probing import accepts, has_json_schema
+from .probe import accepts, has_json_schema
 
 _LEAST = {
     "max_turns": 1,

@@ -14,16 +14,16 @@ from pydantic import BaseModel
 from typing_extensions import is_typeddict
 
 from ..conf import get_settings
-from ..engine.agents import Agent
 from ..engine.budget import Budget
-from ..engine.codec import dump_typed
+from ..engine.definition.agent import Agent
+from ..engine.definition.registry import Registration, registry
+from ..engine.definition.workflow import FunctionStep, Runnable, Workflow, name_of
 from ..engine.errors import DefinitionError
-from ..engine.position import NotJson
-from ..engine.registry import Registration, registry
-from ..engine.steps import FunctionStep, Runnable, Workflow, name_of
+from ..engine.state.codec import dump_typed
+from ..engine.state.position import NotJson
 from .agents import check_agent, check_prices
 from .messages import report
-from .probing import accepts, has_json_schema
+from .probe import accepts, has_json_schema
 
 #: What other frameworks call our attributes.
 _OUR_NAME_FOR = {

@@ -10,7 +10,7 @@ from django.conf import settings
 from django.core.checks import CheckMessage
 from django.db import DEFAULT_DB_ALIAS, connections, router
 
-from ..engine.registry import registry
+from ..engine.definition.registry import registry
 from .messages import report
 
 _REFUSED = {

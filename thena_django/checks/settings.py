@@ -8,9 +8,9 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.files.storage import storages
 
 from ..conf import Settings, get_settings, load
+from ..engine.definition.middleware import call_centre
 from ..engine.errors import did_you_mean
-from ..engine.masking import mask_secrets, summarise_error
-from ..engine.middleware import call_centre
+from ..engine.support.secrets import mask_secrets, summarise_error
 from ..execution.host import get_mask, get_run_scope, load_listener, load_middleware
 from ..providers.lookup import build_provider
 from .messages import report, report_text

@@ -4,14 +4,15 @@ from functools import partial
 from typing import Any
 from uuid import UUID
 
+from ..db.transactions import writes
 from ..engine.errors import UnknownApproval
-from ..engine.masking import summarise_error
-from ..engine.values import clean_text
-from ..models import Run, Status, transitions
-from ..models.transactions import writes
-from .announcements import after_commit, announce, announce_statuses
+from ..engine.support.secrets import summarise_error
+from ..engine.support.values import clean_text
+from ..models import Run, Status
+from ..runtime.channel_layer import CONTROL, WAKE, News
+from ..runtime.notify import after_commit, announce, announce_statuses
+from . import transitions
 from .host import get_mask
-from .relay import CONTROL, WAKE, News
 from .signals import run_finished, send_for_run
 
 MAX_REASON_LENGTH = 2_000

@@ -11,13 +11,13 @@ from django.template.loader import get_template
 
 from ..conf import from_settings, get_settings, load
 from ..conf.section import Importable
-from ..engine.calling import is_async
-from ..engine.chat import Price
-from ..engine.host import Host, Listener
-from ..engine.masking import Mask
-from ..engine.middleware import Handler, Middleware, call_centre
+from ..engine.definition.middleware import Handler, Middleware, call_centre
+from ..engine.provider import Price
+from ..engine.state.host import Host, Listener
+from ..engine.state.user_code import is_async
+from ..engine.support.secrets import Mask
 from ..providers.lookup import resolve_provider
-from .pools import hook_pool, work_pool
+from ..runtime.threads import hook_pool, work_pool
 
 
 @from_settings

@@ -7,8 +7,8 @@ from django.core.management.base import OutputWrapper
 from django.core.management.color import Style
 
 from ..engine.events import ExecutionEvent
-from ..engine.values import to_text
-from .spending import describe_cost
+from ..engine.support.values import to_text
+from .cost import describe_cost
 from .terminal import one_line, printable
 
 PREVIEW_LENGTH = 200

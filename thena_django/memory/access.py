@@ -4,9 +4,9 @@ from typing import Any
 
 from django.db import transaction
 
+from ..db.transactions import writes
 from ..models import Conversation, MemoryEntry
 from ..models.access import visible_to
-from ..models.transactions import writes
 from .scope import MemoryScope
 
 

@@ -9,7 +9,7 @@ from django.db import DEFAULT_DB_ALIAS, DatabaseError, transaction
 
 from ..conf import get_settings
 from ..models import MemoryEntry
-from .embedding import SETTING, get_embedding
+from .embed import SETTING, get_embedding
 
 
 @checks.register("thena_django")

@@ -9,15 +9,15 @@ from uuid import UUID
 from django.utils import timezone
 
 from ..conf import get_settings
+from ..db.clock import as_stored
+from ..db.transactions import writes
 from ..engine.errors import InvalidInput, LimitExceeded, UnknownRun
-from ..engine.scope import current_scope
-from ..engine.values import clean_text
+from ..engine.state.scope import current_scope
+from ..engine.support.values import clean_text
 from ..models import MemoryEntry, Run
-from ..models.clock import as_stored
-from ..models.contact import MAX_LENGTH
+from ..models.contact_columns import MAX_LENGTH
 from ..models.memory_entry import MemoryEntryQuerySet
-from ..models.transactions import writes
-from .embedding import get_embedding
+from .embed import get_embedding
 from .facts import withdraw
 from .scope import MemoryScope
 

@@ -8,7 +8,7 @@ from django.db.models import Window
 from django.db.models.functions import RowNumber
 
 from ..conf import get_settings
-from ..engine.scope import current_scope
+from ..engine.state.scope import current_scope
 from ..models import MemoryEntry
 
 #: Tells the model what the note is, and tells us that the note is not the run's own.

@@ -14,9 +14,9 @@ from ..engine.ambient import (
     current_user,
 )
 from ..engine.errors import InvalidInput, MissingAmbientValue
-from ..engine.values import clean_identifier, clean_text
+from ..engine.support.values import clean_identifier, clean_text
 from ..models import Conversation, MemoryEntry
-from ..models.contact import MAX_LENGTH
+from ..models.contact_columns import MAX_LENGTH
 from ..models.conversation import Visitor
 from ..models.memory_entry import MemoryEntryQuerySet
 

@@ -7,13 +7,13 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from ..engine.definition.tool import NeedsApproval, Tool, tool
 from ..engine.errors import DefinitionError, InvalidInput, MissingAmbientValue, ToolError
-from ..engine.tools import NeedsApproval, Tool, tool
-from .current import forget, recall, remember
+from .ambient import forget, recall, remember
 from .entries import read_string
 from .facts import MARK
+from .index.ranking import check_limit
 from .scope import MemoryScope
-from .searching import check_limit
 
 NOTHING = "Nothing was found."
 Days = Annotated[int, Field(ge=1, le=36_500)]

@@ -1,16 +1,16 @@
 """Inboxes: WhatsApp from webhook to reply, and handing a conversation to staff."""
 
-from .addressing import afind_conversation, find_conversation
+from ..transports.base import OutcomeUnknown, Outgoing, Template, Transport, TransportError
+from ..transports.events import Contact, DeliveryReceipt, Event, IdChange, Incoming, Media, Oddity
+from ..transports.evolution import Evolution
+from ..transports.inboxes import UnknownInbox
+from ..transports.meta import MetaCloud
 from .attachments import serve_attachment
-from .events import Contact, DeliveryReceipt, Event, IdChange, Incoming, Media, Oddity
-from .handing_off import ahand_off, hand_off, handed_off, transfer_to_human
-from .holds import UnknownConversation
-from .inboxes import UnknownInbox
-from .sending import asend, send
+from .contacts.lookup import afind_conversation, find_conversation
+from .contacts.takeover import UnknownConversation
+from .handoff import ahand_off, hand_off, handed_off, transfer_to_human
+from .outbound import asend, send
 from .staff import ahand_back, areply, aresend, atake_over, hand_back, reply, resend, take_over
-from .transport import OutcomeUnknown, Outgoing, Template, Transport, TransportError
-from .transports.evolution import Evolution
-from .transports.meta import MetaCloud
 
 __all__ = [
     "Contact",

@@ -8,8 +8,8 @@ from django.core.exceptions import ImproperlyConfigured
 from django.urls import NoReverseMatch, reverse
 
 from ..engine.errors import DefinitionError, InvalidInput
-from ..execution.request import read_request
-from .inboxes import Inbox, get_inbox, inbox_names
+from ..execution.intake.request import read_request
+from ..transports.inboxes import Inbox, get_inbox, inbox_names
 
 
 @checks.register("thena_django")

@@ -9,19 +9,20 @@ from typing import Any
 
 from django.utils import timezone
 
+from ..db.transactions import writes
 from ..engine.errors import IdempotencyConflict
+from ..execution import queue, transitions
 from ..execution.control import announce_change, describe_reason
-from ..execution.database import database_call
-from ..execution.request import read_message
-from ..models import Conversation, Message, OutboundMessage, Run, queue, transitions
+from ..execution.intake.request import read_message
+from ..models import Conversation, Message, OutboundMessage, Run
 from ..models.message import STAFF
-from ..models.transactions import writes
-from . import outbox
-from .answering import leave_for_staff
-from .delivering import NO_ERROR, requeued
-from .holds import hold, lock_conversation
-from .outbox import FROM_THE_BOT, Origin, Status
-from .replies import withhold_answers
+from ..outbox import enqueue
+from ..outbox.deliver import NO_ERROR, requeued
+from ..outbox.enqueue import FROM_THE_BOT, Origin, Status
+from ..outbox.replies import withhold_answers
+from ..runtime.database import database_call
+from .contacts.takeover import hold, lock_conversation
+from .inbound.start_run import leave_for_staff
 from .waking import wake_workers
 
 _TAKEN_OVER_NOTE = "A member of staff took over. Until they hand back, the answers are theirs."
@@ -49,7 +50,7 @@ def reply(
     seize(conversation, by=by, has_answered=True)
     message = conversation.add_message(Message.Role.ASSISTANT, text, name=STAFF, author=by)
     if conversation.inbox:
-        outbox.enqueue(outbox.parts_of(conversation, Origin.STAFF, text, message=message))
+        enqueue.enqueue(enqueue.parts_of(conversation, Origin.STAFF, text, message=message))
     return message
 
 
@@ -141,6 +142,6 @@ def _silence_the_bot(conversation: Conversation, by: Any) -> bool:
     # Only now: the lock on a run waited out the transaction that may have queued its reply.
     unsent = conversation.outbound_messages.filter(status=Status.PENDING, origin__in=FROM_THE_BOT)
     run_ids = list(unsent.values_list("run_id", flat=True))
-    unsent.update(**outbox.cancelled())
+    unsent.update(**enqueue.cancelled())
     withhold_answers(run_ids)
     return bool(at_work or run_ids)

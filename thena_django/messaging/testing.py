@@ -6,14 +6,16 @@ from uuid import uuid4
 
 from asgiref.sync import async_to_sync
 
-from ..execution.database import database_call
+from ..db.clock import database_now
 from ..models import InboundMessage, OutboundMessage
-from ..models.clock import database_now
+from ..outbox import deliver as delivering
+from ..runtime.database import database_call
 from ..testing import run_queued
-from . import answering, delivering, holds, media, sorting
-from .events import Contact, Incoming
-from .inboxes import get_inbox
-from .receiving import store_events
+from ..transports.events import Contact, Incoming
+from ..transports.inboxes import get_inbox
+from .contacts import takeover
+from .inbound import media, route, start_run
+from .inbound.store import store_events
 
 __all__ = ["aprocess_messages", "process_messages", "receive_text"]
 
@@ -49,13 +51,13 @@ def process_messages(*, deliver: bool = False) -> list[OutboundMessage]:
     transports are used, so give them the `base_url` of a stand-in. A send that has to be tried
     again is tried by the next call.
     """
-    holds.release_idle()
+    takeover.release_idle()
     waiting = InboundMessage.objects.unfinished()
     waiting.update(due_at=database_now())
     OutboundMessage.objects.filter(status=OutboundMessage.Status.PENDING).update(
         due_at=database_now()
     )
-    while sorting.sort_next():
+    while route.sort_next():
         pass
     while rows := media.claim(_BATCH):
         for row in rows:
@@ -64,7 +66,7 @@ def process_messages(*, deliver: bool = False) -> list[OutboundMessage]:
             status=InboundMessage.Status.FETCHING, pk__in=[row.pk for row in rows]
         ).update(due_at=database_now())
     waiting.filter(status=InboundMessage.Status.READY).update(due_at=database_now())
-    for typing in answering.answer(answering.ripe_conversations()):
+    for typing in start_run.answer(start_run.ripe_conversations()):
         if deliver:
             _wait_for(typing.show)
     run_queued()

@@ -1,6 +1,6 @@
 from django.urls import path, re_path
 
-from .views import webhook
+from .inbound.webhook import webhook
 
 urlpatterns = [
     path("<slug:inbox>/", webhook, name="webhook"),

@@ -4,8 +4,8 @@ from functools import partial
 
 from django.db import transaction
 
-from ..execution.announcements import announce
-from ..execution.relay import WAKE
+from ..runtime.channel_layer import WAKE
+from ..runtime.notify import announce
 
 
 def wake_workers() -> None:

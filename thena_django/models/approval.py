@@ -3,7 +3,7 @@ from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from ..engine.run_state import Decision
+from ..engine.state.run import Decision
 
 
 class Approval(models.Model):

@@ -4,7 +4,7 @@ from django.db import models
 from django.db.models import F, Q
 from django.utils.translation import gettext_lazy as _
 
-from .contact import MAX_LENGTH
+from .contact_columns import MAX_LENGTH
 from .stored_file import read_from_storage
 
 

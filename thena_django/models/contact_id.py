@@ -4,7 +4,7 @@ from django.db import connection, models
 from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
-from .contact import MAX_LENGTH
+from .contact_columns import MAX_LENGTH
 
 #: Any fixed number would do; these bytes spell "thena.id".
 _ADVISORY_LOCK = int.from_bytes(b"thena.id")

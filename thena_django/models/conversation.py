@@ -6,12 +6,12 @@ from django.db.models import Q
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from ..engine.history import sequence_of
-from .bulk import Row, Upsert, row_of
-from .clock import database_now
-from .contact import MAX_LENGTH, ContactColumns, phone_key
+from ..db.bulk import Row, Upsert, row_of
+from ..db.clock import database_now
+from ..db.compiled import instance_from, prepared
+from ..engine.state.transcript import sequence_of
+from .contact_columns import MAX_LENGTH, ContactColumns, phone_key
 from .message import Message
-from .prepared import instance_from, prepared
 
 _KEY = ("session_id", "tenant")
 _HANDED_BACK = "Staff have handed the conversation back. You answer the user again."

@@ -6,7 +6,7 @@ from django.db.models import Q
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from .contact import MAX_LENGTH
+from .contact_columns import MAX_LENGTH
 
 NO_VECTOR: dict[str, Any] = {"vector": None, "embedded_with": ""}
 

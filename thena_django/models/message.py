@@ -7,9 +7,9 @@ from django.utils import timezone
 from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
 
-from ..engine.history import Entry
 from ..engine.messages import ChatMessage, Reasoning, ToolCall
-from ..engine.values import clean_text, to_json
+from ..engine.state.transcript import Entry
+from ..engine.support.values import clean_text, to_json
 
 #: The `name` of a message that a person wrote, in the admin or in the phone app.
 STAFF = "staff"

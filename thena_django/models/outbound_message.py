@@ -6,7 +6,7 @@ from django.utils import timezone
 from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
 
-from .contact import MAX_LENGTH
+from .contact_columns import MAX_LENGTH
 
 
 class OutboundMessageQuerySet(models.QuerySet["OutboundMessage"]):

@@ -9,7 +9,7 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from ..engine.budget import BudgetUsage
-from .contact import ContactColumns
+from .contact_columns import ContactColumns
 from .status import UNFINISHED, EndCause, Status
 
 

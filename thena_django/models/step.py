@@ -5,8 +5,8 @@ from typing import Any
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
+from ..db.clock import as_aware, as_stored
 from ..engine.events import StepRecord
-from .clock import as_aware, as_stored
 
 
 class Step(models.Model):

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any, Literal
 
-from ..engine.chat import ChatRequest, ChatResponse, Provider, TextSink, TokenUsage
+from ..engine.provider import ChatRequest, ChatResponse, Provider, TextSink, TokenUsage
 from . import prices
 from .anthropic_messages import MESSAGES
 from .model_call import ModelCall, problems_of

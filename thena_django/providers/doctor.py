@@ -6,12 +6,12 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from ..engine.charging import Bill
-from ..engine.chat import ChatRequest, ChatResponse, Price, Provider, ToolSpec
 from ..engine.errors import ProviderError
+from ..engine.llm.cost import Bill
+from ..engine.llm.text_calls.reader import rescue_calls
+from ..engine.llm.whole_answer import whole_answer
 from ..engine.messages import ChatMessage
-from ..engine.rescue import rescue_calls
-from ..engine.whole_answer import whole_answer
+from ..engine.provider import ChatRequest, ChatResponse, Price, Provider, ToolSpec
 from .shaping.quirks import Quirk
 
 _TOOL = ToolSpec(

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from decimal import Decimal
 
-from ..engine.charging import note_for_staff
-from ..engine.chat import ChatRequest, ChatResponse, Provider, TextSink, TokenUsage
 from ..engine.errors import ContextOverflow, IncompleteAnswer, ProviderError
-from ..engine.whole_answer import whole_answer
+from ..engine.llm.cost import note_for_staff
+from ..engine.llm.whole_answer import whole_answer
+from ..engine.provider import ChatRequest, ChatResponse, Provider, TextSink, TokenUsage
 
 
 class FallbackProvider(Provider):

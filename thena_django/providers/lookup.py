@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from ..conf import build_backend, from_settings, get_settings
-from ..engine.chat import Provider
 from ..engine.errors import DefinitionError, did_you_mean
+from ..engine.provider import Provider
 from .fallback import FallbackProvider
 
 # Not a ContextVar: a test's replacement must reach workers on other threads.

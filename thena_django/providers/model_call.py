@@ -8,10 +8,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
-from ..engine.charging import current_tally, note_for_staff
-from ..engine.chat import ChatRequest, ChatResponse, TextSink
 from ..engine.errors import ProviderError
-from ..engine.whole_answer import token_limit_in
+from ..engine.llm.cost import current_tally, note_for_staff
+from ..engine.llm.whole_answer import token_limit_in
+from ..engine.provider import ChatRequest, ChatResponse, TextSink
 from .guard import real_models
 from .openai_chat.response import rejected_call
 from .shaping.advice import advice_for

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any, Literal, get_args
 
-from ..engine.chat import ChatRequest, ChatResponse, Provider, TextSink, TokenUsage
 from ..engine.errors import did_you_mean
+from ..engine.provider import ChatRequest, ChatResponse, Provider, TextSink, TokenUsage
 from . import prices
 from .model_call import ModelCall, problems_of
 from .openai_chat import CHAT

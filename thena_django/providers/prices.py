@@ -6,8 +6,8 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from ..engine.chat import TokenUsage
 from ..engine.events import now
+from ..engine.provider import TokenUsage
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo

@@ -2,9 +2,9 @@
 
 import re
 
-from ..engine.chat import TextSink
-from ..engine.scanning import Markers, Output, Scan, Scanner
-from ..engine.values import clean_text
+from ..engine.provider import TextSink
+from ..engine.support.scanner import Markers, Output, Scan, Scanner
+from ..engine.support.values import clean_text
 
 _NAMES = ("think", "thinking", "thought", "reasoning", "seed:think", "mm:think")
 #: Each closing tag, by its opening tag.

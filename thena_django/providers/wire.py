@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..engine.chat import ChatRequest, ChatResponse, TextSink, TokenUsage
 from ..engine.messages import File, Image, Reasoning, ToolCall
-from ..engine.values import clean_text, find_non_json, to_json
+from ..engine.provider import ChatRequest, ChatResponse, TextSink, TokenUsage
+from ..engine.support.values import clean_text, find_non_json, to_json
 from .reasoning import VisibleText
 from .shaping.quirks import Quirks
 from .transport.failures import Failure

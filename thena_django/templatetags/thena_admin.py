@@ -16,7 +16,8 @@ _SCRIPTS = ("morph", "live", "controls", "selection")
 
 # Django imports every tag library, also on a site that has no admin.
 if apps.is_installed("django.contrib.admin"):
-    from ..admin import costs, display, icons, live, sentences
+    from ..admin.generic import costs, display, icons, sentences
+    from ..admin.live import views
 
     for function in (
         costs.cost_figure,
@@ -63,7 +64,7 @@ def thena_assets(context: Any) -> SafeString:
 @register.inclusion_tag("admin/thena_django/parts/live.html", takes_context=True)
 def live_indicator(context: Any, socket_url: str) -> dict[str, Any]:
     """Makes the page live: its `data-live` elements are kept up to date, by their ids."""
-    return {"socket_url": socket_url if live.has_sockets(context["request"]) else ""}
+    return {"socket_url": socket_url if views.has_sockets(context["request"]) else ""}
 
 
 @register.inclusion_tag("admin/thena_django/parts/breadcrumbs.html", takes_context=True)

@@ -4,7 +4,7 @@ import signal
 from django.db import connection
 
 from thena_django import Agent, current_name, current_phone, register, tool, transfer_to_human
-from thena_django.models.transitions import runs_ending
+from thena_django.execution.transitions import runs_ending
 
 
 @tool

@@ -6,14 +6,14 @@ from ninja import Status as Reply
 from pydantic import BeforeValidator
 
 from ...audit import actions
-from ...engine.masking import mask_named_secrets
+from ...engine.support.secrets import mask_named_secrets
 from ...models import Approval
-from ..auth import ApiRequest
-from ..callers import Caller
+from ..access.auth import ApiRequest
+from ..access.callers import Caller
+from ..control_run import ReasonIn
 from ..errors import Error, not_found, or_errors
 from ..output import Moment, Output, Username
-from ..paging import Page, Paging
-from ..steering import ReasonIn
+from ..pagination import Page, Paging
 
 router = Router(tags=["approvals"])
 

@@ -6,12 +6,12 @@ from pydantic import Field
 from ...audit import actions
 from ...models import Conversation
 from ...models.access import visible_to
-from ..auth import ApiRequest
-from ..callers import Caller
+from ..access.auth import ApiRequest
+from ..access.callers import Caller
 from ..errors import not_found, or_errors
 from ..filters import ContactQuery
 from ..output import Moment, Output, Username
-from ..paging import Page
+from ..pagination import Page
 
 router = Router(tags=["conversations"])
 

@@ -11,12 +11,12 @@ from ...conf import get_settings
 from ...engine.errors import InvalidInput
 from ...models import Conversation, Run
 from ...models.access import visible_to
-from ..auth import ApiRequest
-from ..callers import Caller
+from ..access.auth import ApiRequest
+from ..access.callers import Caller
 from ..errors import forbidden, or_errors
 from ..filters import Identifier
 from ..output import Output
-from ..parsing import Input
+from ..parser import Input
 
 router = Router(tags=["privacy"])
 

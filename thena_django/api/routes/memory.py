@@ -11,16 +11,16 @@ from ...audit import actions
 from ...memory import MemoryScope, search
 from ...memory.access import may_write
 from ...memory.entries import read_string
-from ...memory.searching import MAX_LIMIT, Mode
+from ...memory.index.ranking import MAX_LIMIT, Mode
 from ...models import MemoryEntry
 from ...models.access import visible_to
-from ..auth import ApiRequest
-from ..callers import Caller
+from ..access.auth import ApiRequest
+from ..access.callers import Caller
 from ..errors import Refusal, forbidden, not_found, or_errors
 from ..filters import Identifier, RowId
 from ..output import Moment, Output
-from ..paging import Page, Paging
-from ..parsing import Input
+from ..pagination import Page, Paging
+from ..parser import Input
 
 router = Router(tags=["memory"])
 

@@ -6,17 +6,17 @@ from django.db.models.functions import Coalesce
 from ninja import Query, Router
 from pydantic import Field, model_validator
 
-from ...engine.masking import mask_named_secrets
-from ...engine.values import to_json
+from ...engine.support.secrets import mask_named_secrets
+from ...engine.support.values import to_json
 from ...execution.host import get_mask
 from ...models import Attachment, InboundMessage, Message
 from ...models.access import visible_to
 from ...models.message import MessageQuerySet
-from ..auth import ApiRequest
+from ..access.auth import ApiRequest
+from ..access.runs import find_run, is_in_policy
 from ..errors import or_errors
 from ..output import Moment, Output, Username
-from ..paging import Page, Paging
-from ..run_access import find_run, is_in_policy
+from ..pagination import Page, Paging
 from .conversations import as_staff, find_own
 
 router = Router(tags=["messages"])

@@ -12,16 +12,16 @@ from pydantic import Field
 from ...audit import actions
 from ...engine.events import EventType
 from ...models import Status
-from ..auth import ApiRequest
+from ..access.auth import ApiRequest
+from ..access.runs import READ, RunOut, SeenRun, all_runs, find_run
+from ..control_run import ReasonIn, RunChange, RunConflict, steer
 from ..errors import or_errors
-from ..events import frames_of, is_told_in_full
 from ..filters import ContactQuery, Identifier, RowId
-from ..paging import Page
-from ..run_access import READ, RunOut, SeenRun, all_runs, find_run
-from ..sse import event_stream
-from ..starting import RunIn, start_run
-from ..steering import ReasonIn, RunChange, RunConflict, steer
-from ..waiting import wait_for_end
+from ..pagination import Page
+from ..start_run import RunIn, start_run
+from ..streams.events import frames_of, is_told_in_full
+from ..streams.sse import event_stream
+from ..streams.wait import wait_for_end
 
 MAX_WAIT_SECONDS = 300
 

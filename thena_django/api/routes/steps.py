@@ -5,12 +5,12 @@ from ninja import Query, Router
 from pydantic import Field, model_validator
 
 from ...models import Step
-from ..auth import ApiRequest
-from ..callers import needs
+from ..access.auth import ApiRequest
+from ..access.callers import needs
+from ..access.runs import READ, StepUsageOut, find_run
 from ..errors import forbidden, or_errors
 from ..output import Moment, Output
-from ..paging import Page, Paging
-from ..run_access import READ, StepUsageOut, find_run
+from ..pagination import Page, Paging
 
 router = Router(tags=["runs"])
 

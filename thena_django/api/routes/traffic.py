@@ -13,12 +13,12 @@ from pydantic import Field
 from ...audit import actions
 from ...messaging import serve_attachment
 from ...models import InboundMessage, OutboundMessage
-from ..auth import ApiRequest
-from ..callers import Caller
+from ..access.auth import ApiRequest
+from ..access.callers import Caller
 from ..errors import Error, not_found, or_errors
 from ..filters import Identifier, RowId
 from ..output import Moment, Output
-from ..paging import Page, Paging
+from ..pagination import Page, Paging
 
 router = Router(tags=["inboxes"])
 

@@ -2,12 +2,12 @@ from ninja import Query, Router
 from ninja import Status as Reply
 from pydantic import Field
 
-from ...execution.health import check_health
+from ...execution.worker.health import check_health
 from ...models import Worker
-from ..auth import ApiRequest
+from ..access.auth import ApiRequest
 from ..errors import Error, or_errors
 from ..output import Moment, Output
-from ..paging import Page, Paging
+from ..pagination import Page, Paging
 
 router = Router(tags=["workers"])
 

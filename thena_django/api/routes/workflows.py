@@ -3,13 +3,13 @@ import inspect
 from ninja import Router
 from pydantic import Field
 
-from ...engine.registry import Registration, registry
-from ..auth import ApiRequest
+from ...engine.definition.registry import Registration, registry
+from ..access.auth import ApiRequest
+from ..access.runs import READ
 from ..errors import or_errors
 from ..output import Output
-from ..paging import Page
-from ..run_access import READ
-from ..starting import open_workflows
+from ..pagination import Page
+from ..start_run import open_workflows
 
 router = Router(tags=["workflows"])
 

@@ -5,9 +5,9 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 from django.utils import timezone
 
-from ...engine.values import clean_text
+from ...db.clock import as_aware
+from ...engine.support.values import clean_text
 from ...models import ApiKey
-from ...models.clock import as_aware
 from ..terminal import find_user, one_line, table
 
 MAX_NAME_LENGTH = 100

@@ -9,15 +9,16 @@ from uuid import UUID
 from django.core.management.base import BaseCommand, CommandError
 
 from ...conf import get_settings
+from ...db.transactions import writes
 from ...engine.errors import RunAborted, RunFailed, RunPaused, ThenaError
-from ...engine.values import to_text
-from ...execution.handle import RunHandle
-from ...execution.holding import inline_name
-from ...execution.inline import hold_from_sync, run
-from ...execution.loading import Claim, load_claims
-from ...execution.request import RunOptions, read_request
-from ...models import Approval, queue
-from ...models.transactions import writes
+from ...engine.support.values import to_text
+from ...execution import queue
+from ...execution.client.handle import RunHandle
+from ...execution.client.inline import inline_name
+from ...execution.client.run import hold_from_sync, run
+from ...execution.intake.request import RunOptions, read_request
+from ...execution.journal.load import Claim, load_claims
+from ...models import Approval
 from ..live_transcript import LiveTranscript
 from ..terminal import find_user, printable
 

@@ -6,10 +6,10 @@ from django.core.management.base import BaseCommand, CommandError
 
 from ...conf import get_settings
 from ...engine.errors import InvalidInput, ProviderError
-from ...memory.embedding import get_embedding
-from ...memory.ingesting import Difference, Files, compare, ingest
-from ...memory.reading import PASSAGE_LENGTH, SUFFIXES, Unreadable, find_files, read_file
-from ...memory.reembedding import reembed
+from ...memory.embed import get_embedding
+from ...memory.ingest import Difference, Files, compare, ingest
+from ...memory.readers import PASSAGE_LENGTH, SUFFIXES, Unreadable, find_files, read_file
+from ...memory.reembed import reembed
 from ...memory.scope import MemoryScope
 from .thena_reembed import show_progress
 

@@ -7,9 +7,14 @@ from django.core.management.base import BaseCommand, CommandError
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from ...execution.deleting import delete_conversations, delete_runs
-from ...execution.files.removing import remove_unused
-from ...execution.pruning import delete_loose_rows, idle_conversations, old_loose_rows, old_runs
+from ...execution.files.remove import remove_unused
+from ...execution.retention.delete import delete_conversations, delete_runs
+from ...execution.retention.prune import (
+    delete_loose_rows,
+    idle_conversations,
+    old_loose_rows,
+    old_runs,
+)
 
 MAX_DAYS = 100_000
 

@@ -6,8 +6,8 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 
 from ...engine.errors import ProviderError
-from ...memory.embedding import get_embedding
-from ...memory.reembedding import BATCH, reembed
+from ...memory.embed import get_embedding
+from ...memory.reembed import BATCH, reembed
 from ...models import MemoryEntry
 
 REPORT_SECONDS = 2

@@ -7,15 +7,15 @@ from django.core.management.base import BaseCommand, CommandError
 from django.db.models import Q
 from django.utils import timezone
 
+from ...api.access.runs import RunOut, all_runs
 from ...api.filters import ContactQuery
 from ...api.output import dump_json
 from ...api.routes.messages import MessageOut
-from ...api.run_access import RunOut, all_runs
-from ...engine.values import clean_identifier, to_text
-from ...execution.handle import RunHandle
+from ...db.clock import as_aware
+from ...engine.support.values import clean_identifier, to_text
+from ...execution.client.handle import RunHandle
 from ...models import Message, Run, Status
-from ...models.clock import as_aware
-from ..spending import describe_cost
+from ..cost import describe_cost
 from ..terminal import one_line, printable, table
 
 MAX_LIMIT = 100_000

@@ -8,9 +8,9 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 from django.db import OperationalError, connections
 
-from ...engine.registry import registry
-from ...execution.consumer import serve
-from ...execution.worker import Worker
+from ...engine.definition.registry import registry
+from ...execution.worker.consumer import serve
+from ...execution.worker.worker import Worker
 from ...providers.transport.connection import load_sdk
 
 

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 
-from ...engine.chat import TextSink
 from ...engine.messages import ToolCall
-from ...engine.values import clean_text
+from ...engine.provider import TextSink
+from ...engine.support.values import clean_text
 from ..shaping.layout import Slot
 from ..transport.failures import Failure, reported_failure
 from ..wire import AnswerReader, Json, as_object, as_objects, as_text, count, read_call, usage_of

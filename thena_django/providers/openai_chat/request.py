@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ...engine.chat import ChatRequest
 from ...engine.messages import ChatMessage, ToolCall
-from ...engine.values import clean_text
+from ...engine.provider import ChatRequest
+from ...engine.support.values import clean_text
 from ..shaping.quirks import Quirk, Quirks
 from ..shaping.schemas import schema_to_enforce
 from ..wire import Json, as_data_url, file_name_of, write_arguments

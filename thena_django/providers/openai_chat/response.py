@@ -2,9 +2,9 @@
 
 import re
 
-from ...engine.chat import TextSink, TokenUsage
 from ...engine.messages import ToolCall
-from ...engine.values import clean_text
+from ...engine.provider import TextSink, TokenUsage
+from ...engine.support.values import clean_text
 from ..transport.failures import Failure, error_in, reported_failure
 from ..wire import (
     AnswerReader,

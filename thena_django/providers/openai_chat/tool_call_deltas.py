@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...engine.messages import ToolCall
-from ...engine.values import to_json
+from ...engine.support.values import to_json
 from ..wire import parse_arguments, read_call
 
 _KNOWN_FIELDS = ("index", "id", "type", "function")

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...engine.chat import ChatRequest
+from ...engine.llm.whole_answer import LIMIT_OPTIONS, token_limit_in
 from ...engine.messages import ChatMessage, ToolCall
-from ...engine.values import clean_text
-from ...engine.whole_answer import LIMIT_OPTIONS, token_limit_in
+from ...engine.provider import ChatRequest
+from ...engine.support.values import clean_text
 from ..shaping.layout import in_written_order
 from ..shaping.quirks import Quirk, Quirks
 from ..shaping.schemas import schema_to_enforce

@@ -4,8 +4,8 @@ A stream's pieces only feed the viewers. The answer is read from its finished it
 servers change an item's id from one event to the next.
 """
 
-from ...engine.chat import TextSink, TokenUsage
 from ...engine.messages import ToolCall
+from ...engine.provider import TextSink, TokenUsage
 from ..reasoning import VisibleText
 from ..shaping.layout import Slot
 from ..transport.failures import Failure, reported_failure

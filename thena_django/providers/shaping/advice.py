@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from ...engine.chat import ChatRequest
 from ...engine.errors import ContextOverflow
+from ...engine.provider import ChatRequest
 from ..transport.failures import Failure
 from .remedies import option_named_in
 

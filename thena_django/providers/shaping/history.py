@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ...engine.charging import note_for_staff
+from ...engine.llm.cost import note_for_staff
+from ...engine.llm.request import CONTINUE
 from ...engine.messages import ChatMessage, File, Image, ToolCall, without_files
-from ...engine.prompting import CONTINUE
 from .quirks import Quirk, Quirks
 
 Messages = Sequence[ChatMessage]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ...engine.chat import ChatRequest
+from ...engine.provider import ChatRequest
 from .quirks import Quirk, Quirks
 
 _HOLD_SCHEMAS = ("items", "prefixItems", "anyOf", "oneOf", "allOf")

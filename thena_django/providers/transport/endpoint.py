@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Literal
 from urllib.parse import parse_qsl, urlsplit
 
-from ...engine.masking import MASK, mask_secrets
+from ...engine.support.secrets import MASK, mask_secrets
 
 DEFAULT_BASE_URL = "https://api.openai.com/v1"
 ANTHROPIC_BASE_URL = "https://api.anthropic.com"

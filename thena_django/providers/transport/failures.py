@@ -11,7 +11,7 @@ from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 
 from ...engine.errors import ContentRefused, ContextOverflow, ProviderError
-from ...engine.values import clean_text
+from ...engine.support.values import clean_text
 from .endpoint import Endpoint
 
 MAX_DETAIL_LENGTH = 500

@@ -1,0 +1,1 @@
+"""The pages of conversations, messages and the inbox."""

@@ -1,0 +1,116 @@
+"""What a conversation's page shows."""
+
+import secrets
+from datetime import timedelta
+from typing import Any
+from urllib.parse import urlencode
+
+from django.contrib.admin.models import LogEntry
+from django.contrib.contenttypes.models import ContentType
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from ...conf import get_settings
+from ...messaging import MetaCloud
+from ...models import Conversation, MemoryEntry, Message, Run, Summary
+from ...models.access import visible_to
+from ...transports.inboxes import get_inbox
+from ..generic import display
+from ..live.changes import Pulse, pulse_of_few
+from .deliveries import add_traffic, arriving
+from .takeover import hold_buttons, may_take_over
+from .transcript import Transcript, read_transcript
+
+_LISTED = 10
+_WATCHED_DELIVERIES = 50
+#: For so long after the contact's last message, Meta takes free text.
+_WINDOW = timedelta(hours=24)
+
+
+def conversation_context(request: HttpRequest, conversation: Conversation) -> dict[str, Any]:
+    runs = visible_to(request.user, conversation.runs.all())
+    runs_url = display.page_url(request, Run)
+    latest = runs.order_by("-pk").defer("data", "position", "output", "traceback", "reply")
+    successor = Conversation.objects.filter(pk=conversation.continued_in_id or 0)
+    return {
+        "conversation": conversation,
+        "transcript": _transcript(request, conversation, runs, shows_tools=bool(runs_url)),
+        "arriving": arriving(conversation) if conversation.inbox else [],
+        "buttons": hold_buttons(request, conversation),
+        "reply_url": may_take_over(request)
+        and display.admin_url(request, Conversation, "reply", conversation.pk),
+        "reply_token": secrets.token_hex(16),
+        "is_window_closed": _is_window_closed(conversation),
+        "continued_in": visible_to(request.user, successor).first(),
+        # It is written from tool results too, so it takes the same permission.
+        "summary": _summary(conversation) if runs_url else None,
+        "runs": latest[:_LISTED] if runs_url else [],
+        "runs_url": runs_url and f"{runs_url}?conversation={conversation.pk}",
+        "log": _log(conversation),
+        "socket_url": display.admin_url(request, Conversation, "socket", conversation.pk),
+    } | _facts(request, conversation)
+
+
+def conversation_pulse(request: HttpRequest, conversation: Conversation) -> Pulse:
+    deliveries = conversation.outbound_messages.order_by("-pk")[:_WATCHED_DELIVERIES]
+    return pulse_of_few(
+        visible_to(request.user, conversation.runs.all()),
+        (conversation.last_number, conversation.last_active_at),
+        (conversation.held_at, conversation.held_by_id, conversation.waiting_since),
+        list(deliveries.values_list("pk", "status", "attempts")),
+        list(arriving(conversation).values_list("pk", "status", "problem")),
+    )
+
+
+def _transcript(
+    request: HttpRequest, conversation: Conversation, runs: QuerySet[Run], *, shows_tools: bool
+) -> Transcript:
+    messages = visible_to(request.user, conversation.messages.all())
+    # Tool traffic belongs to the runs, so it takes the permission to see those.
+    messages = messages if shows_tools else messages.for_contact()
+    transcript = read_transcript(request, messages.in_order(), conversation.contact_name, runs=runs)
+    if not shows_tools:
+        transcript.hide_tool_traffic()
+    said = [line for line in transcript.lines if (line.text or line.files) and not line.is_aside]
+    for line in reversed(said):
+        if line.message.role != Message.Role.USER:
+            break
+        line.flags.append(_("not yet answered"))
+    if conversation.inbox:
+        add_traffic(request, transcript)
+    return transcript
+
+
+def _is_window_closed(conversation: Conversation) -> bool:
+    wrote_at = conversation.contact_wrote_at
+    if conversation.inbox not in get_settings().INBOXES or arriving(conversation).exists():
+        return False
+    is_long_ago = wrote_at is None or timezone.now() - wrote_at > _WINDOW
+    return is_long_ago and isinstance(get_inbox(conversation.inbox).transport, MetaCloud)
+
+
+def _summary(conversation: Conversation) -> Message | None:
+    current = Summary.objects.filter(conversation=conversation).values("message")
+    return Message.objects.filter(pk__in=current, is_hidden=False).first()
+
+
+def _facts(request: HttpRequest, conversation: Conversation) -> dict[str, Any]:
+    if not (url := display.page_url(request, MemoryEntry)):
+        return {}
+    facts = visible_to(request.user, MemoryEntry.objects.filter(conversation=conversation))
+    scope = urlencode({"tenant": conversation.tenant, "session_id": conversation.session_id})
+    may_add = request.user.has_perm("thena_django.add_memoryentry")
+    return {
+        "facts": facts.unexpired().defer("vector").order_by("-updated_at")[:_LISTED],
+        "facts_url": f"{url}?conversation={conversation.pk}",
+        "add_fact_url": may_add and f"{display.admin_url(request, MemoryEntry, 'add')}?{scope}",
+    }
+
+
+def _log(conversation: Conversation) -> QuerySet[LogEntry]:
+    entries = LogEntry.objects.filter(
+        content_type=ContentType.objects.get_for_model(Conversation), object_id=str(conversation.pk)
+    )
+    return entries.select_related("user").order_by("-pk")[:_LISTED]

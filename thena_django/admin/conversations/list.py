@@ -1,0 +1,104 @@
+"""Conversations: who has written, and all that was said."""
+
+from functools import partial
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed
+from django.urls import URLPattern
+from django.utils.translation import gettext_lazy as _
+
+from ...messaging import serve_attachment
+from ...models import Conversation
+from ..generic import display
+from ..generic.deletion import DeletingAdmin, delete_verb
+from ..generic.filters import HoldFilter, TenantFilter
+from ..generic.search import search_conversations
+from ..live.changes import Pulse
+from .detail import conversation_context, conversation_pulse
+from .inbox import pulse_of_conversations
+from .takeover import HAND_BACK, TAKE_OVER, may_take_over, reply_view
+
+DELETE = delete_verb(
+    _("Deletes each conversation with its runs and messages, for good. A run in flight is cut."),
+)
+
+
+class ConversationAdmin(DeletingAdmin):
+    verbs = (TAKE_OVER, HAND_BACK, DELETE)
+    is_live = True
+    ordering = ["-last_active_at"]
+    list_display = ("contact", "state", "session", "last_active", "created")
+    list_filter = (HoldFilter, TenantFilter)
+    search_fields = ("contact_name",)
+    search_help_text = _("Name, phone or session")
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        may_delete_runs = request.user.has_perm("thena_django.delete_run")
+        return may_delete_runs and super().has_delete_permission(request, obj)
+
+    def has_take_over_permission(self, request: HttpRequest) -> bool:
+        return may_take_over(request)
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Conversation]:
+        return super().get_queryset(request).select_related("held_by")
+
+    def get_own_urls(self) -> list[URLPattern]:
+        return [
+            self.socket_path("<str:object_id>/socket/", self.page_pulse, "socket"),
+            self.view_path("<str:object_id>/reply/", partial(reply_view, self), "reply"),
+            self.view_path("attachments/<int:pk>/", serve_attachment, "attachment"),
+            *super().get_own_urls(),
+        ]
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet[Conversation], search_term: str
+    ) -> tuple[QuerySet[Conversation], bool]:
+        return search_conversations(queryset, search_term), False
+
+    def list_pulse(self, request: HttpRequest) -> Pulse:
+        return pulse_of_conversations(self.get_queryset(request))
+
+    def change_view(
+        self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
+    ) -> HttpResponse:
+        self.require_view_permission(request)
+        conversation = self.get_object(request, object_id)
+        if request.method not in ("GET", "HEAD"):
+            return HttpResponseNotAllowed(["GET", "HEAD"])
+        context = self.page_context(request, conversation) | (extra_context or {})
+        template = self.change_form_template or "admin/thena_django/conversation.html"
+        return self.render_page(request, str(template), str(conversation), context)
+
+    def page_context(self, request: HttpRequest, conversation: Conversation) -> dict[str, Any]:
+        delete_url = display.admin_url(request, Conversation, "delete", conversation.pk)
+        context = conversation_context(request, conversation)
+        return context | {"delete_url": self.has_delete_permission(request) and delete_url}
+
+    def page_pulse(self, request: HttpRequest, object_id: str) -> Pulse:
+        self.require_view_permission(request)
+        return conversation_pulse(request, self.get_object(request, object_id))
+
+    def badge_of(self, row: Conversation) -> str:
+        return display.hold_badge(row)
+
+    @admin.display(description=_("status"))
+    def state(self, conversation: Conversation) -> str:
+        return display.hold_badge(conversation)
+
+    @admin.display(description=_("contact"))
+    def contact(self, conversation: Conversation) -> str:
+        return display.contact_lines(conversation)
+
+    @admin.display(description=_("session"))
+    def session(self, conversation: Conversation) -> str:
+        return display.two_lines(conversation.session_id, conversation.tenant)
+
+    @admin.display(description=_("last active"))
+    def last_active(self, conversation: Conversation) -> str:
+        return display.moment(conversation.last_active_at)
+
+    @admin.display(description=_("created"))
+    def created(self, conversation: Conversation) -> str:
+        return display.moment(conversation.created_at)

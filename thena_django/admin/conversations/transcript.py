@@ -1,0 +1,151 @@
+"""Messages as a chat, for `admin/thena_django/parts/transcript.html`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils.translation import gettext as _
+
+from ...engine.support.secrets import mask_named_secrets
+from ...execution.host import get_mask
+from ...models import Message, Run, Status, Step
+from ..generic.display import inline_arguments, pretty
+from ..live.changes import draft_key
+from .files import ShownFile, files_by_message
+
+if TYPE_CHECKING:
+    from .deliveries import Delivery
+
+MAX_MESSAGES = 300
+_LONG_TEXT = 2_000
+
+
+@dataclass
+class Call:
+    key: str
+    name: str
+    summary: str
+    arguments: str
+    #: None while there is no result.
+    result: str | None = None
+    is_error: bool = False
+    is_refused: bool = False
+    files: list[ShownFile] = field(default_factory=list)
+
+
+@dataclass
+class Line:
+    message: Message
+    speaker: str
+    text: str
+    flags: list[str]
+    reasoning: str
+    files: list[ShownFile]
+    calls: list[Call] = field(default_factory=list)
+    # In an inbox, `add_traffic` fills these.
+    deliveries: list["Delivery"] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+    @property
+    def is_aside(self) -> bool:
+        """Whether it is a working note, and not part of what the contact saw."""
+        message = self.message
+        is_unseen = message.is_internal or message.is_injected or message.lane
+        return bool(is_unseen or message.role not in ("user", "assistant"))
+
+    @property
+    def is_long(self) -> bool:
+        return len(self.text) > _LONG_TEXT or self.text.count("\n") > 40
+
+
+@dataclass(frozen=True)
+class Draft:
+    key: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Transcript:
+    lines: list[Line]
+    #: One for each model call under way.
+    drafts: list[Draft]
+    #: Whether earlier messages were left out.
+    is_cut: bool
+
+    def hide_tool_traffic(self) -> None:
+        for line in self.lines:
+            line.calls, line.reasoning = [], ""
+
+
+def read_transcript(
+    request: HttpRequest,
+    messages: QuerySet[Message, Any],
+    contact: str,
+    *,
+    runs: QuerySet[Run] | None = None,
+    limit: int = MAX_MESSAGES,
+) -> Transcript:
+    """The last `limit` of `messages`, which are in order, and what `runs` are writing now."""
+    latest = list(messages.select_related("author").reverse()[: limit + 1])
+    shown = latest[:limit][::-1]
+    files = files_by_message(request, [message.pk for message in shown])
+    lines = list(_lines(shown, contact or _("Contact"), files))
+    return Transcript(lines, [] if runs is None else _drafts(runs), len(latest) > limit)
+
+
+def _drafts(runs: QuerySet[Run]) -> list[Draft]:
+    running = runs.filter(finished_at=None, status=Status.RUNNING).values("pk")
+    calls = Step.objects.filter(run__in=running, kind=Step.Kind.MODEL, ended_at=None)
+    rows = calls.order_by("pk").values_list("run", "number", "draft")
+    return [Draft(draft_key(run_id, number), text) for run_id, number, text in rows]
+
+
+def _lines(
+    messages: Sequence[Message], contact: str, files: dict[int, list[ShownFile]]
+) -> Iterator[Line]:
+    """A tool's result joins the call that asked for it."""
+    mask = get_mask()
+    calls: dict[tuple[object, str], Call] = {}
+    for message in messages:
+        is_result = message.role == Message.Role.TOOL
+        text = mask(message.content) if is_result else message.content
+        if is_result and (call := calls.get((message.run_id, message.tool_call_id))):
+            call.result, call.is_error = text, message.is_error
+            call.is_refused, call.files = message.is_refused, files[message.pk]
+            continue
+        speaker, reasoning = _speaker(message, contact), mask(message.reasoning_text)
+        line = Line(message, speaker, text, flags_of(message), reasoning, files[message.pk])
+        for index, asked in enumerate(message.tool_calls):
+            line.calls.append(_call(f"{message.pk}-{index}", asked))
+            calls[message.run_id, asked["id"]] = line.calls[-1]
+        yield line
+
+
+def _call(key: str, asked: dict[str, Any]) -> Call:
+    arguments: Any = mask_named_secrets(asked["arguments"])
+    whole = asked.get("malformed_arguments") or (pretty(arguments) if arguments else "")
+    mask = get_mask()
+    return Call(key, asked["name"], mask(inline_arguments(arguments)), mask(whole))
+
+
+def _speaker(message: Message, contact: str) -> str:
+    if message.role == Message.Role.USER:
+        return _("Workflow") if message.is_injected or message.lane else contact
+    if message.is_from_staff:
+        return str(message.author or _("Staff"))
+    return message.name or str(message.get_role_display())
+
+
+def flags_of(message: Message) -> list[str]:
+    flags = {
+        _("error"): message.is_error,
+        _("cut short"): message.is_partial or message.is_cut,
+        _("internal"): message.is_internal,
+        _("added by code"): message.is_injected,
+        _("sub-workflow"): message.lane,
+        _("hidden from the model"): message.is_hidden,
+        _("refused by the content filter"): message.is_refused,
+    }
+    return [label for label, is_set in flags.items() if is_set]

@@ -1,0 +1,159 @@
+"""What the agents are doing now, and how they have done."""
+
+from typing import Any
+
+from django.core.exceptions import BadRequest
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.utils import dateformat, timezone
+from django.utils.translation import gettext as _
+from django.utils.translation import pgettext
+
+from ...models import Run, Status, Worker
+from ...models.access import visible_to
+from ..generic import costs, display
+from ..generic.pages import PageAdmin
+from ..generic.periods import PERIODS, Period
+from ..live.changes import Pulse, pulse_of_many
+from ..live.views import wants_slow_regions
+from ..runs.activity import activities
+from ..runs.health import stranded_warning
+from ..runs.list import BULKY
+from ..runs.workers import last_heartbeat, with_liveness, worker_badge, worker_load, workers_state
+from . import statistics
+from .charts import Chart, Series
+from .statistics import History
+
+_OUTCOMES = (Status.COMPLETED, Status.STOPPED, Status.ABORTED, Status.FAILED)
+_LISTED = 6
+
+
+class DashboardAdmin(PageAdmin):
+    permission = "thena_django.view_run"
+    is_live = True
+
+    def get_runs(self, request: HttpRequest) -> QuerySet[Run]:
+        """Those of the site's run list, so that a site which narrows that narrows this too."""
+        if self.admin_site.is_registered(Run):
+            return self.admin_site.get_model_admin(Run).get_queryset(request)
+        return visible_to(request.user, Run.objects.all())
+
+    def list_pulse(self, request: HttpRequest) -> Pulse:
+        return pulse_of_many(self.get_runs(request), workers_state())
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        self.require_view_permission(request)
+        if (chosen := request.GET.get("period", "day")) not in PERIODS:
+            raise BadRequest(f"period is one of: {', '.join(PERIODS)}.")
+        runs = self.get_runs(request)
+        context = _present(request, runs) | {
+            "periods": PERIODS,
+            "period": chosen,
+            "runs_url": display.page_url(request, Run),
+            "socket_url": display.admin_url(request, self.model, "list_socket"),
+        }
+        if wants_slow_regions(request):
+            context |= _past(runs, PERIODS[chosen])
+        template = "admin/thena_django/dashboard.html"
+        return self.render_page(request, template, _("Dashboard"), context | (extra_context or {}))
+
+
+def _present(request: HttpRequest, runs: QuerySet[Run]) -> dict[str, Any]:
+    under_way = runs.filter(finished_at=None, status__in=[Status.WAITING, Status.RUNNING])
+    # Those that wait for a person come first, and then the slowest.
+    listed = list(under_way.defer(*BULKY).order_by("-status", "due_at")[:_LISTED])
+    doing = activities(listed)
+    workers_url = display.page_url(request, Worker)
+    workers = list(with_liveness(Worker.objects.all()))
+    return {
+        "now": statistics.count_unfinished(runs, timezone.now()),
+        "stranded": stranded_warning(request.user),
+        "under_way": [(run, doing[run.pk]) for run in listed],
+        "live_workers": sum(worker.is_alive for worker in workers),
+        "workers_url": workers_url,
+        "workers": [
+            (worker, worker_badge(worker), worker_load(worker), last_heartbeat(worker))
+            for worker in workers[: _LISTED if workers_url else 0]
+        ],
+    }
+
+
+def _past(runs: QuerySet[Run], period: Period) -> dict[str, Any]:
+    history = statistics.read_history(runs, period)
+    tools = statistics.read_tools(runs, history.starts[0])
+    for tool in tools:
+        rate = display.percent(tool["errors"], tool["calls"])
+        tool["rate"] = display.with_bar(
+            rate, display.share(tool["errors"], tool["calls"]), "failed"
+        )
+    return {
+        "history": history,
+        "figures": _figures(history),
+        "charts": _charts(history, period),
+        "why_no_cost": _why_no_cost(history),
+        "tools": tools,
+        "tool_runs": statistics.TOOL_RUNS if history.whole.runs > statistics.TOOL_RUNS else 0,
+    }
+
+
+def _figures(history: History) -> list[tuple[str, str, str]]:
+    whole = history.whole
+    failed, median, slow = whole.outcomes[Status.FAILED], *map(whole.percentile, (0.5, 0.95))
+    about_cost = [costs.tokens_used(whole), *costs.cost_notes(whole)]
+    return [
+        (_("Runs ended"), display.count(whole.runs), ""),
+        (
+            pgettext("number of runs", "Failed"),
+            display.count(int(failed)),
+            _("%s of runs") % display.percent(failed, whole.runs) if whole.runs else "",
+        ),
+        (
+            _("Median latency"),
+            "–" if median is None else display.duration(median),
+            "" if slow is None else _("95th percentile: %s") % display.duration(slow),
+        ),
+        (_("Cost"), costs.cost_figure(whole), " · ".join(about_cost)),
+    ]
+
+
+def _why_no_cost(history: History) -> str:
+    if history.whole.unpriced_calls:
+        return _("The cost is unknown. Give the models a price in the PRICES setting.")
+    return _("Nothing was spent in this period.")
+
+
+def _charts(history: History, period: Period) -> dict[str, Chart]:
+    bars = history.bars
+    names = [dateformat.format(start, period.bar_format) for start in history.starts]
+    ticks = [dateformat.format(start, period.axis_format) for start in history.starts]
+    outcomes = [
+        Series(str(status.label), status.value, [bar.outcomes[status] for bar in bars])
+        for status in _OUTCOMES
+    ]
+    latency = [
+        Series(_("Median"), "running", [bar.percentile(0.5) for bar in bars]),
+        Series(_("95th percentile"), "waiting", [bar.percentile(0.95) for bar in bars]),
+    ]
+    cost = Series(
+        _("Cost"),
+        "running",
+        [float(bar.cost_usd) for bar in bars],
+        texts=[costs.cost_in_full(bar) for bar in bars],
+    )
+    partial = [index for index, bar in enumerate(bars) if bar.unpriced_calls]
+    return {
+        "outcomes": Chart(_("Runs by outcome"), outcomes, names, ticks, display.count, unit=1),
+        "latency": Chart(
+            _("Latency"), latency, names, ticks, display.duration, is_stacked=False, unit=0.001
+        ),
+        "cost": Chart(
+            _("Cost"),
+            [cost],
+            names,
+            ticks,
+            display.money,
+            unit=0.0001,
+            incomplete=partial,
+            incomplete_means=_("Leaves out calls of unknown cost"),
+        ),
+    }

@@ -1,0 +1,121 @@
+"""The dashboard's figures. Each query reads a bounded number of rows, on any database."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from django.db.models import Avg, Case, Count, F, Q, QuerySet, Sum, Value, When
+from django.db.models.functions import Floor, Ln
+
+from ...db.clock import as_stored
+from ...models import Run, Status, Step
+from ..generic.periods import Period
+
+#: Past this many in a period, the figures cover only the latest and the page says so.
+MAX_RUNS = 100_000
+TOOL_RUNS = 2_000
+_MAX_TOOLS = 12
+#: Runs whose times are within a tenth of each other are averaged, so that the database
+#: returns a few rows for each bar and not one for each run.
+_CLASSES_PER_E_FOLD = 10
+
+
+@dataclass
+class Totals:
+    outcomes: Counter[str] = field(default_factory=Counter)
+    cost_usd: Decimal = Decimal(0)
+    tokens: int = 0
+    unpriced_calls: int = 0
+    estimated_calls: int = 0
+    #: Seconds of work, and how many completed runs took about that long.
+    times: list[tuple[float, int]] = field(default_factory=list)
+
+    @property
+    def runs(self) -> int:
+        return self.outcomes.total()
+
+    def add(self, group: dict[str, Any]) -> None:
+        self.outcomes[group["status"]] += group["runs"]
+        self.cost_usd += group["cost"]
+        self.unpriced_calls += group["unpriced"]
+        self.estimated_calls += group["estimated"]
+        self.tokens += int(group["used"])
+        if group["status"] == Status.COMPLETED:
+            self.times.append((group["seconds"], group["runs"]))
+
+    def percentile(self, part: float) -> float | None:
+        remaining = part * self.outcomes[Status.COMPLETED]
+        for seconds, runs in sorted(self.times):
+            if (remaining := remaining - runs) <= 0:
+                return seconds
+        return None
+
+
+@dataclass(frozen=True)
+class History:
+    """The runs that ended in a period."""
+
+    starts: list[datetime]
+    bars: list[Totals]
+    whole: Totals
+    #: Where the figures begin, if MAX_RUNS cut the period short.
+    cut_at: datetime | None
+
+
+def read_history(runs: QuerySet[Run], period: Period) -> History:
+    starts = period.starts()
+    ended = runs.order_by().filter(finished_at__gte=as_stored(starts[0]))
+    moments = ended.order_by("-finished_at").values_list("finished_at", flat=True)
+    if cut_at := moments[MAX_RUNS : MAX_RUNS + 1].first():
+        ended = ended.filter(finished_at__gt=cut_at)
+    history = History(starts, [Totals() for _ in starts], Totals(), cut_at)
+    groups = ended.values(
+        "status",
+        bar=_index_of([as_stored(start) for start in starts], 0, len(starts)),
+        speed=Floor(Ln(F("elapsed") + 0.001) * _CLASSES_PER_E_FOLD),
+    )
+    for group in groups.annotate(
+        runs=Count("*"),
+        cost=Sum("cost_usd"),
+        unpriced=Sum("unpriced_calls"),
+        estimated=Sum("estimated_calls"),
+        used=Sum("tokens"),
+        seconds=Avg("elapsed"),
+    ):
+        history.bars[group["bar"]].add(group)
+        history.whole.add(group)
+    return history
+
+
+def _index_of(starts: list[datetime], low: int, high: int) -> Any:
+    """A binary search in SQL: quicker than truncating a date, and it needs no time-zone tables."""
+    if high - low == 1:
+        return Value(low)
+    middle = (low + high) // 2
+    return Case(
+        When(finished_at__lt=starts[middle], then=_index_of(starts, low, middle)),
+        default=_index_of(starts, middle, high),
+    )
+
+
+def count_unfinished(runs: QuerySet[Run], now: datetime) -> dict[str, int]:
+    is_later = Q(status=Status.QUEUED, run_at__isnull=False, due_at__gt=now)
+    return runs.filter(finished_at=None).aggregate(
+        running=Count("pk", filter=Q(status=Status.RUNNING)),
+        queued=Count("pk", filter=Q(status=Status.QUEUED) & ~is_later),
+        waiting=Count("pk", filter=Q(status=Status.WAITING)),
+        scheduled=Count("pk", filter=is_later),
+    )
+
+
+def read_tools(runs: QuerySet[Run], since: datetime) -> list[dict[str, Any]]:
+    """Calls and failures for each tool in the latest TOOL_RUNS runs, the worst first."""
+    latest = runs.filter(finished_at__gte=as_stored(since)).order_by("-finished_at")
+    calls = Step.objects.filter(run__in=latest.values("pk")[:TOOL_RUNS], kind=Step.Kind.TOOL)
+    made = calls.filter(tool_calls__gt=0)  # One that was rejected or vetoed did not fail.
+    tools = made.values("name").annotate(
+        calls=Count("pk"), errors=Count("pk", filter=Q(status=Step.Status.FAILED))
+    )
+    return [dict(tool) for tool in tools.order_by("-errors", "-calls", "name")[:_MAX_TOOLS]]

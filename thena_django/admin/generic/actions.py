@@ -1,0 +1,195 @@
+"""Things that staff do to rows. Each is a button, a list action, a permission and a log entry."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from django.contrib import admin, messages
+from django.core.exceptions import BadRequest, PermissionDenied
+from django.db.models import Q, QuerySet
+from django.http import (
+    HttpRequest,
+    HttpResponse,
+    HttpResponseNotAllowed,
+    HttpResponseRedirect,
+    JsonResponse,
+)
+from django.utils.html import format_html
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.utils.safestring import SafeString
+from django.utils.translation import gettext as _
+
+from ...db.transactions import writes
+from ...engine.errors import UnknownApproval, UnknownRun
+from ...execution.control import describe_reason
+from ..live.views import is_update
+from .display import admin_url, count, page_url
+from .icons import icon
+
+if TYPE_CHECKING:
+    from django.utils.functional import _StrOrPromise
+
+    from .model_admin import ThenaAdmin
+
+#: One request does this many at most.
+MAX_ROWS = 1_000
+_LISTED_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Outcome:
+    is_done: bool
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verb:
+    #: The end of its URL. The list action is "{name}_selected".
+    name: str
+    #: As in `has_{permission}_permission(request)`, a method of the admin.
+    permission: str
+    label: "_StrOrPromise"
+    #: With %(verbose_name_plural)s.
+    action_label: "_StrOrPromise"
+    icon: str
+    #: What will happen, for the confirmation page and the button's tooltip.
+    explanation: "_StrOrPromise"
+    #: Called with the row, the reason and the user. It calls one of `audit.actions`.
+    perform: Callable[[Any, str, Any], Outcome]
+    #: The rows that "select all" means.
+    applies_to: Q = field(default_factory=Q)
+    #: Asks for a reason when set.
+    reason_help: "_StrOrPromise" = ""
+    #: "plain", "primary" or "danger".
+    look: str = "plain"
+    #: Its button leads to the confirmation page, and does not act at once.
+    confirms: bool = False
+
+
+def button(request: HttpRequest, verb: Verb, row: Any, about: str, form: str = "") -> SafeString:
+    """It submits `form`, by default the empty one that every page of ours has."""
+    if not (url := admin_url(request, type(row), verb.name, row.pk)):
+        return SafeString()
+    if verb.confirms:
+        return format_html(
+            '<a class="thena-button thena-{}" href="{}" data-key="{}" aria-label="{}">{}{}</a>',
+            *(verb.look, url, verb.name, f"{verb.label}: {about}", icon(verb.icon), verb.label),
+        )
+    return format_html(
+        '<button class="thena-button thena-{}" form="{}" formaction="{}" data-key="{}" title="{}"'
+        ' aria-label="{}">{}{}</button>',
+        verb.look,
+        form or "thena-act",
+        url,
+        verb.name,
+        verb.explanation,
+        f"{verb.label}: {about}",
+        icon(verb.icon),
+        verb.label,
+    )
+
+
+def act_on_one(
+    model_admin: "ThenaAdmin", verb: Verb, request: HttpRequest, object_id: str
+) -> HttpResponse:
+    if not model_admin.may(request, verb):
+        raise PermissionDenied
+    if verb.confirms:
+        model_admin.require_view_permission(request)
+        return _confirm(model_admin, verb, request, [model_admin.get_object(request, object_id)])
+    if request.method != "POST":
+        return HttpResponseNotAllowed(["POST"])
+    row = model_admin.get_object(request, object_id)
+    about = model_admin.describe(row) if model_admin.has_view_permission(request) else str(row)
+    outcome = _perform(verb, request, row)
+    level = messages.SUCCESS if outcome.is_done else messages.WARNING
+    return report(request, level, f"{about}: {outcome.text}", _way_back(request, model_admin))
+
+
+def report(request: HttpRequest, level: int, text: str, next_url: str) -> HttpResponse:
+    """Answer a form: in place if a page's script sent it, and otherwise on the next page."""
+    if is_update(request):
+        return JsonResponse({"level": messages.DEFAULT_TAGS[level], "text": text})
+    if text:
+        messages.add_message(request, level, text)
+    return HttpResponseRedirect(next_url)
+
+
+def list_action(verb: Verb) -> Callable[..., HttpResponse | None]:
+    @admin.action(description=verb.action_label, permissions=[verb.permission])
+    def action(model_admin: Any, request: HttpRequest, rows: QuerySet[Any]) -> HttpResponse | None:
+        if "confirmed" in request.POST:
+            return _act_on_many(model_admin, verb, request)
+        if request.POST.get("select_across") in ("1", "True"):
+            rows = rows.filter(verb.applies_to)
+        if chosen := list(rows[: MAX_ROWS + 1]):
+            return _confirm(model_admin, verb, request, chosen)
+        messages.warning(request, _("This action applies to none of the selected rows."))
+        return None
+
+    action.__name__ = f"{verb.name}_selected"
+    return action
+
+
+def _confirm(
+    model_admin: "ThenaAdmin", verb: Verb, request: HttpRequest, rows: list[Any]
+) -> HttpResponse:
+    chosen = rows[:MAX_ROWS]
+    context = {
+        "verb": verb,
+        # The ids go along, so that rows which arrive after the count was shown are left alone.
+        "ids": [str(row.pk) for row in chosen],
+        "rows": [_summary(model_admin, request, row) for row in chosen[:_LISTED_ROWS]],
+        "unlisted": max(0, len(chosen) - _LISTED_ROWS),
+        "is_cut": len(rows) > MAX_ROWS,
+    }
+    title = _("%(verb)s %(count)s %(rows)s?") % {
+        "verb": verb.label,
+        "count": count(len(chosen)),
+        "rows": model_admin.opts.verbose_name_plural if rows[1:] else model_admin.opts.verbose_name,
+    }
+    return model_admin.render_page(request, "admin/thena_django/confirm.html", title, context)
+
+
+def _act_on_many(model_admin: "ThenaAdmin", verb: Verb, request: HttpRequest) -> HttpResponse:
+    ids = set(request.POST["confirmed"].split())
+    if len(ids) > MAX_ROWS:
+        raise BadRequest(f"An action takes at most {MAX_ROWS} rows.")
+    # Not the list's rows: one that has left the list's filter since must still be reported.
+    rows = model_admin.get_queryset(request).filter(pk__in=ids).order_by("-pk")
+    results = []
+    for row in rows:
+        summary = _summary(model_admin, request, row)
+        results.append(summary | {"outcome": _perform(verb, request, row)})
+    done = sum(result["outcome"].is_done for result in results)
+    title = _("%(verb)s: %(done)s of %(count)s done") % {
+        "verb": verb.label,
+        "done": count(done),
+        "count": count(len(ids)),
+    }
+    context = {"verb": verb, "rows": results, "missing": len(ids) - len(results)}
+    return model_admin.render_page(request, "admin/thena_django/outcomes.html", title, context)
+
+
+def _summary(model_admin: "ThenaAdmin", request: HttpRequest, row: Any) -> dict[str, Any]:
+    return {
+        "label": model_admin.describe(row),
+        "url": page_url(request, type(row), row.pk),
+        "badge": model_admin.badge_of(row),
+    }
+
+
+@writes
+def _perform(verb: Verb, request: HttpRequest, row: Any) -> Outcome:
+    reason = describe_reason(request.POST.get("reason", "")).strip() if verb.reason_help else ""
+    try:
+        return verb.perform(row, reason, request.user)
+    except (UnknownRun, UnknownApproval):
+        return Outcome(False, _("It no longer exists."))
+
+
+def _way_back(request: HttpRequest, model_admin: "ThenaAdmin") -> str:
+    wanted = request.POST.get("next", "")
+    if url_has_allowed_host_and_scheme(wanted, {request.get_host()}, request.is_secure()):
+        return wanted
+    return admin_url(request, model_admin.model, "changelist")

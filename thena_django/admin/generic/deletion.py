@@ -1,0 +1,49 @@
+"""Deleting runs and conversations, which may be in flight and which the admin's log quotes."""
+
+from typing import Any
+
+from django.db.models import ProtectedError, RestrictedError
+from django.http import HttpRequest, HttpResponse
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, pgettext_lazy
+
+from ...audit import actions
+from .actions import Outcome, Verb, act_on_one
+from .model_admin import ThenaAdmin
+
+
+def delete_verb(explanation: Any) -> Verb:
+    def perform(row: Any, reason: str, user: Any) -> Outcome:
+        try:
+            deleted = actions.delete(user, row)
+        except (ProtectedError, RestrictedError):
+            return Outcome(False, _("Not deleted: other records of this site depend on it."))
+        return (
+            Outcome(True, _("Deleted.")) if deleted else Outcome(False, _("It no longer exists."))
+        )
+
+    return Verb(
+        name="delete",
+        permission="delete",
+        label=gettext_lazy("Delete"),
+        # Without a context, Django's own translation would win, whatever the rows' gender.
+        action_label=pgettext_lazy("list action", "Delete selected %(verbose_name_plural)s"),
+        icon="bin",
+        explanation=explanation,
+        perform=perform,
+        look="danger",
+        confirms=True,
+    )
+
+
+class DeletingAdmin(ThenaAdmin):
+    """An admin with a `delete_verb` among its verbs, in place of Django's own deletion."""
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return request.user.has_perm(f"{self.opts.app_label}.delete_{self.opts.model_name}")
+
+    def delete_view(
+        self, request: HttpRequest, object_id: str, extra_context: Any = None
+    ) -> HttpResponse:
+        verb = next(verb for verb in self.verbs if verb.name == "delete")
+        return act_on_one(self, verb, request, object_id)

@@ -1,0 +1,237 @@
+"""How values look, the same on every page."""
+
+import json
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from django.contrib.admin.utils import quote
+from django.db.models import Model
+from django.http import HttpRequest
+from django.urls import NoReverseMatch, reverse
+from django.utils import dateformat, timezone
+from django.utils.formats import date_format, number_format
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+from django.utils.translation import gettext as _
+from django.utils.translation import pgettext
+
+from ...db.clock import as_aware
+from ...models import Approval, Conversation, OutboundMessage, Run, Status
+from .icons import icon
+
+_APPROVAL_LOOKS = {
+    "pending": "waiting",
+    "approved": "completed",
+    "rejected": "aborted",
+    "expired": "queued",
+    "cancelled": "cancelled",
+}
+_DELIVERY_LOOKS = {
+    "pending": "queued",
+    "sending": "running",
+    "failed": "failed",
+    "unknown": "waiting",
+    "cancelled": "cancelled",
+}
+
+
+def badge(look: str, label: object, shape: str = "") -> SafeString:
+    """`look` is the run status whose colour it takes, and its icon too unless `shape` is given."""
+    picture = icon(shape or look)
+    return format_html('<span class="thena-badge thena-{}">{}{}</span>', look, picture, label)
+
+
+def run_badge(run: Run) -> SafeString:
+    label = run.get_status_display()
+    if not run.is_finished and run.abort_requested_at:
+        label = _("Aborting")
+    elif not run.is_finished and run.stop_requested_at:
+        label = _("Stopping")
+    elif is_scheduled(run):
+        label = _("Scheduled")
+    elif is_stalled(run):
+        return badge(Status.WAITING, _("Stalled"))
+    return badge(run.status, label)
+
+
+def approval_badge(approval: Approval) -> SafeString:
+    return badge(_APPROVAL_LOOKS[approval.status], approval.get_status_display())
+
+
+def delivery_badge(row: OutboundMessage) -> SafeString:
+    return badge(_DELIVERY_LOOKS.get(row.status, "completed"), row.get_status_display())
+
+
+def hold_badge(conversation: Conversation) -> SafeString:
+    """Who answers the contact."""
+    if conversation.taken_over_at:
+        label = _("With %s") % conversation.held_by if conversation.held_by else _("With staff")
+        return badge("waiting" if conversation.waiting_since else "running", label, "person")
+    if conversation.is_held or conversation.waiting_since:
+        return badge("waiting", _("Needs a person"))
+    return badge("queued", _("With the bot"), "agent")
+
+
+def with_problem(text: str, problem: str) -> SafeString:
+    return format_html(
+        '<span class="thena-wrap"><bdi>{}</bdi></span> <span class="thena-trouble">{}</span>',
+        excerpt(text) or ("" if problem else "–"),
+        excerpt(problem, 300),
+    )
+
+
+def is_scheduled(run: Run) -> bool:
+    return run.status == Status.QUEUED and run.run_at is not None and run.due_at > timezone.now()
+
+
+def is_stalled(run: Run) -> bool:
+    """Whether its worker has gone silent, and no other has taken it back yet."""
+    expiry = run.lease_expires_at
+    return run.status == Status.RUNNING and expiry is not None and expiry < timezone.now()
+
+
+def two_lines(first: object, second: object) -> SafeString:
+    return format_html(
+        '<span class="thena-line"><bdi>{}</bdi></span> '
+        '<span class="thena-line thena-quiet"><bdi>{}</bdi></span>',
+        first,
+        second,
+    )
+
+
+def contact_lines(row: Any) -> SafeString:
+    """Of a run or a conversation."""
+    known = [text for text in (row.contact_name, row.phone_number, row.session_id) if text]
+    return two_lines(known[0] if known else _("No contact"), known[1] if known[1:] else "")
+
+
+def excerpt(text: str, length: int = 120) -> str:
+    start = " ".join(text[: length * 2].split())
+    return start if len(start) <= length and len(text) <= length * 2 else f"{start[:length]}…"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 0.9995:
+        return _("%s ms") % round(max(seconds, 0) * 1000)
+    if seconds < 59.95:
+        return _("%s s") % number_format(round(seconds, 1), 1)
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes < 60 and not rest:
+        return _("%s min") % minutes
+    if minutes < 60:
+        return _("%(minutes)s min %(seconds)s s") % {"minutes": minutes, "seconds": rest}
+    return _("%(hours)s h %(minutes)s min") % {"hours": minutes // 60, "minutes": minutes % 60}
+
+
+def stopwatch(since: datetime) -> SafeString:
+    """The time since then, which the browser keeps counting."""
+    seconds = max(0.0, (timezone.now() - since).total_seconds())
+    minutes, rest = divmod(int(seconds), 60)
+    start = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else minutes
+    return format_html(
+        '<span data-stopwatch="{}">{}</span>', f"{seconds:.1f}", f"{start}:{rest:02}"
+    )
+
+
+def elapsed(run: Run) -> str:
+    """By the wall clock, so waiting for an approval counts."""
+    if run.started_at is None:
+        return "–"
+    if run.finished_at is None:
+        return stopwatch(run.started_at)
+    return duration((run.finished_at - run.started_at).total_seconds())
+
+
+def moment(value: datetime | None) -> str:
+    """Short, with the whole date and time as its tooltip."""
+    if value is None:
+        return "–"
+    local, today = timezone.localtime(as_aware(value)), timezone.localtime(as_aware(timezone.now()))
+    if local.date() == today.date():
+        pattern = pgettext("format of a time today", "H:i:s")
+    elif local.year == today.year:
+        pattern = pgettext("format of a time this year", "j M, H:i")
+    else:
+        pattern = pgettext("format of a time in another year", "j M Y, H:i")
+    return format_html(
+        '<time datetime="{}" title="{}">{}</time>',
+        local.isoformat(timespec="seconds"),
+        date_format(local, "DATETIME_FORMAT"),
+        dateformat.format(local, pattern),
+    )
+
+
+def count(number: float) -> str:
+    return number_format(int(number), force_grouping=True)
+
+
+def money(amount: Decimal | float) -> str:
+    """A run costs a fraction of a cent, so small amounts keep more places."""
+    if 0 < float(amount) < 0.0001:
+        return f"<{money(0.0001)}"
+    places = 2 if amount >= 0.1 else max(2, len(f"{amount:.4f}".rstrip("0").partition(".")[2]))
+    figure = number_format(Decimal(f"{amount:.{places}f}"), places, force_grouping=True)
+    return pgettext("amount in US dollars", "$%s") % figure
+
+
+def percent(part: float, whole: float) -> str:
+    share = 100 * part / whole if whole else 0
+    if 0 < share < 0.05:
+        return f"<{percent(1, 1000)}"
+    return f"{number_format(round(share, 1), 1 if round(share, 1) % 1 else 0)}%"
+
+
+def share(part: float, whole: float) -> str:
+    """An SVG length, which no locale may touch."""
+    return f"{min(max(100 * part / whole, 0), 100) if whole else 0:.2f}%"
+
+
+def bar(width: str, look: str, start: str = "0") -> SafeString:
+    """SVG, because a strict Content Security Policy forbids a width in a style attribute."""
+    return format_html(
+        '<svg class="thena-bar thena-{}" aria-hidden="true">'
+        '<rect x="{}" width="{}" height="100%" rx="2"/></svg>',
+        look,
+        start,
+        width,
+    )
+
+
+def with_bar(text: str, width: str, look: str) -> SafeString:
+    return format_html(
+        '<span class="thena-with-bar">{}<span>{}</span></span>', bar(width, look), text
+    )
+
+
+def pretty(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def inline_arguments(arguments: dict[str, Any]) -> str:
+    return excerpt(all_arguments(arguments))
+
+
+def all_arguments(arguments: dict[str, Any]) -> str:
+    pairs = (f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in arguments.items())
+    return ", ".join(pairs)
+
+
+def admin_url(request: HttpRequest, model: type[Model] | str, view: str, *ids: object) -> str:
+    """An address on the request's AdminSite, or "" if the site leaves that model out."""
+    name = model if isinstance(model, str) else model._meta.model_name
+    site = request.resolver_match.namespace if request.resolver_match else None
+    try:
+        args = [quote(str(each)) for each in ids]
+        return reverse(f"admin:thena_django_{name}_{view}", args=args, current_app=site)
+    except NoReverseMatch:
+        return ""
+
+
+def page_url(request: HttpRequest, model: type[Model], pk: object = None) -> str:
+    """A row's page or the model's list, or "" if this user cannot open it."""
+    if not request.user.has_perm(f"{model._meta.app_label}.view_{model._meta.model_name}"):
+        return ""
+    if pk is None:
+        return admin_url(request, model, "changelist")
+    return admin_url(request, model, "change", pk)

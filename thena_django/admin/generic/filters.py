@@ -1,0 +1,136 @@
+"""Filters of the lists. None reads the whole table to find its choices."""
+
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from django.contrib import admin
+from django.contrib.admin.options import IncorrectLookupParameters
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from ...db.clock import as_aware
+from ...engine.definition.registry import registry
+from ...models import Status, Worker
+from ...models.status import UNFINISHED
+from .periods import PERIODS
+
+_RECENT_RUNS = 500
+
+
+class StatusFilter(admin.SimpleListFilter):
+    title = _("status")
+    parameter_name = "status"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        return [("unfinished", _("Not ended")), *Status.choices]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        if (status := self.value()) is None:
+            return queryset
+        if status in ("unfinished", *UNFINISHED):
+            queryset = queryset.filter(finished_at=None)  # Which lets it use a small index.
+        return queryset if status == "unfinished" else queryset.filter(status=status)
+
+
+class ProblemFilter(admin.SimpleListFilter):
+    title = _("problem")
+    parameter_name = "problem"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        return [("yes", _("Has a problem"))]
+
+    def queryset(self, request: HttpRequest, queryset: Any) -> Any:
+        return queryset.with_problem() if self.value() else queryset
+
+
+class HoldFilter(admin.SimpleListFilter):
+    title = _("with")
+    parameter_name = "with"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        return [
+            ("waiting", _("Waiting for a person")),
+            ("staff", _("Staff")),
+            ("bot", _("The bot")),
+        ]
+
+    def queryset(self, request: HttpRequest, queryset: Any) -> Any:
+        if (value := self.value()) is None:
+            return queryset
+        if value == "waiting":
+            return queryset.waiting()
+        return queryset.filter(waiting_since=None, held_at__isnull=value == "bot")
+
+
+class _ColumnFilter(admin.SimpleListFilter):
+    def known_values(self, request: HttpRequest, model_admin: Any) -> set[str]:
+        raise NotImplementedError
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        # With no choices Django drops the filter, so the value in the address is always one.
+        values = self.known_values(request, model_admin) | {self.value() or ""}
+        return [(value, value) for value in sorted(values) if value]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        value = self.value()
+        return queryset.filter(**{str(self.parameter_name): value}) if value else queryset
+
+
+class WorkflowFilter(_ColumnFilter):
+    title = _("workflow")
+    parameter_name = "workflow"
+
+    def known_values(self, request: HttpRequest, model_admin: Any) -> set[str]:
+        return set(registry).union(*Worker.objects.alive().values_list("workflows", flat=True))
+
+
+class TenantFilter(_ColumnFilter):
+    title = _("tenant")
+    parameter_name = "tenant"
+
+    def known_values(self, request: HttpRequest, model_admin: Any) -> set[str]:
+        latest = model_admin.model.objects.order_by("-pk").values("pk")[:_RECENT_RUNS]
+        rows = model_admin.get_queryset(request).filter(pk__in=latest).order_by()
+        return set(rows.values_list("tenant", flat=True).distinct())
+
+
+class DatasetFilter(_ColumnFilter):
+    title = _("dataset")
+    parameter_name = "dataset"
+
+    def known_values(self, request: HttpRequest, model_admin: Any) -> set[str]:
+        rows = model_admin.get_queryset(request).lasting().exclude(dataset="").order_by()
+        return set(rows.values_list("dataset", flat=True).distinct())
+
+
+class MemoryKindFilter(admin.SimpleListFilter):
+    title = _("kind")
+    parameter_name = "kind"
+    _CONDITIONS = {"fact": ~Q(conversation=None), "dataset": ~Q(dataset=""), "note": ~Q(run=None)}
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        return [("fact", _("Facts")), ("dataset", _("Datasets")), ("note", _("Runs' notes"))]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return queryset.filter(self._CONDITIONS.get(self.value() or "", Q()))
+
+
+class CreatedFilter(admin.SimpleListFilter):
+    title = _("created")
+    parameter_name = "period"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        return [(key, period.label) for key, period in PERIODS.items()]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        if (key := self.value()) is None:
+            return queryset
+        if key not in PERIODS:
+            raise IncorrectLookupParameters(key)
+        since = timezone.now() - PERIODS[key].length
+        # An id begins with its time and is indexed, which `created_at` is not.
+        milliseconds = int(as_aware(since - timedelta(minutes=1)).timestamp() * 1000)
+        return queryset.filter(created_at__gte=since, pk__gte=UUID(int=milliseconds << 80))

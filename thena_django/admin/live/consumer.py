@@ -1,0 +1,140 @@
+"""The socket behind a live page.
+
+It says when the page is out of date, and the browser then fetches it through the site's own
+middleware. Only text that a model is writing travels on the socket itself.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from channels.consumer import get_handler_name
+from channels.generic.websocket import AsyncJsonWebsocketConsumer
+from django.conf import settings
+from django.contrib import auth
+from django.contrib.admin import AdminSite
+from django.core.exceptions import PermissionDenied
+from django.http import Http404, HttpRequest
+
+from ...conf import get_settings
+from ...engine.support.secrets import trace_without_text
+from ...engine.support.tasks import wait_until_set
+from ...runtime.channel_layer import CHANGES, News
+from ...runtime.database import Outage, database_call, is_transient
+from ...runtime.notify import on_this_loop, subscribe
+from .changes import Pulse
+
+logger = logging.getLogger("thena_django")
+
+#: Close codes.
+UNEXPECTED_FRAME, FORBIDDEN, NOT_FOUND, BROKEN = 4400, 4403, 4404, 4500
+HEARTBEAT_SECONDS = 10
+MIN_GAP_SECONDS = 0.05
+
+
+class LiveConsumer(AsyncJsonWebsocketConsumer):  # type: ignore[misc]
+    """`read_pulse(request, **url_kwargs)` may raise PermissionDenied or Http404."""
+
+    channel_layer_alias = None
+
+    def __init__(self, site: AdminSite, read_pulse: Callable[..., Pulse]) -> None:
+        super().__init__()
+        self._site = site
+        self._read_pulse = read_pulse
+        self._follower: asyncio.Task[None] | None = None
+        self._last: Pulse | None = None
+        self._last_sent_at = 0.0
+
+    async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
+        try:
+            await super().__call__(scope, receive, send)
+        finally:
+            if self._follower:
+                self._follower.cancel()
+
+    async def dispatch(self, message: dict[str, Any]) -> None:
+        # Channels' own would first wait for the thread that all sync code shares.
+        await getattr(self, get_handler_name(message))(message)
+
+    async def connect(self) -> None:
+        await self.accept()  # Even to refuse: only then does a browser learn the code.
+        self._follower = asyncio.create_task(self._follow())
+
+    async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
+        if self._follower and self._follower.cancel():
+            self._follower = None
+            await self.close(UNEXPECTED_FRAME)
+
+    async def _follow(self) -> None:
+        try:
+            await self._send_changes()
+        except PermissionDenied:
+            await self.close(FORBIDDEN)
+        except Http404:
+            await self.close(NOT_FOUND)
+        except Exception as error:
+            trace = trace_without_text(error)
+            logger.error("A live page's socket failed. The page polls instead.\n%s", trace)
+            await self.close(BROKEN)
+
+    async def _send_changes(self) -> None:
+        may_have_changed, outage = asyncio.Event(), Outage("A live page")
+        with subscribe(CHANGES, self._listener(on_this_loop(may_have_changed.set))):
+            while True:
+                may_have_changed.clear()
+                began = time.monotonic()
+                try:
+                    pulse = await database_call(self._check_and_read)
+                except Exception as error:
+                    if not is_transient(error):
+                        raise
+                    outage.note(error)
+                else:
+                    outage.end()
+                    await self._send_difference(pulse)
+                # However busy the site, a viewer keeps a thread for a third of the time at most.
+                await asyncio.sleep(max(MIN_GAP_SECONDS, 2 * (time.monotonic() - began)))
+                # Announcements may be lost.
+                await wait_until_set(may_have_changed, get_settings().POLL_SECONDS)
+
+    def _listener(self, wake: Callable[[], None]) -> Callable[[News], None]:
+        run_id = str(self.scope["url_route"]["kwargs"].get("run_id", ""))
+        return lambda news: wake() if not run_id or run_id in news else None
+
+    def _check_and_read(self) -> Pulse:
+        """The session and the user are read afresh, so that losing access ends the updates."""
+        request = HttpRequest()
+        request.method, request.path = "GET", self.scope["path"]
+        request.COOKIES = self.scope["cookies"]
+        session_key = request.COOKIES.get(settings.SESSION_COOKIE_NAME)
+        request.session = import_module(settings.SESSION_ENGINE).SessionStore(session_key)
+        request.user = auth.get_user(request)
+        if not self._site.has_permission(request):
+            raise PermissionDenied
+        return self._read_pulse(request, **self.scope["url_route"]["kwargs"])
+
+    async def _send_difference(self, pulse: Pulse) -> None:
+        frame = difference(self._last, pulse)
+        self._last = pulse
+        if frame or time.monotonic() - self._last_sent_at > HEARTBEAT_SECONDS:
+            self._last_sent_at = time.monotonic()
+            await self.send_json(frame)
+
+
+def difference(before: Pulse | None, after: Pulse) -> dict[str, Any]:
+    """Only new text is sent, so what piles up for a viewer who does not read stays small."""
+    frame: dict[str, Any] = {}
+    if before is None or before.state != after.state:
+        frame["stale"] = True
+    for key, shown in (before.drafts if before else {}).items():
+        if not after.drafts.get(key, "").startswith(shown):
+            frame.setdefault("forget", []).append(key)
+            frame["stale"] = True
+    for key, text in after.drafts.items():
+        shown = before.drafts.get(key, "") if before and key not in frame.get("forget", ()) else ""
+        if text != shown:
+            frame.setdefault("append", {})[key] = text[len(shown) :]
+    return frame

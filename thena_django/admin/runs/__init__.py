@@ -1,0 +1,1 @@
+"""The pages of runs, approvals and workers, and the playground."""

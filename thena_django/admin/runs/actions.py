@@ -1,0 +1,98 @@
+"""Abort, Stop, Retry and Delete."""
+
+from typing import Any
+
+from django.db.models import Q
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from ...audit import actions
+from ...models import Run, Status
+from ..generic.actions import Outcome, Verb
+from ..generic.deletion import delete_verb
+
+
+def _abort(run: Run, reason: str, user: Any) -> Outcome:
+    if actions.abort(user, run, reason):
+        return Outcome(True, _("Aborted."))
+    return _too_late(run)
+
+
+def _stop(run: Run, reason: str, user: Any) -> Outcome:
+    if not actions.stop(user, run, reason):
+        return _too_late(run)
+    run.refresh_from_db(fields=["status"])
+    return Outcome(True, _("Stopped.") if run.is_finished else _("It will stop after this turn."))
+
+
+def _retry(run: Run, reason: str, user: Any) -> Outcome:
+    if actions.retry(user, run):
+        return Outcome(True, _("Queued again. It goes on from its last good position."))
+    return Outcome(False, _("Nothing changed: only a failed run can be retried."))
+
+
+def _too_late(run: Run) -> Outcome:
+    run.refresh_from_db(fields=["status", "abort_requested_at"])
+    if run.is_finished:
+        return Outcome(False, _("Nothing changed: it had ended (%s).") % run.get_status_display())
+    if run.abort_requested_at:
+        return Outcome(False, _("Nothing changed: it is already being aborted."))
+    return Outcome(False, _("Nothing changed: it is already stopping."))
+
+
+_FOR_THE_RECORD = gettext_lazy("It is kept with the run. The contact does not see it.")
+
+ABORT = Verb(
+    name="abort",
+    permission="abort",
+    label=gettext_lazy("Abort"),
+    action_label=gettext_lazy("Abort selected %(verbose_name_plural)s"),
+    icon="ban",
+    explanation=gettext_lazy(
+        "Cuts the run at once, even mid-sentence. What tools have done is not undone."
+    ),
+    perform=_abort,
+    applies_to=Q(finished_at=None),
+    reason_help=_FOR_THE_RECORD,
+    look="danger",
+)
+STOP = Verb(
+    name="stop",
+    permission="stop",
+    label=gettext_lazy("Stop"),
+    action_label=gettext_lazy("Stop selected %(verbose_name_plural)s"),
+    icon="square",
+    explanation=gettext_lazy(
+        "Lets the turn in flight finish, keeps its output and skips the rest."
+    ),
+    perform=_stop,
+    applies_to=Q(finished_at=None),
+    reason_help=_FOR_THE_RECORD,
+)
+RETRY = Verb(
+    name="retry",
+    permission="retry",
+    label=gettext_lazy("Retry"),
+    action_label=gettext_lazy("Retry selected %(verbose_name_plural)s"),
+    icon="retry",
+    explanation=gettext_lazy(
+        "Goes on from the last good position. Finished calls are not repeated."
+    ),
+    perform=_retry,
+    applies_to=Q(status=Status.FAILED),
+)
+DELETE = delete_verb(
+    gettext_lazy(
+        "Deletes each run with its messages, steps, approvals and memory, for good. "
+        "A run in flight is cut."
+    ),
+)
+
+
+def verbs_for(run: Run) -> list[Verb]:
+    """Those that would change this run."""
+    if run.is_finished:
+        return [RETRY] if run.status == Status.FAILED else []
+    if run.abort_requested_at:
+        return []
+    return [ABORT] if run.stop_requested_at else [STOP, ABORT]

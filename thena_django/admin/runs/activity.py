@@ -1,0 +1,43 @@
+"""One line on what a run is doing, or on how it ended."""
+
+from collections.abc import Sequence
+
+from django.utils.html import format_html
+from django.utils.translation import gettext as _
+
+from ...models import Approval, Run, Status, Step
+from ..generic.display import excerpt, is_scheduled, moment
+from ..generic.icons import icon
+from ..generic.sentences import translated
+
+
+def activities(runs: Sequence[Run]) -> dict[object, str]:
+    """By the run's id, in two queries at most."""
+    running = [run.pk for run in runs if run.status == Status.RUNNING]
+    waiting = [run.pk for run in runs if run.status == Status.WAITING]
+    steps = Step.objects.filter(run__in=running, status=Step.Status.RUNNING).order_by("number")
+    # Later rows win, and the latest open step is the innermost.
+    latest = {pk: (kind, name) for pk, kind, name in steps.values_list("run", "kind", "name")}
+    pending = Approval.objects.filter(run__in=waiting, status=Approval.Status.PENDING)
+    asked = dict(pending.values_list("run", "tool"))
+    return {run.pk: _describe(run, latest.get(run.pk), asked.get(run.pk)) for run in runs}
+
+
+def _describe(run: Run, step: tuple[str, str] | None, awaited_tool: str | None) -> str:
+    if step:
+        kind, name = step
+        return _line(kind, _("Asking %s") % name if kind == Step.Kind.MODEL else name)
+    if awaited_tool:
+        return _line("tool", _("%s needs approval") % awaited_tool)
+    if is_scheduled(run):
+        return format_html(_("Starts at {}"), moment(run.due_at))
+    text = translated(run.error or run.abort_reason or run.stop_reason) or run.reply
+    line = format_html('<span class="thena-line thena-quiet"><bdi>{}</bdi></span>', excerpt(text))
+    if run.is_cut:
+        mark = '<span class="thena-line thena-caveat">{} {}</span> {}'
+        return format_html(mark, icon("alert"), _("Answer cut short"), line)
+    return line
+
+
+def _line(kind: str, text: str) -> str:
+    return format_html('<span class="thena-line">{} {}</span>', icon(kind), excerpt(text))

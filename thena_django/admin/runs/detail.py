@@ -1,0 +1,68 @@
+"""What a run's page shows."""
+
+from typing import Any
+
+from django.contrib.admin.models import LogEntry
+from django.contrib.contenttypes.models import ContentType
+from django.http import HttpRequest
+
+from ...memory import recalled_by
+from ...models import Conversation, Message, Run, Status
+from ...models.access import visible_to
+from ..conversations.deliveries import add_traffic
+from ..conversations.transcript import Transcript, read_transcript
+from ..generic.display import is_scheduled, is_stalled, page_url
+from .approvals import approval_cards
+from .gauges import read_gauges
+from .health import stranded_warning
+from .timeline import read_timeline
+
+_EARLIER_MESSAGES = 4
+_MAX_ENTRIES = 100
+
+
+def run_context(request: HttpRequest, run: Run) -> dict[str, Any]:
+    itself = Run.objects.filter(pk=run.pk)
+    conversation_url = run.conversation_id and page_url(request, Conversation, run.conversation_id)
+    memory = visible_to(request.user, run.memory_entries.all())
+    transcript = read_transcript(
+        request, run.messages.order_by("sequence"), run.contact_name, runs=itself
+    )
+    if run.conversation_id:
+        add_traffic(request, transcript)
+    return {
+        "run": run,
+        "is_scheduled": is_scheduled(run),
+        "is_stalled": is_stalled(run),
+        "stranded": stranded_warning(request.user, itself) if run.status == Status.QUEUED else "",
+        "gauges": read_gauges(run),
+        "approvals": approval_cards(request, run.approvals.all()),
+        "earlier": _earlier(request, run) if conversation_url else None,
+        "transcript": transcript,
+        "timeline": read_timeline(run),
+        "memory": memory.defer("vector").order_by("bucket", "pk")[:_MAX_ENTRIES],
+        "recalled": recalled_by(run)[-_MAX_ENTRIES:],
+        "shows_output": run.output not in (None, "", run.reply),
+        "may_view_data": request.user.has_perm("thena_django.view_run_data"),
+        "conversation_url": conversation_url,
+        "log": _log(run),
+    }
+
+
+def _earlier(request: HttpRequest, run: Run) -> Transcript:
+    """The last things said before this run, without which its first message is often a riddle."""
+    said = Message.objects.for_contact().filter(conversation=run.conversation_id)
+    said = said.filter(exchange__isnull=False, is_partial=False)
+    if run.exchange is not None:
+        said = said.filter(exchange__lt=run.exchange)
+    said = visible_to(request.user, said.exclude(run=run)).in_order()
+    transcript = read_transcript(request, said, run.contact_name, limit=_EARLIER_MESSAGES)
+    transcript.hide_tool_traffic()
+    return transcript
+
+
+def _log(run: Run) -> list[LogEntry]:
+    entries = LogEntry.objects.filter(
+        content_type=ContentType.objects.get_for_model(Run), object_id=str(run.pk)
+    )
+    return list(entries.select_related("user").order_by("-pk")[:_MAX_ENTRIES])

@@ -1,0 +1,155 @@
+"""The run list and the run page."""
+
+from typing import Any
+from uuid import UUID
+
+from django.contrib import admin
+from django.contrib.admin.utils import unquote
+from django.db.models import QuerySet
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseNotAllowed
+from django.urls import URLPattern
+from django.utils.html import format_html
+from django.utils.translation import gettext_lazy as _
+from django.utils.translation import ngettext
+
+from ...models import Run
+from ..generic import costs, display
+from ..generic.deletion import DeletingAdmin
+from ..generic.filters import CreatedFilter, StatusFilter, TenantFilter, WorkflowFilter
+from ..generic.pagination import LookaheadList
+from ..generic.search import search_runs
+from ..live.changes import Pulse, pulse_of_few, pulse_of_many
+from .actions import ABORT, DELETE, RETRY, STOP, verbs_for
+from .activity import activities
+from .detail import run_context
+from .health import stranded_warning
+
+#: Large, and in no list.
+BULKY = ("data", "position", "output", "typed_output", "traceback")
+
+
+class RunList(LookaheadList):
+    def get_results(self, request: HttpRequest) -> None:
+        self.queryset = self.queryset.defer(*BULKY)
+        super().get_results(request)
+        found = activities(list(self.result_list))
+        for run in self.result_list:
+            run.activity = found[run.pk]
+
+
+class RunAdmin(DeletingAdmin):
+    verbs = (ABORT, STOP, RETRY, DELETE)
+    is_live = True
+    list_display = ("contact", "state", "flow", "activity", "took", "cost")
+    list_filter = (StatusFilter, WorkflowFilter, CreatedFilter, TenantFilter)
+    linked_lookups = ("conversation",)
+    search_fields = ("contact_name",)
+    search_help_text = _("Name, phone, session or run id")
+
+    def has_abort_permission(self, request: HttpRequest) -> bool:
+        return request.user.has_perm("thena_django.abort_run")
+
+    def has_stop_permission(self, request: HttpRequest) -> bool:
+        return request.user.has_perm("thena_django.stop_run")
+
+    def has_retry_permission(self, request: HttpRequest) -> bool:
+        return request.user.has_perm("thena_django.retry_run")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
+        runs = super().get_queryset(request)
+        # An action may load a thousand.
+        return runs.defer(*BULKY) if request.method == "POST" else runs
+
+    def get_own_urls(self) -> list[URLPattern]:
+        socket = self.socket_path("<uuid:run_id>/socket/", self.page_pulse, "socket")
+        return [socket, *super().get_own_urls()]
+
+    def describe(self, row: Run) -> str:
+        return f"{row.contact_label} ({row})" if row.contact_label else str(row)
+
+    def badge_of(self, row: Run) -> str:
+        return display.run_badge(row)
+
+    # The list
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        self.require_view_permission(request)
+        warning = {"stranded": stranded_warning(request.user)}
+        return super().changelist_view(request, warning | (extra_context or {}))
+
+    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[LookaheadList]:
+        return RunList
+
+    def get_list_display(self, request: HttpRequest) -> Any:
+        columns = super().get_list_display(request)
+        if any(self.may(request, verb) for verb in (ABORT, STOP, RETRY)):
+            return [*columns, self.buttons_column(request, verbs_for)]
+        return columns
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet[Run], search_term: str
+    ) -> tuple[QuerySet[Run], bool]:
+        return search_runs(queryset, search_term, request.user), False
+
+    def list_pulse(self, request: HttpRequest) -> Pulse:
+        return pulse_of_many(self.get_queryset(request))
+
+    @admin.display(description=_("contact"))
+    def contact(self, run: Run) -> str:
+        return display.contact_lines(run)
+
+    @admin.display(description=_("status"))
+    def state(self, run: Run) -> str:
+        return display.run_badge(run)
+
+    @admin.display(description=_("workflow"))
+    def flow(self, run: Run) -> str:
+        return display.two_lines(run.workflow, run.short_id)
+
+    @admin.display(description=_("step or result"))
+    def activity(self, run: Any) -> str:
+        return str(run.activity)
+
+    @admin.display(description=_("elapsed / created"))
+    def took(self, run: Run) -> str:
+        return display.two_lines(display.elapsed(run), display.moment(run.created_at))
+
+    @admin.display(description=_("cost"))
+    def cost(self, run: Run) -> str:
+        if not (run.chat_calls or run.cost_usd or run.is_finished):
+            return "–"
+        left_out = ""
+        if (calls := run.unpriced_calls) and not costs.is_unknown(run):
+            left_out = ngettext("%s call left out", "%s calls left out", calls) % calls
+        return format_html(
+            '<div title="{}">{} <span class="thena-line thena-quiet">{}</span></div>',
+            costs.cost_in_full(run),
+            display.two_lines(costs.cost_figure(run), costs.tokens_used(run) if run.tokens else ""),
+            left_out,
+        )
+
+    # The page
+
+    def change_view(
+        self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
+    ) -> HttpResponse:
+        self.require_view_permission(request)
+        run = self.get_object(request, unquote(object_id))
+        if request.method not in ("GET", "HEAD"):
+            return HttpResponseNotAllowed(["GET", "HEAD"])
+        verbs = [verb for verb in verbs_for(run) if self.may(request, verb)]
+        context = run_context(request, run) | {
+            "buttons": self.buttons(request, run, verbs, "thena-run-form"),
+            "asks_reason": any(verb.reason_help for verb in verbs),
+            "socket_url": display.admin_url(request, Run, "socket", run.pk),
+            "delete_url": self.has_delete_permission(request)
+            and display.admin_url(request, Run, "delete", run.pk),
+        }
+        template = self.change_form_template or "admin/thena_django/run.html"
+        return self.render_page(request, str(template), str(run), context | (extra_context or {}))
+
+    def page_pulse(self, request: HttpRequest, run_id: UUID) -> Pulse:
+        self.require_view_permission(request)
+        if not self.get_queryset(request).filter(pk=run_id).exists():
+            raise Http404
+        return pulse_of_few(Run.objects.filter(pk=run_id))

@@ -1,0 +1,84 @@
+"""Who is asking, and what their permissions and the access policy let them reach."""
+
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from importlib import import_module
+from typing import Any
+from urllib.parse import quote
+
+from django.conf import settings
+from django.contrib import auth
+from django.http import HttpRequest
+from django.utils import timezone
+
+from ...models import ApiKey
+from ...models.access import RowsT, visible_to
+from ..errors import forbidden, unauthenticated
+
+#: A key's `last_used_at` is this coarse, so that reading does not mean writing.
+LAST_USED_STEP = timedelta(minutes=1)
+
+
+@dataclass(frozen=True)
+class Caller:
+    user: Any
+    key_id: int | None = None
+    session_key: str | None = None
+
+    @classmethod
+    def with_key(cls, key: str) -> "Caller":
+        row = ApiKey.objects.find(key.strip())
+        if row is None or not row.user.is_active:
+            raise unauthenticated("The API key is unknown or revoked, or its user is inactive.")
+        now = timezone.now()
+        if row.last_used_at is None or now - row.last_used_at > LAST_USED_STEP:
+            ApiKey.objects.filter(pk=row.pk).update(last_used_at=now)
+        return cls(row.user, key_id=row.pk)
+
+    @classmethod
+    def with_session(cls, user: Any, session: Any) -> "Caller":
+        if not (user and user.is_authenticated and user.is_active):
+            raise unauthenticated()
+        # A site's own middleware may have signed the user in by other means.
+        is_in_session = session is not None and auth.SESSION_KEY in session
+        return cls(user, session_key=session.session_key if is_in_session else None)
+
+    def afresh(self) -> "Caller":
+        """As they stand now: a socket or a stream can outlive a login, a key or a permission."""
+        if self.session_key:
+            request = HttpRequest()
+            request.session = import_module(settings.SESSION_ENGINE).SessionStore(self.session_key)
+            user: Any = auth.get_user(request)
+        else:
+            user = auth.get_user_model()._default_manager.filter(pk=self.user.pk).first()
+        is_revoked = self.key_id and not ApiKey.objects.filter(pk=self.key_id, revoked_at=None)
+        if is_revoked or not (user and user.is_active):
+            raise unauthenticated("The session has ended, or the API key was revoked.")
+        return replace(self, user=user)
+
+    def may(self, *permissions: str) -> bool:
+        """Whether they have any of this app's `permissions`."""
+        return any(self.user.has_perm(f"thena_django.{name}") for name in permissions)
+
+    def require(self, *permissions: str) -> None:
+        if not self.may(*permissions):
+            raise forbidden(needs(*permissions))
+
+    def reach(self, rows: RowsT, *permissions: str) -> RowsT:
+        """The `rows` that the policy lets through, for a caller with any of `permissions`."""
+        self.require(*permissions)
+        return visible_to(self.user, rows)
+
+    @property
+    def space(self) -> str:
+        """How their own session ids start. The key is quoted, so that it holds no colon."""
+        return f"user:{quote(str(self.user.pk), safe='')}:"
+
+    def label_of(self, session_id: str) -> str:
+        """What they call a session. One that the site's code named is not theirs to see."""
+        return session_id.removeprefix(self.space) if session_id.startswith(self.space) else ""
+
+
+def needs(*permissions: str) -> str:
+    names = " or ".join(f"thena_django.{name}" for name in permissions)
+    return f"This needs the permission {names}."

@@ -1,0 +1,53 @@
+"""Aborts, stops or retries a run for a caller."""
+
+from typing import Literal
+from uuid import UUID
+
+from pydantic import Field
+
+from ..audit import actions
+from ..execution.client.handle import RunHandle
+from .access.callers import Caller
+from .access.runs import RunOut, find_run
+from .errors import Error
+from .parser import Input
+
+
+class ReasonIn(Input):
+    reason: str | None = None
+
+
+class RunChange(RunOut):
+    changed: bool = Field(description="False if this had been asked before.")
+
+
+class RunConflict(RunOut, Error):
+    """An error that is also the run, as it stands."""
+
+
+def steer(
+    caller: Caller,
+    run_id: UUID,
+    action: Literal["abort", "stop", "retry"],
+    reason: str | None = None,
+    *,
+    prefer_own: bool = False,
+) -> RunChange | RunConflict:
+    seen = find_run(caller, run_id, action, prefer_own=prefer_own)
+    if action == "retry":
+        changed = actions.retry(caller.user, seen.run)
+    elif seen.view == "own":  # A customer's own wish is no action of staff's, so it is not logged.
+        handle = RunHandle(run_id)
+        changed = (handle.abort if action == "abort" else handle.stop)(reason, by=caller.user)
+    else:
+        act = actions.abort if action == "abort" else actions.stop
+        changed = act(caller.user, seen.run, reason or "")
+    seen = seen.reloaded()
+    run = seen.show()
+    if changed or not (action == "retry" or seen.run.is_finished):
+        return RunChange(**dict(run), changed=changed)
+    if action == "retry":
+        code, detail = "not_failed", f"Only a failed run can be retried; this one is {run.status}."
+    else:
+        code, detail = "already_ended", f"The run had already ended as {run.status}."
+    return RunConflict(**dict(run), code=code, detail=detail, problems=[])

@@ -1,0 +1,210 @@
+"""The chat socket: start, follow and steer runs, and hear staff, by the HTTP routes' rules."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+from channels.consumer import get_handler_name
+from channels.exceptions import StopConsumer
+from channels.generic.websocket import AsyncWebsocketConsumer
+from pydantic import Field, StrictBool, TypeAdapter, ValidationError
+
+from ...execution.client.follow import Cursor
+from ...runtime.database import database_call
+from ..access.callers import Caller
+from ..access.runs import SeenRun, find_run
+from ..control_run import ReasonIn, RunConflict, steer
+from ..errors import Refusal, invalid_fields
+from ..filters import RowId
+from ..output import dump_json
+from ..parser import Input, read_object
+from ..start_run import RunIn, start_run
+from .events import Frame, explain, frames_of
+from .messages import Place, messages_of, place_after, place_in
+
+MAX_FOLLOWED_RUNS = 100
+MAX_CONVERSATIONS = 100
+
+
+class Start(RunIn):
+    type: Literal["start"]
+    idempotency_key: str | None = None
+    #: A chat page must work for an administrator as it does for everyone else.
+    act_as: StrictBool = False
+
+
+class Follow(Input):
+    type: Literal["follow"]
+    run_id: UUID
+    after: str = ""
+
+
+class Listen(Input):
+    type: Literal["listen"]
+    conversation_id: RowId
+    after: RowId | None = None
+
+
+class Steer(ReasonIn):
+    type: Literal["stop", "abort"]
+    run_id: UUID
+
+
+class Ping(Input):
+    type: Literal["ping"]
+
+
+Request = Start | Follow | Listen | Steer | Ping
+_BY_TYPE: Any = Annotated[Request, Field(discriminator="type")]
+_REQUESTS: TypeAdapter[Request] = TypeAdapter(_BY_TYPE)
+
+
+class ChatConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
+    channel_layer_alias = None
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._caller: Caller | None = None
+        self._followers: dict[UUID, asyncio.Task[None]] = {}
+        self._listeners: dict[int, asyncio.Task[None]] = {}
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        try:
+            await super().__call__(scope, receive, send)
+        finally:  # The runs go on: leaving is not aborting.
+            tasks = [*self._followers.values(), *self._listeners.values()]
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def dispatch(self, message: dict[str, Any]) -> None:
+        # Channels' own first waits for the shared sync thread, which slow code may be holding.
+        await getattr(self, get_handler_name(message))(message)
+
+    async def websocket_disconnect(self, message: dict[str, Any]) -> None:
+        raise StopConsumer
+
+    async def connect(self) -> None:
+        await self.accept()  # A browser cannot read why a handshake was refused.
+        try:
+            self._caller = await database_call(_identify, self.scope)
+        except Exception as error:
+            await self._hang_up(explain(error).as_frame())
+
+    async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
+        if self._caller is None:
+            return
+        ref = None
+        try:
+            if text_data is None:
+                raise Refusal(400, "malformed_request", "Send JSON in text frames, not binary.")
+            frame = read_object(text_data)
+            ref = _take_ref(frame)
+            await self._answer(self._caller, _read_request(frame), ref)
+        except Exception as error:
+            await self._send(explain(error).as_frame() | {"ref": ref})
+
+    async def _answer(self, caller: Caller, request: Request, ref: object) -> None:
+        if isinstance(request, Ping):
+            await self._send({"type": "pong", "ref": ref})
+        elif isinstance(request, Steer):
+            await self._send(await database_call(_steer, caller, request) | {"ref": ref})
+        elif isinstance(request, Listen):
+            conversation, place = await database_call(_find_place, caller, request)
+            await self._send({"type": "conversation", "ref": ref, "conversation": conversation})
+            self._listen(caller, place)
+        else:
+            self._check_room(request)
+            seen, own = await database_call(_open, caller, request)
+            if earlier := self._followers.pop(seen.run.pk, None):
+                earlier.cancel()
+            await self._send({"type": "run", "ref": ref, "run": seen.show()})
+            after = request.after if isinstance(request, Follow) else ""
+            self._followers[seen.run.pk] = asyncio.create_task(
+                self._pass_on(frames_of(seen, after))
+            )
+            if own and not self._is_listening(own.conversation_id):
+                self._listen(caller, own)
+
+    def _is_listening(self, conversation_id: int) -> bool:
+        return conversation_id in self._listeners and not self._listeners[conversation_id].done()
+
+    def _listen(self, caller: Caller, place: Place) -> None:
+        if earlier := self._listeners.pop(place.conversation_id, None):
+            earlier.cancel()
+        if len(self._listeners) >= MAX_CONVERSATIONS:
+            self._listeners.pop(next(iter(self._listeners))).cancel()
+        listener = asyncio.create_task(self._pass_on(messages_of(caller, place)))
+        self._listeners[place.conversation_id] = listener
+
+    def _check_room(self, request: Start | Follow) -> None:
+        self._followers = {pk: task for pk, task in self._followers.items() if not task.done()}
+        is_followed = isinstance(request, Follow) and request.run_id in self._followers
+        if len(self._followers) >= MAX_FOLLOWED_RUNS and not is_followed:
+            detail = f"A socket follows at most {MAX_FOLLOWED_RUNS} unfinished runs."
+            raise Refusal(429, "too_many_runs", detail)
+
+    async def _pass_on(self, frames: AsyncGenerator[Frame | None]) -> None:
+        async with aclosing(frames):
+            async for frame in frames:
+                if frame:
+                    await self._send(frame)
+
+    async def _send(self, frame: Frame) -> None:
+        if self._caller and frame.get("code") == "unauthenticated":
+            await self._hang_up(frame)
+        elif self._caller:
+            await self.send(dump_json(frame))
+
+    async def _hang_up(self, error: Frame) -> None:
+        self._caller = None
+        await self.send(dump_json(error))
+        await self.close(4000 + error["status"])
+
+
+def _identify(scope: dict[str, Any]) -> Caller:
+    header = dict(scope["headers"]).get(b"authorization", b"").decode("latin-1")
+    scheme, _, key = header.partition(" ")
+    if scheme.lower() == "bearer":
+        return Caller.with_key(key)
+    return Caller.with_session(scope["user"], scope["session"])
+
+
+def _take_ref(frame: Frame) -> object:
+    """The client's own name for a frame, which comes back on the answer."""
+    ref = frame.pop("ref", None)
+    if not isinstance(ref, str | int | None) or len(str(ref)) > 255:
+        raise invalid_fields([{"loc": ["ref"], "msg": "Give a short string or a whole number"}])
+    return ref
+
+
+def _read_request(frame: Frame) -> Request:
+    try:
+        return _REQUESTS.validate_python(frame)
+    except ValidationError as error:
+        # A location starts with the frame's type, unless that is itself at fault.
+        problems = [each | {"loc": each["loc"][1:] or ["type"]} for each in error.errors()]
+        raise invalid_fields(problems) from None
+
+
+def _find_place(caller: Caller, request: Listen) -> tuple[object, Place]:
+    return place_in(caller.afresh(), request.conversation_id, request.after)
+
+
+def _open(caller: Caller, request: Start | Follow) -> tuple[SeenRun, Place | None]:
+    """The run and, for a user who writes, where to listen for staff's answer."""
+    if isinstance(request, Start):
+        seen, _is_repeat = start_run(caller.afresh(), request, request.idempotency_key)
+        return seen, place_after(seen)
+    Cursor.parse(request.after)  # A bad one is refused before the frame is acknowledged.
+    return find_run(caller.afresh(), request.run_id, prefer_own=True), None
+
+
+def _steer(caller: Caller, request: Steer) -> Frame:
+    run = steer(caller.afresh(), request.run_id, request.type, request.reason, prefer_own=True)
+    if isinstance(run, RunConflict):
+        refusal = Refusal(409, run.code, run.detail).as_frame()
+        return refusal | {"run": run.model_dump(exclude={"code", "detail", "problems"})}
+    return {"type": "run", "run": run}

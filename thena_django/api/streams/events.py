@@ -1,0 +1,82 @@
+"""A run's events as a caller may see them: the same JSON in a stream and on a socket."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncGenerator
+from dataclasses import replace
+from typing import Any, cast
+
+from ...engine.events import ExecutionEvent
+from ...engine.support.secrets import mask_named_secrets, trace_without_text
+from ...execution.client.follow import Cursor
+from ...execution.client.handle import RunHandle
+from ...runtime.database import database_call
+from ..access.runs import SeenRun, find_run
+from ..errors import Refusal, refusal_for, server_error
+
+#: How often a follower's access is checked again, and an idle stream shows that it lives.
+KEEP_ALIVE_SECONDS = 15.0
+_FOR_OWNER = ("run.started", "run.waiting", "run.finished", "text.delta", "text.reset")
+
+Frame = dict[str, Any]
+
+logger = logging.getLogger("thena_django")
+
+
+def is_told_in_full(seen: SeenRun, after: str) -> bool:
+    """Whether `after` is the run's last event. Raises InvalidInput if it is no event's id."""
+    return Cursor.parse(after).settled == seen.run.epoch + 1 and seen.run.is_finished
+
+
+async def frames_of(seen: SeenRun, after: str) -> AsyncGenerator[Frame | None]:
+    """Replay, then follow. None is a keep-alive, and a fault becomes a last frame."""
+    run_id = str(seen.run.pk)
+    events = cast(AsyncGenerator[ExecutionEvent], RunHandle(run_id).events(after))
+    # A task, since a timeout around `anext` would end the generator.
+    coming = asyncio.ensure_future(anext(events, None))
+    check_at = time.monotonic() + KEEP_ALIVE_SECONDS
+    try:
+        while True:
+            await asyncio.wait([coming], timeout=check_at - time.monotonic())
+            if time.monotonic() >= check_at:
+                seen = await database_call(_check_again, seen)
+                check_at = time.monotonic() + KEEP_ALIVE_SECONDS
+                yield None
+            if coming.done():
+                if (event := coming.result()) is None:
+                    return
+                if frame := _frame(seen, event):
+                    yield frame
+                coming = asyncio.ensure_future(anext(events, None))
+    except Exception as error:
+        yield explain(error, run_id).as_frame() | {"run_id": run_id}
+    finally:
+        coming.cancel()
+        await asyncio.gather(coming, return_exceptions=True)
+        await events.aclose()
+
+
+def explain(error: Exception, run_id: str = "") -> Refusal:
+    """For a fault after the response has begun, which Django's own handling cannot see."""
+    if refusal := refusal_for(error):
+        return refusal
+    details = trace_without_text(error)
+    logger.error("A stream or a socket failed:\n%s", details, extra={"run_id": run_id})
+    return server_error()
+
+
+def _check_again(seen: SeenRun) -> SeenRun:
+    return find_run(seen.caller.afresh(), seen.run.pk, prefer_own=seen.view == "own")
+
+
+def _frame(seen: SeenRun, event: ExecutionEvent) -> Frame | None:
+    if seen.view == "full":
+        if event.type == "run.waiting":  # Steps were masked when they were stored.
+            return vars(event) | {"details": mask_named_secrets(event.details)}
+        return dict(vars(event))
+    if event.type not in _FOR_OWNER:
+        return None
+    shown = ("reply", "is_cut") if event.type == "run.finished" else ()
+    details = {name: event.details[name] for name in shown}
+    return dict(vars(replace(event, parent=None, kind="", name="", details=details)))

@@ -1,0 +1,117 @@
+"""Follows what staff, or the site, write in a conversation. It belongs to no run's events."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from django.db.models import Max, Min
+
+from ...conf import get_settings
+from ...models import Conversation, Message
+from ...runtime.database import Outage, database_call
+from ...runtime.loop import spawn
+from ..access.callers import Caller
+from ..access.runs import SeenRun
+from ..routes.conversations import ConversationOut, own_conversations, read_conversation
+from ..routes.messages import as_spoken
+from .events import Frame, explain
+
+_BATCH = 100
+
+
+@dataclass(frozen=True)
+class Place:
+    conversation_id: int
+    #: The id of the last message that the listener has.
+    after: int
+
+
+def place_in(caller: Caller, pk: int, after: int | None) -> tuple[ConversationOut, Place]:
+    """With no `after`, only what is written from now on is told."""
+    conversation = read_conversation(caller, pk, prefer_own=True)
+    if after is None:
+        after = Message.objects.filter(conversation=pk).aggregate(last=Max("pk"))["last"] or 0
+    return conversation, Place(pk, after)
+
+
+def place_after(seen: SeenRun) -> Place | None:
+    """Just after a run's message, if the conversation is the caller's own."""
+    pk = seen.run.conversation_id
+    if pk is None or seen.view != "own" or not own_conversations(seen.caller).filter(pk=pk):
+        return None
+    return Place(pk, seen.run.messages.aggregate(first=Min("pk"))["first"] or 0)
+
+
+async def messages_of(caller: Caller, place: Place) -> AsyncGenerator[Frame]:
+    """Replay, then follow for ever. A fault becomes a last frame."""
+    pk, after = place.conversation_id, place.after
+    try:
+        with _watch(pk) as has_changed:
+            while True:
+                has_changed.clear()
+                for message in (found := await database_call(_read, caller, pk, after)):
+                    yield {"type": "message", "conversation_id": pk, "message": as_spoken(message)}
+                    after = message.pk
+                if len(found) < _BATCH:
+                    await has_changed.wait()
+    except Exception as error:
+        yield explain(error).as_frame() | {"conversation_id": pk}
+
+
+def _read(caller: Caller, pk: int, after: int) -> list[Message]:
+    # They are written under the conversation's lock, so no lower id can commit later.
+    news = Message.objects.for_contact().filter(
+        conversation=pk, run=None, role=Message.Role.ASSISTANT, pk__gt=after
+    )
+    if found := list(news.order_by("pk")[:_BATCH]):
+        read_conversation(caller.afresh(), pk, prefer_own=True)  # Raises if they have lost it.
+    return found
+
+
+@dataclass
+class _Poll:
+    """However many sockets listen, an event loop makes one query at each poll."""
+
+    listeners: dict[asyncio.Event, int]
+    task: "asyncio.Task[None]"
+
+
+_polls: dict[asyncio.AbstractEventLoop, _Poll] = {}
+
+
+@contextmanager
+def _watch(pk: int) -> Iterator[asyncio.Event]:
+    loop, has_changed = asyncio.get_running_loop(), asyncio.Event()
+    if loop not in _polls:
+        listeners: dict[asyncio.Event, int] = {}
+        _polls[loop] = _Poll(listeners, spawn(_poll(listeners)))
+    poll = _polls[loop]
+    poll.listeners[has_changed] = pk
+    try:
+        yield has_changed
+    finally:
+        del poll.listeners[has_changed]
+        if not poll.listeners:
+            _polls.pop(loop).task.cancel()
+
+
+async def _poll(listeners: dict[asyncio.Event, int]) -> None:
+    outage = Outage("Watching conversations")
+    seen: dict[int, int] = {}
+    while True:
+        await asyncio.sleep(get_settings().POLL_SECONDS)
+        try:
+            now = await database_call(_last_numbers, set(listeners.values()))
+        except Exception as error:
+            outage.note(error)
+            continue
+        outage.end()
+        for has_changed, pk in listeners.items():
+            if now.get(pk) != seen.get(pk):
+                has_changed.set()
+        seen = now
+
+
+def _last_numbers(ids: set[int]) -> dict[int, int]:
+    return dict(Conversation.objects.filter(pk__in=ids).values_list("pk", "last_number"))

@@ -1,0 +1,76 @@
+"""Server-sent events that really stream, under ASGI and under WSGI."""
+
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
+
+from asgiref.sync import async_to_sync, sync_to_async
+from django.core.handlers.asgi import ASGIRequest
+from django.http import HttpRequest, StreamingHttpResponse
+
+from ...runtime.database import in_transaction
+from ...runtime.loop import background
+from ..output import dump_json
+from .events import Frame
+from .wait import release_connections
+
+Frames = AsyncGenerator[Frame | None]
+
+KEEP_ALIVE = ": keep-alive\n\n"
+_HEADERS = {
+    "X-Accel-Buffering": "no",  # For nginx.
+    "Content-Encoding": "identity",  # GZipMiddleware would hold events back.
+}
+
+
+def event_stream(request: HttpRequest, frames: Frames) -> StreamingHttpResponse:
+    # Given the other kind of iterator, either handler would read it to its end before sending.
+    chunks = _for_asgi(frames) if isinstance(request, ASGIRequest) else _for_wsgi(frames)
+    return StreamingHttpResponse(chunks, content_type="text/event-stream", headers=_HEADERS)
+
+
+async def _for_asgi(frames: Frames) -> AsyncGenerator[str]:
+    # Here and not in the view, as middleware may query on the response's way out.
+    await sync_to_async(release_connections)()
+    yield KEEP_ALIVE  # Sends the headers, though the run may be queued for long.
+    async with aclosing(frames):
+        async for frame in frames:
+            yield _encode(frame)
+
+
+def _for_wsgi(frames: Frames) -> Iterator[str]:
+    is_atomic = in_transaction()  # Asking opens a connection, so it comes before the release.
+    release_connections()
+    yield KEEP_ALIVE
+    if is_atomic:  # A TestCase: no other thread can see the run, or move it on.
+        yield from async_to_sync(_stored_chunks)(frames)
+        return
+    try:
+        while chunk := background.submit(_next_chunk(frames)).result():
+            yield chunk
+    finally:
+        background.submit(_close(frames))
+
+
+async def _next_chunk(frames: Frames) -> str:
+    async for frame in frames:
+        return _encode(frame)
+    return ""
+
+
+async def _stored_chunks(frames: Frames) -> list[str]:
+    chunks = []
+    async with aclosing(frames):
+        while (chunk := await _next_chunk(frames)) not in ("", KEEP_ALIVE):
+            chunks.append(chunk)
+    return chunks
+
+
+async def _close(frames: Frames) -> None:
+    await frames.aclose()
+
+
+def _encode(frame: Frame | None) -> str:
+    if frame is None:
+        return KEEP_ALIVE
+    event_id = f"id: {frame['id']}\n" if "id" in frame else ""
+    return f"{event_id}event: {frame['type']}\ndata: {dump_json(frame)}\n\n"

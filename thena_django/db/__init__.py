@@ -1,0 +1,1 @@
+"""SQL machinery that knows no table: transactions, the clock, bulk writes, compiled queries."""

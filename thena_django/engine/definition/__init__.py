@@ -1,0 +1,1 @@
+"""What an author writes: agents, tools, workflows and middleware."""

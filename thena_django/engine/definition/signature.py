@@ -1,0 +1,125 @@
+"""Reads a tool's parameters into a pydantic model and a JSON Schema."""
+
+import inspect
+import typing
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import SchemaError
+
+from ..errors import DefinitionError
+from ..state.context import Context
+from ..support.json_schema import without_look_around
+from ..support.pydantic_types import readable_by_pydantic
+
+
+@dataclass(frozen=True)
+class Signature:
+    model: type[BaseModel]
+    schema: dict[str, Any]
+    #: Parameter names by model field. Fields are numbered, as pydantic reserves names like `json`.
+    names: dict[str, str]
+    context_names: list[str]
+
+
+class _WithoutTitles(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def read_signature(tool_name: str, function: Callable[..., Any]) -> Signature:
+    fields: dict[str, Any] = {}
+    names, context_names = {}, []
+    for name, (annotation, default) in _typed_parameters(tool_name, function).items():
+        if _is_context(annotation):
+            context_names.append(name)
+            continue
+        names[field := f"field_{len(fields)}"] = name
+        fields[field] = (Annotated[readable_by_pydantic(annotation), Field(alias=name)], default)
+    try:
+        model = _create_model(tool_name, fields)
+        schema = model.model_json_schema(schema_generator=_WithoutTitles)
+    except PydanticUserError as error:
+        raise DefinitionError(
+            f"The tool {tool_name!r} has a parameter that JSON cannot express: "
+            f"{error.message.split('. ')[0]}.",
+            "Take an id or plain values, and look the object up inside the tool.",
+        ) from None
+    del schema["title"]
+    return Signature(model, without_look_around(schema), names, context_names)
+
+
+def described_by(function: Callable[..., Any], attribute: str) -> Callable[..., Any]:
+    """The function whose name or docstring a tool takes: for a partial, the one inside it."""
+    while isinstance(function, partial) and attribute not in vars(function):
+        function = function.func
+    return function
+
+
+def _create_model(name: str, fields: dict[str, Any]) -> type[BaseModel]:
+    # A misspelt optional argument must not be dropped in silence.
+    config = ConfigDict(extra="forbid")
+    try:
+        return create_model(name, __config__=config, **fields)
+    except SchemaError:
+        # Pydantic's own engine has no look-around. It comes first because it runs in linear time.
+        config["regex_engine"] = "python-re"
+        return create_model(name, __config__=config, **fields)
+
+
+def _open_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """The parameters that no partial has bound. To `inspect`, a bound keyword is a default."""
+    positional: tuple[Any, ...] = ()
+    bound: set[str] = set()
+    while isinstance(function := inspect.unwrap(function, stop=_is_bound), partial):
+        positional = function.args + positional
+        bound |= function.keywords.keys()
+        function = function.func
+    signature = inspect.signature(
+        partial(function, *positional) if positional else function, eval_str=True
+    )
+    return {name: each for name, each in signature.parameters.items() if name not in bound}
+
+
+def _is_bound(function: Callable[..., Any]) -> bool:
+    """Whether this has a signature of its own, which differs from that of what it wraps."""
+    return (
+        isinstance(function, partial)
+        or inspect.ismethod(function)
+        or hasattr(function, "__signature__")
+    )
+
+
+def _typed_parameters(tool_name: str, function: Callable[..., Any]) -> dict[str, tuple[Any, Any]]:
+    try:
+        parameters = _open_parameters(function)
+    except NameError as error:
+        raise DefinitionError(
+            f"An annotation of the tool {tool_name!r} cannot be resolved: {error}.",
+            "Import the name at the top of the module, outside `if TYPE_CHECKING`.",
+        ) from None
+    for name, parameter in parameters.items():
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise DefinitionError(
+                f"The parameter {name!r} of the tool {tool_name!r} cannot be passed by name.",
+                "Replace *args, **kwargs and positional-only parameters with named ones.",
+            )
+        if parameter.annotation is parameter.empty:
+            raise DefinitionError(
+                f"The parameter {name!r} of the tool {tool_name!r} has no type.",
+                f"Annotate it, as in `{name}: {'Context' if name == 'ctx' else 'str'}`.",
+            )
+    return {
+        name: (p.annotation, ... if p.default is p.empty else p.default)
+        for name, p in parameters.items()
+    }
+
+
+def _is_context(annotation: Any) -> bool:
+    """Whether this is `Context` or `Context[...]`, perhaps optional or annotated."""
+    candidates = (annotation, *typing.get_args(annotation))
+    return any((typing.get_origin(each) or each) is Context for each in candidates)

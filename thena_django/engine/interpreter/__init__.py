@@ -1,0 +1,1 @@
+"""Executes a workflow. Start reading at `run`."""

@@ -1,0 +1,278 @@
+"""The agent loop: ask the model, run its tools, repeat until it answers."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from pydantic import ValidationError
+
+from ..definition.agent import Agent, overrides, speaks_to_contact, tools_of
+from ..definition.workflow import name_of
+from ..errors import FatalError, IncompleteAnswer, InvalidOutput, MaxFailsExceeded, MaxTurnsExceeded
+from ..llm.live_text import LiveText
+from ..llm.text_calls.reader import rescue_calls, unfence
+from ..messages import ChatMessage, Reasoning, ToolCall, TurnInfo
+from ..provider import ChatResponse
+from ..state.context import context_of
+from ..state.position import Frame
+from ..state.scope import Scope
+from ..state.trace import Node
+from ..support.pydantic_types import adapter_for
+from ..support.secrets import summarise_error
+from ..support.tasks import run_together
+from ..support.values import clean_text, describe_invalid, is_text, to_json
+from .call_in_flight import CallInFlight
+from .model_call import ask_model, build_system_message
+from .provider_choice import provider_for
+from .tool_call import RunSubWorkflow, ToolCallRunner
+
+MAX_NAME_LENGTH = 255
+
+
+class AgentLoop:
+    """One use of an agent. Its frame counts turns, and holds the turn whose tools are due."""
+
+    def __init__(
+        self, agent: type[Agent], scope: Scope, frame: Frame, run_subworkflow: RunSubWorkflow
+    ) -> None:
+        self.agent = agent()
+        self.name = name_of(agent)
+        self.scope = scope
+        self.strand = scope.strand
+        self.frame = frame
+        self.progress = frame.values
+        self.run_subworkflow = run_subworkflow
+        self._last_system_message = ""
+        #: The due calls as the model wrote them. The history has their keys in another order.
+        self._fresh_calls: Sequence[ToolCall] = ()
+        self.progress.setdefault("turn", 0)
+        if self.progress.get("retries") != scope.run.retries:  # A retry gets a fresh allowance.
+            self.progress.update(
+                retries=scope.run.retries, first_turn=self.progress["turn"], fails=0, invalid=0
+            )
+
+    async def run(self, node: Node) -> None:
+        try:
+            await self._take_turns(node)
+        except Exception as error:
+            if isinstance(error, FatalError) or not overrides(self.agent, "on_error"):
+                raise
+            answer = await self.scope.call(self.agent.on_error, context_of(self.scope), error)
+            if answer is None:
+                raise
+            if is_text(answer):
+                answer = await self.scope.convert(str, answer)
+            node.meta({"recovered_from": summarise_error(error, self.scope.run.host.mask)})
+            self._answer_instead(answer)
+
+    async def _take_turns(self, node: Node) -> None:
+        while True:
+            if "tools_due" not in self.progress:
+                if not self.scope.may_continue():
+                    return
+                self._check_limits()
+                if await self._call_model():
+                    return
+            if "tools_due" in self.progress:
+                await self._call_tools()
+                if self.agent.max_turns == 1:
+                    node.meta({"ended": "max_turns"})
+                    return
+
+    def _check_limits(self) -> None:
+        agent, progress = self.agent, self.progress
+        if progress["fails"] >= agent.max_fails:
+            raise MaxFailsExceeded(
+                f"The agent {self.name} gave up after {progress['fails']} turns in a row in "
+                "which every tool call failed (max_fails)."
+            )
+        # Turns spent on mending structured output have an allowance of their own.
+        if progress["turn"] - progress["first_turn"] - progress["invalid"] >= agent.max_turns:
+            raise MaxTurnsExceeded(
+                f"The agent {self.name} ran out of turns: it took {agent.max_turns} (max_turns) "
+                "without giving an answer."
+            )
+
+    async def _call_model(self) -> bool:
+        """Take the first half of a turn. True means that the agent is done."""
+        agent, scope = self.agent, self.scope
+        provider = await provider_for(agent, scope)
+        system = await build_system_message(agent, scope)
+        # Checked again, because a hook or another branch may have stopped the run meanwhile.
+        if not scope.may_continue() or not scope.meter.reserve("chat_calls"):
+            return True
+        shown = {"system": system} if system != self._last_system_message else None
+        self._last_system_message = system
+        turn = self.frame.child(self.progress["turn"])
+        with (
+            scope.step("model", provider.model, turn, shown) as node,
+            CallInFlight(scope.meter, node) as in_flight,
+        ):
+            node.count(chat_calls=1)
+            await scope.commit()
+            if scope.run.control.stop_requested:  # The commit may be the first to hear of it.
+                scope.meter.give_back_chat_call()
+                node.count(chat_calls=-1)
+                node.was_skipped = True
+                return True
+            live = self._live_text(node)
+            try:
+                response = await ask_model(agent, scope, node, provider, system, live)
+                in_flight.end()
+                scope.run.control.signal.raise_if_aborted()
+                text, calls, source = await self._read(response.text, response.tool_calls)
+            except BaseException as error:
+                self._keep_partial(live, error)
+                raise
+            is_done = self._record(response, text, calls, source, live)
+        scope.run.note_progress()
+        return is_done
+
+    def _live_text(self, node: Node) -> LiveText:
+        return LiveText(
+            node,
+            for_contact=speaks_to_contact(self.agent) and self.scope.depth == 0,
+            may_rescue=self.agent.rescue_tool_calls and bool(self.agent.tools),
+        )
+
+    async def _read(
+        self, text: str, native_calls: Sequence[ToolCall]
+    ) -> tuple[str, list[ToolCall], str]:
+        """The answer's text as the hook leaves it, its calls, and where they were found."""
+        agent, calls, source = self.agent, list(native_calls), "native"
+        if text and agent.tools and agent.rescue_tool_calls:
+            # Beside real calls, written ones are only taken out: they may be the same again.
+            text, written = rescue_calls(text, tools_of(type(agent)))
+            calls, source = (calls, source) if calls else (written, "rescued")
+        if text.strip() and overrides(agent, "after_response"):
+            replaced = await self.scope.call(agent.after_response, context_of(self.scope), text)
+            text = text if replaced is None else await self.scope.convert(str, replaced)
+        return clean_text(text) if text.strip() else "", calls, source
+
+    def _record(
+        self, response: ChatResponse, text: str, calls: list[ToolCall], source: str, live: LiveText
+    ) -> bool:
+        """Put the model's answer into the history. True means that the agent is done."""
+        if calls:
+            self._fresh_calls = self._with_usable_ids(calls)
+            place = self._say(text, self._fresh_calls, response.reasoning)
+            places = self.strand.history.reserve(len(calls))
+            self.progress["tools_due"] = {"message": place, "places": places, "source": source}
+            live.settle(text, place)
+            return False
+        is_cut = response.finish_reason == "length"
+        live.settle(text, self._say(text, (), response.reasoning, is_cut=is_cut) if text else "")
+        self._end_turn(TurnInfo(response=text, is_cut=is_cut))
+        if self.agent.output_type:
+            return self._accept_structured(text, self.agent.output_type)
+        self._answer(text, is_cut=is_cut)
+        return True
+
+    def _accept_structured(self, text: str, output_type: type) -> bool:
+        try:
+            self.strand.output = adapter_for(output_type).validate_json(unfence(text))
+        except ValidationError as error:
+            problem = describe_invalid(error)
+        else:
+            return True
+        self.progress["invalid"] += 1
+        if self.progress["invalid"] > self.agent.output_retries:
+            raise InvalidOutput(
+                f"The agent {self.name} gave no valid {name_of(output_type)} in "
+                f"{self.progress['invalid']} attempts. The last problem was: {problem}"
+            )
+        feedback = f"That answer was not valid: {problem}. Answer again, with only the JSON."
+        self.strand.history.add(ChatMessage("user", feedback), internal=True, injected=True)
+        return False
+
+    async def _call_tools(self) -> None:
+        """Take the second half of a turn. Calls that have a result already are not repeated."""
+        due, entries = self.progress["tools_due"], self.strand.history.transcript.entries
+        request, turn = entries[due["message"]].message, self.frame.child(self.progress["turn"])
+        runners = [
+            ToolCallRunner(
+                self.agent, call, place, self.scope, turn.child(index), self.run_subworkflow
+            )
+            for index, (call, place) in enumerate(
+                zip(self._fresh_calls or request.tool_calls, due["places"], strict=True)
+            )
+            if place not in entries
+        ]
+        await run_together([runner.run() for runner in runners])
+        results = [entries[place].message for place in due["places"]]
+        failed = [result for result in results if result.is_error]
+        self.progress["fails"] = self.progress["fails"] + 1 if failed == results else 0
+        self.strand.output = results[-1].content
+        del self.progress["tools_due"]
+        self._end_turn(
+            TurnInfo(
+                response=request.content,
+                called_tool=True,
+                tool_name=(failed[0] if failed else results[-1]).name,
+                tool_error=bool(failed),
+                tool_call_source=due["source"],
+            )
+        )
+
+    def _end_turn(self, info: TurnInfo) -> None:
+        self.strand.turn = info
+        self.frame.drop(self.progress["turn"])
+        self.progress["turn"] += 1
+
+    def _say(
+        self,
+        text: str,
+        calls: Sequence[ToolCall] = (),
+        reasoning: Reasoning | None = None,
+        *,
+        is_cut: bool = False,
+    ) -> str:
+        message = ChatMessage("assistant", text, tuple(calls), name=self.name, reasoning=reasoning)
+        # Calls stay with their results, which only `internal` keeps from later runs.
+        internal = self.agent.internal if calls else not speaks_to_contact(self.agent)
+        return self.strand.history.add(message, internal=internal, cut=is_cut).sequence
+
+    def _answer(self, text: str, *, is_cut: bool = False) -> None:
+        self.strand.output = text
+        if speaks_to_contact(self.agent):
+            self.strand.reply, self.strand.reply_is_cut = text, is_cut
+
+    def _answer_instead(self, answer: Any) -> None:
+        """Use what `on_error` returned. Text is shown and stored like any other answer."""
+        if not isinstance(answer, str):
+            self.strand.output, self.strand.turn = answer, TurnInfo()
+            return
+        text = clean_text(answer)
+        with self.scope.step("function", "on_error", self.frame.child("on_error")) as node:
+            self._live_text(node).settle(text, self._say(text) if text.strip() else "")
+        self.strand.turn = TurnInfo(response=text)
+        self._answer(text)
+
+    def _keep_partial(self, live: LiveText, error: BaseException) -> None:
+        """Store the text of a call that was cut. Viewers keep only what they had been shown."""
+        if isinstance(error, IncompleteAnswer) and error.text.strip():
+            message = ChatMessage("assistant", clean_text(error.text), name=self.name)
+            self.strand.history.add(message, internal=True, partial=True)
+        elif live.written.strip():
+            message = ChatMessage("assistant", live.written, name=self.name)
+            # Text that was held back, as for a guardrail, is for staff only.
+            entry = self.strand.history.add(message, internal=not live.is_shown, partial=True)
+            if live.is_shown:
+                live.settle(live.written, entry.sequence)
+
+    def _with_usable_ids(self, calls: list[ToolCall]) -> list[ToolCall]:
+        """Some servers send no id, or the same one each time; an approval must find its call."""
+        history = self.strand.history
+        with history.transcript.lock:
+            earlier = [*history.entries(), *history.transcript.entries.values()]
+        taken = {call.id for entry in earlier for call in entry.message.tool_calls}
+        usable = []
+        for call in calls:
+            call_id = clean_text(call.id)
+            if not 0 < len(call_id) <= MAX_NAME_LENGTH or call_id in taken:
+                call_id = f"call_{secrets.token_hex(12)}"
+            taken.add(call_id)
+            name = clean_text(call.name)[:MAX_NAME_LENGTH] or "unnamed"
+            usable.append(replace(call, id=call_id, name=name, arguments=to_json(call.arguments)))
+        return usable

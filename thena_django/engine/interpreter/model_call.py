@@ -1,0 +1,146 @@
+"""One call to the model on an agent's behalf."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ..definition.agent import Agent, overrides, tools_of
+from ..definition.middleware import call_through
+from ..definition.workflow import name_of
+from ..errors import ContentRefused, ContextOverflow
+from ..llm.content_filter import newest_input, with_less_past
+from ..llm.cost import Bill
+from ..llm.history_window import Bounds
+from ..llm.live_text import LiveText
+from ..llm.request import Window, system_message, window
+from ..llm.whole_answer import whole_answer
+from ..messages import without_files
+from ..provider import ChatRequest, ChatResponse, Provider
+from ..state.context import context_of
+from ..state.scope import Scope
+from ..state.trace import Node
+from ..state.transcript import Entry
+from ..support.pydantic_types import json_schema_of
+from ..support.values import clean_text
+
+Send = Callable[[Window], Awaitable[ChatResponse]]
+
+
+async def build_system_message(agent: Agent, scope: Scope) -> str:
+    ctx = context_of(scope)
+    # A lazy translation is read inside the run scope, which may choose the language.
+    prompt = agent.prompt if isinstance(agent.prompt, str) else await scope.call(str, agent.prompt)
+    if agent.prompt_template:
+        values = await scope.call(agent.get_prompt_context, ctx)
+        prompt = await scope.call(scope.run.host.render_template, agent.prompt_template, values)
+    if overrides(agent, "before_prompt"):
+        replaced = await scope.call(agent.before_prompt, ctx, prompt)
+        prompt = prompt if replaced is None else await scope.convert(str, replaced)
+    return system_message(clean_text(prompt), scope.run.notes, _output_schema(agent))
+
+
+def _output_schema(agent: Agent) -> dict[str, Any] | None:
+    return json_schema_of(agent.output_type) if agent.output_type else None
+
+
+async def ask_model(
+    agent: Agent, scope: Scope, node: Node, provider: Provider, system: str, text: LiveText
+) -> ChatResponse:
+    """Call the model through the site's middleware, with less history if it is refused."""
+    answered: ChatResponse | None = None
+
+    async def call_provider(request: ChatRequest) -> ChatResponse:
+        nonlocal answered
+        text.reset()
+        text.is_live = request.live and is_live
+        # Charged here, so that an answer from a cache costs nothing.
+        with bill.collecting():
+            return (answered := await whole_answer(provider, request, text))
+
+    async def send(history: Window) -> ChatResponse:
+        messages = history.after(system)
+        request = ChatRequest(
+            messages=messages if agent.takes_files else tuple(map(without_files, messages)),
+            tools=tuple(each.spec for each in tools_of(type(agent)).values()),
+            output_schema=_output_schema(agent),
+            options=dict(agent.model_options),
+            live=is_live,
+            agent=name_of(type(agent)),
+        )
+        response: ChatResponse = await call_through(
+            scope.run.host.middleware, request, call_provider, ChatResponse
+        )
+        if answered and answered.finish_reason == "length" and response.token_limit is None:
+            # A layer that builds a response of its own may know nothing of cuts.
+            return replace(response, finish_reason="length")
+        return response
+
+    is_live, bill = not overrides(agent, "after_response"), Bill(scope.run.host.prices)
+    try:
+        return await _with_acceptable_history(send, type(agent), scope, node)
+    finally:
+        _charge(bill, scope, node)
+
+
+async def _with_acceptable_history(
+    send: Send, agent: type[Agent], scope: Scope, node: Node
+) -> ChatResponse:
+    """Send the history or, if a content filter refuses it, the largest part that passes."""
+
+    async def send_part(history: Window) -> ChatResponse:
+        return await send(replace(history, is_cut=True))
+
+    view = scope.strand.history
+    whole = entries = view.entries()
+    while True:
+        earlier, sender = (view.earlier, send) if entries is whole else ([], send_part)
+        try:
+            response = await _with_history_that_fits(sender, entries, earlier, agent, node)
+        except ContentRefused:
+            fewer = with_less_past(entries)
+            if len(fewer) == len(entries) and not earlier:
+                view.mark_refused(newest_input(whole), True)
+                raise
+            entries = fewer
+        else:
+            if entries is not whole:
+                node.meta({"left_out_by_filter": len(whole) + len(view.earlier) - len(entries)})
+            if scope.run.retries:
+                view.mark_refused(entries, False)
+            return response
+
+
+async def _with_history_that_fits(
+    send: Send, entries: list[Entry], earlier: list[Entry], agent: type[Agent], node: Node
+) -> ChatResponse:
+    bounds = Bounds.of(agent)
+    within = partial(window, entries, earlier, agent)
+    history = within(bounds)
+    if history.is_cut:
+        node.record.meta = node.record.meta | {"history_cut_to": len(history.messages)}
+    while True:
+        try:
+            return await send(history)
+        except ContextOverflow as error:
+            count, length = history.size
+            shorter = within(replace(bounds, messages=count // 2, length=length * 3 // 4))
+            if shorter.size >= history.size:
+                raise ContextOverflow(
+                    f"The request is too long for the model's context even with the history cut. "
+                    f"Shorten the prompt, the message or the tools' results. {error}"
+                ) from error
+            history = shorter
+            node.meta({"history_cut_to": len(history.messages)})
+
+
+def _charge(bill: Bill, scope: Scope, node: Node) -> None:
+    if bill.charges:
+        amounts = bill.amounts()
+        scope.meter.add(**amounts)
+        node.count(**amounts)
+        node.record.name = bill.model or node.record.name
+        # Not by `meta`, which would search these few numbers for secrets at every call.
+        node.record.meta = node.record.meta | bill.details()
+    if bill.notes:
+        node.meta(bill.notes)

@@ -1,0 +1,222 @@
+"""One attempt at a run: from a stored position to an outcome."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from ..budget import Budget, BudgetUsage, Meter
+from ..definition.registry import Registration
+from ..definition.workflow import steps_of
+from ..errors import Aborted, CannotResume, Suspended
+from ..events import StepRecord
+from ..messages import ToolCall
+from ..state.buckets import Notes
+from ..state.cleanups import Cleanups
+from ..state.codec import load_typed
+from ..state.host import Host, Journal
+from ..state.position import Frame, dump_position, load_position
+from ..state.run import Attributes, Control, Decision, RunState, Strand, WorkflowState
+from ..state.scope import Scope
+from ..state.trace import Trace
+from ..state.transcript import Entry, History, Transcript
+from ..state.user_code import call_user_code
+from ..support.tasks import wait_through_cancellation
+from ..support.values import describe_invalid, to_json
+from .steps import run_sequence
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredRun:
+    """All that the journal holds of a run. A new run has only its input."""
+
+    run_id: str
+    data: Any
+    budget: Budget | None
+    position: str
+    retries: int
+    #: The visible end of the conversation before this run, and this run's own messages.
+    past: Sequence[Entry]
+    entries: Sequence[Entry]
+    notes: dict[str, list[str]]
+    unfinished_steps: Sequence[StepRecord]
+    decisions: Mapping[str, Decision]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Snapshot:
+    """The run's position, and what has changed since the last snapshot."""
+
+    position: str
+    usage: BudgetUsage
+    has_progressed: bool
+    entries: list[Entry]
+    past_kept: list[Entry] | None
+    notes: dict[str, list[str]]
+    steps: list[dict[str, Any]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """How an attempt ended. "queued" means that any worker may go on with it."""
+
+    status: Literal["completed", "stopped", "aborted", "failed", "waiting", "queued"]
+    output: Any = None
+    output_json: Any = None
+    reply: str = ""
+    is_cut: bool = False
+    error: BaseException | None = None
+    #: As it was given, and in a form whose text can be read on the event loop.
+    given_reason: object = None
+    abort_reason: str | BaseException | None = None
+    stop_reason: str = ""
+    awaiting_approval: Sequence[ToolCall] = field(default_factory=tuple)
+
+
+class Execution:
+    """Restores a run and interprets it. Building one raises if the run cannot be restored."""
+
+    def __init__(
+        self,
+        registration: Registration,
+        stored: StoredRun,
+        control: Control,
+        host: Host,
+        journal: Journal,
+    ) -> None:
+        self._name, self._workflow = registration.name, registration.workflow
+        self._outline = registration.outline
+        self._control = control
+        self._task: asyncio.Task[None] | None = None
+        self._root = load_position(stored.position, self._outline.fingerprint)
+        try:
+            self._scope = self._restore(stored, host, journal)
+        except ValidationError as error:
+            problem = describe_invalid(error)
+            raise CannotResume(f"The stored data or state no longer fits: {problem}") from None
+
+    def _restore(self, stored: StoredRun, host: Host, journal: Journal) -> Scope:
+        root, workflow, codec = self._root, self._workflow, self._outline.codec
+        self._control.stop_requested |= root.values.get("control", {}).get("stop_requested", False)
+        root.values["control"] = self._control
+        data_class, state_class = workflow.data_class, workflow.workflow_state_class
+        run = RunState(
+            run_id=stored.run_id,
+            data=load_typed(data_class, stored.data) if data_class else stored.data,
+            host=host,
+            journal=journal,
+            control=self._control,
+            notes=Notes(stored.notes),
+            attributes=root.keep("attributes", Attributes).values,
+            codec=codec,
+            retries=stored.retries,
+            decisions=stored.decisions,
+            why_it_cannot_pause=partial(_why_it_cannot_pause, root),
+        )
+        transcript = Transcript({entry.sequence: entry for entry in stored.entries})
+        history = root.keep("history", partial(History, transcript, inherited=stored.past))
+        budgets = [budget for budget in (workflow.budget, stored.budget) if budget]
+        state = root.keep("state", partial(WorkflowState, state_class)) if state_class else None
+        return Scope(
+            run=run,
+            trace=root.keep(
+                "trace",
+                lambda last: Trace(run.run_id, host, journal, stored.unfinished_steps, last or 0),
+            ),
+            strand=root.keep("strand", Strand(history, codec).restore),
+            meter=root.keep("meter", partial(Meter, budgets, None)),
+            cleanups=Cleanups(run.run_id, host),
+            workflow_state=state.value if state else None,
+        )
+
+    async def run(self) -> Outcome:
+        """Run until the workflow ends or is suspended. Its clean-ups have run by then."""
+        with self._scope.entered() as scope:
+            task = self._task = asyncio.create_task(self._interpret())
+            try:
+                with self._control.signal.watch(task.cancel):
+                    await asyncio.wait([task])
+            finally:
+                task.cancel()
+                await wait_through_cancellation([task])
+                await scope.cleanups.run()
+            output_json = await self._output_as_json()
+            self._control.ended = True
+            if self._control.signal.aborted:
+                return await self._aborted()
+        return self._outcome(Suspended() if task.cancelled() else task.exception(), output_json)
+
+    def cut_short(self) -> None:
+        """Suspend now, in the middle of a turn, as a crash would."""
+        if self._task:
+            self._task.cancel()
+
+    def snapshot(self) -> Snapshot:
+        run, transcript = self._scope.run, self._scope.strand.history.transcript
+        with transcript.lock:  # No message may be stored without the counter that placed it.
+            position, _ = dump_position(self._root, self._outline.fingerprint)
+            entries, past_kept = transcript.take_changes()
+        return Snapshot(
+            position=position,
+            usage=self._scope.meter.usage(),
+            has_progressed=run.has_progressed,
+            entries=entries,
+            past_kept=past_kept,
+            notes=run.notes.take_changes(),
+            steps=self._scope.trace.take_changes(),
+        )
+
+    async def _interpret(self) -> None:
+        scope = self._scope
+        with scope.step("workflow", self._name, self._root) as node:
+            async with scope.within_deadline():
+                await run_sequence(steps_of(self._workflow), scope, self._root)
+            self._control.signal.raise_if_aborted()
+            node.output = scope.strand.output
+
+    async def _output_as_json(self) -> Any:
+        output = self._scope.strand.output
+        try:
+            return await self._scope.convert(to_json, output)
+        except (Exception, Aborted):
+            return f"<{type(output).__name__}>"
+
+    async def _aborted(self) -> Outcome:
+        given = readable = self._control.signal.reason
+        if not isinstance(readable, str | BaseException | None):
+            host = self._scope.run.host
+            try:  # On a thread: a model instance's text may query.
+                readable = await call_user_code(host, host.offload_hooks, partial(str, given))
+            except Exception:
+                readable = f"<{type(given).__name__}>"
+        return Outcome(status="aborted", given_reason=given, abort_reason=readable)
+
+    def _outcome(self, ended_by: BaseException | None, output_json: Any) -> Outcome:
+        scope = self._scope
+        so_far = partial(
+            Outcome,
+            output=scope.strand.output,
+            output_json=output_json,
+            reply=scope.strand.reply,
+            is_cut=scope.strand.is_cut,
+        )
+        if ended_by is None and scope.is_stopping:
+            return so_far(status="stopped", stop_reason=scope.meter.spent)
+        if ended_by is None:
+            return so_far(status="completed")
+        if not isinstance(ended_by, Suspended):
+            return Outcome(status="failed", error=ended_by)
+        # Said now, and not after someone has taken the trouble to approve.
+        if problem := scope.run.why_it_cannot_pause():
+            return Outcome(status="failed", error=CannotResume(f"The run cannot pause. {problem}"))
+        calls = ended_by.awaiting_approval
+        # After a stop nobody need be asked: the next attempt tells the model so, and ends.
+        is_waiting = calls and not (self._control.draining or self._control.stop_requested)
+        return so_far(status="waiting" if is_waiting else "queued", awaiting_approval=calls)
+
+
+def _why_it_cannot_pause(root: Frame) -> str:
+    return dump_position(root, fingerprint="")[1]

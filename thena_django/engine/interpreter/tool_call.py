@@ -1,0 +1,236 @@
+"""One tool call, from the model's request to the result that the model reads."""
+
+import asyncio
+import copy
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..definition.agent import Agent, overrides, tools_of
+from ..definition.middleware import call_through
+from ..definition.tool import Tool
+from ..definition.workflow import Runnable, SubWorkflow
+from ..errors import FatalError, Suspended, ToolError, did_you_mean
+from ..messages import ChatMessage, ToolCall, ToolResult
+from ..state.context import context_of
+from ..state.position import Frame
+from ..state.scope import Scope
+from ..state.trace import Node
+from ..state.user_code import is_async
+from ..support.secrets import format_traceback, locate_error
+from ..support.values import clean_text, shorten, to_json, to_text
+from .tool_result import read_result
+
+logger = logging.getLogger("thena_django")
+
+#: Runs a sub-workflow with a message, at a place in the history. It returns the output, and
+#: whether the site's token limit cut that.
+RunSubWorkflow = Callable[[Runnable, str, str, Scope, Frame], Awaitable[tuple[object, bool]]]
+
+BUDGET_SPENT = "This call was not made: the budget for tool calls is spent."
+OUTCOME_UNKNOWN = (
+    "The outcome of this call is unknown: it was interrupted after it began, and was not run "
+    "again. It may or may not have taken effect, so check before you repeat it."
+)
+
+
+@dataclass
+class ToolCallRunner:
+    """Its frame holds the call as the hook left it, and whether the tool has started."""
+
+    agent: Agent
+    call: ToolCall
+    #: Where in the history the result goes.
+    place: str
+    scope: Scope
+    frame: Frame
+    run_subworkflow: RunSubWorkflow
+    #: What the middleware was last given, once the tool has run.
+    _returned: ToolResult | None = None
+    _is_cut: bool = False
+
+    async def run(self) -> None:
+        call, host = self.call, self.scope.run.host
+        with (
+            self.scope.nested(tool_call_id=call.id) as self.scope,
+            self.scope.step("tool", call.name, self.frame, call.arguments) as node,
+        ):
+            try:
+                result = await self._attempt(node)
+            except ToolError as error:
+                result = self._result(str(error), is_error=True)
+            result = await self._after_tool(result)
+            content = shorten(clean_text(result.content), host.max_tool_result_length)
+            node.output = content
+            if result.is_error:
+                node.error = node.error or self.scope.trace.for_staff(content) or "Failed."
+            message = ChatMessage(
+                *("tool", content, (), call.id, call.name, result.is_error),
+                images=tuple(result.images),
+                files=tuple(result.files),
+            )
+            history = self.scope.strand.history
+            history.add(message, self.place, internal=self.agent.internal, cut=self._is_cut)
+        self.scope.run.note_progress()
+
+    async def _attempt(self, node: Node) -> ToolResult:
+        progress, run = self.frame.values, self.scope.run
+        if "call" not in progress:
+            vetted = await self._vet()
+            progress["call"] = {"name": vetted.name, "arguments": to_json(vetted.arguments)}
+        call = replace(self.call, **copy.deepcopy(progress["call"]))
+        tool = self._find(call.name)
+        if "started" not in progress:
+            await self._get_approval(tool, call)
+            if not self.scope.meter.reserve("tool_calls"):
+                raise ToolError(BUDGET_SPENT)
+            node.count(tool_calls=1)
+        elif not tool.idempotent and not (progress["fatal"] and progress["started"] < run.retries):
+            raise ToolError(OUTCOME_UNKNOWN)
+        progress.update(started=run.retries, fatal=False)
+        await self.scope.commit()
+        return await self._invoke_guarded(call, node)
+
+    async def _vet(self) -> ToolCall:
+        call, ctx = self.call, context_of(self.scope)
+        self._find(call.name)
+        if call.malformed_arguments is not None:
+            raise ToolError(
+                "The tool was not run: its arguments were cut short or are not a valid JSON "
+                f"object. Send the call again. You wrote: {shorten(call.malformed_arguments, 200)}"
+            )
+        if overrides(self.agent, "before_tool"):
+            call = copy.deepcopy(call)  # The history keeps what the model asked for.
+            replaced = await self.scope.call(self.agent.before_tool, ctx, call)
+            if not isinstance(replaced, ToolCall | None):
+                raise TypeError(f"before_tool returned {type(replaced).__name__}, not ToolCall.")
+            call = replaced or call
+        return call
+
+    def _find(self, name: str) -> Tool[..., Any]:
+        tools = tools_of(type(self.agent))
+        if name not in tools:
+            raise ToolError(f"There is no tool named {name!r}. {did_you_mean(name, tools)}")
+        return tools[name]
+
+    async def _get_approval(self, tool: Tool[..., Any], call: ToolCall) -> None:
+        run = self.scope.run
+        if not self.frame.values.get("needs_approval"):
+            if not (tool.needs_approval and await self._needs_approval(tool, call)):
+                return
+            self.frame.values["needs_approval"] = True
+        if decision := run.decisions.get(call.id):
+            if not decision.approved:
+                raise ToolError(f"This call was rejected and not made. {decision.reason}".strip())
+        elif run.control.stop_requested:
+            raise ToolError("This call was not made: the run was stopped before it was approved.")
+        elif not self.scope.meter.has_room("max_tool_calls"):
+            raise ToolError(BUDGET_SPENT)
+        else:
+            raise Suspended([call])
+
+    async def _needs_approval(self, tool: Tool[..., Any], call: ToolCall) -> bool:
+        scope, ctx = self.scope, context_of(self.scope)
+        # Nobody should be asked to approve a call that could not run.
+        bound = await scope.call(tool.bind, call.arguments, ctx)
+        if not callable(tool.needs_approval):
+            return True
+        # As the tool will get them: "7.0" must not slip past a check that 7 would meet.
+        arguments = {name: value for name, value in bound.items() if value is not ctx}
+        answer = await scope.call(tool.needs_approval, ctx, replace(call, arguments=arguments))
+        return await scope.convert(bool, answer)
+
+    async def _invoke_guarded(self, call: ToolCall, node: Node) -> ToolResult:
+        host = self.scope.run.host
+        try:
+            result: ToolResult = await call_through(host.middleware, call, self._invoke, ToolResult)
+        except ToolError:
+            raise
+        except Exception as error:
+            node.error = format_traceback(error, host.mask)
+            if isinstance(error, FatalError):
+                self.frame.values["fatal"] = True
+                raise
+            run_id, place = self.scope.run.run_id, locate_error(error)
+            extra = {"run_id": run_id}
+            logger.warning(
+                "In run %s, the tool %s raised %s", run_id, call.name, place, extra=extra
+            )
+            # Only the class: the text may hold another customer's data.
+            raise ToolError(f"The tool failed with {type(error).__name__}.") from None
+        if result is self._returned:
+            return result
+        return await self._read(result, self._returned or self._result(""))
+
+    async def _invoke(self, call: ToolCall) -> ToolResult:
+        tool = self._find(call.name)
+        timeout = asyncio.timeout(None)
+        try:
+            async with timeout:
+                value = await self._call_function(tool, call, _starter(timeout, tool.timeout))
+        except ToolError as error:
+            return self._result(str(error), is_error=True)
+        except TimeoutError:
+            if not timeout.expired():
+                raise
+            warning = "" if tool.idempotent else " It may still have taken effect."
+            text = f"The tool timed out after {tool.timeout:g} seconds.{warning}"
+            return self._result(text, is_error=True)
+        self._returned = await self._read(value)
+        return self._returned
+
+    async def _call_function(
+        self, tool: Tool[..., Any], call: ToolCall, start_clock: Callable[[], None]
+    ) -> object:
+        scope, ctx = self.scope, context_of(self.scope)
+
+        def begin() -> Any:
+            arguments = tool.bind(call.arguments, ctx)
+            start_clock()
+            return tool.function(**arguments)
+
+        async def begin_async() -> Any:
+            return await begin()
+
+        if isinstance(tool, SubWorkflow):
+            message = tool.bind(call.arguments, ctx)["message"]
+            start_clock()
+            frame = self.frame.child("workflow")
+            running = self.run_subworkflow(tool.target, message, self.place, scope, frame)
+            output, self._is_cut = await running
+            return output
+        return await scope.call(begin_async if is_async(tool.function) else begin, is_work=True)
+
+    async def _after_tool(self, result: ToolResult) -> ToolResult:
+        if not overrides(self.agent, "after_tool"):
+            return result
+        try:
+            replaced = await self.scope.call(self.agent.after_tool, context_of(self.scope), result)
+        except ToolError as error:
+            return self._result(str(error), is_error=True)
+        return result if replaced is None else await self._read(replaced, result)
+
+    async def _read(self, value: object, original: ToolResult | None = None) -> ToolResult:
+        content = value.content if isinstance(value, ToolResult) else value
+        result = await self.scope.convert(lambda _: read_result(value, original), content)
+        return replace(result, name=self.call.name, call_id=self.call.id)
+
+    def _result(self, content: object, *, is_error: bool = False) -> ToolResult:
+        return ToolResult(to_text(content), is_error, self.call.name, self.call.id)
+
+
+def _starter(timeout: asyncio.Timeout, seconds: float | None) -> Callable[[], None]:
+    """A function that starts the timeout from any thread, so that queueing does not count."""
+    loop = asyncio.get_running_loop()
+
+    def start(deadline: float) -> None:
+        with suppress(RuntimeError):  # The call has ended already.
+            timeout.reschedule(deadline)
+
+    def start_clock() -> None:
+        if seconds is not None:
+            loop.call_soon_threadsafe(start, loop.time() + seconds)
+
+    return start_clock

@@ -1,0 +1,1 @@
+"""What a running run holds, and its stored form."""

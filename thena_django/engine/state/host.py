@@ -1,0 +1,51 @@
+"""What the engine borrows from the program that runs it."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from ..events import ExecutionEvent
+from ..provider import Price, Provider
+from ..support.secrets import Mask
+
+T = TypeVar("T")
+Listener = Callable[[ExecutionEvent], object]
+
+
+class Offload(Protocol):
+    """Runs blocking code away from the event loop, in a copy of the caller's context."""
+
+    def __call__(self, function: Callable[[], T], /) -> Awaitable[T]: ...
+
+
+class Journal(Protocol):
+    """Stores the run. It asks for a snapshot whenever it is ready to write one."""
+
+    @property
+    def is_surely_held(self) -> bool:
+        """False when, since the last commit, another worker may have taken the run."""
+
+    async def commit(self) -> None:
+        """Return once everything so far is stored."""
+
+    def commit_soon(self, *, promptly: bool = False) -> None:
+        """Store everything so far in a while, or promptly, without making the run wait."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Host:
+    #: Tools and function steps may be slow, so hooks and factories never queue behind them.
+    offload_work: Offload
+    offload_hooks: Offload
+    run_scope: Callable[[], AbstractContextManager[object]]
+    #: Given an agent's provider or its alias, the provider to call.
+    resolve_provider: Callable[[str | Provider], Provider]
+    render_template: Callable[[str, Mapping[str, Any]], str]
+    middleware: Callable[[Any], Awaitable[Any]]
+    prices: Mapping[str, Price]
+    mask: Mask
+    listeners: Sequence[Listener]
+    record_steps: bool
+    max_tool_result_length: int
+    max_subworkflow_depth: int

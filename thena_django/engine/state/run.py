@@ -1,0 +1,134 @@
+"""The live state of a run, by who shares it: all steps, one line of work, or one workflow."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..messages import TurnInfo
+from ..provider import Provider
+from .abort_signal import AbortSignal
+from .buckets import Notes
+from .codec import OutputCodec, dump_typed, load_typed, require_json
+from .host import Host, Journal
+from .transcript import History
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The answer to a request for approval."""
+
+    approved: bool
+    reason: str = ""
+
+
+@dataclass
+class Control:
+    """What the run has been asked to do. It is safe to ask from any thread."""
+
+    signal: AbortSignal = field(default_factory=AbortSignal)
+    stop_requested: bool = False
+    #: The worker is leaving: the run is suspended before its next turn or step.
+    draining: bool = False
+    ended: bool = False
+
+    def abort(self, reason: object = None) -> bool:
+        return not self.ended and self.signal.trigger(reason)
+
+    def stop(self) -> bool:
+        if self.ended or self.stop_requested or self.signal.aborted:
+            return False
+        self.stop_requested = True
+        return True
+
+    def as_json(self) -> dict[str, Any]:
+        return {"stop_requested": self.stop_requested}
+
+
+class Attributes:
+    """Holds the free attributes of `ctx`."""
+
+    def __init__(self, stored: dict[str, Any] | None) -> None:
+        self.values: dict[str, object] = stored or {}
+
+    def as_json(self) -> dict[str, Any]:
+        named = list(self.values.items())  # A tool's thread may be adding one.
+        return {n: require_json(value, f"ctx.{n}") for n, value in named if not n.startswith("_")}
+
+
+@dataclass(kw_only=True)
+class RunState:
+    """What every step of the run shares."""
+
+    run_id: str
+    data: Any
+    host: Host
+    journal: Journal
+    control: Control
+    notes: Notes
+    attributes: dict[str, object]
+    codec: OutputCodec
+    #: How many times staff have retried the run. A step that failed runs again only after one.
+    retries: int
+    decisions: Mapping[str, Decision]
+    #: Gives "" if the position can be stored as it is now.
+    why_it_cannot_pause: Callable[[], str]
+    #: Whether a model call, tool or step has ended since the run was claimed.
+    has_progressed: bool = False
+    providers_by_factory: dict[object, Provider | str] = field(default_factory=dict)
+    factory_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def note_progress(self) -> None:
+        self.has_progressed = True
+        self.journal.commit_soon()
+
+
+@dataclass
+class Strand:
+    """One line of work, in which steps follow each other: the run, a branch or a sub-workflow."""
+
+    history: History
+    codec: OutputCodec
+    output: Any = None
+    reply: str = ""
+    reply_is_cut: bool = False
+    turn: TurnInfo | None = None
+    #: A branch reads its parent's output and turn until it has its own.
+    parent: "Strand | None" = None
+
+    @property
+    def last_output(self) -> Any:
+        return self.parent.last_output if self.output is None and self.parent else self.output
+
+    @property
+    def last_turn(self) -> TurnInfo | None:
+        return self.parent.last_turn if self.turn is None and self.parent else self.turn
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether the site's token limit cut the reply or, with no reply, the last answer."""
+        return self.reply_is_cut if self.reply else bool(self.turn and self.turn.is_cut)
+
+    def restore(self, stored: dict[str, Any] | None) -> "Strand":
+        if stored:
+            self.output, self.reply = self.codec.load(stored["output"]), stored["reply"]
+            self.reply_is_cut = stored.get("reply_is_cut", False)
+            self.turn = TurnInfo(**stored["turn"]) if stored["turn"] else None
+        return self
+
+    def as_json(self) -> dict[str, Any]:
+        # The marks of a cut are left out when unset, so that during a deploy a worker of the
+        # earlier release can still go on from here.
+        turn = self.turn and {k: v for k, v in vars(self.turn).items() if v or k != "is_cut"}
+        stored = {"output": self.codec.dump(self.output), "reply": self.reply, "turn": turn}
+        return stored | {"reply_is_cut": True} if self.reply_is_cut else stored
+
+
+class WorkflowState:
+    """Holds the instance of a workflow's `workflow_state_class`."""
+
+    def __init__(self, cls: type, stored: Any) -> None:
+        self.value = cls() if stored is None else load_typed(cls, stored)
+
+    def as_json(self) -> Any:
+        return dump_typed(self.value, "ctx.workflow_state")

@@ -1,0 +1,1 @@
+"""Helpers that know nothing of agents: JSON values, secrets, types and tasks."""

@@ -1,0 +1,1 @@
+"""What Python callers use: `start`, `run` and `RunHandle`."""

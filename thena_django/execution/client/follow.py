@@ -1,0 +1,122 @@
+"""A run's events, read from its stored steps: so they can be replayed, and cost the run nothing."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Q
+
+from ...db.clock import as_aware
+from ...engine.errors import InvalidInput
+from ...engine.events import ExecutionEvent, StepRecord
+from ...models import Approval, Message, Run, Status, Step
+from ...runtime.database import database_call
+from ...runtime.notify import on_this_loop
+from ...runtime.watcher import watch_run
+from ..events import finished_event, started_event, waiting_event
+from .result import read_outcome
+
+_CURSOR = re.compile(r"[0-9]{1,9}\.[0-9]{1,9}(-[0-9]{1,9}\.[0-9]{1,9}\.[0-9]{1,9}){0,500}")
+
+
+@dataclass
+class Cursor:
+    """How far a follower has come. Its text is an event's id."""
+
+    has_started: bool = False
+    #: The last start or end of a step that was told.
+    number: int = 0
+    #: One more than the epoch whose pause or end was told.
+    settled: int = 0
+    #: For each step whose text may yet grow or be taken back: its version and length so far.
+    texts: dict[int, tuple[int, int]] = field(default_factory=dict)
+
+    @classmethod
+    def parse(cls, text: str) -> "Cursor":
+        if not text:
+            return cls()
+        if not _CURSOR.fullmatch(text):
+            raise InvalidInput(f"{text!r:.80} is not the id of an event.")
+        head, *texts = ([int(number) for number in part.split(".")] for part in text.split("-"))
+        return cls(True, head[0], head[1], {step: (version, n) for step, version, n in texts})
+
+    def __str__(self) -> str:
+        texts = (f"-{step}.{version}.{n}" for step, (version, n) in self.texts.items())
+        return f"{self.number}.{self.settled}{''.join(texts)}"
+
+
+@dataclass(frozen=True)
+class _News:
+    run: Run
+    steps: list[StepRecord]
+    #: Settled text, by the sequence of its message.
+    texts: dict[str, str]
+    approvals: list[dict[str, Any]]
+
+
+async def follow(run_id: UUID, after: str) -> AsyncIterator[ExecutionEvent]:
+    cursor, has_changed = Cursor.parse(after), asyncio.Event()
+    with watch_run(str(run_id), on_this_loop(lambda status: has_changed.set())):
+        while True:
+            has_changed.clear()
+            news = await database_call(_read, run_id, cursor)
+            for event in _events(news, cursor):
+                yield replace(event, id=str(cursor))
+            if news.run.is_finished:
+                return
+            await has_changed.wait()
+
+
+def _read(run_id: UUID, cursor: Cursor) -> _News:
+    # The run first: if it has ended, all its steps are there to be read after it.
+    run = read_outcome(run_id)
+    is_new = Q(number__gt=cursor.number) | Q(end_number__gt=cursor.number)
+    rows = Step.objects.filter(is_new | Q(end_number=None, kind=Step.Kind.MODEL), run=run)
+    steps = [row.as_record() for row in rows]
+    sequences = [step.message_sequence for step in steps if step.message_sequence]
+    messages = Message.objects.filter(run=run, sequence__in=sequences)
+    pending = Approval.objects.filter(run=run, status=Approval.Status.PENDING).order_by("pk")
+    if run.status != Status.WAITING:
+        pending = pending.none()
+    approvals = [dict(row) for row in pending.values("call_id", "tool", "arguments")]
+    return _News(run, steps, dict(messages.values_list("sequence", "content")), approvals)
+
+
+def _events(news: _News, cursor: Cursor) -> Iterator[ExecutionEvent]:
+    """Yields each event with `cursor` moved just past it."""
+    run, run_id = news.run, str(news.run.pk)
+    if run.started_at and not cursor.has_started:
+        cursor.has_started = True
+        yield replace(started_event(run), at=as_aware(run.started_at))
+    moments = {step.number: step for step in news.steps}
+    moments |= {step.end_number: step for step in news.steps if step.end_number}
+    for number, step in sorted(item for item in moments.items() if item[0] > cursor.number):
+        if number == step.end_number:
+            yield from _text_events(run_id, step, news, cursor)
+            if step.status == "completed":  # Any other may be opened again, and start afresh.
+                cursor.texts.pop(step.number, None)
+        cursor.number = number
+        yield step.started_event(run_id) if number == step.number else step.finished_event(run_id)
+    for step in sorted(news.steps, key=lambda step: step.number):
+        if step.end_number is None:
+            yield from _text_events(run_id, step, news, cursor)
+    if (run.is_finished or news.approvals) and cursor.settled != run.epoch + 1:
+        cursor.settled = run.epoch + 1
+        yield finished_event(run) if run.is_finished else waiting_event(run, news.approvals)
+
+
+def _text_events(
+    run_id: str, step: StepRecord, news: _News, cursor: Cursor
+) -> Iterator[ExecutionEvent]:
+    text = news.texts.get(step.message_sequence, step.draft)
+    version, told = cursor.texts.get(step.number, (step.draft_version, 0))
+    if version != step.draft_version:
+        del cursor.texts[step.number]
+        told = 0
+        yield step.event(run_id, "text.reset")
+    if len(text) > told:
+        cursor.texts[step.number] = (step.draft_version, len(text))
+        yield step.event(run_id, "text.delta", text=text[told:])

@@ -1,0 +1,156 @@
+"""`RunHandle`: wait for a run, follow it or steer it, from any process."""
+
+import asyncio
+import threading
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractContextManager, suppress
+from typing import Any
+from uuid import UUID
+
+from django.db import connection
+
+from ...engine.errors import UnknownRun, WouldDeadlock
+from ...engine.events import ExecutionEvent
+from ...engine.state.scope import current_scope
+from ...models import Approval, Run
+from ...models.status import UNFINISHED
+from ...runtime.batcher import Gathered
+from ...runtime.database import database_call, has_sync_caller
+from ...runtime.notify import has_uncommitted, on_this_loop
+from ...runtime.watcher import watch_run
+from .. import control
+from .follow import follow
+from .result import RunResult, read_outcome, read_outcomes, result_of
+from .text_stream import text_of
+
+_read_with_others = Gathered(read_outcomes)
+
+
+class RunHandle:
+    """Each request returns False, and changes nothing, if it comes twice or too late.
+
+    `by` is the user who asks, for the record.
+    """
+
+    def __init__(self, run_id: str | UUID) -> None:
+        try:
+            self._id = UUID(str(run_id))
+        except ValueError:
+            raise UnknownRun(f"{run_id!r:.80} is not a run's id.") from None
+        self.run_id = str(self._id)
+
+    def __repr__(self) -> str:
+        return f"RunHandle({self.run_id!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, RunHandle) and other.run_id == self.run_id
+
+    def __hash__(self) -> int:
+        return hash(self.run_id)
+
+    def result(self, timeout: float | None = None) -> RunResult:
+        """Wait for the end. Raises RunFailed, RunAborted, or TimeoutError while the run goes on."""
+        refuse_inside_a_run("result()")
+        deadline = None if timeout is None else time.monotonic() + timeout
+        may_have_ended = threading.Event()
+        with _watch_for_end(self.run_id, may_have_ended.set):
+            while (run := self._read_if_finished()) is None:
+                if not may_have_ended.wait(deadline and max(0, deadline - time.monotonic())):
+                    return self._last_look(timeout)
+                may_have_ended.clear()
+        return result_of(run)
+
+    async def aresult(self, timeout: float | None = None) -> RunResult:
+        """The async twin of `result`."""
+        refuse_inside_a_run("aresult()")
+        may_have_ended = asyncio.Event()
+        with _watch_for_end(self.run_id, on_this_loop(may_have_ended.set)), suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                while (run := await self._aread_if_finished()) is None:
+                    await may_have_ended.wait()
+                    may_have_ended.clear()
+                return result_of(run)
+        return await database_call(self._last_look, timeout)
+
+    def events(self, after: str = "") -> AsyncIterator[ExecutionEvent]:
+        """What has happened, then what happens, up to the end. `after` is an event's `id`."""
+        return follow(self._id, after)
+
+    def text(self) -> AsyncIterator[str]:
+        """The text for the contact, as it is written."""
+        return text_of(self.events())
+
+    def abort(self, reason: object = None, *, by: Any = None) -> bool:
+        """Cut the run at once. True means that it will end as "aborted"."""
+        return control.abort(self._id, reason, by)
+
+    def stop(self, reason: object = None, *, by: Any = None) -> bool:
+        """Let the turn in flight finish, and skip the rest."""
+        return control.stop(self._id, reason, by)
+
+    def approve(self, call_id: str, *, by: Any = None) -> bool:
+        """Let a call that waits for approval be made."""
+        return control.decide(self._id, call_id, Approval.Status.APPROVED, None, by)
+
+    def reject(self, call_id: str, reason: str = "", *, by: Any = None) -> bool:
+        """The model is told `reason` in place of the tool's result."""
+        return control.decide(self._id, call_id, Approval.Status.REJECTED, reason, by)
+
+    def retry(self) -> bool:
+        """Queue a failed run again. It goes on from its last good position."""
+        return control.retry(self._id)
+
+    async def aabort(self, reason: object = None, *, by: Any = None) -> bool:
+        """The async twin of `abort`."""
+        return await database_call(self.abort, reason, by=by)
+
+    async def astop(self, reason: object = None, *, by: Any = None) -> bool:
+        """The async twin of `stop`."""
+        return await database_call(self.stop, reason, by=by)
+
+    async def aapprove(self, call_id: str, *, by: Any = None) -> bool:
+        """The async twin of `approve`."""
+        return await database_call(self.approve, call_id, by=by)
+
+    async def areject(self, call_id: str, reason: str = "", *, by: Any = None) -> bool:
+        """The async twin of `reject`."""
+        return await database_call(self.reject, call_id, reason, by=by)
+
+    async def aretry(self) -> bool:
+        """The async twin of `retry`."""
+        return await database_call(self.retry)
+
+    def _read_if_finished(self) -> Run | None:
+        if (run := read_outcome(self._id)).is_finished:
+            return run
+        # On SQLite a transaction never sees what others commit after it began.
+        if connection.in_atomic_block and (has_uncommitted() or connection.vendor == "sqlite"):
+            raise WouldDeadlock(
+                "result() would wait for ever: no worker can go on with the run until this "
+                "transaction commits. Use run() here, wait after the commit, or in a test call "
+                "thena_django.testing.run_queued() first."
+            )
+        return None
+
+    async def _aread_if_finished(self) -> Run | None:
+        if not has_sync_caller() and (run := await _read_with_others(self._id)):
+            return run if run.is_finished else None
+        return await database_call(self._read_if_finished)
+
+    def _last_look(self, timeout: float | None) -> RunResult:
+        if (run := self._read_if_finished()) is None:
+            raise TimeoutError(f"Run {self.run_id} did not end in {timeout:g} seconds. It goes on.")
+        return result_of(run)
+
+
+def _watch_for_end(run_id: str, tell: Callable[[], None]) -> AbstractContextManager[None]:
+    return watch_run(run_id, lambda status: None if status in UNFINISHED else tell())
+
+
+def refuse_inside_a_run(call: str) -> None:
+    if current_scope.get() is not None:
+        raise WouldDeadlock(
+            f"{call} inside a run could wait for a thread or a conversation that this run holds. "
+            "Use as_tool() to run a workflow within it, or start() to begin one after it."
+        )

@@ -1,0 +1,73 @@
+"""Executes runs for a caller who waits, with no worker."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from ...engine.state.host import Listener
+from ...engine.support.tasks import wait_through_cancellation
+from ...runtime.database import CallersThread
+from ...runtime.loop import spawn
+from ..journal.load import Claim
+from ..worker.attempt import Attempt
+from ..worker.runner import Runner, new_holder_name
+
+CANCELLED = "The caller was cancelled."
+#: How long a cancelled caller waits for its run's abort to be stored.
+PATIENCE_SECONDS = 35.0
+
+
+@dataclass
+class _Shared:
+    runner: Runner
+    support: "asyncio.Task[None]"
+    callers: int = 0
+
+
+#: Callers on one loop share a runner, and so share commits and heartbeats.
+_shared: dict[object, _Shared] = {}
+
+
+def inline_name() -> str:
+    return new_holder_name("inline")
+
+
+async def hold(
+    claims: Sequence[Claim], listeners: Sequence[Listener], *, is_atomic: bool
+) -> list[Attempt]:
+    async with _runner(is_atomic) as shared:
+        attempts = [shared.runner.begin(claim, listeners) for claim in claims]
+        tasks = [shared.runner.attempts[attempt] for attempt in attempts]
+        try:
+            for task in tasks:
+                await asyncio.wait([task, shared.support], return_when=asyncio.FIRST_COMPLETED)
+                (task if task.done() else shared.support).result()
+        except asyncio.CancelledError:
+            for attempt in attempts:
+                attempt.control.abort(CANCELLED)
+            await wait_through_cancellation(tasks, PATIENCE_SECONDS)
+            raise
+    for attempt in attempts:
+        if attempt.journal.failure:
+            raise attempt.journal.failure
+    return attempts
+
+
+@asynccontextmanager
+async def _runner(is_atomic: bool) -> AsyncIterator[_Shared]:
+    key = object() if is_atomic else asyncio.get_running_loop()
+    if key not in _shared:
+        runner = Runner(inline_name(), CallersThread() if is_atomic else None)
+        _shared[key] = _Shared(runner, spawn(runner.support()))
+    shared = _shared[key]
+    shared.callers += 1
+    try:
+        yield shared
+    finally:
+        shared.callers -= 1
+        if not shared.callers:
+            del _shared[key]
+            shared.runner.abandon()
+            shared.support.cancel()
+            await wait_through_cancellation([shared.support])

@@ -1,0 +1,103 @@
+"""Puts their files into a claimed run's messages.
+
+Each run does so for itself, after the claim, so that large files and slow storage delay no other.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from ...conf import get_settings
+from ...engine.interpreter.run import StoredRun
+from ...engine.messages import File, Image, without_files
+from ...engine.state.abort_signal import AbortSignal
+from ...engine.state.files import PDF, Part, by_kind, content_type_of
+from ...engine.state.host import Offload
+from ...engine.state.transcript import Entry
+from ...engine.support.secrets import locate_error
+from ...models import Run
+from ...models.stored_file import read_from_storage
+from ...runtime.database import Outage, is_transient
+from ...runtime.threads import ThreadPool
+from .select import Found, entries_with_files, find_files
+
+logger = logging.getLogger("thena_django")
+
+#: How long a run waits for a storage before it goes on with a note.
+PATIENCE_SECONDS = 60.0
+_CONTACT_TYPES = {"image": ("image/jpeg", "image/png", "image/webp"), "document": (PDF,)}
+
+# Apart, so that a storage which hangs holds up only the runs that have files in it.
+_database_pool = ThreadPool("thena-file", lambda: 4)
+_storage_pool = ThreadPool("thena-file-storage", lambda: 16)
+
+
+async def load_files(
+    run: Run, stored: StoredRun, signal: AbortSignal, callers_thread: Offload | None
+) -> None:
+    """An abort ends the wait."""
+    if not (entries := entries_with_files(stored.past, stored.entries)):
+        return
+    find = partial(find_files, run, entries, stored.past)
+    task = asyncio.create_task(_load(run, entries, find, callers_thread))
+    try:
+        with signal.watch(task.cancel):
+            await asyncio.wait([task])
+    finally:
+        task.cancel()
+    if not task.cancelled():
+        task.result()
+
+
+async def _load(
+    run: Run, entries: list[Entry], find: Callable[[], list[Found]], callers_thread: Offload | None
+) -> None:
+    found = await (callers_thread(find) if callers_thread else _outwait_the_database(find))
+    await asyncio.gather(*(_fetch(run, each) for each in found if each.storage))
+    for entry in entries:
+        _attach(entry, [each for each in found if each.entry is entry])
+
+
+async def _outwait_the_database(find: Callable[[], list[Found]]) -> list[Found]:
+    outage = Outage("Loading files")
+    while True:
+        try:
+            return await _database_pool(find)
+        except Exception as error:
+            if not is_transient(error):
+                raise
+            outage.note(error)
+        await asyncio.sleep(get_settings().POLL_SECONDS)
+
+
+async def _fetch(run: Run, found: Found) -> None:
+    read = partial(read_from_storage, found.storage, found.path, found.row.size)
+    try:
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            found.content = await _storage_pool(read)
+    except Exception as error:
+        logger.warning(
+            "Attachment %s could not be read, so the model gets a note: %s",
+            *(found.row.pk, locate_error(error)),
+            extra={"run_id": str(run.pk)},
+        )
+
+
+def _attach(entry: Entry, found: Sequence[Found]) -> None:
+    parts = [part for each in found if (part := _as_part(each))]
+    if not found and not entry.message.content:  # Its rows were deleted.
+        parts = [File(PDF, b"")]
+    whole = replace(entry.message, **by_kind(parts))
+    entry.message = without_files(whole, lambda part: bool(part.content))
+
+
+def _as_part(found: Found) -> Part | None:
+    row, content = found.row, found.content or b""
+    cls = Image if row.kind == "image" else File
+    if not row.inbound_id:
+        return cls(row.content_type, content, row.filename, found.is_required)
+    # No name and so no note: the message's text says already what the contact sent.
+    kind = content_type_of(content)
+    return cls(kind, content) if kind in _CONTACT_TYPES.get(row.kind, ()) else None

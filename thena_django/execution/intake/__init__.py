@@ -1,0 +1,1 @@
+"""A message becomes a queued run."""

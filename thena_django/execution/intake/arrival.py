@@ -1,0 +1,74 @@
+"""The rows of messages that have been given their place."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from ...db.bulk import insert_instances
+from ...engine.state.transcript import sequence_of
+from ...models import Conversation, MemoryEntry, Message, Run
+from ...models.contact_columns import phone_key
+from ..control import announce_change
+from ..files.save import save_files
+from .request import RunRequest
+
+
+@dataclass(frozen=True)
+class Accepted:
+    run_id: UUID
+    #: The idempotency key had begun this run before.
+    is_repeat: bool = False
+    #: Staff hold the conversation, so the run ended as it was stored.
+    is_for_staff: bool = False
+    #: The message that was stored, if one was.
+    message_id: int | None = None
+
+
+class Arrival:
+    """A message, as the `number`th of a run that is new or has not begun."""
+
+    def __init__(self, request: RunRequest, run: Run, number: int, notes: list[str]) -> None:
+        self.run = run
+        self.files = request.files
+        self.message = Message(
+            run_id=run.pk,
+            conversation_id=run.conversation_id,
+            exchange=run.exchange,
+            sequence=sequence_of(number),
+            role=Message.Role.USER,
+            content=request.message,
+            has_files=bool(request.files),
+            idempotency_key=request.idempotency_key,
+        )
+        self.notes = [MemoryEntry(run_id=run.pk, tenant=run.tenant, text=note) for note in notes]
+
+    def accepted(self) -> Accepted:
+        return Accepted(self.run.pk, is_for_staff=self.run.is_finished, message_id=self.message.pk)
+
+
+def in_new_run(request: RunRequest, conversation: Conversation | None, **columns: Any) -> Arrival:
+    run = Run(
+        workflow=request.workflow,
+        conversation_id=conversation.pk if conversation else None,
+        number=conversation.last_number if conversation else 0,
+        tenant=request.tenant,
+        session_id=request.session_id,
+        phone_number=request.phone_number,
+        phone_key=phone_key(request.phone_number),
+        contact_name=request.contact_name,
+        user_id=request.user_id,
+        data=request.data,
+        budget=request.budget,
+        run_at=request.run_at,
+        **columns,
+    )
+    return Arrival(request, run, 1, request.state)
+
+
+def store_arrivals(arrivals: Sequence[Arrival]) -> None:
+    insert_instances([each.run for each in arrivals if each.run._state.adding])
+    insert_instances([each.message for each in arrivals])
+    save_files((each.message.pk, each.files) for each in arrivals if each.files)
+    MemoryEntry.objects.bulk_create(note for each in arrivals for note in each.notes)
+    announce_change(*(each.run for each in arrivals))

@@ -1,0 +1,97 @@
+"""The fenced write: runs' positions, messages and steps, for those whose claim still holds.
+
+It never waits for a run's lock: an abort in someone's long transaction would hold up every run
+in the batch. On PostgreSQL it is one statement, which needs no transaction around it.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from ...db.bulk import Row, Upsert, as_json, given, is_postgresql, update_rows
+from ...db.clock import database_now
+from ...db.compiled import prepared
+from ...db.server_prepare import execute
+from ...db.transactions import writes
+from ...engine.budget import BudgetUsage
+from ...models import step
+from ...models.message import Message
+from ...models.run import Run
+from ...models.status import Status
+
+#: Besides "id" and "epoch", a run's row may give any of these.
+_PROGRESS = ("position", "claims_since_progress", *vars(BudgetUsage()))
+_messages = Upsert(Message, key=("run_id", "sequence"), changing=("is_hidden", "is_refused"))
+_steps = Upsert(step.Step, key=("run_id", "number"), changing=step.CHANGING_COLUMNS)
+
+
+class Held(NamedTuple):
+    """A run that was written to, and what has been asked of it."""
+
+    id: UUID
+    revision: int
+    abort_requested_at: datetime | None
+    abort_reason: str
+    stop_requested_at: datetime | None
+    stop_reason: str
+    now: datetime
+
+
+def store_progress(
+    runs: Sequence[Row], messages: Sequence[Row], steps: Sequence[Row], lease: float
+) -> dict[UUID, Held]:
+    """Renew each run's lease too. A run that is locked, or under another epoch, is left out."""
+    write = _in_one_statement if is_postgresql() else _under_the_write_lock
+    return {held.id: held for held in write(runs, {_messages: messages, _steps: steps}, lease)}
+
+
+_ADVANCE = f"""
+    UPDATE {Run._meta.db_table} AS run SET
+        revision = run.revision + 1,
+        lease_expires_at = STATEMENT_TIMESTAMP() + make_interval(secs => %s),
+        {", ".join(f'"{name}" = COALESCE(given."{name}", run."{name}")' for name in _PROGRESS)}
+    FROM {given(Run)}
+    WHERE run.id = given.id AND run.epoch = given.epoch AND run.status = '{Status.RUNNING}'
+        AND run.id = ANY(ARRAY(
+            SELECT id FROM {Run._meta.db_table} WHERE id = ANY(%s::uuid[])
+            FOR NO KEY UPDATE SKIP LOCKED
+        ))
+    RETURNING {", ".join(f"run.{name}" for name in Held._fields[:-1])}, STATEMENT_TIMESTAMP()
+"""
+
+
+def _in_one_statement(
+    runs: Sequence[Row], children: dict[Upsert, Sequence[Row]], lease: float
+) -> list[Held]:
+    parts = [f"held AS ({_ADVANCE})"]
+    params: list[Any] = [lease, as_json(runs), [run["id"] for run in runs]]
+    for upsert, rows in children.items():
+        if rows:
+            sql = upsert.from_json(rows[0], where="run_id IN (SELECT id FROM held)")
+            parts.append(f"{upsert.model._meta.model_name}s AS ({sql})")
+            params.append(as_json(rows))
+    return [Held(*row) for row in execute(f"WITH {', '.join(parts)} SELECT * FROM held", params)]
+
+
+@writes
+def _under_the_write_lock(
+    runs: Sequence[Row], children: dict[Upsert, Sequence[Row]], lease: float
+) -> list[Held]:
+    claims = {(run["id"], run["epoch"]): run for run in runs}
+    found, changes = {}, []
+    for row in _running(ids=[run["id"] for run in runs]):
+        if run := claims.get((row["id"], row.pop("epoch"))):
+            held = found[row["id"]] = Held(**row | {"revision": row["revision"] + 1})
+            expiry = held.now + timedelta(seconds=lease)
+            changes.append({**run, "revision": held.revision, "lease_expires_at": expiry})
+    update_rows(Run, changes)
+    for upsert, rows in children.items():
+        upsert([row for row in rows if row["run_id"] in found])
+    return list(found.values())
+
+
+@prepared
+def _running(*, ids: Any) -> Any:
+    rows = Run.objects.filter(pk__in=ids, status=Status.RUNNING)
+    return rows.annotate(now=database_now()).values("epoch", *Held._fields)

@@ -1,0 +1,146 @@
+"""Reads what the engine needs to go on with runs that were just claimed."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+from uuid import UUID
+
+from django.db.models import prefetch_related_objects
+
+from ...db.compiled import instance_from, prepared
+from ...engine.budget import Budget
+from ...engine.definition.registry import registry
+from ...engine.interpreter.run import StoredRun
+from ...engine.state.transcript import Entry
+from ...engine.support.secrets import locate_error
+from ...memory.facts import notes_by_conversation, without_facts
+from ...models import Approval, MemoryEntry, Message, Run, Step
+from ...models.message import ENTRY_COLUMNS, entry_from
+from ...runtime.database import is_transient
+from .. import control, queue
+from .load_history import past_of
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Claim:
+    run: Run
+    stored: StoredRun
+    #: False when the run goes on after a pause, a hand-over or a crash.
+    is_beginning: bool
+
+
+def claim_runs(limit: int, worker: str, lease: float) -> list[Claim]:
+    resumed, begun = queue.claim(list(registry), limit, worker, lease)
+    return _load_or_fail(resumed + begun, begun, worker)
+
+
+def _load_or_fail(run_ids: list[UUID], begun: Collection[UUID], worker: str) -> list[Claim]:
+    """One run that cannot be read must not take the rest of its batch with it."""
+    try:
+        return load_claims(run_ids, begun, worker)
+    except Exception as error:
+        if is_transient(error):
+            raise  # Their leases will run out.
+        if len(run_ids) > 1:
+            return [claim for pk in run_ids for claim in _load_or_fail([pk], begun, worker)]
+        control.fail(run_ids[0], f"The run could not be read: {locate_error(error)}.")
+        return []
+
+
+def load_claims(run_ids: list[UUID], begun: Collection[UUID], worker: str) -> list[Claim]:
+    if not (runs := [instance_from(Run, row) for row in _held(ids=run_ids, worker=worker)]):
+        return []
+    prefetch_related_objects([run for run in runs if run.user_id is not None], "user")
+    resumed = [run.pk for run in runs if run.position]
+    messages = _messages(run_ids=run_ids)
+    entries = _grouped((row["run_id"], entry_from(row, is_past=False)) for row in messages)
+    notes = _grouped((row["run_id"], (row["bucket"], row["text"])) for row in _notes(ids=run_ids))
+    facts = notes_by_conversation(
+        [
+            run.conversation_id
+            for run in runs
+            if run.conversation_id and not (run.pk in begun and _is_first(run))
+        ]
+    )
+    open_steps = (instance_from(Step, row) for row in _open_steps(run_ids=resumed))
+    steps = _grouped((step.run_id, step.as_record()) for step in open_steps)
+    decided = (instance_from(Approval, row) for row in _decided(run_ids=resumed))
+    approvals = _grouped((approval.run_id, approval) for approval in decided)
+    return [
+        Claim(
+            run,
+            StoredRun(
+                run_id=str(run.pk),
+                data=run.data,
+                budget=Budget(**run.budget) if run.budget else None,
+                position=run.position,
+                retries=run.retries,
+                past=_past_of(run),
+                entries=entries[run.pk],
+                notes=_buckets_of(run, notes[run.pk], facts),
+                unfinished_steps=steps[run.pk],
+                decisions={each.call_id: each.as_decision() for each in approvals[run.pk]},
+            ),
+            is_beginning=run.pk in begun,
+        )
+        for run in runs
+    ]
+
+
+@prepared
+def _held(*, ids: Any, worker: Any) -> Any:
+    return queue.held_by(worker).filter(pk__in=ids).order_by("due_at").values()
+
+
+@prepared
+def _messages(*, run_ids: Any) -> Any:
+    return Message.objects.filter(run_id__in=run_ids).values("run_id", *ENTRY_COLUMNS)
+
+
+@prepared
+def _notes(*, ids: Any) -> Any:
+    entries = MemoryEntry.objects.filter(run_id__in=ids)
+    return entries.order_by("pk").values("run_id", "bucket", "text")
+
+
+@prepared
+def _open_steps(*, run_ids: Any) -> Any:
+    return Step.objects.filter(run_id__in=run_ids).exclude(status=Step.Status.COMPLETED).values()
+
+
+@prepared
+def _decided(*, run_ids: Any) -> Any:
+    approvals = Approval.objects.filter(run_id__in=run_ids)
+    return approvals.exclude(status=Approval.Status.PENDING).values()
+
+
+def _is_first(run: Run) -> bool:
+    # The first arrival takes number 1 and its exchange number 2, so nothing comes before it.
+    return run.number == 1 and (run.exchange or 0) <= 2
+
+
+def _buckets_of(
+    run: Run, notes: Iterable[tuple[str, str]], facts: dict[int, list[str]]
+) -> dict[str, list[str]]:
+    buckets = dict(_grouped(notes))
+    if run.conversation_id is None:
+        return buckets
+    own = buckets.get("memory", [])
+    # Facts are read anew: one that was stored with the bucket may have been forgotten since.
+    if run.position:
+        own = without_facts(own)
+    return buckets | {"memory": facts.get(run.conversation_id, []) + own}
+
+
+def _past_of(run: Run) -> list[Entry]:
+    return [] if run.conversation_id is None or _is_first(run) else past_of(run)
+
+
+def _grouped(pairs: Iterable[tuple[Any, T]]) -> defaultdict[Any, list[T]]:
+    grouped = defaultdict(list)
+    for key, value in pairs:
+        grouped[key].append(value)
+    return grouped

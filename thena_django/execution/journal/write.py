@@ -1,0 +1,252 @@
+"""Writes many runs' progress in one commit, each fenced by its claim's epoch."""
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any, Literal
+
+from django.conf import settings
+from django.utils import timezone
+
+from ...conf import get_settings
+from ...db.bulk import Row, update_rows
+from ...db.transactions import release_locks_if_frozen, writes
+from ...engine.interpreter.run import Snapshot
+from ...engine.messages import ToolCall
+from ...engine.state.transcript import Entry
+from ...memory.facts import without_facts
+from ...models import Approval, MemoryEntry, Message, Run, Status, message, step
+from ...models.status import UNFINISHED
+from ..files.save import save_files
+from ..transitions import close_loose_ends, runs_ending
+from .fence import Held, store_progress
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ending:
+    """How the holder lets go of a run."""
+
+    status: str
+    output: Any = None
+    typed_output: Any = None
+    reply: str = ""
+    is_cut: bool = False
+    error: str = ""
+    traceback: str = ""
+    abort_reason: str = ""
+    stop_reason: str = ""
+    awaiting_approval: Sequence[ToolCall] = ()
+
+
+@dataclass(eq=False)
+class Write:
+    """All that one run has yet to store. It grows until a transaction takes it."""
+
+    run: Run
+    latest: Snapshot | None = None
+    entries: dict[str, Entry] = field(default_factory=dict)
+    steps: dict[int, dict[str, Any]] = field(default_factory=dict)
+    notes: dict[str, list[str]] = field(default_factory=dict)
+    past_kept: list[Entry] | None = None
+    ending: Ending | None = None
+
+    def add(self, snapshot: Snapshot) -> None:
+        self.latest = snapshot
+        self.entries.update((entry.sequence, entry) for entry in snapshot.entries)
+        self.steps.update((fields["number"], fields) for fields in snapshot.steps)
+        self.notes.update(snapshot.notes)
+        if snapshot.past_kept is not None:
+            self.past_kept = snapshot.past_kept
+
+    def with_new_files(self) -> list[Entry]:
+        return [e for e in self.entries.values() if e.message.parts and not e.has_stored_files]
+
+
+@dataclass(frozen=True)
+class Receipt:
+    #: "locked" means that another transaction has the row, "lost" that the claim is gone.
+    state: Literal["stored", "locked", "lost"]
+    #: Columns of the Run row as this write left them.
+    columns: dict[str, Any] = field(default_factory=dict)
+    #: The reason, if an abort has been asked for.
+    abort_reason: str | None = None
+    stop_requested: bool = False
+    new_approvals: tuple[str, ...] = ()
+
+    def applied_to(self, run: Run) -> Run:
+        changed = copy(run)
+        vars(changed).update(self.columns)
+        return changed
+
+
+def store(batch: Sequence[Write], lease: float) -> list[Receipt]:
+    is_progress_alone = all(
+        not (write.ending or write.notes or write.with_new_files()) and write.past_kept is None
+        for write in batch
+    )
+    receipts = _store(batch, lease) if is_progress_alone else _store_atomically(batch, lease)
+    return [receipts.get(write) or _refusal(write) for write in batch]
+
+
+@writes
+def _store_atomically(batch: Sequence[Write], lease: float) -> dict[Write, Receipt]:
+    release_locks_if_frozen(lease)
+    return _store(batch, lease)
+
+
+def _store(batch: Sequence[Write], lease: float) -> dict[Write, Receipt]:
+    # A worker that took back its own abandoned run may have two writes for it.
+    newest = {write.run.pk: write for write in sorted(batch, key=lambda write: write.run.epoch)}
+    claims = list(newest.values())
+    held = store_progress(_positions(claims), _messages(claims), _steps(claims), lease)
+    receipts = {newest[pk]: _settle(newest[pk], row) for pk, row in held.items()}
+    if endings := {write: receipt for write, receipt in receipts.items() if write.ending}:
+        _store_endings(endings)
+    return receipts
+
+
+def _store_endings(receipts: dict[Write, Receipt]) -> None:
+    update_rows(Run, [receipt.columns for receipt in receipts.values()])
+    ended = {w: r.applied_to(w.run) for w, r in receipts.items() if "finished_at" in r.columns}
+    for write, run in ended.items():
+        # The engine ends its own steps, but not those that a crash or a pause left open.
+        is_as_it_ended = write.latest and write.ending and write.ending.status == run.status
+        if run.epoch > 1 or not is_as_it_ended:
+            close_loose_ends([run.pk], run.status)
+    if ended:
+        runs_ending.send(Run, runs=list(ended.values()))
+
+
+def _refusal(write: Write) -> Receipt:
+    columns = Run.objects.filter(pk=write.run.pk, epoch=write.run.epoch).values().first()
+    if columns and columns["status"] == Status.RUNNING:
+        return Receipt("locked")
+    # An earlier try did commit, though the connection broke before it could say so.
+    return Receipt("stored", dict(columns)) if columns and write.ending else Receipt("lost")
+
+
+def _positions(batch: Sequence[Write]) -> list[Row]:
+    rows: list[Row] = []
+    for write in batch:
+        rows.append(row := {"id": write.run.pk, "epoch": write.run.epoch})
+        if latest := write.latest:
+            row.update(vars(latest.usage), position=latest.position)
+            if latest.has_progressed:
+                row["claims_since_progress"] = 0
+    return rows
+
+
+def _messages(batch: Sequence[Write]) -> list[Row]:
+    now = timezone.now()
+    return [
+        message.columns_of(entry)
+        | {
+            "run_id": write.run.pk,
+            "conversation_id": write.run.conversation_id,
+            "exchange": write.run.exchange,
+            "created_at": now,
+        }
+        for write in batch
+        for entry in write.entries.values()
+    ]
+
+
+def _steps(batch: Sequence[Write]) -> Sequence[Row]:
+    rows = [row | {"run_id": write.run.id} for write in batch for row in write.steps.values()]
+    return rows if settings.USE_TZ else [step.with_stored_times(row) for row in rows]
+
+
+def _hide_past(run: Run, kept: list[Entry]) -> None:
+    past = Message.objects.in_history().filter(
+        conversation=run.conversation_id, exchange__lt=run.exchange
+    )
+    places = {(entry.exchange, entry.sequence) for entry in kept}
+    near = past.filter(exchange__in={exchange for exchange, _ in places})
+    kept_ids = [
+        row[0] for row in near.values_list("pk", "exchange", "sequence") if row[1:] in places
+    ]
+    past.exclude(pk__in=kept_ids).update(is_hidden=True)
+
+
+def _store_notes(run: Run, bucket: str, texts: list[str]) -> None:
+    texts = without_facts(texts)  # They are the conversation's, and a copy could not be forgotten.
+    stored = MemoryEntry.objects.filter(run_id=run.pk, bucket=bucket)
+    known = list(stored.order_by("pk").values_list("text", flat=True))
+    if known != texts[: len(known)]:
+        stored.delete()
+        known = []
+    MemoryEntry.objects.bulk_create(
+        MemoryEntry(run_id=run.pk, tenant=run.tenant, bucket=bucket, text=text)
+        for text in texts[len(known) :]
+    )
+
+
+def _store_files(run: Run, entries: list[Entry]) -> None:
+    parts = {entry.sequence: entry.message.parts for entry in entries}
+    rows = Message.objects.filter(run_id=run.pk, sequence__in=parts)
+    save_files((pk, parts[sequence]) for pk, sequence in rows.values_list("pk", "sequence"))
+
+
+def _settle(write: Write, row: Held) -> Receipt:
+    """Store what is left of a write whose progress was taken, and say how the run now stands."""
+    if write.past_kept is not None and write.run.conversation_id:
+        _hide_past(write.run, write.past_kept)
+    if entries := write.with_new_files():
+        _store_files(write.run, entries)
+    for bucket, texts in write.notes.items():
+        _store_notes(write.run, bucket, texts)
+    columns = {"id": row.id, "status": Status.RUNNING.value, "revision": row.revision}
+    new_approvals: tuple[str, ...] = ()
+    if ending := write.ending:
+        ending, new_approvals = _as_requests_leave_it(ending, write.run, row)
+        columns |= _ending_columns(ending, row) | (vars(write.latest.usage) if write.latest else {})
+    return Receipt(
+        "stored",
+        columns,
+        abort_reason=row.abort_reason if row.abort_requested_at else None,
+        stop_requested=row.stop_requested_at is not None,
+        new_approvals=new_approvals,
+    )
+
+
+def _as_requests_leave_it(ending: Ending, run: Run, row: Held) -> tuple[Ending, tuple[str, ...]]:
+    """Whoever was told that an abort or stop was taken must see the run end that way."""
+    if row.abort_requested_at:
+        return Ending(status="aborted", abort_reason=row.abort_reason), ()
+    status, new_approvals = ending.status, ()
+    if row.stop_requested_at:
+        status = {"completed": "stopped", "waiting": "queued"}.get(status, status)
+    if status == "waiting":
+        status, new_approvals = _ask_for_approval(run, ending.awaiting_approval, row.now)
+    stop_reason = row.stop_reason or ending.stop_reason
+    return Ending(**vars(ending) | {"status": status, "stop_reason": stop_reason}), new_approvals
+
+
+def _ask_for_approval(run: Run, calls: Sequence[ToolCall], now: datetime) -> tuple[str, Any]:
+    known = dict(Approval.objects.filter(run_id=run.pk).values_list("call_id", "status"))
+    expires_at = now + timedelta(seconds=get_settings().APPROVAL_SECONDS)
+    new = Approval.objects.bulk_create(
+        Approval(
+            run_id=run.pk, call_id=c.id, tool=c.name, arguments=c.arguments, expires_at=expires_at
+        )
+        for c in calls
+        if c.id not in known
+    )
+    # Someone may have decided one call while the run was busy with another.
+    is_decided = any(known.get(call.id, "pending") != "pending" for call in calls)
+    return "queued" if is_decided else "waiting", tuple(approval.call_id for approval in new)
+
+
+def _ending_columns(ending: Ending, row: Held) -> dict[str, Any]:
+    columns: dict[str, Any] = {
+        "status": ending.status,
+        "lease_expires_at": None,
+        "claims_since_progress": 0,
+    }
+    if ending.status in UNFINISHED:
+        return columns
+    columns |= vars(ending) | {"finished_at": row.now}
+    del columns["awaiting_approval"]
+    # Only a failed run can go on, so only it keeps its position.
+    return columns if ending.status == Status.FAILED else columns | {"position": ""}

@@ -1,0 +1,176 @@
+"""Which run goes next, and who holds it."""
+
+import random
+from collections.abc import Collection
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Exists, F, OuterRef, Q, QuerySet, Subquery
+from django.db.models.functions import Coalesce
+
+from ..db.clock import database_now
+from ..db.compiled import Update, prepared
+from ..db.transactions import release_locks_if_frozen, writes
+from ..models.conversation import Conversation
+from ..models.message import Message
+from ..models.run import Run
+from ..models.status import Status
+from .transitions import end_unheld, requeue
+
+#: A run that kills every worker that touches it must not be handed round for ever.
+MAX_CRASHES = 3
+
+
+def unfinished() -> QuerySet[Run]:
+    return Run.objects.filter(finished_at=None)
+
+
+def due() -> QuerySet[Run]:
+    return unfinished().filter(status=Status.QUEUED, due_at__lte=database_now())
+
+
+def in_line(conversations: Any) -> QuerySet[Run]:
+    """The runs that a new message would wait for. A scheduled one counts only once it is due."""
+    return (
+        unfinished()
+        .filter(Q(run_at=None) | Q(due_at__lte=database_now()), conversation__in=conversations)
+        .order_by("due_at", "number")
+    )
+
+
+def claimable(workflows: Collection[str]) -> QuerySet[Run]:
+    """Due runs that hold their conversation already, or are first in line for a free one."""
+    ahead = unfinished().filter(
+        Q(exchange__isnull=False)
+        | Q(due_at__lt=OuterRef("due_at"))
+        | Q(due_at=OuterRef("due_at"), number__lt=OuterRef("number")),
+        conversation=OuterRef("conversation"),
+    )
+    return due().filter(Q(exchange__isnull=False) | ~Exists(ahead), workflow__in=workflows)
+
+
+@prepared
+def _first_due(*, workflows: Any) -> Any:
+    return claimable(workflows).values("id")[:1]
+
+
+def claim(
+    workflows: list[str], limit: int, worker: str, lease: float
+) -> tuple[list[UUID], list[UUID]]:
+    """Move up to `limit` runs to "running", and return those that resume and those that begin."""
+    # Read first: on SQLite a claim takes the one write lock, which an idle poll should not.
+    return _claim(workflows, limit, worker, lease) if _first_due(workflows=workflows) else ([], [])
+
+
+@writes
+def _claim(
+    workflows: list[str], limit: int, worker: str, lease: float
+) -> tuple[list[UUID], list[UUID]]:
+    # It waits for no lock, so it cannot deadlock.
+    release_locks_if_frozen(lease)
+    return _take(_lock_claimable(limit, workflows=workflows), worker, lease)
+
+
+@writes
+def resume(run_id: UUID, worker: str, lease: float) -> bool:
+    """Claim this one run, if it has begun and is queued to go on."""
+    queued = due().filter(pk=run_id, exchange__isnull=False).select_for_update(no_key=True)
+    return any(_take(list(queued.values("id", "conversation_id", "exchange")), worker, lease))
+
+
+def _take(found: list[Any], worker: str, lease: float) -> tuple[list[UUID], list[UUID]]:
+    resumed = [row["id"] for row in found if row["exchange"]]
+    new = {row["id"]: row["conversation_id"] for row in found if not row["exchange"]}
+    free = [row["id"] for row in _lock_conversations(ids=list(filter(None, new.values())))]
+    begun = [pk for pk, conversation in new.items() if conversation is None or conversation in free]
+    _take_numbers(ids=free)
+    _hold(lease, ids=resumed + begun, worker=worker)
+    _join_history(run_ids=begun)
+    return resumed, begun
+
+
+@prepared
+def _lock_claimable(limit: int, *, workflows: Any) -> Any:
+    rows = claimable(workflows).order_by("due_at").select_for_update(skip_locked=True, no_key=True)
+    return rows.values("id", "conversation_id", "exchange")[:limit]
+
+
+@prepared
+def _lock_conversations(*, ids: Any) -> Any:
+    rows = Conversation.objects.filter(pk__in=ids)
+    return rows.select_for_update(skip_locked=True, no_key=True).values("id")
+
+
+@prepared
+def _take_numbers(*, ids: Any) -> Update:
+    return Update(Conversation.objects.filter(pk__in=ids), last_number=F("last_number") + 1)
+
+
+@prepared
+def _hold(lease: float, *, ids: Any, worker: Any) -> Update:
+    number = Conversation.objects.filter(pk=OuterRef("conversation_id")).values("last_number")
+    return Update(
+        Run.objects.filter(pk__in=ids),
+        status=Status.RUNNING,
+        exchange=Coalesce("exchange", Subquery(number), 1),
+        started_at=Coalesce("started_at", database_now()),
+        worker=worker,
+        epoch=F("epoch") + 1,
+        claims_since_progress=F("claims_since_progress") + 1,
+        revision=F("revision") + 1,
+        lease_expires_at=database_now(lease),
+    )
+
+
+@prepared
+def _join_history(*, run_ids: Any) -> Update:
+    exchange = Run.objects.filter(pk=OuterRef("run_id")).values("exchange")
+    return Update(Message.objects.filter(run_id__in=run_ids), exchange=Subquery(exchange))
+
+
+def held_by(worker: str) -> QuerySet[Run]:
+    return unfinished().filter(status=Status.RUNNING, worker=worker)
+
+
+@writes
+def renew(worker: str, run_ids: Collection[UUID], lease: float) -> None:
+    """Extend leases. A locked row is passed over, so that one run cannot hold up the rest."""
+    release_locks_if_frozen(lease)
+    _extend(lease, ids=[row["id"] for row in _lock_own(ids=list(run_ids), worker=worker)])
+
+
+@prepared
+def _lock_own(*, ids: Any, worker: Any) -> Any:
+    mine = held_by(worker).filter(pk__in=ids)
+    return mine.select_for_update(skip_locked=True, no_key=True).values("id")
+
+
+@prepared
+def _extend(lease: float, *, ids: Any) -> Update:
+    return Update(Run.objects.filter(pk__in=ids), lease_expires_at=database_now(lease))
+
+
+def abandoned() -> QuerySet[Run]:
+    return unfinished().filter(status=Status.RUNNING, lease_expires_at__lt=database_now())
+
+
+@writes
+def recover_abandoned(lease: float) -> list[Run]:
+    """Take back the runs whose lease ran out, and return them as they now are."""
+    release_locks_if_frozen(lease)
+    runs = list(abandoned().select_for_update(skip_locked=True, no_key=True)[:200])
+    for run in runs:
+        if run.abort_requested_at:
+            end_unheld(run, Status.ABORTED)
+        elif run.claims_since_progress >= MAX_CRASHES:
+            error = (
+                f"CannotResume: The run lost its worker {MAX_CRASHES} times and made no progress "
+                f"in between. The last was {run.worker}."
+            )
+            end_unheld(run, Status.FAILED, error=error)
+        elif run.claims_since_progress == MAX_CRASHES - 1:
+            # Spread out, or the runs that died beside a fatal one would die with it a last time.
+            requeue(run, due_at=database_now(random.uniform(0, lease)))
+        else:
+            requeue(run)
+    return runs

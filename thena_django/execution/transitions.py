@@ -1,0 +1,154 @@
+"""What can be done to a run from outside the worker that holds it.
+
+Each function takes a run that the caller's transaction has locked with `lock_run`.
+"""
+
+from collections.abc import Collection
+from typing import Any
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.dispatch import Signal
+from django.utils import timezone
+
+from ..db.clock import database_now
+from ..engine.errors import UnknownRun
+from ..models.approval import Approval
+from ..models.run import Run
+from ..models.status import EndCause, Status
+from ..models.step import Step
+
+#: Sent with `runs` inside the transaction that ends them, for what must be stored with the end.
+#: A receiver must wait for no lock: the transaction holds many runs, and no conversation.
+runs_ending = Signal()
+
+
+def lock_run(run_id: UUID) -> Run:
+    try:
+        return Run.objects.select_for_update(no_key=True).get(pk=run_id)
+    except Run.DoesNotExist:
+        raise UnknownRun(f"No run has the id {run_id}.") from None
+
+
+def request_abort(run: Run, why: str | EndCause, by: Any) -> bool:
+    """False means that it was asked before, or that the run has ended."""
+    if run.is_finished:
+        return False
+    is_first = run.abort_requested_at is None
+    if is_first:
+        reason, cause = _reason_and_cause(why)
+        _change(
+            run,
+            abort_requested_at=timezone.now(),
+            abort_reason=reason,
+            end_cause=cause,
+            ended_by=by,
+        )
+    if not _is_held(run):
+        end_unheld(run, Status.ABORTED)
+    return is_first
+
+
+def request_stop(run: Run, why: str | EndCause, by: Any) -> bool:
+    """False means that a stop or an abort was asked before, or that the run has ended."""
+    if run.is_finished or run.stop_requested_at or run.abort_requested_at:
+        return False
+    reason, cause = _reason_and_cause(why)
+    _change(run, stop_requested_at=timezone.now(), stop_reason=reason, end_cause=cause, ended_by=by)
+    if run.exchange is None:
+        end_unheld(run, Status.STOPPED)
+    else:  # A worker ends the turn, so that the model's calls get their results.
+        too_late = "The run was stopped before it was approved."
+        decide(run, run.approvals.all(), Approval.Status.CANCELLED, too_late, by)
+    return True
+
+
+def retry(run: Run) -> bool:
+    """Put a failed run at the end of its conversation's line, with its position kept."""
+    if run.status != Status.FAILED:
+        return False
+    run.approvals.filter(status=Approval.Status.CANCELLED).delete()  # They are asked again.
+    requeue(
+        run,
+        exchange=None,
+        due_at=database_now(),
+        finished_at=None,
+        retries=run.retries + 1,
+        claims_since_progress=0,
+        error="",
+        traceback="",
+        stop_requested_at=None,
+        stop_reason="",
+        end_cause="",
+        ended_by=None,
+    )
+    return True
+
+
+def decide(run: Run, approvals: QuerySet[Approval], status: str, reason: str, by: Any) -> bool:
+    """Settle those of the run's `approvals` that are pending, and let it go on."""
+    decided = approvals.filter(status=Approval.Status.PENDING).update(
+        status=status, reason=reason, decided_by=by, decided_at=timezone.now()
+    )
+    if decided and run.status == Status.WAITING:
+        requeue(run)
+    elif decided:  # Its holder looks at the approvals again before it lets the run wait.
+        _change(run)
+    return bool(decided)
+
+
+def reject_for_new_message(run: Run) -> bool:
+    why = "The user sent a new message before anyone decided."
+    return decide(run, run.approvals.all(), Approval.Status.REJECTED, why, None)
+
+
+def expire_approvals(run: Run) -> bool:
+    overdue = run.approvals.filter(expires_at__lte=database_now())
+    return decide(run, overdue, Approval.Status.EXPIRED, "Nobody decided in time.", None)
+
+
+def requeue(run: Run, **changes: Any) -> None:
+    _change(run, status=Status.QUEUED, epoch=run.epoch + 1, lease_expires_at=None, **changes)
+
+
+def end_unheld(run: Run, status: str, **changes: Any) -> None:
+    """End a run that no live worker holds. The new epoch fences one that only seems dead."""
+    _change(
+        run,
+        status=status,
+        finished_at=timezone.now(),
+        epoch=run.epoch + 1,
+        lease_expires_at=None,
+        position=run.position if status == Status.FAILED else "",
+        **changes,
+    )
+    close_loose_ends([run.pk], status)
+    runs_ending.send(Run, runs=[run])
+
+
+def close_loose_ends(run_ids: Collection[UUID], status: str) -> None:
+    """Leave no step open and no approval pending in runs that have ended."""
+    now = timezone.now()
+    Step.objects.filter(run_id__in=run_ids, ended_at=None).update(
+        status=Step.Status.CANCELLED if status == Status.COMPLETED else status, ended_at=now
+    )
+    Approval.objects.filter(run_id__in=run_ids, status=Approval.Status.PENDING).update(
+        status=Approval.Status.CANCELLED, decided_at=now
+    )
+
+
+def _reason_and_cause(why: str | EndCause) -> tuple[str, str]:
+    return (why.reason, why.value) if isinstance(why, EndCause) else (why, "")
+
+
+def _is_held(run: Run) -> bool:
+    if run.status != Status.RUNNING:
+        return False
+    return not Run.objects.filter(pk=run.pk, lease_expires_at__lt=database_now()).exists()
+
+
+def _change(run: Run, **changes: Any) -> None:
+    changes["revision"] = run.revision + 1
+    for name, value in changes.items():
+        setattr(run, name, value)
+    run.save(update_fields=changes)

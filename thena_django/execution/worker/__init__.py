@@ -1,0 +1,1 @@
+"""A queued run is claimed and executed."""

@@ -1,0 +1,176 @@
+"""One claim on a run, from restoring it to letting it go."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+from django.dispatch import Signal
+
+from ...engine.definition.registry import find_workflow
+from ...engine.events import ExecutionEvent
+from ...engine.interpreter.run import Execution, Outcome
+from ...engine.state.host import Host, Listener, Offload
+from ...engine.state.position import NotJson
+from ...engine.state.run import Control
+from ...engine.state.trace import tell_listeners
+from ...engine.support.secrets import format_traceback, locate_error, mask_secrets, summarise_error
+from ...engine.support.values import find_non_json, to_json
+from ...models import Status
+from ...runtime.threads import work_pool
+from .. import signals
+from ..control import describe_reason
+from ..events import finished_event, started_event, waiting_event
+from ..files.input import get_limits
+from ..files.load import load_files
+from ..host import get_host
+from ..journal.group_commit import Journal, RunJournal
+from ..journal.load import Claim
+from ..journal.write import Ending, Receipt
+
+T = TypeVar("T")
+
+logger = logging.getLogger("thena_django")
+
+
+class Attempt:
+    """When `execute` returns, `run` is as it was stored, unless the claim was lost."""
+
+    def __init__(
+        self,
+        claim: Claim,
+        journal: Journal,
+        callers_thread: Offload | None = None,
+        listeners: Sequence[Listener] = (),
+    ) -> None:
+        self.run = claim.run
+        self.run_id = claim.stored.run_id
+        self.control = Control()
+        self.journal = RunJournal(journal, claim.run, self.control)
+        self.outcome: Outcome | None = None
+        self.is_lost = False
+        self._claim = claim
+        self._callers_thread = callers_thread
+        self._listeners = listeners
+        self._host: Host | None = None
+        self._execution: Execution | None = None
+        self._log = logging.LoggerAdapter(logger, {"run_id": claim.stored.run_id})
+
+    async def execute(self) -> None:
+        with self.run.ambient(), get_limits().applied():
+            outcome = self.outcome = await self._interpret()
+            receipt = await self.journal.finish(self._ending_of(outcome))
+            self.is_lost = receipt.state == "lost"
+            if self.is_lost:
+                self._log.warning("Run %s was taken from this worker.", self.run.pk)
+            else:
+                await self._tell_of_ending(outcome, receipt)
+        # Each leads back here, and a cycle would leave the whole run to the garbage collector.
+        self._host = self._execution = self.journal.take_snapshot = None
+
+    def heed(self, *, abort: bool, reason: str) -> None:
+        """Pass on an abort or a stop that was written to the row."""
+        if abort:
+            self.control.abort(reason or None)
+        else:
+            self.control.stop()
+
+    def cut_short(self) -> None:
+        if self._execution:
+            self._execution.cut_short()
+
+    async def _interpret(self) -> Outcome:
+        run = self.run
+        if run.abort_requested_at or run.stop_requested_at:
+            self.heed(abort=run.abort_requested_at is not None, reason=run.abort_reason)
+        try:
+            host = self._host = self._build_host()
+            if self._claim.is_beginning:
+                self._emit(started_event(run))
+                await self._send(signals.run_started)
+            await load_files(run, self._claim.stored, self.control.signal, self._callers_thread)
+            self._execution = Execution(
+                find_workflow(run.workflow), self._claim.stored, self.control, host, self.journal
+            )
+        except Exception as error:
+            self.control.ended = True
+            return Outcome(status="failed", error=error)
+        self.journal.take_snapshot = self._execution.snapshot
+        return await self._execution.run()
+
+    def _build_host(self) -> Host:
+        host = get_host()
+        if thread := self._callers_thread:
+            host = replace(host, offload_work=thread, offload_hooks=thread)
+        else:
+            host = replace(host, offload_work=self._work_while_held)
+        if self._listeners:
+            host = replace(host, listeners=[*host.listeners, *self._listeners])
+        return host
+
+    def _work_while_held(self, function: Callable[[], T], /) -> Awaitable[T]:
+        """A tool may queue for a thread, or freeze, until another worker has taken the run."""
+        loop = asyncio.get_running_loop()
+
+        def if_still_held() -> T:
+            if not self.journal.is_surely_held:
+                asyncio.run_coroutine_threadsafe(self.journal.commit(), loop).result()
+            return function()
+
+        return work_pool(if_still_held)
+
+    def _ending_of(self, outcome: Outcome) -> Ending:
+        if error := outcome.error:
+            mask = self._host.mask if self._host else mask_secrets
+            self._log.error("Run %s failed: %s", self.run.pk, locate_error(error))
+            return Ending(
+                status=outcome.status,
+                error=summarise_error(error, mask),
+                traceback=format_traceback(error, mask),
+            )
+        return Ending(
+            status=outcome.status,
+            output=outcome.output_json,
+            typed_output=self._typed(outcome.output),
+            reply=outcome.reply,
+            is_cut=outcome.is_cut,
+            abort_reason=describe_reason(outcome.abort_reason),
+            stop_reason=outcome.stop_reason,
+            awaiting_approval=outcome.awaiting_approval,
+        )
+
+    def _typed(self, output: object) -> object:
+        if find_non_json(output, ""):
+            with suppress(NotJson):
+                return to_json(find_workflow(self.run.workflow).outline.codec.dump(output))
+        return None
+
+    async def _tell_of_ending(self, outcome: Outcome, receipt: Receipt) -> None:
+        self.run = receipt.applied_to(self.run)
+        self._log.info("Run %s of %s is %s.", self.run.pk, self.run.workflow, self.run.status)
+        if self.run.status == Status.WAITING:
+            approvals = [
+                {"call_id": call.id, "tool": call.name, "arguments": call.arguments}
+                for call in outcome.awaiting_approval
+            ]
+            self._emit(waiting_event(self.run, approvals))
+        if receipt.new_approvals:
+            await self._send(signals.approval_requested, receipt.new_approvals)
+        if self.run.is_finished:
+            self._emit(finished_event(self.run))
+            await self._send(signals.run_finished)
+
+    def _emit(self, event: ExecutionEvent) -> None:
+        if self._host:
+            tell_listeners(self._host, event)
+
+    async def _send(self, signal: Signal, call_ids: tuple[str, ...] = ()) -> None:
+        if self._host and signal.has_listeners(type(self.run)):
+            send = partial(signals.send_for_run, signal, self.run.pk, call_ids)
+            try:
+                await self._host.offload_hooks(send)
+            except Exception as error:
+                self._log.error("A signal could not be sent: %s", locate_error(error))

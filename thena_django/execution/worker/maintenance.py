@@ -1,0 +1,79 @@
+"""What nobody else will do: take back dead workers' runs, and settle approvals left waiting."""
+
+import logging
+from collections.abc import Callable
+from uuid import UUID
+
+from django.db.models import Exists, OuterRef
+
+from ...db.clock import database_now
+from ...db.transactions import release_locks_if_frozen, writes
+from ...models import Approval, Run, Status, Worker
+from .. import queue, transitions
+from ..control import announce_change
+
+logger = logging.getLogger("thena_django")
+
+#: A dead worker stays in the admin this long, so that staff can see that it died.
+DEAD_WORKER_SECONDS = 60 * 60
+#: Longer than a deploy, during which only the new workers know a new workflow.
+UNSERVED_SECONDS = 15 * 60
+
+
+def recover_runs(lease: float) -> None:
+    if queue.abandoned().exists():
+        _recover_runs(lease)
+
+
+@writes
+def _recover_runs(lease: float) -> None:
+    for run in queue.recover_abandoned(lease):
+        logger.warning(
+            "Run %s lost its worker %s, and is now %s.",
+            *(run.pk, run.worker, run.status),
+            extra={"run_id": str(run.pk)},
+        )
+        announce_change(run)
+
+
+def settle_approvals(lease: float) -> None:
+    waiting = queue.unfinished().filter(status=Status.WAITING)
+    overdue = Approval.objects.filter(
+        run=OuterRef("pk"), status=Approval.Status.PENDING, expires_at__lte=database_now()
+    )
+    # A message that came while the run was still running found no approval to reject.
+    followers = queue.due().filter(conversation=OuterRef("conversation"), run_at=None)
+    for condition, settle in (
+        (overdue, transitions.expire_approvals),
+        (followers, transitions.reject_for_new_message),
+    ):
+        if run_ids := list(waiting.filter(Exists(condition)).values_list("pk", flat=True)[:200]):
+            _settle(run_ids, settle, lease)
+
+
+@writes
+def _settle(run_ids: list[UUID], settle: Callable[[Run], bool], lease: float) -> None:
+    release_locks_if_frozen(lease)
+    for run in Run.objects.filter(pk__in=run_ids).select_for_update(skip_locked=True, no_key=True):
+        if settle(run):
+            announce_change(run)
+
+
+def fail_unserved_runs(lease: float) -> None:
+    """A run of a workflow that was removed must not silence its conversation for ever."""
+    known = {name for names in Worker.objects.values_list("workflows", flat=True) for name in names}
+    behind = queue.due().filter(conversation=OuterRef("conversation"), workflow__in=known)
+    stale = queue.due().filter(Exists(behind), due_at__lt=database_now(-UNSERVED_SECONDS))
+    if run_ids := list(stale.exclude(workflow__in=known).values_list("pk", flat=True)[:200]):
+        _settle(run_ids, _fail_as_unserved, lease)
+
+
+def _fail_as_unserved(run: Run) -> bool:
+    if is_queued := run.status == Status.QUEUED:
+        error = f"UnknownWorkflow: No worker knows {run.workflow!r}, and messages wait behind it."
+        transitions.end_unheld(run, Status.FAILED, error=error)
+    return is_queued
+
+
+def forget_dead_workers() -> None:
+    Worker.objects.filter(expires_at__lt=database_now(-DEAD_WORKER_SECONDS)).delete()

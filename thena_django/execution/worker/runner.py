@@ -1,0 +1,119 @@
+"""Executes claimed runs on one event loop, and keeps the claims alive."""
+
+import asyncio
+import logging
+import os
+import secrets
+import socket
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from ...conf import get_settings
+from ...db.compiled import prepared
+from ...engine.state.host import Listener, Offload
+from ...engine.support.secrets import locate_error
+from ...models import Run, Status
+from ...runtime.channel_layer import CONTROL, News
+from ...runtime.database import Outage
+from ...runtime.loop import spawn
+from ...runtime.notify import on_this_loop, subscribe
+from ...runtime.threads import tend_shared_connection, worker_pool
+from .. import queue
+from ..journal.group_commit import Journal
+from ..journal.load import Claim
+from .attempt import Attempt
+
+logger = logging.getLogger("thena_django")
+
+
+def new_holder_name(kind: str = "") -> str:
+    return f"{socket.gethostname()[:200]}:{os.getpid()}:{kind or secrets.token_hex(3)}"
+
+
+class Runner:
+    """With `callers_thread`, everything happens in the caller's transaction, with no lease."""
+
+    def __init__(
+        self,
+        name: str,
+        callers_thread: Offload | None = None,
+        on_room: Callable[[], object] = lambda: None,
+    ) -> None:
+        self.name = name
+        self.attempts: dict[Attempt, asyncio.Task[None]] = {}
+        self._callers_thread = callers_thread
+        self._on_room = on_room
+        self._journal = Journal(callers_thread or worker_pool, may_retry=callers_thread is None)
+
+    def begin(self, claim: Claim, listeners: Sequence[Listener] = ()) -> Attempt:
+        attempt = Attempt(claim, self._journal, self._callers_thread, listeners)
+        task = self.attempts[attempt] = spawn(attempt.execute(), f"thena-run-{claim.run.pk}")
+        task.add_done_callback(partial(self._forget, attempt))
+        return attempt
+
+    async def support(self) -> None:
+        """Store and watch over the runs until cancelled. If this ends, they cannot go on."""
+        with subscribe(CONTROL, on_this_loop(self._heed)):
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._journal.write_for_ever())
+                if self._callers_thread is None:
+                    tasks.create_task(self._keep_claims())
+
+    def abandon(self) -> None:
+        """End every attempt with no further write. Their leases will run out."""
+        for attempt, task in list(self.attempts.items()):
+            attempt.journal.abandon()
+            task.cancel()
+
+    def _forget(self, attempt: Attempt, task: "asyncio.Task[None]") -> None:
+        del self.attempts[attempt]
+        if not task.cancelled() and (error := task.exception()):
+            extra = {"run_id": str(attempt.run.pk)}
+            logger.error("A run was dropped: %s", locate_error(error), extra=extra)
+        self._on_room()
+
+    def _heed(self, requests: News) -> None:
+        for attempt in self.attempts:
+            if request := requests.get(attempt.run_id):
+                attempt.heed(**request)
+
+    async def _keep_claims(self) -> None:
+        outage, renewed_at = Outage("The heartbeat"), time.monotonic()
+        while True:
+            settings = get_settings()
+            tend_shared_connection()
+            await asyncio.sleep(min(settings.POLL_SECONDS, settings.LEASE_SECONDS / 6))
+            now, attempts = time.monotonic(), list(self.attempts)
+            run_ids = [attempt.run.pk for attempt in attempts]
+            try:
+                if now - renewed_at > settings.LEASE_SECONDS / 4:
+                    if run_ids:
+                        lease = settings.LEASE_SECONDS
+                        await worker_pool(partial(queue.renew, self.name, run_ids, lease))
+                    renewed_at = now
+                rows = await worker_pool(partial(_read_requests, run_ids)) if run_ids else {}
+            except Exception as error:
+                outage.note(error)
+                continue
+            outage.end()
+            for attempt in attempts:
+                _apply(rows.get((attempt.run.pk, attempt.run.epoch)), attempt)
+
+
+def _read_requests(run_ids: list[Any]) -> dict[tuple[Any, int], Any]:
+    return {(row["id"], row["epoch"]): row for row in _running(ids=run_ids)}
+
+
+@prepared
+def _running(*, ids: Any) -> Any:
+    runs = Run.objects.filter(pk__in=ids, status=Status.RUNNING)
+    return runs.values("id", "epoch", "abort_requested_at", "abort_reason", "stop_requested_at")
+
+
+def _apply(row: Any, attempt: Attempt) -> None:
+    if row is None:
+        attempt.journal.lose()
+    elif row["abort_requested_at"] or row["stop_requested_at"]:
+        attempt.heed(abort=row["abort_requested_at"] is not None, reason=row["abort_reason"])

@@ -1,0 +1,102 @@
+"""`remember`, `recall` and `forget`: memory in the ambient tenant and session."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+from asgiref.sync import AsyncToSync, sync_to_async
+
+from ..engine.errors import InvalidInput
+from ..engine.state.scope import current_scope
+from ..models import MemoryEntry
+from .entries import Expiry, add_entry, delete_entries, read_id, read_string
+from .index.ranking import Hit, search
+from .record import record
+from .scope import MemoryScope
+
+T = TypeVar("T")
+
+
+def remember(
+    text: str,
+    key: str | None = None,
+    *,
+    expires: Expiry = None,
+    source: str = "",
+    dataset: str | None = None,
+) -> MemoryEntry:
+    """Store a fact that the conversation's later runs see. A `key` replaces the earlier fact.
+
+    `expires` is a moment or a timedelta. With `dataset`, the whole tenant shares the entry.
+    """
+    return add_entry(MemoryScope.current(dataset), text, key, source=source, expires=expires)
+
+
+def recall(query: str, limit: int = 5, *, dataset: str | None = None) -> list[Hit]:
+    """Search the conversation's facts, or the tenant's `dataset`. The best come first."""
+    scope = MemoryScope.current(dataset)
+    hits = search(scope, query, limit)
+    record(scope, query, hits)
+    return hits
+
+
+def forget(
+    key: str | None = None,
+    *,
+    text: str | None = None,
+    id: int | None = None,
+    everything: bool = False,
+    dataset: str | None = None,
+) -> int:
+    """Delete by `key`, by exact `text`, by `id`, or `everything`. Returns how many went."""
+    scope = MemoryScope.current(dataset)
+    if [key is not None, text is not None, id is not None, everything].count(True) != 1:
+        raise InvalidInput("forget() takes one of: a key, text=, id= or everything=True.")
+    entries = scope.entries()
+    if key is not None:
+        # An empty key is no key: it must not match every entry that has none.
+        entries = entries.filter(key=read_string("key", key)).exclude(key="")
+    elif text is not None:
+        entries = entries.filter(text=read_string("text", text))
+    elif id is not None:
+        entries = entries.filter(pk=read_id(id))
+    return delete_entries(scope, entries)
+
+
+async def aremember(
+    text: str,
+    key: str | None = None,
+    *,
+    expires: Expiry = None,
+    source: str = "",
+    dataset: str | None = None,
+) -> MemoryEntry:
+    """The async twin of `remember`."""
+    call = partial(remember, text, key, expires=expires, source=source, dataset=dataset)
+    return await _on_a_thread(call)
+
+
+async def arecall(query: str, limit: int = 5, *, dataset: str | None = None) -> list[Hit]:
+    """The async twin of `recall`."""
+    return await _on_a_thread(partial(recall, query, limit, dataset=dataset))
+
+
+async def aforget(
+    key: str | None = None,
+    *,
+    text: str | None = None,
+    id: int | None = None,
+    everything: bool = False,
+    dataset: str | None = None,
+) -> int:
+    """The async twin of `forget`."""
+    call = partial(forget, key, text=text, id=id, everything=everything, dataset=dataset)
+    return await _on_a_thread(call)
+
+
+async def _on_a_thread(function: Callable[[], T]) -> T:
+    # Beneath sync code there may be a transaction to join, and its thread may be the pool's last.
+    running = current_scope.get()
+    if running is None or getattr(AsyncToSync.executors, "current", None):
+        return await sync_to_async(function)()
+    return await running.run.host.offload_work(function)

@@ -1,0 +1,1 @@
+"""Searches entries by keyword and by vector."""

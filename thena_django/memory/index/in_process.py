@@ -1,0 +1,130 @@
+"""This process's index of a scope, brought up to date before every search.
+
+Nothing announces a change. The count and the sum of the rows' stamps are read each time, so any
+write shows: from another process, by a cascade, by expiry, or undone by a rollback.
+"""
+
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from django.db.models import Count, Sum
+
+from ...conf import from_settings, get_settings
+from ...models.memory_entry import MemoryEntryQuerySet
+from ..scope import MemoryScope
+from .bm25 import KeywordIndex
+
+if TYPE_CHECKING:
+    from .vectors import VectorIndex
+
+#: A smaller scope is read anew for each search, so a contact's few facts linger in no process.
+MIN_KEPT = 50
+BATCH = 500
+
+
+class ScopeIndex:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.keywords = KeywordIndex()
+        #: By the label of the model that made them.
+        self.vectors: dict[str, VectorIndex] = {}
+        self.has_warned = False
+        self._stamps: dict[int, int] = {}
+        self._sum = 0
+        self._newest: datetime | None = None
+
+    def __len__(self) -> int:
+        return len(self._stamps)
+
+    def catch_up(self, entries: MemoryEntryQuerySet, fingerprint: tuple[int, int]) -> None:
+        # Most changes add or edit, and then only the latest rows are read.
+        if (len(self), self._sum) != fingerprint and self._newest:
+            self._load(entries.filter(updated_at__gte=self._newest))
+        if (len(self), self._sum) != fingerprint:
+            for id in self._stamps.keys() - self._load(entries):
+                self._remove(id)
+
+    def _load(self, entries: MemoryEntryQuerySet) -> Collection[int]:
+        """Index those of `entries` that are new or changed, and return the ids of them all."""
+        stamps = dict(entries.values_list("pk", "stamp"))
+        ids = sorted(id for id, stamp in stamps.items() if self._stamps.get(id) != stamp)
+        columns = ["updated_at", "pk", "stamp", "key", "text"]
+        if get_settings().EMBEDDER:
+            columns += ["embedded_with", "vector"]
+        for start in range(0, len(ids), BATCH):
+            # By id alone, or SQLite may walk the whole scope for each batch.
+            rows = entries.model.objects.filter(pk__in=ids[start : start + BATCH]).order_by("pk")
+            for updated_at, id, *values in rows.values_list(*columns):
+                if id in self._stamps:
+                    self._remove(id)
+                self._add(id, *values)
+                self._newest = max(updated_at, self._newest or updated_at)
+        return stamps.keys()
+
+    def _add(
+        self, id: int, stamp: int, key: str, text: str, label: str = "", vector: bytes | None = None
+    ) -> None:
+        self.keywords.add(id, f"{key} {text}")
+        if vector:
+            if label not in self.vectors:
+                from .vectors import VectorIndex
+
+                self.vectors[label] = VectorIndex()
+            self.vectors[label].add(id, vector)
+        self._stamps[id] = stamp
+        self._sum += stamp
+
+    def _remove(self, id: int) -> None:
+        self._sum -= self._stamps.pop(id)
+        self.keywords.remove(id)
+        for vectors in self.vectors.values():
+            vectors.discard(id)
+        self.vectors = {label: vectors for label, vectors in self.vectors.items() if vectors}
+
+
+class _Kept:
+    """The indexes of the scopes that were searched last."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._indexes: OrderedDict[MemoryScope, ScopeIndex] = OrderedDict()
+
+    def index_of(self, scope: MemoryScope, size: int) -> ScopeIndex:
+        with self._lock:
+            if size < MIN_KEPT:
+                self._indexes.pop(scope, None)
+                return ScopeIndex()
+            index = self._indexes.pop(scope, None)
+            room = get_settings().MEMORY_INDEX_SIZE - size - sum(map(len, self._indexes.values()))
+            while room < 0 and self._indexes:
+                room += len(self._indexes.popitem(last=False)[1])
+            return self._indexes.setdefault(scope, ScopeIndex() if index is None else index)
+
+    def drop(self, scope: MemoryScope) -> None:
+        with self._lock:
+            self._indexes.pop(scope, None)
+
+
+_kept = from_settings(_Kept)
+# A child must not inherit a lock that another thread held.
+os.register_at_fork(after_in_child=_kept.cache_clear)  # type: ignore[attr-defined]
+
+
+@contextmanager
+def current_index(scope: MemoryScope) -> Iterator[ScopeIndex]:
+    """The scope's index as this connection sees the rows, for this thread alone."""
+    entries = scope.entries().unexpired()
+    found = entries.aggregate(count=Count("*"), sum=Sum("stamp"))
+    index = _kept().index_of(scope, found["count"])
+    with index.lock:
+        try:
+            index.catch_up(entries, (found["count"], int(found["sum"] or 0)))
+        except BaseException:
+            _kept().drop(scope)  # It may be half changed.
+            raise
+        yield index

@@ -1,0 +1,51 @@
+"""JSON Lines: each line is a string, or an object whose `source`, if any, is its source."""
+
+import json
+from collections.abc import Iterator
+
+from ...engine.support.values import clean_text
+from .passages import Passage, Unreadable, as_fields, titled
+
+# Numbers stay as they were written: 120.50 is a price.
+_decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+
+
+def read_json_lines(text: str, length: int) -> list[Passage]:
+    passages = []
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            passages += _passages_of(_decoder.decode(line), length) if line.strip() else []
+        except json.JSONDecodeError as error:
+            raise Unreadable(
+                f"Line {number} is not JSON: {error.msg} at column {error.colno}. "
+                "Write one whole object on each line."
+            ) from None
+        except RecursionError:
+            raise Unreadable(f"Line {number} is nested too deeply.") from None
+        except TypeError:
+            raise Unreadable(f"Line {number} is neither an object nor a string.") from None
+    return passages
+
+
+def _passages_of(value: object, length: int) -> list[Passage]:
+    if isinstance(value, str):
+        value = {"text": value}
+    if not isinstance(value, dict):
+        raise TypeError
+    source, title, text = (_as_text(value.pop(name, None)) for name in ("source", "title", "text"))
+    body = "\n".join(filter(None, [text, *as_fields(_fields_of(value))]))
+    return [Passage(each, source) for each in titled(title, body, length)]
+
+
+def _fields_of(fields: dict[str, object]) -> Iterator[tuple[str, str]]:
+    return ((clean_text(name).strip(), _as_text(value)) for name, value in fields.items())
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, dict):
+        return f"({'; '.join(as_fields(_fields_of(value)))})" if value else ""
+    if isinstance(value, list):
+        return ", ".join(filter(None, map(_as_text, value)))
+    if isinstance(value, bool):
+        return json.dumps(value)
+    return "" if value is None else clean_text(str(value)).replace("\r\n", "\n").strip()

@@ -1,0 +1,1 @@
+"""Which conversation a contact has, and who answers it."""

@@ -1,0 +1,68 @@
+"""What an agent calls to ask for a person."""
+
+from functools import partial
+
+from django.db import transaction
+from django.dispatch import Signal
+from django.utils import timezone
+
+from ..db.transactions import writes
+from ..engine.ambient import current_name, current_phone, current_session, current_tenant
+from ..engine.definition.tool import tool
+from ..engine.errors import ToolError
+from ..execution.control import describe_reason
+from ..models import Conversation
+from ..models.contact_columns import phone_key
+from ..runtime.database import database_call
+from .contacts.takeover import hold, lock_conversation
+
+#: Arguments: `conversation` and `reason`. Sent once the hand-off is stored, with `Conversation`
+#: as the sender. It is not sent when staff take over of their own accord.
+handed_off = Signal()
+
+
+@writes
+def hand_off(reason: str = "") -> bool:
+    """Give the current conversation to staff. The run at work may finish its goodbye.
+
+    False means that they held it already.
+    """
+    contact = {"phone_number": current_phone(), "contact_name": current_name()}
+    conversation, _ = Conversation.objects.select_for_update(no_key=True).get_or_create(
+        session_id=current_session(required=True),
+        tenant=current_tenant(),
+        defaults=contact | {"phone_key": phone_key(current_phone())},
+    )
+    if conversation.continued_in_id:
+        conversation = lock_conversation(conversation)
+    if conversation.is_held:
+        return False
+    hold(conversation)
+    reason = describe_reason(reason)
+    conversation.change(
+        hold_reason=reason, waiting_since=conversation.waiting_since or timezone.now()
+    )
+    transaction.on_commit(
+        partial(handed_off.send_robust, Conversation, conversation=conversation, reason=reason)
+    )
+    return True
+
+
+async def ahand_off(reason: str = "") -> bool:
+    """The async twin of `hand_off`."""
+    return await database_call(hand_off, reason)
+
+
+@tool(idempotent=True)
+def transfer_to_human(reason: str) -> str:
+    """Hand this conversation to a member of staff, who will answer in this same chat.
+
+    Use it when the user asks for a person, or needs something that you cannot do.
+
+    Args:
+        reason: What the user needs, in a sentence, for the member of staff.
+    """
+    if not current_session():
+        raise ToolError("This is not a conversation that staff can join.")
+    hand_off(reason)
+    return "Done. Tell the user briefly that a member of staff will answer here, and no more."

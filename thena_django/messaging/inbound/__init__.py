@@ -1,0 +1,1 @@
+"""A message on its way in: `webhook`, `store`, `route`, `media`, `start_run`."""

@@ -1,0 +1,182 @@
+"""Gives a contact's messages to the agent once the burst is over, or else leaves them for staff."""
+
+import logging
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Count, Max, Min, Q
+from django.utils import timezone
+
+from ...conf import get_settings
+from ...db.clock import database_now
+from ...db.compiled import instance_from, prepared
+from ...db.transactions import release_locks_if_frozen, writes
+from ...engine.errors import LimitExceeded
+from ...engine.support.secrets import locate_error
+from ...execution.intake.enqueue import accept
+from ...execution.intake.request import RunOptions, read_request
+from ...models import Conversation, InboundMessage, Message
+from ...outbox.split import split
+from ...runtime.database import is_transient
+from ...transports.inboxes import Inbox, describe_error, get_inbox, inbox_names
+from ..contacts.identity import note_contact
+from .as_text import contact_of, render
+
+logger = logging.getLogger("thena_django")
+
+#: A contact who never pauses is answered this long after the first message was due.
+MAX_EXTRA_SECONDS = 20
+#: When the conversation's queue is full, or its workflow cannot be started.
+RETRY_SECONDS = 5.0
+Status = InboundMessage.Status
+
+
+@dataclass(frozen=True)
+class Typing:
+    """An answer is on its way, and the contact may be shown so."""
+
+    inbox: Inbox
+    business_id: str
+    to: str
+    message_id: str
+
+    async def show(self) -> None:
+        with suppress(Exception):  # It is a courtesy: the reply will tell if the service is down.
+            await self.inbox.transport.show_typing(self.business_id, self.to, self.message_id)
+
+
+def ripe_conversations() -> list[int]:
+    return [row["conversation"] for row in _ripe("inbox__in", value=inbox_names())]
+
+
+@prepared
+def _ripe(lookup: str, *, value: Any) -> Any:
+    waiting = InboundMessage.objects.unfinished().filter(
+        conversation__isnull=False, **{lookup: value}
+    )
+    bursts = waiting.values("conversation").annotate(
+        first=Min("due_at"),
+        last=Max("due_at"),
+        fetching=Count("pk", filter=Q(status=Status.FETCHING)),
+    )
+    is_over = Q(last__lte=database_now()) | Q(first__lte=database_now(-MAX_EXTRA_SECONDS))
+    return bursts.filter(is_over, fetching=0).order_by("first").values("conversation")
+
+
+@writes
+def answer(conversation_ids: list[int]) -> list[Typing]:
+    """One transaction starts a run and marks its messages done, so each goes exactly once.
+
+    Runs that are committed together are also claimed and journalled together, at less cost.
+    """
+    release_locks_if_frozen(get_settings().LEASE_SECONDS)
+    rows = Conversation.objects.filter(pk__in=conversation_ids)
+    locked = {each.pk: each for each in rows.select_for_update(skip_locked=True, no_key=True)}
+    # Asked again, as another worker may have been quicker.
+    ripe = _ripe("conversation_id__in", value=list(locked))
+    return [typing for row in ripe if (typing := _try_to_answer(locked[row["conversation"]]))]
+
+
+def _try_to_answer(conversation: Conversation) -> Typing | None:
+    """One conversation's fault must not undo the others, nor keep it at the head of the line."""
+    try:
+        with transaction.atomic():
+            return _answer(conversation)
+    except Exception as error:
+        if is_transient(error):
+            raise
+        put_off(list(conversation.inbound_messages.filter(status=Status.READY)), error)
+        return None
+
+
+def _answer(conversation: Conversation) -> Typing | None:
+    if not (rows := _take_ready(conversation)):
+        return None
+    if conversation.is_for_staff():
+        _store_for_staff(conversation, rows)
+        return None
+    inbox = get_inbox(conversation.inbox)
+    if not _start(inbox, conversation, rows) or not inbox.settings.TYPING_INDICATOR:
+        return None
+    return Typing(inbox, conversation.business_id, conversation.reply_to, rows[-1].external_id)
+
+
+def leave_for_staff(conversation: Conversation) -> bool:
+    """Put the messages that wait, if any do, in the history now. The caller holds the lock."""
+    _store_for_staff(conversation, rows := _take_ready(conversation))
+    return bool(rows)
+
+
+@prepared
+def _ready(*, within: Any) -> Any:
+    rows = InboundMessage.objects.filter(conversation_id=within, status=Status.READY.value)
+    return rows.order_by("written_at", "pk").values()
+
+
+def _take_ready(conversation: Conversation) -> list[InboundMessage]:
+    if rows := [instance_from(InboundMessage, row) for row in _ready(within=conversation.pk)]:
+        for contact in dict.fromkeys(map(contact_of, rows)):
+            note_contact(conversation, contact)
+        wrote_at = min(rows[-1].written_at, timezone.now())
+        conversation.change(
+            contact_wrote_at=max(wrote_at, conversation.contact_wrote_at or wrote_at)
+        )
+    return rows
+
+
+def _store_for_staff(conversation: Conversation, rows: list[InboundMessage]) -> None:
+    for row in rows:
+        _finish(row, conversation.add_message(Message.Role.USER, render(row)).pk)
+
+
+def _start(inbox: Inbox, conversation: Conversation, rows: list[InboundMessage]) -> bool:
+    """Whether the first message got through. One that cannot waits, with those behind it."""
+    for done, row in enumerate(rows):
+        try:
+            with transaction.atomic():
+                _finish(row, _accept(inbox, conversation, render(row)))
+        except Exception as error:
+            if is_transient(error):
+                raise
+            put_off(rows[done:], error)
+            return done > 0
+    return True
+
+
+def _accept(inbox: Inbox, conversation: Conversation, text: str) -> int | None:
+    settings, limit = inbox.for_number(conversation.business_id), get_settings().MAX_MESSAGE_LENGTH
+    options = RunOptions(
+        session_id=conversation.session_id,
+        tenant=conversation.tenant,
+        phone_number=conversation.phone_number,
+        contact_name=conversation.contact_name,
+        data=settings.DATA,
+        on_busy="merge",
+    )
+    accepted = [
+        accept(read_request(settings.WORKFLOW, part, options)) for part in split(text, limit)
+    ]
+    return accepted[0].message_id
+
+
+def _finish(row: InboundMessage, message_id: int | None) -> None:
+    row.message_id = message_id
+    if message_id and "file" in row.details:
+        Message.objects.filter(pk=message_id).update(has_files=True)
+    row.problem = row.details.pop("problem_before", row.problem)
+    row.finish()
+
+
+def put_off(rows: list[InboundMessage], error: Exception) -> None:
+    """Try them again later. Until one gets through, staff see the error as its problem."""
+    for row in rows:
+        if "problem_before" not in row.details:
+            level = logging.WARNING if isinstance(error, LimitExceeded) else logging.ERROR
+            logger.log(level, "Inbound item %s is put off: %s", row.pk, locate_error(error))
+        InboundMessage.objects.filter(pk=row.pk).update(
+            due_at=database_now(RETRY_SECONDS),
+            problem=describe_error(row.inbox, error),
+            details={"problem_before": row.problem} | row.details,
+        )

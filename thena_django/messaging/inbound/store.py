@@ -1,0 +1,131 @@
+"""Stores the items of a verified webhook. All else is left to a worker."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from typing import Any
+
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from ...db.clock import as_stored, database_now
+from ...db.transactions import writes
+from ...engine.support.secrets import locate_error
+from ...engine.support.values import clean_identifier, clean_text, shorten, to_json
+from ...models import InboundMessage
+from ...models.contact_columns import MAX_LENGTH, phone_key
+from ...transports.events import Contact, DeliveryReceipt, Event, IdChange, Incoming, Oddity
+from ...transports.inboxes import Inbox
+from ..waking import wake_workers
+
+logger = logging.getLogger("thena_django")
+
+MAX_PAYLOAD_LENGTH = 256 * 1024
+Kind = InboundMessage.Kind
+
+
+def receive(inbox: Inbox, body: bytes) -> None:
+    if rows := list(_rows_of(inbox, body)):
+        _store(rows)
+
+
+def store_events(inbox: Inbox, events: Iterable[Event]) -> None:
+    _store([_row(inbox, event) for event in events])
+
+
+@writes
+def _store(rows: list[InboundMessage]) -> None:
+    InboundMessage.objects.bulk_create(rows, batch_size=500, ignore_conflicts=True)
+    wake_workers()
+
+
+def _rows_of(inbox: Inbox, body: bytes) -> Iterator[InboundMessage]:
+    try:
+        for event in inbox.transport.parse(body):
+            yield _row(inbox, event)
+    except Exception as error:
+        # A retry would fail in the same way, so keep the body for staff.
+        logger.error("A webhook of %s could not be read: %s", inbox.name, locate_error(error))
+        yield _row(inbox, Oddity(payload=body, problem=inbox.describe(error)))
+
+
+def _row(inbox: Inbox, event: Event) -> InboundMessage:
+    payload, now = inbox.transport.redact(_as_text(event.payload)), timezone.now()
+    business_id = _label(event.business_id)
+    columns = {
+        "inbox": inbox.name,
+        "business_id": business_id,
+        "tenant": inbox.for_number(business_id).TENANT,
+        "payload": shorten(payload, MAX_PAYLOAD_LENGTH),
+        "problem": clean_text(inbox.transport.redact(str(event.problem))),
+        "written_at": as_stored(event.at) if event.at else now,
+        "received_at": now,
+    }
+    if own := _columns_of(event):
+        return InboundMessage(**columns, **own, due_at=database_now())
+    columns["problem"] = columns["problem"] or _("The item has no id, or names no contact.")
+    # With the day, so that a retry is dropped but the same trouble is reported again next week.
+    digest = hashlib.sha256(f"{now.date()}{payload}".encode()).hexdigest()
+    return InboundMessage(
+        **columns, external_id=digest, kind=Kind.ODD, status=InboundMessage.Status.DONE
+    )
+
+
+def _columns_of(event: Event) -> dict[str, Any] | None:
+    """What depends on the kind. None if a worker could do nothing with the event."""
+    match event:
+        case Incoming() if event.id and (_is_known(event.contact) or _follows_another(event)):
+            return _contact_columns(event.contact) | {
+                "external_id": _label(event.id),
+                "kind": event.kind,
+                "text": clean_text(event.text),
+                "about_id": _label(event.about_id),
+                "details": {"media": to_json(event.media)} if event.media else {},
+            }
+        case DeliveryReceipt() if event.message_id:
+            names = ("status", "reference", "error_code", "error", "is_transient")
+            return _contact_columns(event.contact) | {
+                "external_id": _label(f"{event.message_id}:{event.status}"),
+                "kind": Kind.RECEIPT,
+                "about_id": _label(event.message_id),
+                "details": to_json({name: getattr(event, name) for name in names}),
+            }
+        case IdChange() if event.id and _is_known(event.old) and _is_known(event.new):
+            return _contact_columns(event.old) | {
+                "external_id": _label(event.id),
+                "kind": Kind.ID_CHANGE,
+                "details": {name: _label(value) for name, value in asdict(event.new).items()},
+            }
+    return None
+
+
+def _is_known(contact: Contact) -> bool:
+    return bool(contact.phone_number or contact.user_id)
+
+
+def _follows_another(event: Incoming) -> bool:
+    return event.kind in (Kind.EDIT, Kind.DELETION) and bool(event.about_id)
+
+
+def _contact_columns(contact: Contact) -> dict[str, Any]:
+    return {
+        "phone_number": _label(contact.phone_number),
+        "phone_key": phone_key(contact.phone_number),
+        "contact_user_id": _label(contact.user_id),
+        "contact_name": clean_text(contact.name)[:MAX_LENGTH],
+        "reply_to": _label(contact.reply_to or contact.phone_number or contact.user_id),
+    }
+
+
+def _label(text: str) -> str:
+    """Cutting a long id could make two into one, so it gives way to its digest."""
+    label = clean_identifier(text)
+    return label if len(label) <= MAX_LENGTH else hashlib.sha256(label.encode()).hexdigest()
+
+
+def _as_text(payload: Any) -> str:
+    if isinstance(payload, bytes):
+        return clean_text(payload.decode(errors="replace"))
+    return json.dumps(to_json(payload), ensure_ascii=False)

@@ -1,0 +1,54 @@
+"""The webhook: verify, store, acknowledge."""
+
+import logging
+
+from django.contrib.auth.decorators import login_not_required
+from django.db import DatabaseError, InterfaceError, connections, transaction
+from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed
+from django.views.decorators.csrf import csrf_exempt
+
+from ...conf import get_settings
+from ...engine.support.secrets import locate_error
+from ...runtime.database import database_call
+from ...runtime.threads import distrust_connections
+from ...transports.inboxes import Inbox, get_inbox, inbox_names
+from .store import receive
+
+logger = logging.getLogger("thena_django")
+
+
+@csrf_exempt
+@login_not_required
+async def webhook(request: HttpRequest, inbox: str) -> HttpResponse:
+    if inbox not in inbox_names():
+        return _answer(404, "There is no such inbox.")
+    if request.method == "GET":
+        return get_inbox(inbox).transport.handshake(request)
+    if request.method != "POST":
+        return HttpResponseNotAllowed(["GET", "POST"])
+    # On our threads: under ASGI, a sync view would open a connection for each request.
+    return await database_call(_accept, request, get_inbox(inbox))
+
+
+for _alias in connections:
+    transaction.non_atomic_requests(using=_alias)(webhook)
+
+
+def _accept(request: HttpRequest, inbox: Inbox) -> HttpResponse:
+    limit = get_settings().MAX_WEBHOOK_BYTES
+    # Not `request.body`: Django's cap on that is lower than what the services send.
+    if len(body := request.read(limit + 1)) > limit:
+        return _answer(413, f"The body has more than {limit:,} bytes (MAX_WEBHOOK_BYTES).")
+    if not inbox.transport.verify(request, body):
+        return _answer(403, "The signature or secret is wrong.")
+    try:
+        receive(inbox, body)
+    except (DatabaseError, InterfaceError) as error:
+        distrust_connections()
+        logger.error("A webhook of %s was not stored: %s", inbox.name, locate_error(error))
+        return _answer(503, "It was not stored. Send it again.")
+    return _answer(200, "")
+
+
+def _answer(status: int, text: str) -> HttpResponse:
+    return HttpResponse(text, status=status, content_type="text/plain")

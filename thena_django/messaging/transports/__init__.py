@@ -1,1 +1,0 @@
-"""The services that come built in. Only this package knows their wire formats."""

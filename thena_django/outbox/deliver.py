@@ -1,0 +1,148 @@
+"""Sends the outbox: in order for each contact, and never twice.
+
+A row is committed as "sending" before its request leaves, so a crash makes it "unknown".
+"""
+
+import asyncio
+import logging
+import random
+import uuid
+from typing import Any
+
+from django.db.models import Exists, F, OuterRef, Q
+from django.utils.translation import gettext as _
+
+from ..conf import get_settings
+from ..db.clock import database_now
+from ..db.compiled import prepared
+from ..db.transactions import release_locks_if_frozen, writes
+from ..engine.support.secrets import locate_error
+from ..engine.support.values import clean_identifier
+from ..models import Conversation, OutboundMessage
+from ..models.contact_columns import MAX_LENGTH
+from ..transports.base import OutcomeUnknown, Outgoing, Template, TransportError
+from ..transports.inboxes import describe_error, fault_of, get_inbox, inbox_names
+from .enqueue import FROM_THE_BOT, Status, cancelled
+from .replies import withhold_answers
+
+logger = logging.getLogger("thena_django")
+
+#: The waits are 1, 4, 16, 64 and 256 seconds, as Meta advises, and then 300: 26 minutes in all.
+MAX_ATTEMPTS = 10
+RETRY_SECONDS = 1.0
+MAX_RETRY_SECONDS = 300
+PATIENCE_SECONDS = 65
+#: Between looks at an inbox that cannot be built.
+BROKEN_INBOX_SECONDS = 5.0
+NO_ERROR = {"error_code": "", "error": ""}
+
+
+def is_any_due(within_seconds: float = 0) -> bool:
+    return bool(_next_in_line(within_seconds, 1, False, inboxes=inbox_names()))
+
+
+@prepared
+def _next_in_line(within_seconds: float, limit: int, locks: bool, *, inboxes: Any) -> Any:
+    """Each conversation's first row, if it is due, or has been "sending" for too long."""
+    unfinished = OutboundMessage.objects.unfinished()
+    ahead = unfinished.filter(
+        Q(pk__lt=OuterRef("pk")) | Q(status=Status.SENDING), conversation=OuterRef("conversation")
+    )
+    is_ours = Conversation.objects.filter(pk=OuterRef("conversation"), inbox__in=inboxes)
+    rows = unfinished.filter(
+        Q(status=Status.SENDING) | ~Exists(ahead),
+        Exists(is_ours),
+        due_at__lte=database_now(within_seconds),
+    )
+    rows = rows.select_for_update(skip_locked=True, no_key=True) if locks else rows
+    return rows.order_by("due_at", "pk").values("id")[:limit]
+
+
+@writes
+def claim(limit: int) -> list[OutboundMessage]:
+    release_locks_if_frozen(get_settings().LEASE_SECONDS)
+    if not (ids := [row["id"] for row in _next_in_line(0, limit, True, inboxes=inbox_names())]):
+        return []
+    due = OutboundMessage.objects.filter(pk__in=ids).select_related("conversation").order_by("pk")
+    claimed = []
+    for row in due:
+        same = OutboundMessage.objects.filter(pk=row.pk)
+        if row.status == Status.SENDING:
+            lost = _("The worker was lost while it sent this.")
+            same.update(status=Status.UNKNOWN, due_at=None, error=lost)
+        elif successor := row.conversation.continued_in_id:
+            # It takes its turn there, with that conversation's address and hold.
+            unsent = row.conversation.outbound_messages.filter(status=Status.PENDING)
+            unsent.update(conversation=successor)
+        elif fault := fault_of(row.conversation.inbox):
+            problem = describe_error(row.conversation.inbox, fault)
+            if row.error != problem:
+                logger.error("Outbound message %s is put off: %s", row.pk, locate_error(fault))
+            same.update(due_at=database_now(BROKEN_INBOX_SECONDS), error=problem)
+        elif row.origin in FROM_THE_BOT and row.conversation.taken_over_at:
+            same.update(**cancelled())
+            withhold_answers([row.run_id] if row.run_id else [])
+        else:
+            row.attempts += 1
+            claimed.append(row)
+    OutboundMessage.objects.filter(pk__in=[row.pk for row in claimed]).update(
+        status=Status.SENDING,
+        attempts=F("attempts") + 1,
+        attempted_at=database_now(),
+        due_at=database_now(PATIENCE_SECONDS + 5),
+    )
+    return claimed
+
+
+async def attempt(row: OutboundMessage) -> str | TransportError:
+    """The service's id for the message, or why there is none."""
+    conversation, inbox = row.conversation, get_inbox(row.conversation.inbox)
+    if not conversation.reply_to:
+        return TransportError(_("The contact's number now belongs to someone else."))
+    outgoing = Outgoing(
+        business_id=conversation.business_id,
+        to=conversation.reply_to,
+        text=row.text,
+        template=Template(**row.template) if row.template else None,
+        reference=str(row.reference),
+    )
+    try:
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            return str(await inbox.transport.send(outgoing))
+    except TransportError as error:
+        error.args = (inbox.describe(error),)
+        return error
+    except Exception as error:
+        return OutcomeUnknown(inbox.describe(error))
+
+
+@writes
+def settle(row: OutboundMessage, outcome: str | TransportError) -> None:
+    # A delivery status may have overtaken the answer, and then knows better.
+    same = OutboundMessage.objects.filter(
+        reference=row.reference, status__in=[Status.SENDING, Status.UNKNOWN]
+    )
+    if isinstance(outcome, str):
+        external_id = clean_identifier(outcome)[:MAX_LENGTH]
+        same.update(status=Status.SENT, due_at=None, external_id=external_id, **NO_ERROR)
+    else:
+        same.update(**after_failure(row, outcome))
+
+
+def after_failure(row: OutboundMessage, error: TransportError) -> dict[str, Any]:
+    """The row's new columns."""
+    columns = {"error_code": clean_identifier(str(error.code))[:32], "error": str(error)}
+    is_unknown = isinstance(error, OutcomeUnknown)
+    if error.transient and not is_unknown and row.attempts < MAX_ATTEMPTS:
+        wait = min(RETRY_SECONDS * 4 ** (row.attempts - 1), MAX_RETRY_SECONDS)
+        return columns | requeued(wait * random.uniform(1, 1.25))
+    status = Status.UNKNOWN if is_unknown else Status.FAILED
+    extra = {"run_id": str(row.run_id or "")}
+    logger.warning("Outbound message %s is %s (%s).", row.pk, status, error.code, extra=extra)
+    return columns | {"status": status, "due_at": None}
+
+
+def requeued(wait: float = 0) -> dict[str, Any]:
+    """With new ids, so that a repeated status of the last attempt finds nothing."""
+    ids = {"reference": uuid.uuid4(), "external_id": ""}
+    return ids | {"status": Status.PENDING, "due_at": database_now(wait)}

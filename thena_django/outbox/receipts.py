@@ -1,0 +1,80 @@
+"""Matches what the service reports about our own messages to their rows in the outbox."""
+
+from contextlib import suppress
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+from django.utils.translation import gettext as _
+
+from ..db.clock import database_now
+from ..models import Conversation, InboundMessage, OutboundMessage
+from ..transports.base import TransportError
+from ..transports.inboxes import Inbox
+from .deliver import NO_ERROR, after_failure
+from .enqueue import Status
+
+#: Statuses come in any order, so a row only moves to the right.
+_PROGRESS: list[str] = [
+    Status.SENDING,
+    Status.UNKNOWN,
+    Status.SENT,
+    Status.FAILED,
+    Status.DELIVERED,
+    Status.READ,
+]
+
+
+def apply(inbox: Inbox, receipt: InboundMessage) -> bool:
+    """False if it may be about a send whose id we have yet to learn."""
+    must_wait = is_in_flight(receipt)  # Asked first: the send may end between the two queries.
+    details, is_it = receipt.details, Q(external_id=receipt.about_id)
+    with suppress(ValueError):
+        is_it |= Q(reference=UUID(details["reference"]))
+    row = _sent_by(receipt).filter(is_it).select_for_update(no_key=True, of=["self"]).first()
+    if row is None and must_wait:
+        return False
+    said = inbox.describe(TransportError(details["error"] or _("The service gave no reason.")))
+    if row is None and details["status"] == Status.FAILED:
+        receipt.problem = _("A message that is not in the outbox failed: %(error)s") % {
+            "error": f"{details['error_code']} {said}".strip()
+        }
+        receipt.finish()
+        return True
+    if row:
+        error = TransportError(said, code=details["error_code"], transient=details["is_transient"])
+        _advance(row, details["status"], receipt.about_id, error)
+    receipt.delete()  # A repeat changes nothing, so it need not be remembered.
+    return True
+
+
+def is_in_flight(item: InboundMessage, within: Conversation | None = None) -> bool:
+    """Whether a send that began before the item came is still waiting for its answer."""
+    rows = OutboundMessage.objects.filter(conversation=within) if within else _sent_by(item)
+    return rows.filter(
+        status=Status.SENDING, due_at__gt=database_now(), attempted_at__lte=item.received_at
+    ).exists()
+
+
+def is_own_echo(echo: InboundMessage, conversation: Conversation | None) -> bool:
+    if _sent_by(echo).filter(external_id=echo.external_id).exists():
+        return True
+    unsure = OutboundMessage.objects.filter(status=Status.UNKNOWN, text=echo.text)
+    if row := conversation and unsure.filter(conversation=conversation).first():
+        _advance(row, Status.SENT, echo.external_id, None)
+    return bool(row)
+
+
+def _sent_by(item: InboundMessage) -> QuerySet[OutboundMessage]:
+    return OutboundMessage.objects.filter(
+        conversation__inbox=item.inbox, conversation__business_id=item.business_id
+    )
+
+
+def _advance(
+    row: OutboundMessage, status: str, external_id: str, error: TransportError | None
+) -> None:
+    if row.status in _PROGRESS[: _PROGRESS.index(status)]:
+        columns = {"status": status, "external_id": external_id, "due_at": None, **NO_ERROR}
+        if error and status == Status.FAILED:
+            columns |= after_failure(row, error)
+        OutboundMessage.objects.filter(pk=row.pk).update(**columns)

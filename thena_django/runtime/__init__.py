@@ -1,0 +1,1 @@
+"""Threads, event loops and wake-ups. It knows nothing of agents."""

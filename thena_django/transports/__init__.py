@@ -1,0 +1,1 @@
+"""The messaging services, and the inboxes that the settings make of them."""

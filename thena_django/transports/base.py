@@ -1,0 +1,95 @@
+"""The interface between an inbox and a messaging service."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed
+from django.utils.translation import gettext as _
+
+from ..engine.errors import ThenaError
+from .events import Event
+from .whatsapp_markup import to_whatsapp
+
+
+class TransportError(ThenaError):
+    """The service did not do it. `transient` means that the same request may work later."""
+
+    def __init__(self, message: str, *, code: str = "", transient: bool = False) -> None:
+        super().__init__(message)
+        self.code = code
+        self.transient = transient
+
+
+class OutcomeUnknown(TransportError):
+    """The request left, and nothing says whether the service acted on it."""
+
+    def __init__(self, message: str, *, code: str = "") -> None:
+        super().__init__(message, code=code, transient=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Template:
+    name: str
+    #: Empty for the transport's default.
+    language: str
+    params: list[str] | dict[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outgoing:
+    business_id: str
+    to: str
+    #: Formatted, and within `max_length`.
+    text: str
+    template: Template | None
+    reference: str
+
+
+class Transport(ABC):
+    """Built from an inbox's `OPTIONS`, and shared by threads and event loops."""
+
+    #: Of one message, in UTF-16 code units.
+    max_length = 4096
+    has_templates = False
+    #: The number from which `send()` writes first. None if it is not known.
+    default_business_id: str | None = ""
+
+    @abstractmethod
+    def verify(self, request: HttpRequest, body: bytes) -> bool:
+        """Whether the service sent this request."""
+
+    @abstractmethod
+    def parse(self, body: bytes) -> Iterable[Event]:
+        """Every item of a verified request. Leave out what is of no use, such as group chats."""
+
+    @abstractmethod
+    async def send(self, outgoing: Outgoing) -> str:
+        """Make one attempt and return the service's id for the message, or raise TransportError.
+
+        Any other exception counts as an unknown outcome.
+        """
+
+    def check(self) -> list[str]:
+        """What is wrong with the options, for the system check."""
+        return []
+
+    def handshake(self, request: HttpRequest) -> HttpResponse:
+        """Answer a GET, with which some services test the webhook's URL."""
+        return HttpResponseNotAllowed(["POST"])
+
+    def format(self, markdown: str) -> str:
+        return to_whatsapp(markdown)
+
+    def redact(self, text: str) -> str:
+        """Take credentials out of a payload or an error before it is stored."""
+        return text
+
+    async def show_typing(self, business_id: str, to: str, message_id: str) -> None:
+        """Show that an answer to `message_id` is being written."""
+        return
+
+    async def fetch_media(self, business_id: str, reference: Any, max_bytes: int) -> bytes:
+        """The file for `Media.reference`, or raise TransportError."""
+        raise TransportError(_("This service cannot fetch media."))

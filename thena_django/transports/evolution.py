@@ -1,0 +1,103 @@
+"""Evolution API v2, in its Baileys mode."""
+
+import base64
+import re
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import quote
+
+from django.http import HttpRequest
+from django.utils.translation import gettext as _
+
+from ..engine.support.secrets import MASK
+from ..engine.support.values import to_text
+from . import http
+from .base import OutcomeUnknown, Outgoing, Transport, TransportError
+from .events import Event
+from .evolution_webhook import read_webhook
+from .secrets import hide, is_secret
+
+TYPING_MILLISECONDS = 3000
+_KEY_IN_A_BODY = re.compile(r'(apikey\\*"\s*:\s*\\*")[^"\\]*', re.IGNORECASE)
+
+
+class Evolution(Transport):
+    def __init__(
+        self,
+        *,
+        base_url: str = "",
+        instance: str = "",
+        api_key: str = "",
+        webhook_secret: str = "",
+        timeout: float = 30,
+    ) -> None:
+        self._base_url = http.option(base_url).rstrip("/")
+        self._instance = http.option(instance)
+        self._api_key = http.option(api_key)
+        self._webhook_secret = http.option(webhook_secret)
+        self._timeout = timeout
+
+    def check(self) -> list[str]:
+        return http.option_problems(
+            self._base_url,
+            self._timeout,
+            webhook_secret=self._webhook_secret,
+            instance=self._instance,
+            api_key=self._api_key,
+        )
+
+    def verify(self, request: HttpRequest, body: bytes) -> bool:
+        return is_secret(request.headers.get("X-Webhook-Secret", ""), self._webhook_secret)
+
+    def parse(self, body: bytes) -> Iterable[Event]:
+        return read_webhook(body, self._instance)
+
+    def redact(self, text: str) -> str:
+        return hide(_KEY_IN_A_BODY.sub(rf"\1{MASK}", text), self._api_key, self._webhook_secret)
+
+    async def send(self, outgoing: Outgoing) -> str:
+        message = {"number": _number(outgoing.to), "text": outgoing.text, "linkPreview": False}
+        answer = await self._post("message/sendText", message)
+        if not (message_id := answer.json["key"]["id"].text):
+            raise OutcomeUnknown(_("The service's answer has no message id."))
+        return message_id
+
+    async def show_typing(self, business_id: str, to: str, message_id: str) -> None:
+        presence = {"number": _number(to), "presence": "composing", "delay": TYPING_MILLISECONDS}
+        await self._post("chat/sendPresence", presence)
+
+    async def fetch_media(self, business_id: str, reference: Any, max_bytes: int) -> bytes:
+        # The URL in the message is WhatsApp's, and encrypted; only the server can read it.
+        if not (encoded := reference.get("base64")):
+            answer = await self._post(
+                "chat/getBase64FromMediaMessage",
+                {"message": reference},
+                max_bytes=max_bytes * 4 // 3 + http.MAX_ANSWER_BYTES,
+            )
+            encoded = answer.json["base64"].text
+        try:
+            content = base64.b64decode(encoded)
+        except ValueError:
+            content = b""
+        if not content:
+            raise TransportError(_("The service sent no file."))
+        if len(content) > max_bytes:
+            raise http.TooLarge
+        return content
+
+    async def _post(self, path: str, message: Any, **options: Any) -> http.Answer:
+        url = f"{self._base_url}/{path}/{quote(self._instance, safe='')}"
+        headers = {"apikey": self._api_key}
+        answer = await http.request(url, headers, self._timeout, json=message, **options)
+        if answer.is_success:
+            return answer
+        said = answer.json["response"]["message"] or answer.json["error"]
+        text = to_text(said.value) if said else ""
+        if "Connection Closed" in text:  # The phone is disconnected, so nothing went.
+            raise TransportError(text, code=str(answer.status), transient=True)
+        raise answer.as_error(text)
+
+
+def _number(to: str) -> str:
+    """The server keeps a JID as it is, and looks up bare digits under each of their spellings."""
+    return to.removeprefix("+")

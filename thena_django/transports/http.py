@@ -1,0 +1,100 @@
+"""One request to a service, with its failures sorted by whether it can have arrived."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.utils.translation import gettext as _
+
+from .base import OutcomeUnknown, TransportError
+from .json_fields import Loose
+
+CONNECT_SECONDS = 10
+MAX_ANSWER_BYTES = 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: int
+    body: bytes
+
+    @property
+    def is_success(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def json(self) -> Loose:
+        return Loose.parse(self.body)
+
+    def as_error(self, said: str = "") -> TransportError:
+        """The error that the status alone implies."""
+        text = f"{_('The service answered %(status)s.') % {'status': self.status}} {said}".strip()
+        if self.status >= 500 and self.status != 503:  # A gateway may have passed the request on.
+            return OutcomeUnknown(text, code=str(self.status))
+        return TransportError(text, code=str(self.status), transient=self.status in (408, 429, 503))
+
+
+class TooLarge(TransportError):
+    def __init__(self) -> None:
+        super().__init__(_("The file is larger than MAX_MEDIA_BYTES."))
+
+
+async def request(
+    url: str,
+    headers: Mapping[str, str],
+    timeout: float,
+    *,
+    json: Any = None,
+    max_bytes: int = MAX_ANSWER_BYTES,
+) -> Answer:
+    """POST `json`, or else GET. It follows no redirect, which would carry our credentials away."""
+    import aiohttp  # Here, as it would slow down every `manage.py`.
+
+    patience = aiohttp.ClientTimeout(total=timeout, connect=min(CONNECT_SECONDS, timeout / 2))
+    try:
+        # A connection of its own: if a kept one had gone stale, the outcome would be unknown.
+        async with (
+            aiohttp.ClientSession(headers=headers, timeout=patience, trust_env=True) as session,
+            session.request(
+                "GET" if json is None else "POST", url, json=json, allow_redirects=False
+            ) as response,
+        ):
+            body = bytearray()
+            async for chunk in response.content.iter_any():
+                body += chunk
+                if len(body) > max_bytes:
+                    raise TooLarge
+            return Answer(response.status, bytes(body))
+    except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+        problem = _("The service could not be reached: %(cause)s.")
+        raise TransportError(problem % {"cause": type(error).__name__}, transient=True) from None
+    except (aiohttp.ClientError, OSError) as error:
+        problem = _("The service did not answer: %(cause)s.")
+        raise OutcomeUnknown(problem % {"cause": type(error).__name__}) from None
+
+
+def origin_of(url: str) -> tuple[str, str, int | None] | None:
+    """Scheme, host and port; None unless it is a plain http or https URL."""
+    try:
+        parts = urlsplit(url)
+        origin = (parts.scheme, parts.hostname or "", parts.port)
+    except ValueError:
+        return None
+    is_plain = re.fullmatch(r"[\w.:\[\]-]+", parts.netloc, re.ASCII) and url.isprintable()
+    return origin if is_plain and parts.scheme in ("http", "https") else None
+
+
+def option_problems(base_url: str, timeout: object, **required: str) -> list[str]:
+    problems = [f"{name} is empty." for name, value in required.items() if not value]
+    if origin_of(base_url) is None:
+        problems.append("base_url is not an http or https URL.")
+    if not isinstance(timeout, int | float) or not 0 < timeout <= 60:
+        problems.append(f"timeout must be more than 0 and at most 60 seconds, not {timeout!r}.")
+    return problems
+
+
+def option(value: object) -> str:
+    """An unset environment variable gives None, and a secret from a file ends with a line break."""
+    return str(value or "").strip()

@@ -1,0 +1,67 @@
+"""`THENA["INBOXES"]`, with their back ends built."""
+
+from dataclasses import dataclass
+
+from ..conf import build_backend, from_settings, get_settings
+from ..conf.messaging import InboxSettings
+from ..engine.errors import InvalidInput, did_you_mean
+from ..engine.support.secrets import summarise_error
+from ..execution.host import get_mask
+from ..providers.transcription import Transcriber
+from .base import Transport, TransportError
+
+MAX_ERROR_LENGTH = 1_000
+
+
+class UnknownInbox(InvalidInput, LookupError):
+    """`THENA["INBOXES"]` has no such name."""
+
+
+@dataclass(frozen=True)
+class Inbox:
+    name: str
+    settings: InboxSettings
+    transport: Transport
+    transcriber: Transcriber | None
+
+    def for_number(self, business_id: str) -> InboxSettings:
+        if (own := self.settings.NUMBERS.get(business_id)) is None:
+            return self.settings
+        return self.settings.model_copy(update={k: v for k, v in own if v is not None})
+
+    def describe(self, error: BaseException) -> str:
+        """An error as staff may read it."""
+        text = summarise_error(error, get_mask())
+        if isinstance(error, TransportError):
+            text = text.partition(": ")[2]
+        return self.transport.redact(text)[:MAX_ERROR_LENGTH]
+
+
+def inbox_names() -> list[str]:
+    return list(get_settings().INBOXES)
+
+
+@from_settings
+def get_inbox(name: str) -> Inbox:
+    if (settings := get_settings().INBOXES.get(name)) is None:
+        raise UnknownInbox(f"There is no inbox {name!r:.100}. {did_you_mean(name, inbox_names())}")
+    key, transcriber = f"THENA['INBOXES'][{name!r}]", None
+    if settings.TRANSCRIBER:
+        transcriber = build_backend(settings.TRANSCRIBER, Transcriber, f"{key}['TRANSCRIBER']")
+    return Inbox(name, settings, build_backend(settings, Transport, key), transcriber)
+
+
+def fault_of(name: str) -> Exception | None:
+    """Why the inbox cannot be built. Its work then waits, and the other inboxes go on."""
+    try:
+        get_inbox(name)
+    except Exception as error:
+        return error
+    return None
+
+
+def describe_error(name: str, error: BaseException) -> str:
+    """`Inbox.describe`, even for an inbox that cannot be built."""
+    if fault_of(name):
+        return summarise_error(error, get_mask())[:MAX_ERROR_LENGTH]
+    return get_inbox(name).describe(error)

@@ -1,0 +1,172 @@
+"""Reads the Cloud API's webhooks."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from django.utils.translation import gettext as _
+
+from . import labels
+from .base import TransportError
+from .events import Contact, DeliveryReceipt, Event, IdChange, Incoming, Media, Oddity
+from .json_fields import Loose
+from .labels import Content
+
+#: Throttled, or down for a moment.
+TRANSIENT_CODES = {1, 2, 4, 80007, 130429, 131000, 131016, 131056, 131057, 133004}
+#: Old chats, the phone's address book, and chats that Meta's own agent has.
+_FIELDS_OF_NO_USE = ("history", "smb_app_state_sync", "standby")
+_STATUSES: dict[str, Any] = {"played": "read"} | {
+    status: status for status in ("sent", "delivered", "read", "failed")
+}
+
+
+def read_webhook(body: bytes) -> Iterator[Event]:
+    if not (entries := Loose.parse(body)["entry"].items):
+        yield Oddity(payload=body, problem=_("The webhook has no entries."))
+    for entry in entries:
+        if not (changes := entry["changes"].items):
+            yield Oddity(payload=entry.value, problem=_("The entry has no changes."))
+        for change in changes:
+            if change["field"].text not in _FIELDS_OF_NO_USE:
+                business_id = change["value"]["metadata"]["phone_number_id"].text
+                for event in _read_change(change, business_id):
+                    yield replace(event, business_id=business_id)
+
+
+def read_error(error: Loose) -> TransportError:
+    code = error["code"].text
+    said = [(error["message"] or error["title"]).text, error["error_data"]["details"].text]
+    text = ": ".join(dict.fromkeys(filter(None, said)))
+    return TransportError(text, code=code, transient=code in map(str, TRANSIENT_CODES))
+
+
+def _read_change(change: Loose, business_id: str) -> Iterator[Event]:
+    value = change["value"]
+    readers: dict[str, Callable[[Loose], Event | None]] = {
+        "messages": partial(_message, _by_id(value["contacts"])),
+        "message_echoes": _echo,
+        "statuses": _receipt,
+    }
+    items = [(read, item) for key, read in readers.items() for item in value[key].items]
+    if not (items and business_id):
+        problem = _("An update of the kind “%(kind)s” was not understood.")
+        yield Oddity(payload=change.value, problem=problem % {"kind": change["field"].text[:50]})
+        return
+    for read, item in items:
+        if not item["group_id"] and (event := read(item)):
+            yield replace(event, payload=item.value, at=item["timestamp"].time)
+    for error in value["errors"].items:
+        yield Oddity(payload=error.value, problem=str(read_error(error)) or _("Unknown error."))
+
+
+def _by_id(contacts: Loose) -> dict[str, Loose]:
+    pairs = ((key, each) for each in contacts.items for key in ("wa_id", "user_id"))
+    return {each[key].text: each for key, each in pairs if each[key].text}
+
+
+def _contact(phone: Loose, user_id: Loose, known: dict[str, Loose]) -> Contact:
+    card = known.get(user_id.text) or known.get(phone.text) or Loose(None)
+    return Contact(
+        phone_number=phone.phone or card["wa_id"].phone,
+        user_id=user_id.text or card["user_id"].text or ("" if phone.phone else phone.text),
+        name=(card["profile"]["name"] or card["profile"]["username"]).text,
+    )
+
+
+def _message(contacts: dict[str, Loose], item: Loose) -> Event | None:
+    kind, contact = item["type"].text, _contact(item["from"], item["from_user_id"], contacts)
+    if kind == "system":
+        return _id_change(item, contact)
+    event, body = partial(Incoming, id=item["id"].text, contact=contact), item[kind]
+    if kind == "reaction":
+        return event(kind="reaction", text=body["emoji"].text, about_id=body["message_id"].text)
+    if kind == "revoke":
+        return event(kind="deletion", about_id=body["original_message_id"].text)
+    if kind == "edit":
+        about_id = body["original_message_id"].text
+        edited = _content(body["message"])  # Only the caption of a file can be edited.
+        return event(kind="edit", about_id=about_id, text=edited.text, problem=edited.problem)
+    return event(about_id=item["context"]["id"].text, **vars(_content(item)))
+
+
+def _echo(item: Loose) -> Event | None:
+    if item["type"].text in ("reaction", "revoke", "edit"):
+        return None
+    contact = _contact(item["to"], item["to_user_id"], {})
+    return Incoming(kind="echo", id=item["id"].text, contact=contact, **vars(_content(item)))
+
+
+def _id_change(item: Loose, sender: Contact) -> Event:
+    system = item["system"]
+    old = replace(sender, user_id=system["previous_user_id"].text or sender.user_id)
+    new = Contact(
+        phone_number=(system["wa_id"] or system["new_wa_id"]).phone, user_id=system["user_id"].text
+    )
+    if system["type"].text not in ("user_changed_number", "user_changed_user_id"):
+        return Oddity(problem=_("A system message was not understood."))
+    return IdChange(id=item["id"].text, old=old, new=new)
+
+
+def _receipt(item: Loose) -> Event:
+    if (status := _STATUSES.get(item["status"].text)) is None:
+        return Oddity(problem=_("A delivery status was not understood."))
+    error = read_error(item["errors"].first)
+    return DeliveryReceipt(
+        message_id=item["id"].text,
+        status=status,
+        contact=_contact(item["recipient_id"], item["recipient_user_id"], {}),
+        reference=item["biz_opaque_callback_data"].text,
+        error_code=error.code,
+        error=str(error),
+        is_transient=error.transient,
+    )
+
+
+def _content(message: Loose) -> Content:
+    kind = message["type"].text
+    return labels.or_unreadable(_read_content(kind, message[kind]), kind)
+
+
+def _read_content(kind: str, body: Loose) -> Content | None:
+    match kind:
+        case "text":
+            return Content(body["body"].text)
+        case "image" | "audio" | "video" | "document" | "sticker":
+            media = Media(
+                kind="voice note" if body["voice"] else kind,
+                content_type=body["mime_type"].text,
+                filename=body["filename"].text,
+                reference=body["id"].text,
+            )
+            return Content(body["caption"].text, media)
+        case "button":
+            return labels.choice(body["text"].text, body["payload"].text)
+        case "interactive":
+            return _interactive(body[body["type"].text])
+        case "location":
+            fields = ("latitude", "longitude", "name", "address")
+            return labels.location(*(body[field].text for field in fields))
+        case "contacts":
+            return labels.contact_cards(map(_card, body.items))
+        case "order":
+            items = body["product_items"].items
+            lines = ((each["quantity"].text, each["product_retailer_id"].text) for each in items)
+            return labels.order(lines, body["text"].text)
+        case "unsupported":
+            return labels.unsupported(body["type"].text)
+    return None
+
+
+def _interactive(reply: Loose) -> Content:
+    if answers := Loose.parse(reply["response_json"].text).fields:
+        answers.pop("flow_token", None)  # The business's own, and no answer.
+        return labels.form(json.dumps(answers, ensure_ascii=False))
+    return labels.choice(reply["title"].text, reply["id"].text, reply["description"].text)
+
+
+def _card(card: Loose) -> tuple[str, list[str]]:
+    phones = [(each["phone"] or each["wa_id"]).text for each in card["phones"].items]
+    return card["name"]["formatted_name"].text, phones
