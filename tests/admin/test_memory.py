@@ -1,7 +1,7 @@
 import pytest
 from django.contrib.admin.models import LogEntry
 
-from tests.api.test_memory import EVERYTHING, all_but_south_and_vip
+from tests.api.routes.test_memory import EVERYTHING, all_but_south_and_vip
 from thena_django.memory import MemoryScope, add_entry, search
 from thena_django.models import MemoryEntry
 from thena_django.testing import call

@@ -1,0 +1,3 @@
+from tests.execution.conftest import gate
+
+__all__ = ["gate"]
