@@ -1,18 +1,15 @@
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from django.apps import AppConfig
 from django.utils.module_loading import autodiscover_modules
 from django.utils.translation import gettext_lazy as _
 
-#: Importing these adds the system checks and the workers' duties.
-_SELF_REGISTERING = (
-    "checks",
-    "memory.checks",
-    "messaging.checks",
-    "messaging.wiring",
-    "execution.summaries.poller",
-    "execution.files.poller",
-)
+if TYPE_CHECKING:
+    from .runtime.poller import Poller
+
+#: Importing these adds the system checks, and the receiver that withdraws a deleted run's summary.
+_SELF_REGISTERING = ("checks", "memory.checks", "messaging.checks", "execution.summaries.store")
 
 
 class ThenaConfig(AppConfig):
@@ -24,3 +21,18 @@ class ThenaConfig(AppConfig):
         for module in _SELF_REGISTERING:
             import_module(f"{self.name}.{module}")
         autodiscover_modules("agents")
+
+    def background_jobs(self) -> list["Poller"]:
+        """What every worker does beside its runs. Some of it lies in the layers above workers."""
+        from .execution.files.poller import file_poller
+        from .execution.summaries.poller import summary_poller
+        from .messaging.pollers import idle_takeover_poller, inbound_poller
+        from .outbox.poller import outbox_poller
+
+        return [
+            inbound_poller(),
+            outbox_poller(),
+            idle_takeover_poller(),
+            summary_poller(),
+            file_poller(),
+        ]

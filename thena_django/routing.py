@@ -41,6 +41,6 @@ def embedded_worker() -> Any:
 def channel_routes() -> dict[str, Any]:
     """For a ChannelNameRouter, so that Channels' `runworker thena.runs` executes runs."""
     from .execution.worker.consumer import RunConsumer
-    from .runtime.channel_layer import WAKE
+    from .runtime.topics import RUNS
 
-    return {WAKE: RunConsumer.as_asgi()}
+    return {RUNS: RunConsumer.as_asgi()}

@@ -158,8 +158,8 @@ def run_queued(*, include_scheduled: bool = False) -> list[str]:
     from .execution.client.run import hold_from_sync
     from .execution.files.move import move_to_storage
     from .execution.files.remove import remove_unused
-    from .execution.journal.load import claim_runs
     from .execution.worker import maintenance
+    from .execution.worker.claim import claim_runs
     from .models import Run, Status
 
     settings = get_settings()
@@ -180,6 +180,6 @@ def run_queued(*, include_scheduled: bool = False) -> list[str]:
 
 async def arun_queued(*, include_scheduled: bool = False) -> list[str]:
     """The async twin of `run_queued`."""
-    from .runtime.database import database_call
+    from .runtime.bridge import database_call
 
     return await database_call(run_queued, include_scheduled=include_scheduled)

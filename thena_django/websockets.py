@@ -1,11 +1,13 @@
 """Routes WebSockets by the site's URLconf, so that they follow any prefix and any AdminSite."""
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
 from channels.auth import AuthMiddlewareStack
 from django.conf import settings
+from django.contrib import auth
 from django.contrib.auth.decorators import login_not_required
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse, JsonResponse
@@ -34,6 +36,14 @@ def exempt_from_site_rules(view: Callable[..., Any]) -> Callable[..., Any]:
     for alias in settings.DATABASES:
         view = transaction.non_atomic_requests(alias)(view)
     return login_not_required(view)
+
+
+def reload_session(session_key: str | None) -> HttpRequest:
+    """A bare request with that session and its user as they are now. A socket outlives a login."""
+    request = HttpRequest()
+    request.session = import_module(settings.SESSION_ENGINE).SessionStore(session_key)
+    request.user = auth.get_user(request)
+    return request
 
 
 class SocketRouter:

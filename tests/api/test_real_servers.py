@@ -15,7 +15,7 @@ from tests.support.processes import Child, daphne, free_port, is_listening
 from tests.support.waiting import eventually
 from thena_django import RunHandle
 from thena_django.models import Run
-from thena_django.runtime.database import database_call
+from thena_django.runtime.bridge import database_call
 
 from .helpers import HELLO, ROOT, parse_events, session_cookie
 

@@ -11,7 +11,7 @@ from tests.support.needs import need_postgresql
 from tests.support.waiting import PATIENCE, eventually
 from thena_django import SessionBusy, astart, start
 from thena_django.models import Message, Run
-from thena_django.runtime.threads import distrust_connections
+from thena_django.runtime.connections import distrust_connections
 from thena_django.testing import scripted
 
 pytestmark = pytest.mark.django_db(transaction=True)

@@ -13,8 +13,9 @@ from tests.support.processes import free_port, is_listening, worker_process
 from tests.support.waiting import PATIENCE, eventually
 from thena_django import astart, start
 from thena_django.db import server_prepare
-from thena_django.runtime.database import database_call
-from thena_django.runtime.threads import distrust_connections
+from thena_django.runtime.bridge import call_on
+from thena_django.runtime.connections import distrust_connections
+from thena_django.runtime.pools import client_pool
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -40,12 +41,12 @@ def prepared_by_starting():
 
 def test_only_the_apps_own_connections_get_prepared_statements():
     assert prepared_by_starting() == 0
-    assert asyncio.run(database_call(prepared_by_starting)) > 0
+    assert asyncio.run(call_on(client_pool, prepared_by_starting)) > 0
 
 
 def test_a_site_may_forbid_them(monkeypatch):
     monkeypatch.setitem(connection.settings_dict["OPTIONS"], "prepare_threshold", None)
-    assert asyncio.run(database_call(prepared_by_starting)) == 0
+    assert asyncio.run(call_on(client_pool, prepared_by_starting)) == 0
 
 
 def test_a_migration_under_a_running_worker_fails_no_run(worker):
@@ -118,4 +119,4 @@ def test_a_plan_made_for_a_small_table_does_not_outlive_its_growth(monkeypatch):
         server_prepare.execute("SELECT id FROM growing WHERE id = %s", [0])
         return ask(scans) - before
 
-    assert asyncio.run(database_call(scans_once_grown)) == 0
+    assert asyncio.run(call_on(client_pool, scans_once_grown)) == 0

@@ -28,7 +28,7 @@ from thena_django import (
     start,
     tool,
 )
-from thena_django.execution.journal.load import claim_runs
+from thena_django.execution.worker.claim import claim_runs
 from thena_django.memory import (
     MemoryScope,
     add_entry,

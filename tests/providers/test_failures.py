@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.model_server import DONE, ModelServer, Reply, chunk, http_error
 from thena_django import ContextOverflow, ProviderError
-from thena_django.providers import model_call
+from thena_django.providers.transport import retries
 
 from .helpers import KEY, Sink, ask
 
@@ -22,7 +22,7 @@ def waits(monkeypatch):
     async def sleep(seconds):
         asked.append(seconds)
 
-    monkeypatch.setattr(model_call, "asyncio", SimpleNamespace(sleep=sleep))
+    monkeypatch.setattr(retries, "asyncio", SimpleNamespace(sleep=sleep))
     return asked
 
 

@@ -17,6 +17,7 @@ from ninja.errors import HttpError
 from ninja.errors import ValidationError as InvalidParameters
 from pydantic import BaseModel, Field
 
+from ..db.errors import is_transient
 from ..engine.errors import (
     IdempotencyConflict,
     InvalidInput,
@@ -28,7 +29,6 @@ from ..engine.errors import (
     UnknownWorkflow,
 )
 from ..messaging import UnknownConversation
-from ..runtime.database import is_transient
 
 MAX_PROBLEMS = 20
 

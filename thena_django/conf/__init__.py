@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from decimal import Decimal
-from functools import cache
+from functools import wraps
 from typing import Any, TypeVar
 
 from django.conf import settings
@@ -79,21 +79,27 @@ class Settings(MemorySettings, MessagingSettings):
     FILE_STORAGE: str | None = None
 
 
-_derived: list[Any] = []
+_derived: dict[object, Any] = {}
+_MISSING = object()
 
 
 def from_settings(function: Callable[..., T]) -> Callable[..., T]:
     """Cache what `function` builds from settings, until a test changes them."""
-    cached = cache(function)
-    _derived.append(cached)
+
+    @wraps(function)
+    def cached(*args: object) -> T:
+        value: T = _derived.get(key := (function, args), _MISSING)
+        if value is _MISSING:
+            value = _derived.setdefault(key, function(*args))
+        return value
+
     return cached
 
 
 @receiver(setting_changed)
 def _forget_settings(*, setting: str, **kwargs: object) -> None:
     if setting == "THENA":
-        for cached in _derived:
-            cached.cache_clear()
+        _derived.clear()
 
 
 @from_settings

@@ -9,18 +9,20 @@ from django.db.models.expressions import Combinable, RawSQL
 from django.db.models.functions import Now
 from django.utils import timezone
 
+from .django_internals import as_sqlite_time
+
 
 @dataclass(frozen=True)
 class _SQLiteNow:
     """SQLite runs in this process, and its own clock ignores USE_TZ.
 
-    The time is read when the statement runs, so that a prepared query does not keep an old one.
+    The time is read when the statement runs, so that a compiled query does not keep an old one.
     """
 
     offset: timedelta
 
     def __conform__(self, protocol: object) -> str:
-        return str(connection.ops.adapt_datetimefield_value(timezone.now() + self.offset))
+        return as_sqlite_time(timezone.now() + self.offset)
 
 
 def database_now(plus_seconds: float = 0) -> Combinable:

@@ -13,8 +13,8 @@ from uuid import UUID
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
 from django.db.models.expressions import RawSQL
-from django.db.models.sql import UpdateQuery
 
+from .django_internals import CompiledSQL, compile_select, compile_update
 from .server_prepare import execute
 
 _TYPES: dict[type, tuple[str, Any]] = {
@@ -38,14 +38,6 @@ class _Slot:
     name: str
 
 
-@dataclass(frozen=True)
-class _Compiled:
-    sql: str
-    params: tuple[Any, ...]
-    columns: list[str]
-    converters: dict[int, Any]
-
-
 class prepared:
     """Decorates a function that returns a `values()` queryset or an `Update`; a call runs it.
 
@@ -57,7 +49,7 @@ class prepared:
     def __init__(self, build: Callable[..., Any]) -> None:
         update_wrapper(self, build)
         self._build = build
-        self._compiled: dict[object, _Compiled] = {}
+        self._compiled: dict[object, CompiledSQL] = {}
 
     def __call__(self, *shape: object, **values: Any) -> Rows:
         if [] in values.values():
@@ -72,7 +64,7 @@ class prepared:
             for param in compiled.params
         ]
         found = execute(compiled.sql, params, returns_rows=bool(compiled.columns))
-        return [_convert(list(row), compiled, connection) for row in found]
+        return [compiled.read_row(list(row), connection) for row in found]
 
 
 def _slot(name: str, kind: type, value: object, connection: Any) -> RawSQL:
@@ -94,25 +86,9 @@ def _adapt(value: Any, connection: Any) -> Any:
     return value.hex if isinstance(value, UUID) else value
 
 
-def _compile(built: Any) -> _Compiled:
-    if isinstance(built, Update):
-        query: Any = built.rows.query.chain(UpdateQuery)
-        query.add_update_values(built.values)
-        sql, params = query.get_compiler(DEFAULT_DB_ALIAS).as_sql()
-        return _Compiled(sql, tuple(params), [], {})
-    compiler = built.query.get_compiler(DEFAULT_DB_ALIAS)
-    sql, params = compiler.as_sql()
-    selected = compiler.select[: compiler.col_count]
-    columns = [alias or column.target.attname for column, _, alias in selected]
-    converters = compiler.get_converters([column for column, _, _ in selected])
-    return _Compiled(sql, tuple(params), columns, converters)
-
-
-def _convert(row: list[Any], compiled: _Compiled, connection: Any) -> dict[str, Any]:
-    for index, (converters, expression) in compiled.converters.items():
-        for convert in converters:
-            row[index] = convert(row[index], expression, connection)
-    return dict(zip(compiled.columns, row, strict=False))
+def _compile(built: Any) -> CompiledSQL:
+    is_update = isinstance(built, Update)
+    return compile_update(built.rows, built.values) if is_update else compile_select(built)
 
 
 def instance_from(model: type[Any], row: dict[str, Any]) -> Any:

@@ -6,11 +6,14 @@ because a pooler may send the next statement to another session.
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, NotSupportedError, connections
+
+from .django_internals import driver_connection, is_in_atomic_block
+from .psycopg_internals import announced_process_id, can_prepare, is_stale_plan, preparing
 
 #: A plan made for a small table would scan it, however it grew, until the next ANALYZE.
 PLAN_SECONDS = 5
@@ -41,11 +44,9 @@ def execute(sql: str, params: Sequence[Any], *, returns_rows: bool = True) -> li
 
 
 def drop_stale_plans(error: BaseException) -> bool:
-    """True means: try again. A migration had changed what a prepared statement returns."""
-    details, connection = getattr(error.__cause__, "diag", None), connections[DEFAULT_DB_ALIAS]
-    is_stale = getattr(details, "source_function", None) == "RevalidateCachedQuery"
-    if may_retry := is_stale and not connection.in_atomic_block:
-        connection.close()
+    """Reconnect if a migration has outdated a prepared statement. True means: try again."""
+    if may_retry := is_stale_plan(error) and not is_in_atomic_block():
+        connections[DEFAULT_DB_ALIAS].close()
     return may_retry
 
 
@@ -54,7 +55,7 @@ def _execute(sql: str, params: Sequence[Any], returns_rows: bool) -> list[Any]:
     if may_prepare := _may_prepare(connection):
         _forget_old_plans(connection)
     with (
-        _preparing(connection.connection) if may_prepare else nullcontext(),
+        preparing(driver_connection(connection)) if may_prepare else nullcontext(),
         connection.cursor() as cursor,
     ):
         cursor.execute(sql, params)
@@ -65,9 +66,9 @@ def _execute(sql: str, params: Sequence[Any], returns_rows: bool) -> list[Any]:
 def _may_prepare(connection: Any) -> bool:
     if not _this_thread.may_prepare or connection.vendor != "postgresql":
         return False
-    if connection.connection is None or _this_thread.examined[0] is not connection.connection:
+    if (driver := driver_connection(connection)) is None or _this_thread.examined[0] is not driver:
         is_direct = _reaches_the_server_directly(connection)
-        _this_thread.examined = (connection.connection, is_direct)
+        _this_thread.examined = (driver_connection(connection), is_direct)
         _this_thread.planned_at = time.monotonic()
     return _this_thread.examined[1]
 
@@ -82,21 +83,10 @@ def _forget_old_plans(connection: Any) -> None:
 def _reaches_the_server_directly(connection: Any) -> bool:
     settings = connection.settings_dict
     is_forbidden = settings["OPTIONS"].get("prepare_threshold", 0) is None
-    if is_forbidden or settings["OPTIONS"].get("pool") or connection.Database.__name__ != "psycopg":
+    if is_forbidden or settings["OPTIONS"].get("pool"):
         return False
     # A pooler cannot know at the handshake which process will serve us, so it makes up an id.
     with connection.cursor() as cursor:
         cursor.execute("SELECT pg_backend_pid()")
-        return bool(cursor.fetchone()[0] == connection.connection.info.backend_pid)
-
-
-@contextmanager
-def _preparing(driver: Any) -> Iterator[None]:
-    from psycopg import Cursor  # Optional, as a site may have only SQLite.
-
-    before = driver.cursor_factory, driver.prepare_threshold
-    driver.cursor_factory, driver.prepare_threshold = Cursor, 1
-    try:
-        yield
-    finally:
-        driver.cursor_factory, driver.prepare_threshold = before
+        driver = driver_connection(connection)
+        return can_prepare(driver) and cursor.fetchone()[0] == announced_process_id(driver)

@@ -7,12 +7,15 @@ from typing import ParamSpec, TypeVar
 
 from django.db import NotSupportedError, OperationalError, connection, transaction
 
+from .django_internals import is_in_atomic_block, is_outermost_block
 from .server_prepare import drop_stale_plans
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 BUSY_SECONDS = 30
+#: Longer than the app's own transactions keep a row locked.
+SHORT_LOCK_SECONDS = 0.1
 
 
 def writes(function: Callable[P, T]) -> Callable[P, T]:
@@ -29,8 +32,8 @@ def writes(function: Callable[P, T]) -> Callable[P, T]:
                     has_begun = True
                     return function(*args, **kwargs)
             except OperationalError as error:
-                is_busy = "database is locked" in str(error) and not has_begun
-                if not is_busy or connection.in_atomic_block or time.monotonic() > deadline:
+                is_busy = _is_sqlite_busy(error) and not has_begun
+                if not is_busy or is_in_atomic_block() or time.monotonic() > deadline:
                     raise
                 time.sleep(0.01)
             except NotSupportedError as error:
@@ -40,18 +43,22 @@ def writes(function: Callable[P, T]) -> Callable[P, T]:
     return atomically
 
 
+def in_transaction() -> bool:
+    return is_in_atomic_block() or not transaction.get_autocommit()
+
+
+def _is_sqlite_busy(error: OperationalError) -> bool:
+    return getattr(error.__cause__, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+
+
 def _begin() -> None:
     if connection.vendor == "sqlite":
         # A transaction that reads and then writes fails at once if another wrote in between,
         # whatever the timeout. One that begins with a write waits.
         _send("DELETE FROM thena_django_worker WHERE 0")
-    elif connection.settings_dict["OPTIONS"].get("isolation_level") and _is_our_own():
+    elif connection.settings_dict["OPTIONS"].get("isolation_level") and is_outermost_block():
         # We lock a row and then read what its last holder wrote, which a stricter level refuses.
         _send("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-
-
-def _is_our_own() -> bool:
-    return len(connection.atomic_blocks) == 1 and connection.commit_on_exit
 
 
 def _send(sql: str) -> None:
@@ -61,11 +68,11 @@ def _send(sql: str) -> None:
 
 def release_locks_if_frozen(seconds: float) -> None:
     """Have the database end this transaction if its process stops for longer than a lease."""
-    if connection.vendor == "postgresql" and _is_our_own():
+    if connection.vendor == "postgresql" and is_outermost_block():
         _send(f"SET LOCAL idle_in_transaction_session_timeout = {seconds * 1000:.0f}")
 
 
-def give_up_waiting_after(seconds: float) -> None:
-    """Have this transaction fail rather than wait longer for a row. SQLite locks no rows."""
+def give_up_waiting() -> None:
+    """Have this transaction fail rather than wait long for a row. SQLite locks no rows."""
     if connection.vendor == "postgresql":
-        _send(f"SET LOCAL lock_timeout = {seconds * 1000:.0f}")
+        _send(f"SET LOCAL lock_timeout = {SHORT_LOCK_SECONDS * 1000:.0f}")

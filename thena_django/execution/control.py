@@ -1,6 +1,5 @@
 """Abort, stop, retry and approve: written to the row first, and announced after the commit."""
 
-from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -9,11 +8,9 @@ from ..engine.errors import UnknownApproval
 from ..engine.support.secrets import summarise_error
 from ..engine.support.values import clean_text
 from ..models import Run, Status
-from ..runtime.channel_layer import CONTROL, WAKE, News
-from ..runtime.notify import after_commit, announce, announce_statuses
 from . import transitions
+from .changes import announce_change
 from .host import get_mask
-from .signals import run_finished, send_for_run
 
 MAX_REASON_LENGTH = 2_000
 
@@ -65,29 +62,7 @@ def describe_reason(reason: object) -> str:
     return "" if reason is None else clean_text(str(reason))[:MAX_REASON_LENGTH]
 
 
-def announce_change(*runs: Run) -> None:
-    """Once the transaction commits, tell the runs' holders, their viewers and idle workers."""
-    requests = {
-        str(run.pk): {"abort": run.abort_requested_at is not None, "reason": run.abort_reason}
-        for run in runs
-        if run.status == Status.RUNNING and (run.abort_requested_at or run.stop_requested_at)
-    }
-    if statuses := {str(run.pk): str(run.status) for run in runs}:
-        finished = [run.pk for run in runs if run.is_finished]
-        after_commit(partial(_announce, statuses, requests, finished))
-
-
 def _announced(run: Run, has_changed: bool) -> bool:
     if has_changed:
         announce_change(run)
     return has_changed
-
-
-def _announce(statuses: News, requests: News, finished: list[UUID]) -> None:
-    if requests:
-        announce(CONTROL, requests)
-    announce_statuses(statuses)
-    if finished:
-        announce(WAKE, {})  # The next in their conversations may go.
-    for run_id in finished:
-        send_for_run(run_finished, run_id)

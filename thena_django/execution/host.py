@@ -17,14 +17,14 @@ from ..engine.state.host import Host, Listener
 from ..engine.state.user_code import is_async
 from ..engine.support.secrets import Mask
 from ..providers.lookup import resolve_provider
-from ..runtime.threads import hook_pool, work_pool
+from ..runtime.pools import hook_pool, tool_pool
 
 
 @from_settings
 def get_host() -> Host:
     settings = get_settings()
     return Host(
-        offload_work=work_pool,
+        offload_work=tool_pool,
         offload_hooks=hook_pool,
         run_scope=get_run_scope(),
         resolve_provider=resolve_provider,

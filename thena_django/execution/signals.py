@@ -1,11 +1,15 @@
 """Django signals. Each is sent once the change is stored, with `Run` as the sender."""
 
+import logging
 from uuid import UUID
 
 from django.dispatch import Signal
 
+from ..engine.support.secrets import locate_error
 from ..models import Approval, Run
 from .host import get_run_scope
+
+logger = logging.getLogger("thena_django")
 
 #: Arguments: `run`. Sent once, and again only after a retry.
 run_started = Signal()
@@ -16,14 +20,16 @@ approval_requested = Signal()
 
 
 def send_for_run(signal: Signal, run_id: UUID, call_ids: tuple[str, ...] = ()) -> None:
-    """Receivers see the run's ambient values. One that raises is logged and changes nothing."""
-    if not signal.has_listeners(Run):
-        return
-    if (run := Run.objects.select_related("user").filter(pk=run_id).first()) is None:
-        return
-    with run.ambient(), get_run_scope()():
-        if signal is approval_requested:
-            for approval in Approval.objects.filter(run=run, call_id__in=call_ids):
-                signal.send_robust(Run, run=run, approval=approval)
-        else:
-            signal.send_robust(Run, run=run)
+    """Call the receivers with the run's ambient values. An error is logged, and changes nothing."""
+    try:
+        if (run := Run.objects.select_related("user").filter(pk=run_id).first()) is None:
+            return
+        with run.ambient(), get_run_scope()():
+            if signal is approval_requested:
+                for approval in Approval.objects.filter(run=run, call_id__in=call_ids):
+                    signal.send_robust(Run, run=run, approval=approval)
+            else:
+                signal.send_robust(Run, run=run)
+    except Exception as error:
+        extra = {"run_id": str(run_id)}
+        logger.error("A signal could not be sent: %s", locate_error(error), extra=extra)

@@ -6,7 +6,7 @@ from contextvars import copy_context
 
 from ..engine.errors import Aborted
 from ..engine.state.scope import current_scope
-from ..runtime.threads import close_connections
+from ..runtime.connections import close_connections
 from .host import get_run_scope
 
 

@@ -8,7 +8,6 @@ from typing import Any
 from uuid import UUID
 
 from django.db.models import QuerySet
-from django.dispatch import Signal
 from django.utils import timezone
 
 from ..db.clock import database_now
@@ -17,10 +16,7 @@ from ..models.approval import Approval
 from ..models.run import Run
 from ..models.status import EndCause, Status
 from ..models.step import Step
-
-#: Sent with `runs` inside the transaction that ends them, for what must be stored with the end.
-#: A receiver must wait for no lock: the transaction holds many runs, and no conversation.
-runs_ending = Signal()
+from ..outbox.replies import queue_replies
 
 
 def lock_run(run_id: UUID) -> Run:
@@ -123,7 +119,7 @@ def end_unheld(run: Run, status: str, **changes: Any) -> None:
         **changes,
     )
     close_loose_ends([run.pk], status)
-    runs_ending.send(Run, runs=[run])
+    queue_replies([run])
 
 
 def close_loose_ends(run_ids: Collection[UUID], status: str) -> None:

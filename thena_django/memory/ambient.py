@@ -4,11 +4,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
-from asgiref.sync import AsyncToSync, sync_to_async
-
 from ..engine.errors import InvalidInput
 from ..engine.state.scope import current_scope
 from ..models import MemoryEntry
+from ..runtime.asgiref_internals import is_called_from_sync
+from ..runtime.bridge import database_call
 from .entries import Expiry, add_entry, delete_entries, read_id, read_string
 from .index.ranking import Hit, search
 from .record import record
@@ -97,6 +97,6 @@ async def aforget(
 async def _on_a_thread(function: Callable[[], T]) -> T:
     # Beneath sync code there may be a transaction to join, and its thread may be the pool's last.
     running = current_scope.get()
-    if running is None or getattr(AsyncToSync.executors, "current", None):
-        return await sync_to_async(function)()
+    if running is None or is_called_from_sync():
+        return await database_call(function)
     return await running.run.host.offload_work(function)

@@ -13,7 +13,7 @@ from ..engine.errors import ToolError
 from ..execution.control import describe_reason
 from ..models import Conversation
 from ..models.contact_columns import phone_key
-from ..runtime.database import database_call
+from ..runtime.bridge import database_call
 from .contacts.takeover import hold, lock_conversation
 
 #: Arguments: `conversation` and `reason`. Sent once the hand-off is stored, with `Conversation`

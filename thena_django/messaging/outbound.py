@@ -14,7 +14,7 @@ from ..engine.support.values import to_text
 from ..execution.intake.request import read_message
 from ..models import Conversation, Message
 from ..outbox import enqueue
-from ..runtime.database import database_call
+from ..runtime.bridge import database_call
 from ..transports.base import Template
 from ..transports.inboxes import Inbox, get_inbox
 from .contacts.lookup import open_conversation

@@ -12,7 +12,8 @@ from django.utils import timezone
 from ..db.transactions import writes
 from ..engine.errors import IdempotencyConflict
 from ..execution import queue, transitions
-from ..execution.control import announce_change, describe_reason
+from ..execution.changes import announce_change
+from ..execution.control import describe_reason
 from ..execution.intake.request import read_message
 from ..models import Conversation, Message, OutboundMessage, Run
 from ..models.message import STAFF
@@ -20,10 +21,11 @@ from ..outbox import enqueue
 from ..outbox.deliver import NO_ERROR, requeued
 from ..outbox.enqueue import FROM_THE_BOT, Origin, Status
 from ..outbox.replies import withhold_answers
-from ..runtime.database import database_call
+from ..runtime.bridge import control_call, database_call
+from ..runtime.notify import wake_on_commit
+from ..runtime.topics import OUTBOUND
 from .contacts.takeover import hold, lock_conversation
 from .inbound.start_run import leave_for_staff
-from .waking import wake_workers
 
 _TAKEN_OVER_NOTE = "A member of staff took over. Until they hand back, the answers are theirs."
 
@@ -87,7 +89,7 @@ def resend(outbound: OutboundMessage) -> bool:
     same.filter(origin__in=FROM_THE_BOT, conversation__taken_over_at__isnull=False).update(
         origin=Origin.STAFF
     )
-    wake_workers()
+    wake_on_commit(OUTBOUND)
     return bool(same.update(attempts=0, **requeued(), **NO_ERROR))
 
 
@@ -95,7 +97,7 @@ async def atake_over(
     session_id: Conversation | str, *, by: Any = None, reason: str = "", tenant: str | None = None
 ) -> bool:
     """The async twin of `take_over`."""
-    return await database_call(take_over, session_id, by=by, reason=reason, tenant=tenant)
+    return await control_call(take_over, session_id, by=by, reason=reason, tenant=tenant)
 
 
 async def areply(
@@ -109,7 +111,7 @@ async def ahand_back(
     session_id: Conversation | str, *, by: Any = None, tenant: str | None = None
 ) -> bool:
     """The async twin of `hand_back`."""
-    return await database_call(hand_back, session_id, by=by, tenant=tenant)
+    return await control_call(hand_back, session_id, by=by, tenant=tenant)
 
 
 async def aresend(outbound: OutboundMessage) -> bool:

@@ -9,7 +9,7 @@ from asgiref.sync import async_to_sync
 from ..db.clock import database_now
 from ..models import InboundMessage, OutboundMessage
 from ..outbox import deliver as delivering
-from ..runtime.database import database_call
+from ..runtime.bridge import database_call
 from ..testing import run_queued
 from ..transports.events import Contact, Incoming
 from ..transports.inboxes import get_inbox

@@ -6,8 +6,9 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from ..db.clock import database_now
-from ..messaging.waking import wake_workers
 from ..models import Conversation, OutboundMessage
+from ..runtime.notify import wake_on_commit
+from ..runtime.topics import OUTBOUND
 from ..transports.base import Template
 from ..transports.inboxes import get_inbox
 from .split import split
@@ -42,7 +43,7 @@ def parts_of(
 def enqueue(parts: list[OutboundMessage]) -> None:
     if parts:
         OutboundMessage.objects.bulk_create(parts)
-        wake_workers()
+        wake_on_commit(OUTBOUND)
 
 
 def cancelled() -> dict[str, Any]:

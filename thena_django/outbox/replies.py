@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Collection, Sequence
-from typing import Any
 from uuid import UUID
 
 from ..conf import get_settings
@@ -18,8 +17,11 @@ logger = logging.getLogger("thena_django")
 _AFTER_THE_RUN = sequence_of(999_999)
 
 
-def queue_replies(*, runs: Sequence[Run], **kwargs: Any) -> None:
-    """Receives `runs_ending`, so it locks nothing, and asks nothing about unrelated runs."""
+def queue_replies(runs: Sequence[Run]) -> None:
+    """Put the replies of runs that are ending in the outbox, in the transaction that ends them.
+
+    That transaction may hold many runs and no conversation, so this must wait for no lock.
+    """
     if aborted := [run.pk for run in runs if run.conversation_id and run.status == Status.ABORTED]:
         # From the rows: a worker's copy of a run is older than the request to abort it.
         cut = Run.objects.filter(pk__in=aborted, end_cause=Run.EndCause.TAKEN_OVER)

@@ -1,13 +1,12 @@
 """What an embedder is, and the one for servers that speak OpenAI's `/embeddings`."""
 
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..engine.errors import ProviderError
+from ..runtime.loop import background_loop
 from .guard import real_models
-from .transport.background import submit
 from .transport.connection import Connection
 from .transport.failures import Failure, reported_failure
 from .transport.post import Post, encode_body
@@ -84,19 +83,21 @@ class OpenAIEmbedder(Embedder):
             raise ProviderError(f"The model {self.model!r} cannot be called. {' '.join(problems)}")
         fields = {"model": self.model, "input": texts} | self._options
         post = Post("/embeddings", encode_body(fields), self.timeout)
-        policy = RetryPolicy(self.max_retries, RETRY_SECONDS, self.timeout)
         # Connections belong to a loop, so one that lasts lets every thread reuse them.
-        server, attempts = submit(self._connection.open()).result(), 0
+        return background_loop().run(self._send(post, len(texts)))
+
+    async def _send(self, post: Post, count: int) -> Vectors:
+        policy = RetryPolicy(self.max_retries, RETRY_SECONDS, self.timeout)
+        server, attempts = await self._connection.open(), 0
         while True:
             attempts += 1
             try:
-                return _read_vectors(submit(server.fetch(post)).result(), len(texts))
+                return _read_vectors(await server.fetch(post), count)
             except Failure as caught:
                 failure = caught
             # Outside the `except`, so that our error has no context in which a key could lie.
-            if (wait := policy.wait_after(failure, attempts)) is None:
+            if not await policy.pause(failure, attempts, self.model):
                 raise failure.as_error(self.model, server.endpoint, attempts)
-            time.sleep(wait)
 
 
 def _read_vectors(answer: Any, count: int) -> Vectors:

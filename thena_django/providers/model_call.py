@@ -1,8 +1,6 @@
 """One call to a model's server: shaped, sent, reshaped if it is refused, and retried."""
 
-import asyncio
 import json
-import logging
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -24,9 +22,6 @@ from .transport.failures import Failure, is_output_filtered
 from .transport.post import Post, encode_body
 from .transport.retries import RetryPolicy
 from .wire import WireFormat
-
-# Sites filter their logs by this name.
-logger = logging.getLogger("thena_django.providers.openai_provider")
 
 
 class Settings(Protocol):
@@ -98,12 +93,8 @@ class ModelCall:
                 tally.lose_attempt()
             if not negotiation.reshape(failure):
                 attempts += 1
-                if (wait := policy.wait_after(failure, attempts)) is None:
+                if not await policy.pause(failure, attempts, provider.model):
                     raise negotiation.error(failure, attempts)
-                logger.info(
-                    "The server of %r %s. Retrying in %.1f s.", provider.model, failure.cause, wait
-                )
-                await asyncio.sleep(wait)
             real_models.check(provider.model)
 
     def write(self, server: Server, quirks: Quirks) -> _Draft:

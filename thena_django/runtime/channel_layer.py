@@ -3,9 +3,10 @@
 import asyncio
 import atexit
 import logging
+import os
 import secrets
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
@@ -16,21 +17,11 @@ from channels.layers import channel_layers
 from django.conf import settings
 
 from ..engine.support.tasks import wait_until_set
-from .loop import background, spawn
-
-#: A channel: a run may be ready to claim.
-WAKE = "thena.runs"
-#: A group: an abort or a stop was asked for.
-CONTROL = "thena.control"
-#: A group: these runs were written to, and now have these statuses.
-CHANGES = "thena.changes"
-
-#: JSON, by run id.
-News = Mapping[str, Any]
+from .loop import background_loop, spawn
+from .topics import MESSAGE_TYPES, WAKES, News
 
 TIMEOUT_SECONDS = 2.0
 PROBE_SECONDS = 3.0
-_TYPES = {WAKE: "run.wake", CONTROL: "run.control", CHANGES: "run.changed"}
 
 logger = logging.getLogger("thena_django")
 #: True in the listener's task, and so in those that its private layer starts.
@@ -47,14 +38,12 @@ def reaches_other_processes() -> bool:
 
 
 class Relay:
-    """Works on the background loop, so that a slow or dead layer delays no caller and no run."""
+    """Sends and receives on the background loop, so that a slow layer delays no caller."""
 
     def __init__(self, deliver: Callable[[str, News], None]) -> None:
         self._deliver = deliver
-        self.reset()
         atexit.register(self._let_messages_leave)
-
-    def reset(self) -> None:
+        self._pid = os.getpid()
         self._origin = secrets.token_hex(8)
         self._lock = threading.Lock()
         self._outgoing: dict[str, dict[str, Any]] = {}
@@ -74,17 +63,17 @@ class Relay:
             self._outgoing.setdefault(topic, {}).update(news)
             if self._is_idle.is_set():
                 self._is_idle.clear()
-                self._sender = background.submit(self._send_all())
+                self._sender = background_loop().submit(self._send_all())
 
     def listen(self, topic: str) -> None:
         if topic not in self._topics and reaches_other_processes():
-            background.call_soon(partial(self._add_topic, topic))
+            background_loop().call_soon(partial(self._add_topic, topic))
 
     async def _send_all(self) -> None:
         while outgoing := self._take_outgoing():
             for topic, news in outgoing.items():
                 message = {
-                    "type": _TYPES[topic],
+                    "type": MESSAGE_TYPES[topic],
                     "topic": topic,
                     "from": self._origin,
                     "news": news,
@@ -92,7 +81,7 @@ class Relay:
                 try:
                     layer = channel_layers["default"]
                     async with asyncio.timeout(TIMEOUT_SECONDS):
-                        await (layer.send if topic == WAKE else layer.group_send)(topic, message)
+                        await (layer.send if topic in WAKES else layer.group_send)(topic, message)
                 except ChannelFull:
                     pass  # Unread wakes are waiting, and one is as good as many.
                 except Exception as error:
@@ -106,7 +95,8 @@ class Relay:
         return outgoing
 
     def _let_messages_leave(self) -> None:
-        self._is_idle.wait(TIMEOUT_SECONDS)
+        if self._pid == os.getpid():  # A forked child inherits this hook, but not the sender.
+            self._is_idle.wait(TIMEOUT_SECONDS)
 
     def _add_topic(self, topic: str) -> None:
         self._topics.add(topic)
@@ -132,15 +122,15 @@ class Relay:
         own, has_heard = await layer.new_channel(), asyncio.Event()
         async with asyncio.TaskGroup() as receivers:
             receivers.create_task(self._receive(layer, own, has_heard))
-            is_on_wake_channel = False
+            channels: set[str] = set()
             while True:
                 self._has_new_topic.clear()
-                if WAKE in self._topics and not is_on_wake_channel:
-                    receivers.create_task(self._receive(layer, WAKE, asyncio.Event()))
-                    is_on_wake_channel = True
+                for channel in self._topics.intersection(WAKES) - channels:
+                    receivers.create_task(self._receive(layer, channel, asyncio.Event()))
+                    channels.add(channel)
                 # Groups expire and Redis forgets, and neither says so: join again, and probe.
                 async with asyncio.timeout(TIMEOUT_SECONDS):
-                    for group in self._topics - {WAKE}:
+                    for group in self._topics.difference(WAKES):
                         await layer.group_add(group, own)
                     has_heard.clear()
                     await layer.send(own, {"type": "probe"})
@@ -152,7 +142,7 @@ class Relay:
         while True:
             message = await layer.receive(channel)
             has_heard.set()
-            topic = WAKE if channel == WAKE else message.get("topic")
+            topic = channel if channel in WAKES else message.get("topic")
             if topic and message.get("from") != self._origin:
                 self._deliver(topic, message.get("news", {}))
 

@@ -4,79 +4,66 @@ An announcement may be lost. It only saves waiting: everyone who listens also po
 """
 
 import asyncio
-import os
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from django.db import connection, transaction
+from django.db import transaction
 
-from .channel_layer import CHANGES, WAKE, News, Relay
+from .channel_layer import Relay
+from .fork import per_process
+from .loop import on_this_loop
+from .topics import MESSAGE_TYPES, News
 
 Subscriber = Callable[[News], object]
 
-_subscribers: defaultdict[str, set[Subscriber]] = defaultdict(set)
-_lock = threading.Lock()
+_subscribers: Callable[[], dict[str, set[Subscriber]]] = per_process(lambda: defaultdict(set))
+_lock = per_process(threading.Lock)
 
 
 def _deliver(topic: str, news: News) -> None:
-    with _lock:
-        subscribers = list(_subscribers[topic])
+    with _lock():
+        subscribers = list(_subscribers()[topic])
     for subscriber in subscribers:
         subscriber(news)
 
 
-relay = Relay(_deliver)
-os.register_at_fork(after_in_child=relay.reset)
+_relay = per_process(lambda: Relay(_deliver))
 
 
-def announce(topic: str, news: News) -> None:
-    """Never blocks, and never fails."""
-    _deliver(topic, news)
-    relay.send(topic, news)
+def announce(topic: str, news: News | None = None) -> None:
+    """Tell the subscribers now. It never blocks, and never fails."""
+    _deliver(topic, news or {})
+    _relay().send(topic, news or {})
 
 
-def announce_statuses(statuses: Mapping[str, str]) -> None:
-    announce(CHANGES, statuses)
-    if "queued" in statuses.values():
-        announce(WAKE, {})
+def wake_on_commit(topic: str) -> None:
+    transaction.on_commit(lambda: announce(topic), robust=True)
 
 
 @contextmanager
 def subscribe(topic: str, subscriber: Subscriber) -> Iterator[None]:
     """Call `subscriber`, on any thread, with each announcement. It must not block."""
-    with _lock:
-        _subscribers[topic].add(subscriber)
-    relay.listen(topic)
+    with _lock():
+        _subscribers()[topic].add(subscriber)
+    _relay().listen(topic)
     try:
         yield
     finally:
-        with _lock:
-            _subscribers[topic].discard(subscriber)
+        with _lock():
+            _subscribers()[topic].discard(subscriber)
 
 
-def on_this_loop(function: Callable[..., object]) -> Callable[..., None]:
-    """A function that any thread may call to have `function` run on the running loop."""
-    loop, thread = asyncio.get_running_loop(), threading.current_thread()
+@contextmanager
+def receiver_of(topic: str) -> Iterator[Callable[[], Awaitable[dict[str, Any]]]]:
+    """An ASGI `receive` for a wake's messages, from this process and from the channel layer."""
+    messages: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
 
-    def call(*args: Any) -> None:
-        # Waking a loop takes a system call, which its own thread can do without.
-        is_at_home = threading.current_thread() is thread
-        with suppress(RuntimeError):  # The loop has closed, so nobody is waiting.
-            (loop.call_soon if is_at_home else loop.call_soon_threadsafe)(function, *args)
+    def put(news: News) -> None:
+        if messages.empty():  # One wake is as good as many.
+            messages.put_nowait({"type": MESSAGE_TYPES[topic], "news": news})
 
-    return call
-
-
-def after_commit(function: Callable[[], object]) -> None:
-    def announce_on_commit() -> None:
-        function()
-
-    transaction.on_commit(announce_on_commit, robust=True)
-
-
-def has_uncommitted() -> bool:
-    """Whether the caller's transaction has started or changed a run that no worker can see yet."""
-    return any(getattr(hook[1], "__module__", "") == __name__ for hook in connection.run_on_commit)
+    with subscribe(topic, on_this_loop(put)):
+        yield messages.get

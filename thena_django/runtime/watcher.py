@@ -1,100 +1,83 @@
-"""Waits for a run to change. However many wait, the process makes one query at each poll."""
+"""`RowWatcher`: waits for rows to change. However many wait, a process makes one query a poll."""
 
-import asyncio
-import os
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
-from uuid import UUID
 
 from ..conf import get_settings
-from ..db.compiled import prepared
-from ..models import Run
-from .channel_layer import CHANGES, News
-from .database import Outage
-from .loop import background
+from .loop import background_loop
 from .notify import subscribe
-from .threads import caller_pool
+from .poller import Poller
+from .pools import client_pool
+from .topics import News
 
-#: The status that a watcher is given for a run that no longer exists.
-ERASED = "erased"
+Callback = Callable[[Any], object]
+#: Given ids, each row's value for its watchers, and a version that differs after any change.
+Read = Callable[[list[str]], Mapping[str, tuple[Any, object]]]
 
 
-class RunWatcher:
-    def __init__(self) -> None:
-        self._reset()
-        os.register_at_fork(after_in_child=self._reset)
+class RowWatcher:
+    """Tells of changes that it finds by polling, or that are announced on `topic`."""
 
-    def _reset(self) -> None:
+    def __init__(self, name: str, read: Read, topic: str = "") -> None:
+        self._name = name
+        self._read = read
+        self._topic = topic
         self._lock = threading.Lock()
-        self._watchers: defaultdict[str, set[Callable[[str], object]]] = defaultdict(set)
+        self._callbacks: defaultdict[str, set[Callback]] = defaultdict(set)
         self._subscription = ExitStack()
-        self._poller: object = None
+        self._polling: object = None
+        self._seen: Mapping[str, tuple[Any, object]] = {}
+        self._read_at = 0.0
 
     @contextmanager
-    def watch(self, run_id: str, changed: Callable[[str], object]) -> Iterator[None]:
-        """Call `changed(status)`, on any thread, when the run may have changed."""
+    def watch(self, row_id: str, changed: Callback) -> Iterator[None]:
+        """Call `changed(value)`, on any thread, when the row may have changed."""
         with self._lock:
-            self._watchers[run_id].add(changed)
-            if self._poller is None:
-                self._subscription.enter_context(subscribe(CHANGES, self._tell))
-                self._poller = background.submit(self._poll_while_watched())
+            self._callbacks[row_id].add(changed)
+            if self._polling is None:
+                self._start()
         try:
             yield
         finally:
             with self._lock:
-                self._watchers[run_id].discard(changed)
-                if not self._watchers[run_id]:
-                    del self._watchers[run_id]
+                self._callbacks[row_id].discard(changed)
+                if not self._callbacks[row_id]:
+                    del self._callbacks[row_id]
 
-    def _tell(self, statuses: News) -> None:
+    def _start(self) -> None:
+        if self._topic:
+            self._subscription.enter_context(subscribe(self._topic, self._tell))
+        self._seen, self._read_at = {}, time.monotonic()
+        # In slices: this outlives a test's settings, and must not sleep out its long interval.
+        poller = Poller(
+            self._name, self._poll, interval=lambda: min(get_settings().POLL_SECONDS, 1)
+        )
+        self._polling = background_loop().submit(poller.run(waits_first=True))
+
+    def _tell(self, values: News) -> None:
         with self._lock:
             calls = [
-                (changed, status)
-                for run_id, status in statuses.items()
-                for changed in self._watchers.get(run_id, ())
+                (changed, value)
+                for row_id, value in values.items()
+                for changed in self._callbacks.get(row_id, ())
             ]
-        for changed, status in calls:
-            changed(status)
+        for changed, value in calls:
+            changed(value)
 
-    async def _poll_while_watched(self) -> None:
-        outage = Outage("Watching runs")
-        seen: dict[str, tuple[str, int]] = {}
-        polled_at = time.monotonic()
-        while True:
-            # In slices: this outlives a test's settings, and must not sleep out its long interval.
-            await asyncio.sleep(min(get_settings().POLL_SECONDS, 1))
-            with self._lock:
-                if not (run_ids := list(self._watchers)):
-                    self._subscription.close()
-                    self._poller = None
-                    return
-            if time.monotonic() - polled_at < get_settings().POLL_SECONDS * 0.9:
-                continue
-            polled_at = time.monotonic()
-            try:
-                now = await caller_pool(partial(_revisions, run_ids))
-            except Exception as error:
-                outage.note(error)
-                continue
-            outage.end()
-            self._tell({pk: state[0] for pk, state in now.items() if state != seen.get(pk)})
-            seen = now
-
-
-def _revisions(run_ids: list[str]) -> dict[str, tuple[str, int]]:
-    rows = _states(ids=list(map(UUID, run_ids)))
-    found = {str(row["id"]): (row["status"], row["revision"]) for row in rows}
-    return dict.fromkeys(run_ids, (ERASED, 0)) | found
-
-
-@prepared
-def _states(*, ids: Any) -> Any:
-    return Run.objects.filter(pk__in=ids).values("id", "status", "revision")
-
-
-watch_run = RunWatcher().watch
+    async def _poll(self, poller: Poller) -> None:
+        with self._lock:
+            if not (ids := list(self._callbacks)):
+                self._subscription.close()
+                self._polling = None
+                return poller.stop()
+        if time.monotonic() - self._read_at >= get_settings().POLL_SECONDS * 0.9:
+            self._read_at = time.monotonic()
+            now = await client_pool(partial(self._read, ids))
+            self._tell({pk: state[0] for pk, state in now.items() if state != self._seen.get(pk)})
+            self._seen = now
+        return None

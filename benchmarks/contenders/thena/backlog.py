@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from thena_django import run, start
 from thena_django.conf import get_settings
-from thena_django.execution.journal.load import claim_runs
+from thena_django.execution.worker.claim import claim_runs
 from thena_django.models import Run
 
 from ...harness.workload import QUESTION, expect

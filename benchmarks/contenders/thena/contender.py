@@ -11,7 +11,7 @@ django.setup()
 from thena_django import RunHandle, astart  # noqa: E402
 from thena_django.execution.worker.consumer import serve  # noqa: E402
 from thena_django.execution.worker.worker import Worker  # noqa: E402
-from thena_django.runtime.database import database_call  # noqa: E402
+from thena_django.runtime.bridge import database_call  # noqa: E402
 
 from ...harness.workload import QUESTION, expect  # noqa: E402
 from ..setup import SETUP  # noqa: E402

@@ -11,7 +11,7 @@ from django.contrib.auth import get_user_model
 
 from thena_django import start
 from thena_django.models import ApiKey
-from thena_django.runtime.database import database_call
+from thena_django.runtime.bridge import database_call
 
 from ...harness.workload import Incomplete
 from .agents import WORKFLOW

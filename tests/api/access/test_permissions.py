@@ -11,7 +11,7 @@ from thena_django import start
 from thena_django.api.ninja_api import api
 from thena_django.memory import MemoryScope, add_entry
 from thena_django.models import Approval, Attachment, InboundMessage, Message, Run
-from thena_django.runtime.database import database_call
+from thena_django.runtime.bridge import database_call
 from thena_django.testing import call, run_queued, scripted
 
 VIEW = [f"view_{name}" for name in "run conversation message approval memoryentry worker".split()]  # noqa: SIM905

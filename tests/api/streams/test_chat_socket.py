@@ -13,7 +13,7 @@ from thena_django import astart
 from thena_django.api.streams import chat as chat_module
 from thena_django.api.streams import events
 from thena_django.models import ApiKey, Run
-from thena_django.runtime.database import database_call
+from thena_django.runtime.bridge import database_call
 from thena_django.testing import call, scripted
 
 pytestmark = pytest.mark.django_db(transaction=True)

@@ -8,7 +8,7 @@ from thena_django.api.streams import chat as chat_module
 from thena_django.api.streams import messages
 from thena_django.messaging import areply, atake_over
 from thena_django.models import ApiKey, Run
-from thena_django.runtime.database import database_call
+from thena_django.runtime.bridge import database_call
 
 pytestmark = pytest.mark.django_db(transaction=True)
 

@@ -36,6 +36,7 @@ def counted(monkeypatch, configure):
     """Statements and commits on every thread, with nothing that happens by the clock."""
     configure(POLL_SECONDS=600, LEASE_SECONDS=6000)
     monkeypatch.setattr("thena_django.execution.journal.group_commit.LAZY_SECONDS", 600)
+    monkeypatch.setattr("thena_django.db.server_prepare.PLAN_SECONDS", 600)
     counts = Counter()
 
     def count(cls, method, kind):

@@ -8,6 +8,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from tests.engine.helpers import go, named, said, workflow
+from tests.memory.conftest import manage  # noqa: F401
 from tests.support.model_server import ModelServer, Reply, http_error
 from tests.support.waiting import eventually
 from tests.support.workers import WorkerThread
@@ -18,7 +19,7 @@ from thena_django.engine.llm.request import LEFT_OUT, SUMMARY
 from thena_django.execution.retention.delete import delete_runs
 from thena_django.execution.summaries import poller, store
 from thena_django.models import Conversation, Message, OutboundMessage, Run, Step, Summary
-from thena_django.runtime.database import database_call
+from thena_django.runtime.bridge import database_call
 from thena_django.testing import ScriptedProvider, use_provider
 
 #: With six exchanges in the history, a seventh run finds it over 70% full.
@@ -60,7 +61,7 @@ def claim():
 
 def write(jobs=None):
     for job in claim() if jobs is None else jobs:
-        asyncio.run(poller._see_to(job, Desk))
+        asyncio.run(poller._write_and_store(job, Desk))
 
 
 def stored():
@@ -283,7 +284,7 @@ def test_an_agent_that_did_not_ask_for_one_sees_the_turns_themselves(desk, notes
     assert said(desk.requests[-1])[::2] == [*(f"ana{n}" for n in range(UNTIL_DUE)), "Oi"]
 
 
-def test_pruning_takes_it_with_the_oldest_run(desk, notes, manage):
+def test_pruning_takes_it_with_the_oldest_run(desk, notes, manage):  # noqa: F811
     first = talk(*range(UNTIL_DUE))[0]
     write()
     Run.objects.filter(pk=first.run_id).update(finished_at=timezone.now() - timedelta(days=91))

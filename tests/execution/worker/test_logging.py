@@ -12,8 +12,9 @@ from tests.support.needs import need_postgresql, need_program
 from tests.support.processes import free_port, is_listening
 from tests.support.waiting import PATIENCE, eventually
 from thena_django.execution.worker.embedded import EmbeddedWorker
-from thena_django.runtime.channel_layer import WAKE, Relay
-from thena_django.runtime.database import Outage
+from thena_django.runtime.channel_layer import Relay
+from thena_django.runtime.connections import Outage
+from thena_django.runtime.topics import RUNS
 
 NAME = "Ana Lima"
 
@@ -81,11 +82,11 @@ def own_redis(settings, tmp_path):
 async def test_losing_redis_logs_one_line_and_no_traceback(own_redis, caplog):
     has_heard = asyncio.Event()
     relay, layer = Relay(lambda topic, news: has_heard.set()), channel_layers["default"]
-    relay._add_topic(WAKE)  # On this loop, so that the test can end it.
+    relay._add_topic(RUNS)  # On this loop, so that the test can end it.
     try:
         async with asyncio.timeout(PATIENCE):
             while not has_heard.is_set():
-                await layer.send(WAKE, {"type": "run.wake"})
+                await layer.send(RUNS, {"type": "run.wake"})
                 await asyncio.sleep(0.02)
             await layer.flush()
             own_redis.kill()

@@ -1,6 +1,5 @@
 """After a crash, a hand-over or a retry, a run goes on, and repeats nothing that it must not."""
 
-import asyncio
 import dataclasses
 
 import pytest
@@ -28,9 +27,10 @@ from thena_django import (
     step,
     tool,
 )
+from thena_django.apps import ThenaConfig
 from thena_django.execution.worker import maintenance
 from thena_django.models import Message, Step, Worker
-from thena_django.runtime.database import Outage
+from thena_django.runtime.poller import Poller
 from thena_django.testing import call, run_queued, scripted
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -295,19 +295,17 @@ def test_retry_runs_again_the_tool_that_failed_the_run():
     assert handle.result().reply == "Re: Booked"
 
 
-def test_a_duty_that_keeps_failing_does_not_put_off_recovery(gate, configure, monkeypatch):
-    async def keep_failing(must_leave):
-        outage = Outage("A duty")
-        while not must_leave.is_set():
-            outage.note(ValueError())
-            await asyncio.sleep(0.01)
+def test_a_job_that_keeps_failing_does_not_put_off_recovery(gate, configure, monkeypatch):
+    async def fail(poller):
+        raise ValueError
 
     configure(LEASE_SECONDS=2)
     agent()
     with scripted(gate.then("Never"), "Hello"), WorkerThread() as first:
         handle = start("desk", "Oi")
         gate.wait()
-        monkeypatch.setattr("thena_django.execution.worker.worker.duties", [keep_failing])
+        failing = Poller("A job", fail, interval=lambda: 0.01)
+        monkeypatch.setattr(ThenaConfig, "background_jobs", lambda self: [failing])
         with WorkerThread():
             eventually(lambda: Worker.objects.count() == 2)
             first.crash()

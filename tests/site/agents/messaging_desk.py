@@ -4,7 +4,7 @@ import signal
 from django.db import connection
 
 from thena_django import Agent, current_name, current_phone, register, tool, transfer_to_human
-from thena_django.execution.transitions import runs_ending
+from thena_django.execution.journal import write
 
 
 @tool
@@ -19,10 +19,11 @@ class Desk(Agent):
     tools = [who, transfer_to_human]
 
 
-def _die_once_the_end_is_stored(**kwargs):
+def _die_once_the_end_is_stored(runs, queue_replies=write.queue_replies):
+    queue_replies(runs)
     # First in line, ahead of the hook that wakes the delivery.
     connection.run_on_commit.insert(0, (set(), lambda: os.kill(os.getpid(), signal.SIGKILL), False))
 
 
 if os.environ.get("THENA_TEST_DIE_AT_RUN_END"):
-    runs_ending.connect(_die_once_the_end_is_stored)
+    write.queue_replies = _die_once_the_end_is_stored

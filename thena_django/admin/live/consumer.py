@@ -8,23 +8,23 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any
 
 from channels.consumer import get_handler_name
 from channels.generic.websocket import AsyncJsonWebsocketConsumer
 from django.conf import settings
-from django.contrib import auth
 from django.contrib.admin import AdminSite
 from django.core.exceptions import PermissionDenied
-from django.http import Http404, HttpRequest
+from django.http import Http404
 
-from ...conf import get_settings
+from ...db.errors import is_transient
 from ...engine.support.secrets import trace_without_text
-from ...engine.support.tasks import wait_until_set
-from ...runtime.channel_layer import CHANGES, News
-from ...runtime.database import Outage, database_call, is_transient
-from ...runtime.notify import on_this_loop, subscribe
+from ...runtime.bridge import database_call
+from ...runtime.loop import on_this_loop
+from ...runtime.notify import subscribe
+from ...runtime.poller import Poller
+from ...runtime.topics import CHANGES, News
+from ...websockets import reload_session
 from .changes import Pulse
 
 logger = logging.getLogger("thena_django")
@@ -81,24 +81,15 @@ class LiveConsumer(AsyncJsonWebsocketConsumer):  # type: ignore[misc]
             await self.close(BROKEN)
 
     async def _send_changes(self) -> None:
-        may_have_changed, outage = asyncio.Event(), Outage("A live page")
-        with subscribe(CHANGES, self._listener(on_this_loop(may_have_changed.set))):
-            while True:
-                may_have_changed.clear()
-                began = time.monotonic()
-                try:
-                    pulse = await database_call(self._check_and_read)
-                except Exception as error:
-                    if not is_transient(error):
-                        raise
-                    outage.note(error)
-                else:
-                    outage.end()
-                    await self._send_difference(pulse)
-                # However busy the site, a viewer keeps a thread for a third of the time at most.
-                await asyncio.sleep(max(MIN_GAP_SECONDS, 2 * (time.monotonic() - began)))
-                # Announcements may be lost.
-                await wait_until_set(may_have_changed, get_settings().POLL_SECONDS)
+        poller = Poller("A live page", self._look, survives=is_transient)
+        with subscribe(CHANGES, self._listener(on_this_loop(poller.wake))):
+            await poller.run()
+
+    async def _look(self, poller: Poller) -> None:
+        began = time.monotonic()
+        await self._send_difference(await database_call(self._check_and_read))
+        # However busy the site, a viewer keeps a thread for a third of the time at most.
+        await asyncio.sleep(max(MIN_GAP_SECONDS, 2 * (time.monotonic() - began)))
 
     def _listener(self, wake: Callable[[], None]) -> Callable[[News], None]:
         run_id = str(self.scope["url_route"]["kwargs"].get("run_id", ""))
@@ -106,12 +97,9 @@ class LiveConsumer(AsyncJsonWebsocketConsumer):  # type: ignore[misc]
 
     def _check_and_read(self) -> Pulse:
         """The session and the user are read afresh, so that losing access ends the updates."""
-        request = HttpRequest()
+        request = reload_session(self.scope["cookies"].get(settings.SESSION_COOKIE_NAME))
         request.method, request.path = "GET", self.scope["path"]
         request.COOKIES = self.scope["cookies"]
-        session_key = request.COOKIES.get(settings.SESSION_COOKIE_NAME)
-        request.session = import_module(settings.SESSION_ENGINE).SessionStore(session_key)
-        request.user = auth.get_user(request)
         if not self._site.has_permission(request):
             raise PermissionDenied
         return self._read_pulse(request, **self.scope["url_route"]["kwargs"])

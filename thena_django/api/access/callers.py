@@ -2,17 +2,15 @@
 
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from importlib import import_module
 from typing import Any
 from urllib.parse import quote
 
-from django.conf import settings
 from django.contrib import auth
-from django.http import HttpRequest
 from django.utils import timezone
 
 from ...models import ApiKey
 from ...models.access import RowsT, visible_to
+from ...websockets import reload_session
 from ..errors import forbidden, unauthenticated
 
 #: A key's `last_used_at` is this coarse, so that reading does not mean writing.
@@ -46,9 +44,7 @@ class Caller:
     def afresh(self) -> "Caller":
         """As they stand now: a socket or a stream can outlive a login, a key or a permission."""
         if self.session_key:
-            request = HttpRequest()
-            request.session = import_module(settings.SESSION_ENGINE).SessionStore(self.session_key)
-            user: Any = auth.get_user(request)
+            user: Any = reload_session(self.session_key).user
         else:
             user = auth.get_user_model()._default_manager.filter(pk=self.user.pk).first()
         is_revoked = self.key_id and not ApiKey.objects.filter(pk=self.key_id, revoked_at=None)

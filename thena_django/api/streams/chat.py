@@ -12,7 +12,7 @@ from channels.generic.websocket import AsyncWebsocketConsumer
 from pydantic import Field, StrictBool, TypeAdapter, ValidationError
 
 from ...execution.client.follow import Cursor
-from ...runtime.database import database_call
+from ...runtime.bridge import control_call, database_call
 from ..access.callers import Caller
 from ..access.runs import SeenRun, find_run
 from ..control_run import ReasonIn, RunConflict, steer
@@ -110,7 +110,7 @@ class ChatConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
         if isinstance(request, Ping):
             await self._send({"type": "pong", "ref": ref})
         elif isinstance(request, Steer):
-            await self._send(await database_call(_steer, caller, request) | {"ref": ref})
+            await self._send(await control_call(_steer, caller, request) | {"ref": ref})
         elif isinstance(request, Listen):
             conversation, place = await database_call(_find_place, caller, request)
             await self._send({"type": "conversation", "ref": ref, "conversation": conversation})

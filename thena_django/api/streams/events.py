@@ -11,7 +11,7 @@ from ...engine.events import ExecutionEvent
 from ...engine.support.secrets import mask_named_secrets, trace_without_text
 from ...execution.client.follow import Cursor
 from ...execution.client.handle import RunHandle
-from ...runtime.database import database_call
+from ...runtime.bridge import database_call
 from ..access.runs import SeenRun, find_run
 from ..errors import Refusal, refusal_for, server_error
 

@@ -1,16 +1,16 @@
 """Follows what staff, or the site, write in a conversation. It belongs to no run's events."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 
 from django.db.models import Max, Min
 
-from ...conf import get_settings
 from ...models import Conversation, Message
-from ...runtime.database import Outage, database_call
-from ...runtime.loop import spawn
+from ...runtime.bridge import database_call
+from ...runtime.fork import per_process
+from ...runtime.loop import on_this_loop
+from ...runtime.watcher import RowWatcher
 from ..access.callers import Caller
 from ..access.runs import SeenRun
 from ..routes.conversations import ConversationOut, own_conversations, read_conversation
@@ -46,8 +46,9 @@ def place_after(seen: SeenRun) -> Place | None:
 async def messages_of(caller: Caller, place: Place) -> AsyncGenerator[Frame]:
     """Replay, then follow for ever. A fault becomes a last frame."""
     pk, after = place.conversation_id, place.after
+    has_changed = asyncio.Event()
     try:
-        with _watch(pk) as has_changed:
+        with _watcher().watch(str(pk), on_this_loop(lambda _: has_changed.set())):
             while True:
                 has_changed.clear()
                 for message in (found := await database_call(_read, caller, pk, after)):
@@ -69,49 +70,11 @@ def _read(caller: Caller, pk: int, after: int) -> list[Message]:
     return found
 
 
-@dataclass
-class _Poll:
-    """However many sockets listen, an event loop makes one query at each poll."""
-
-    listeners: dict[asyncio.Event, int]
-    task: "asyncio.Task[None]"
-
-
-_polls: dict[asyncio.AbstractEventLoop, _Poll] = {}
+def _read_last_numbers(ids: list[str]) -> dict[str, tuple[None, object]]:
+    found = Conversation.objects.filter(pk__in=ids).values_list("pk", "last_number")
+    # One that cannot be seen may be in a test's transaction, so it always counts as changed.
+    unseen = dict.fromkeys(ids, (None, object()))
+    return unseen | {str(pk): (None, number) for pk, number in found}
 
 
-@contextmanager
-def _watch(pk: int) -> Iterator[asyncio.Event]:
-    loop, has_changed = asyncio.get_running_loop(), asyncio.Event()
-    if loop not in _polls:
-        listeners: dict[asyncio.Event, int] = {}
-        _polls[loop] = _Poll(listeners, spawn(_poll(listeners)))
-    poll = _polls[loop]
-    poll.listeners[has_changed] = pk
-    try:
-        yield has_changed
-    finally:
-        del poll.listeners[has_changed]
-        if not poll.listeners:
-            _polls.pop(loop).task.cancel()
-
-
-async def _poll(listeners: dict[asyncio.Event, int]) -> None:
-    outage = Outage("Watching conversations")
-    seen: dict[int, int] = {}
-    while True:
-        await asyncio.sleep(get_settings().POLL_SECONDS)
-        try:
-            now = await database_call(_last_numbers, set(listeners.values()))
-        except Exception as error:
-            outage.note(error)
-            continue
-        outage.end()
-        for has_changed, pk in listeners.items():
-            if now.get(pk) != seen.get(pk):
-                has_changed.set()
-        seen = now
-
-
-def _last_numbers(ids: set[int]) -> dict[int, int]:
-    return dict(Conversation.objects.filter(pk__in=ids).values_list("pk", "last_number"))
+_watcher = per_process(lambda: RowWatcher("Watching conversations", _read_last_numbers))

@@ -7,11 +7,11 @@ from asgiref.sync import async_to_sync, sync_to_async
 from django.core.handlers.asgi import ASGIRequest
 from django.http import HttpRequest, StreamingHttpResponse
 
-from ...runtime.database import in_transaction
-from ...runtime.loop import background
+from ...db.transactions import in_transaction
+from ...runtime.connections import release_connections
+from ...runtime.loop import background_loop
 from ..output import dump_json
 from .events import Frame
-from .wait import release_connections
 
 Frames = AsyncGenerator[Frame | None]
 
@@ -45,10 +45,10 @@ def _for_wsgi(frames: Frames) -> Iterator[str]:
         yield from async_to_sync(_stored_chunks)(frames)
         return
     try:
-        while chunk := background.submit(_next_chunk(frames)).result():
+        while chunk := background_loop().submit(_next_chunk(frames)).result():
             yield chunk
     finally:
-        background.submit(_close(frames))
+        background_loop().submit(_close(frames))
 
 
 async def _next_chunk(frames: Frames) -> str:

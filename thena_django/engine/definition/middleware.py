@@ -6,7 +6,8 @@ from typing import Any, Protocol, overload
 
 from ..messages import ToolCall, ToolResult
 from ..provider import ChatRequest, ChatResponse
-from ..state.user_code import only_our_cancellation, ordinary_errors
+from ..state.user_code import only_our_cancellation
+from ..support.tasks import OrdinaryErrors
 
 Handler = Callable[[Any], Awaitable[Any]]
 
@@ -49,7 +50,7 @@ async def call_centre(request: Any) -> Any:
 async def call_through(layers: Handler, request: Any, centre: Handler, expected: type) -> Any:
     token = _centre.set(centre)
     try:
-        with ordinary_errors(), only_our_cancellation():
+        with OrdinaryErrors(), only_our_cancellation():
             response = await layers(request)
     finally:
         _centre.reset(token)

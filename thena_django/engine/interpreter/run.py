@@ -97,6 +97,7 @@ class Execution:
         except ValidationError as error:
             problem = describe_invalid(error)
             raise CannotResume(f"The stored data or state no longer fits: {problem}") from None
+        journal.track(self.snapshot)
 
     def _restore(self, stored: StoredRun, host: Host, journal: Journal) -> Scope:
         root, workflow, codec = self._root, self._workflow, self._outline.codec

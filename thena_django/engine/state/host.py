@@ -22,6 +22,9 @@ class Offload(Protocol):
 class Journal(Protocol):
     """Stores the run. It asks for a snapshot whenever it is ready to write one."""
 
+    def track(self, take_snapshot: Callable[[], Any]) -> None:
+        """Take snapshots with this from now on."""
+
     @property
     def is_surely_held(self) -> bool:
         """False when, since the last commit, another worker may have taken the run."""

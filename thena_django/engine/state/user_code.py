@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ..support.tasks import wait_through_cancellation
+from ..support.tasks import OrdinaryErrors, wait_through_cancellation
 from .host import Host, Offload
 
 #: How long a cancelled coroutine may take to unwind before the run goes on without it.
@@ -23,11 +23,11 @@ async def call_user_code(host: Host, offload: Offload, function: Callable[[], An
     """Call `function` inside the site's run scope: on a thread, unless it is async."""
 
     def in_thread() -> Any:
-        with ordinary_errors(), host.run_scope():
+        with OrdinaryErrors(), host.run_scope():
             return function()
 
     async def in_task(begin: Callable[[], Awaitable[Any]]) -> Any:
-        with ordinary_errors(), host.run_scope():
+        with OrdinaryErrors(), host.run_scope():
             return await begin()
 
     if is_async(function):
@@ -61,12 +61,3 @@ def only_our_cancellation() -> Iterator[None]:
         if task is None or task.cancelling():
             raise
         raise RuntimeError("The code raised CancelledError, but nobody cancelled it.") from error
-
-
-@contextmanager
-def ordinary_errors() -> Iterator[None]:
-    # SystemExit would end the event loop with every run on it; a future refuses StopIteration.
-    try:
-        yield
-    except (SystemExit, StopIteration) as error:
-        raise RuntimeError(f"The code raised {type(error).__name__}.") from error

@@ -8,6 +8,21 @@ from typing import Any
 from ..errors import Suspended
 
 
+class OrdinaryErrors:
+    """Turns SystemExit and StopIteration into RuntimeError.
+
+    The first would end the event loop with every run on it, and a future that is given the second
+    never resolves. This is a class because `contextmanager` raises a StopIteration again.
+    """
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, SystemExit | StopIteration):
+            raise RuntimeError(f"The code raised {type(error).__name__}.") from error
+
+
 async def run_together(coroutines: Sequence[Coroutine[Any, Any, None]]) -> None:
     """Run all to their end. One that fails cancels the rest; one that is suspended does not."""
     if len(coroutines) == 1:

@@ -13,9 +13,10 @@ from ...db.clock import as_aware
 from ...engine.errors import InvalidInput
 from ...engine.events import ExecutionEvent, StepRecord
 from ...models import Approval, Message, Run, Status, Step
-from ...runtime.database import database_call
-from ...runtime.notify import on_this_loop
-from ...runtime.watcher import watch_run
+from ...runtime.bridge import call_on
+from ...runtime.loop import on_this_loop
+from ...runtime.pools import client_pool
+from ..changes import watch_run
 from ..events import finished_event, started_event, waiting_event
 from .result import read_outcome
 
@@ -62,7 +63,7 @@ async def follow(run_id: UUID, after: str) -> AsyncIterator[ExecutionEvent]:
     with watch_run(str(run_id), on_this_loop(lambda status: has_changed.set())):
         while True:
             has_changed.clear()
-            news = await database_call(_read, run_id, cursor)
+            news = await call_on(client_pool, _read, run_id, cursor)
             for event in _events(news, cursor):
                 yield replace(event, id=str(cursor))
             if news.run.is_finished:

@@ -3,28 +3,30 @@
 import asyncio
 import threading
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractContextManager, suppress
+from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
 from django.db import connection
 
+from ...db.django_internals import is_in_atomic_block
 from ...engine.errors import UnknownRun, WouldDeadlock
 from ...engine.events import ExecutionEvent
 from ...engine.state.scope import current_scope
 from ...models import Approval, Run
-from ...models.status import UNFINISHED
-from ...runtime.batcher import Gathered
-from ...runtime.database import database_call, has_sync_caller
-from ...runtime.notify import has_uncommitted, on_this_loop
-from ...runtime.watcher import watch_run
+from ...runtime.asgiref_internals import has_sync_caller
+from ...runtime.batcher import Batcher
+from ...runtime.bridge import call_on, control_call
+from ...runtime.loop import on_this_loop
+from ...runtime.pools import client_pool
 from .. import control
+from ..changes import has_uncommitted_changes, watch_for_end
 from .follow import follow
 from .result import RunResult, read_outcome, read_outcomes, result_of
 from .text_stream import text_of
 
-_read_with_others = Gathered(read_outcomes)
+_read_with_others = Batcher(read_outcomes)
 
 
 class RunHandle:
@@ -54,7 +56,7 @@ class RunHandle:
         refuse_inside_a_run("result()")
         deadline = None if timeout is None else time.monotonic() + timeout
         may_have_ended = threading.Event()
-        with _watch_for_end(self.run_id, may_have_ended.set):
+        with watch_for_end(self.run_id, may_have_ended.set):
             while (run := self._read_if_finished()) is None:
                 if not may_have_ended.wait(deadline and max(0, deadline - time.monotonic())):
                     return self._last_look(timeout)
@@ -65,13 +67,13 @@ class RunHandle:
         """The async twin of `result`."""
         refuse_inside_a_run("aresult()")
         may_have_ended = asyncio.Event()
-        with _watch_for_end(self.run_id, on_this_loop(may_have_ended.set)), suppress(TimeoutError):
+        with watch_for_end(self.run_id, on_this_loop(may_have_ended.set)), suppress(TimeoutError):
             async with asyncio.timeout(timeout):
                 while (run := await self._aread_if_finished()) is None:
                     await may_have_ended.wait()
                     may_have_ended.clear()
                 return result_of(run)
-        return await database_call(self._last_look, timeout)
+        return await call_on(client_pool, self._last_look, timeout)
 
     def events(self, after: str = "") -> AsyncIterator[ExecutionEvent]:
         """What has happened, then what happens, up to the end. `after` is an event's `id`."""
@@ -103,29 +105,29 @@ class RunHandle:
 
     async def aabort(self, reason: object = None, *, by: Any = None) -> bool:
         """The async twin of `abort`."""
-        return await database_call(self.abort, reason, by=by)
+        return await control_call(self.abort, reason, by=by)
 
     async def astop(self, reason: object = None, *, by: Any = None) -> bool:
         """The async twin of `stop`."""
-        return await database_call(self.stop, reason, by=by)
+        return await control_call(self.stop, reason, by=by)
 
     async def aapprove(self, call_id: str, *, by: Any = None) -> bool:
         """The async twin of `approve`."""
-        return await database_call(self.approve, call_id, by=by)
+        return await control_call(self.approve, call_id, by=by)
 
     async def areject(self, call_id: str, reason: str = "", *, by: Any = None) -> bool:
         """The async twin of `reject`."""
-        return await database_call(self.reject, call_id, reason, by=by)
+        return await control_call(self.reject, call_id, reason, by=by)
 
     async def aretry(self) -> bool:
         """The async twin of `retry`."""
-        return await database_call(self.retry)
+        return await control_call(self.retry)
 
     def _read_if_finished(self) -> Run | None:
         if (run := read_outcome(self._id)).is_finished:
             return run
         # On SQLite a transaction never sees what others commit after it began.
-        if connection.in_atomic_block and (has_uncommitted() or connection.vendor == "sqlite"):
+        if is_in_atomic_block() and (has_uncommitted_changes() or connection.vendor == "sqlite"):
             raise WouldDeadlock(
                 "result() would wait for ever: no worker can go on with the run until this "
                 "transaction commits. Use run() here, wait after the commit, or in a test call "
@@ -136,16 +138,12 @@ class RunHandle:
     async def _aread_if_finished(self) -> Run | None:
         if not has_sync_caller() and (run := await _read_with_others(self._id)):
             return run if run.is_finished else None
-        return await database_call(self._read_if_finished)
+        return await call_on(client_pool, self._read_if_finished)
 
     def _last_look(self, timeout: float | None) -> RunResult:
         if (run := self._read_if_finished()) is None:
             raise TimeoutError(f"Run {self.run_id} did not end in {timeout:g} seconds. It goes on.")
         return result_of(run)
-
-
-def _watch_for_end(run_id: str, tell: Callable[[], None]) -> AbstractContextManager[None]:
-    return watch_run(run_id, lambda status: None if status in UNFINISHED else tell())
 
 
 def refuse_inside_a_run(call: str) -> None:

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 from ...engine.state.host import Listener
 from ...engine.support.tasks import wait_through_cancellation
-from ...runtime.database import CallersThread
+from ...runtime.bridge import CallersThread
 from ...runtime.loop import spawn
+from ...runtime.pools import caller_pool
 from ..journal.load import Claim
-from ..worker.attempt import Attempt
+from ..worker.attempt import Attempt, SendAtEnd
 from ..worker.runner import Runner, new_holder_name
 
 CANCELLED = "The caller was cancelled."
@@ -34,10 +35,14 @@ def inline_name() -> str:
 
 
 async def hold(
-    claims: Sequence[Claim], listeners: Sequence[Listener], *, is_atomic: bool
+    claims: Sequence[Claim],
+    listeners: Sequence[Listener],
+    *,
+    is_atomic: bool,
+    send_at_end: SendAtEnd = caller_pool,
 ) -> list[Attempt]:
     async with _runner(is_atomic) as shared:
-        attempts = [shared.runner.begin(claim, listeners) for claim in claims]
+        attempts = [shared.runner.begin(claim, listeners, send_at_end) for claim in claims]
         tasks = [shared.runner.attempts[attempt] for attempt in attempts]
         try:
             for task in tasks:

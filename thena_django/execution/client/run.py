@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import cache, partial
@@ -13,22 +13,25 @@ from django.db import transaction
 from django.utils import timezone
 
 from ...conf import get_settings
+from ...db.transactions import in_transaction
 from ...engine.errors import InvalidInput, RunAborted, RunPaused, SessionBusy, UnknownRun
 from ...engine.state.host import Listener
 from ...engine.state.user_code import is_async
 from ...engine.support.tasks import wait_through_cancellation
 from ...models import Approval, Run, Status
-from ...runtime.channel_layer import WAKE
-from ...runtime.database import database_call, in_transaction, storage_call
-from ...runtime.loop import background
+from ...runtime.bridge import call_on
+from ...runtime.loop import background_loop
 from ...runtime.notify import announce
+from ...runtime.pools import caller_pool, upload_pool
+from ...runtime.topics import RUNS
+from ..changes import ERASED_REASON
 from ..files.move import move_to_storage
 from ..intake.arrival import Accepted
 from ..intake.enqueue import Holder, accept_to_hold
 from ..intake.request import RunOptions, read_request
-from ..journal.load import Claim, load_claims
-from ..retention.delete import ERASED_REASON
+from ..journal.load import Claim
 from ..worker.attempt import Attempt
+from ..worker.claim import open_claims
 from .handle import RunHandle, refuse_inside_a_run
 from .inline import CANCELLED, hold, inline_name
 from .result import RunResult, result_of
@@ -65,7 +68,7 @@ async def arun(
         return found
     (attempt,) = await hold([found], call.listeners, is_atomic=found.run.lease_expires_at is None)
     if call.has_files_to_move(attempt):
-        await storage_call(_move_files, attempt.run_id)
+        await call_on(upload_pool, _move_files, attempt.run_id)
     with _ending_of(attempt) as result:
         return result or await RunHandle(attempt.run_id).aresult()
 
@@ -75,20 +78,27 @@ def hold_from_sync(claims: Sequence[Claim], listeners: Sequence[Listener] = ()) 
         # A loop of its own, on which Django's async ORM also comes back to this thread.
         return async_to_sync(hold, force_new_loop=True)(claims, listeners, is_atomic=True)
     task: Future[asyncio.Task[list[Attempt]]] = Future()
+    signals: list[
+        Callable[[], None]
+    ] = []  # For this thread, where slow receivers delay nobody else.
 
     async def on_background_loop() -> list[Attempt]:
-        task.set_result(asyncio.create_task(hold(claims, listeners, is_atomic=False)))
+        executing = hold(claims, listeners, is_atomic=False, send_at_end=signals.append)
+        task.set_result(asyncio.create_task(executing))
         return await task.result()
 
-    ended = background.submit(on_background_loop())
+    ended = background_loop().submit(on_background_loop())
     try:
         return ended.result()
     except (KeyboardInterrupt, SystemExit):
-        background.call_soon(task.result().cancel)
+        background_loop().call_soon(task.result().cancel)
         has_ended: Future[None] = Future()
         ended.add_done_callback(lambda _: has_ended.set_result(None))
         has_ended.result()  # So that the abort is stored, and clean-ups run, before the exit.
         raise
+    finally:
+        for send in signals:
+            send()
 
 
 class _Call:
@@ -116,7 +126,7 @@ class _Call:
         found = accept_to_hold(request, Holder(inline_name(), lease))
         if isinstance(found, Accepted):
             if not (found.is_repeat or found.is_for_staff):
-                return load_claims([found.run_id], [found.run_id], inline_name())[0]
+                return open_claims([found.run_id], [found.run_id], inline_name())[0]
             found = Run.objects.get(pk=found.run_id)
             if found.is_finished:
                 return result_of(found)
@@ -131,8 +141,8 @@ class _Call:
         return None
 
     async def atake_turn(self) -> Claim | RunResult | None:
-        offload = storage_call if self._has_files else database_call
-        taking = asyncio.create_task(offload(self.take_turn))
+        pool = upload_pool if self._has_files else caller_pool
+        taking = asyncio.create_task(call_on(pool, self.take_turn))
         try:
             return await asyncio.shield(taking)
         except asyncio.CancelledError:
@@ -171,7 +181,7 @@ def _ending_of(attempt: Attempt) -> Iterator[RunResult | None]:
 def _result_here(attempt: Attempt) -> RunResult:
     assert attempt.outcome is not None
     if attempt.run.conversation_id:
-        announce(WAKE, {})  # Messages may have queued behind this one.
+        announce(RUNS)  # Messages may have queued behind this one.
     if not attempt.run.is_finished:
         raise RunPaused(attempt.run_id, [call.id for call in attempt.outcome.awaiting_approval])
     return result_of(attempt.run, attempt.outcome)

@@ -1,17 +1,26 @@
 """`start`: hand a message to a worker."""
 
-from collections.abc import Callable
-from contextvars import copy_context
+import asyncio
+from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
 from typing import Unpack
+from weakref import WeakValueDictionary
 
-from ...runtime.batcher import Gathered
-from ...runtime.database import database_call, has_sync_caller, storage_call
+from django.utils.functional import LazyObject
+
+from ...engine.definition.registry import find_workflow
+from ...runtime.asgiref_internals import has_sync_caller
+from ...runtime.batcher import Batcher
+from ...runtime.bridge import call_on
+from ...runtime.pools import caller_pool, upload_pool
 from ..intake.arrival import Accepted
 from ..intake.enqueue import accept, accept_together
 from ..intake.request import RunOptions, RunRequest, read_request
 from .handle import RunHandle
+
+#: A message that is slow to read must not be overtaken by the next of its conversation.
+_in_order: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
 
 
 def start(
@@ -25,29 +34,25 @@ async def astart(
     workflow: str, message: str, *, run_at: datetime | None = None, **options: Unpack[RunOptions]
 ) -> RunHandle:
     """The async twin of `start`. Calls that come together share one commit."""
-    if options.get("files"):  # Reading them may be slow, so it must not be part of a batch.
-        return await storage_call(start, workflow, message, run_at=run_at, **options)
-    if not has_sync_caller():
-        # Read on the thread, as a lazy user or a validator of `data` may query.
-        read = partial(copy_context().run, read_request, workflow, message, options, run_at)
-        match await _accept_with_others(read):
-            case Accepted(run_id):
-                return RunHandle(run_id)
-            case Exception() as error:
-                raise error
-    return await database_call(start, workflow, message, run_at=run_at, **options)
+    pool = upload_pool if options.get("files") else caller_pool
+    if has_sync_caller() or pool is upload_pool:
+        return await call_on(pool, start, workflow, message, run_at=run_at, **options)
+    read = partial(read_request, workflow, message, options, run_at)
+    session = asyncio.get_running_loop(), repr(options.get("session_id"))
+    async with _in_order.setdefault(session, asyncio.Lock()):
+        request = await pool(read) if _runs_site_code(workflow, options) else read()
+    if accepted := await _accept_with_others(request):
+        return RunHandle(accepted.run_id)
+    return RunHandle((await pool(partial(accept, request))).run_id)
 
 
-@Gathered
-def _accept_with_others(reads: list[Callable[[], RunRequest]]) -> list[Accepted | Exception | None]:
-    """None means that nothing was stored, and the caller is to try alone."""
-    requests = [_request_or_error(read) for read in reads]
-    accepted = iter(accept_together([each for each in requests if isinstance(each, RunRequest)]))
-    return [each if isinstance(each, Exception) else next(accepted, None) for each in requests]
+def _runs_site_code(workflow: str, options: RunOptions) -> bool:
+    """Whether reading the request may query or be slow, as a lazy user or a validator may."""
+    is_lazy = issubclass(type(options.get("user")), LazyObject)  # `isinstance` would load it.
+    return is_lazy or find_workflow(workflow).workflow.data_class is not None
 
 
-def _request_or_error(read: Callable[[], RunRequest]) -> RunRequest | Exception:
-    try:
-        return read()
-    except Exception as error:
-        return error
+@Batcher
+def _accept_with_others(requests: list[RunRequest]) -> Sequence[Accepted | None]:
+    """Store them in one commit. None means that nothing was, and the caller is to try alone."""
+    return accept_together(requests) or [None] * len(requests)

@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from ...conf import get_settings
 from ...engine.interpreter.run import StoredRun
 from ...engine.messages import File, Image, without_files
 from ...engine.state.abort_signal import AbortSignal
@@ -19,8 +18,8 @@ from ...engine.state.transcript import Entry
 from ...engine.support.secrets import locate_error
 from ...models import Run
 from ...models.stored_file import read_from_storage
-from ...runtime.database import Outage, is_transient
-from ...runtime.threads import ThreadPool
+from ...runtime.connections import Outage
+from ...runtime.pools import file_row_pool, storage_pool
 from .select import Found, entries_with_files, find_files
 
 logger = logging.getLogger("thena_django")
@@ -28,10 +27,6 @@ logger = logging.getLogger("thena_django")
 #: How long a run waits for a storage before it goes on with a note.
 PATIENCE_SECONDS = 60.0
 _CONTACT_TYPES = {"image": ("image/jpeg", "image/png", "image/webp"), "document": (PDF,)}
-
-# Apart, so that a storage which hangs holds up only the runs that have files in it.
-_database_pool = ThreadPool("thena-file", lambda: 4)
-_storage_pool = ThreadPool("thena-file-storage", lambda: 16)
 
 
 async def load_files(
@@ -54,29 +49,20 @@ async def load_files(
 async def _load(
     run: Run, entries: list[Entry], find: Callable[[], list[Found]], callers_thread: Offload | None
 ) -> None:
-    found = await (callers_thread(find) if callers_thread else _outwait_the_database(find))
+    if callers_thread:
+        found = await callers_thread(find)
+    else:
+        found = await Outage("Loading files").wait_out(partial(file_row_pool, find))
     await asyncio.gather(*(_fetch(run, each) for each in found if each.storage))
     for entry in entries:
         _attach(entry, [each for each in found if each.entry is entry])
-
-
-async def _outwait_the_database(find: Callable[[], list[Found]]) -> list[Found]:
-    outage = Outage("Loading files")
-    while True:
-        try:
-            return await _database_pool(find)
-        except Exception as error:
-            if not is_transient(error):
-                raise
-            outage.note(error)
-        await asyncio.sleep(get_settings().POLL_SECONDS)
 
 
 async def _fetch(run: Run, found: Found) -> None:
     read = partial(read_from_storage, found.storage, found.path, found.row.size)
     try:
         async with asyncio.timeout(PATIENCE_SECONDS):
-            found.content = await _storage_pool(read)
+            found.content = await storage_pool(read)
     except Exception as error:
         logger.warning(
             "Attachment %s could not be read, so the model gets a note: %s",

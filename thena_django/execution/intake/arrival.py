@@ -9,7 +9,7 @@ from ...db.bulk import insert_instances
 from ...engine.state.transcript import sequence_of
 from ...models import Conversation, MemoryEntry, Message, Run
 from ...models.contact_columns import phone_key
-from ..control import announce_change
+from ..changes import announce_change
 from ..files.save import save_files
 from .request import RunRequest
 

@@ -13,13 +13,13 @@ from django.utils import timezone
 from ...conf import get_settings
 from ...db.clock import database_now
 from ...db.compiled import instance_from, prepared
-from ...db.transactions import give_up_waiting_after, writes
+from ...db.errors import may_have_committed
+from ...db.transactions import give_up_waiting, writes
 from ...engine.errors import IdempotencyConflict, QueueFull, SessionBusy
 from ...models import Attachment, Conversation, Message, Run, Status
 from ...models.conversation import Visitor
-from ...runtime.database import is_outage
 from .. import queue, transitions
-from ..control import announce_change
+from ..changes import announce_change
 from ..files.input import get_limits
 from ..files.save import are_files_of
 from ..signals import run_finished
@@ -27,9 +27,6 @@ from .arrival import Accepted, Arrival, in_new_run, store_arrivals
 from .request import RunRequest
 
 T = TypeVar("T")
-
-#: How long messages that are accepted together wait for one locked conversation.
-PATIENCE_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -50,7 +47,7 @@ def accept_together(requests: Sequence[RunRequest]) -> list[Accepted]:
     try:
         return _accept_impatiently(requests) if requests else []
     except Exception as error:
-        if is_outage(error):  # It may have committed, so another try could double them.
+        if may_have_committed(error):  # Another try could double them.
             raise
         return []
 
@@ -76,7 +73,7 @@ def _accept_alone(request: RunRequest) -> Accepted:
 
 @writes
 def _accept_impatiently(requests: Sequence[RunRequest]) -> list[Accepted]:
-    give_up_waiting_after(PATIENCE_SECONDS)
+    give_up_waiting()
     # The site's receivers may be slow, and belong in the context of the caller who ended the run.
     has_receivers = run_finished.has_listeners(Run)
     if has_receivers and any(request.on_busy == "interrupt" for request in requests):

@@ -7,14 +7,15 @@ from collections.abc import Callable
 from functools import partial
 
 from ...conf import get_settings
+from ...db.errors import is_transient
 from ...engine.errors import Aborted
 from ...engine.interpreter.run import Snapshot
 from ...engine.state.host import Offload
 from ...engine.state.run import Control
 from ...engine.support.secrets import locate_error
 from ...models import Run
-from ...runtime.database import Outage, is_transient
-from ...runtime.notify import announce_statuses
+from ...runtime.connections import Outage
+from ..changes import announce_statuses
 from .write import Ending, Receipt, Write, store
 
 logger = logging.getLogger("thena_django")
@@ -39,15 +40,17 @@ class RunJournal:
         self._being_served = 0
         self._prepared_at = self._renewed_at = 0.0
         self._ending: Ending | None = None
+        self._take_snapshot: Callable[[], Snapshot] | None = None
         self.run_id = str(run.pk)
         self.write = Write(run)
-        #: Set once the run is restored.
-        self.take_snapshot: Callable[[], Snapshot] | None = None
         #: The last word: the run was let go, or lost. Nothing is written after it.
         self.receipt: Receipt | None = None
         #: Why not even a failure could be stored.
         self.failure: Exception | None = None
         self.has_written_files = False
+
+    def track(self, take_snapshot: Callable[[], Snapshot]) -> None:
+        self._take_snapshot = take_snapshot
 
     async def commit(self) -> None:
         while True:
@@ -89,8 +92,8 @@ class RunJournal:
     def prepare(self) -> Write:
         """Bring the write up to this moment. Only those who wait already are served by it."""
         self._being_served, self._prepared_at = len(self._waiters), time.monotonic()
-        if self.take_snapshot:
-            self.write.add(self.take_snapshot())
+        if self._take_snapshot:
+            self.write.add(self._take_snapshot())
         self.write.ending = self._ending
         return self.write
 
@@ -111,19 +114,20 @@ class RunJournal:
         """The database will not take this write. Fail the run at its last stored position."""
         extra = {"run_id": self.run_id}
         logger.error("A run could not be stored: %s", locate_error(error), extra=extra)
-        if self.take_snapshot is None and self.write.latest is None:
+        if self._take_snapshot is None and self.write.latest is None:
             self.failure = error
             self._close(Receipt("lost"))
             return
         # Only the class: the database's text quotes the row.
         problem = f"{type(error).__name__}: The run's progress could not be stored."
-        self.take_snapshot, self.write = None, Write(self.write.run)
+        self._take_snapshot, self.write = None, Write(self.write.run)
         self._ending = Ending(status="failed", error=problem)
         self._control.abort(problem)
         self._journal.write_now(self)
 
     def _close(self, receipt: Receipt) -> None:
         self.receipt = self.receipt or receipt
+        self._take_snapshot = None  # It leads back here, and a cycle would outlive the run.
         self._control.abort(LOST)  # Does nothing if the run has ended.
         self._release(len(self._waiters))
 

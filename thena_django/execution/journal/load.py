@@ -10,15 +10,12 @@ from django.db.models import prefetch_related_objects
 
 from ...db.compiled import instance_from, prepared
 from ...engine.budget import Budget
-from ...engine.definition.registry import registry
 from ...engine.interpreter.run import StoredRun
 from ...engine.state.transcript import Entry
-from ...engine.support.secrets import locate_error
 from ...memory.facts import notes_by_conversation, without_facts
 from ...models import Approval, MemoryEntry, Message, Run, Step
 from ...models.message import ENTRY_COLUMNS, entry_from
-from ...runtime.database import is_transient
-from .. import control, queue
+from .. import queue
 from .load_history import past_of
 
 T = TypeVar("T")
@@ -30,24 +27,6 @@ class Claim:
     stored: StoredRun
     #: False when the run goes on after a pause, a hand-over or a crash.
     is_beginning: bool
-
-
-def claim_runs(limit: int, worker: str, lease: float) -> list[Claim]:
-    resumed, begun = queue.claim(list(registry), limit, worker, lease)
-    return _load_or_fail(resumed + begun, begun, worker)
-
-
-def _load_or_fail(run_ids: list[UUID], begun: Collection[UUID], worker: str) -> list[Claim]:
-    """One run that cannot be read must not take the rest of its batch with it."""
-    try:
-        return load_claims(run_ids, begun, worker)
-    except Exception as error:
-        if is_transient(error):
-            raise  # Their leases will run out.
-        if len(run_ids) > 1:
-            return [claim for pk in run_ids for claim in _load_or_fail([pk], begun, worker)]
-        control.fail(run_ids[0], f"The run could not be read: {locate_error(error)}.")
-        return []
 
 
 def load_claims(run_ids: list[UUID], begun: Collection[UUID], worker: str) -> list[Claim]:

@@ -18,8 +18,9 @@ from ...engine.state.transcript import Entry
 from ...memory.facts import without_facts
 from ...models import Approval, MemoryEntry, Message, Run, Status, message, step
 from ...models.status import UNFINISHED
+from ...outbox.replies import queue_replies
 from ..files.save import save_files
-from ..transitions import close_loose_ends, runs_ending
+from ..transitions import close_loose_ends
 from .fence import Held, store_progress
 
 
@@ -115,7 +116,7 @@ def _store_endings(receipts: dict[Write, Receipt]) -> None:
         if run.epoch > 1 or not is_as_it_ended:
             close_loose_ends([run.pk], run.status)
     if ended:
-        runs_ending.send(Run, runs=list(ended.values()))
+        queue_replies(list(ended.values()))
 
 
 def _refusal(write: Write) -> Receipt:

@@ -11,7 +11,8 @@ from ...engine.support.values import clean_identifier
 from ...models import ContactId, Conversation, InboundMessage, Run
 from ...models.contact_columns import is_same_phone, phone_key, phone_line
 from ...models.contact_id import lock_contact_ids
-from ...runtime.database import storage_call
+from ...runtime.bridge import call_on
+from ...runtime.pools import upload_pool
 from .delete import Deleted, delete_conversations, delete_runs
 
 
@@ -64,8 +65,13 @@ async def aerase(
     tenant: str | None = None,
 ) -> Deleted:
     """The async twin of `erase`."""
-    return await storage_call(
-        erase, session_id=session_id, phone_number=phone_number, user=user, tenant=tenant
+    return await call_on(
+        upload_pool,
+        erase,
+        session_id=session_id,
+        phone_number=phone_number,
+        user=user,
+        tenant=tenant,
     )
 
 

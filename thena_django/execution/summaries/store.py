@@ -1,9 +1,12 @@
 """A rolling summary's way through the database: asked for, claimed, stored, withdrawn."""
 
+import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
+from django.db import DatabaseError
 from django.db.models import Exists, F, Max, OuterRef, Q, QuerySet
 from django.db.models.signals import pre_delete
 from django.dispatch import receiver
@@ -13,14 +16,18 @@ from ...conf import get_settings
 from ...db.clock import database_now
 from ...db.compiled import prepared
 from ...db.transactions import release_locks_if_frozen, writes
-from ...engine.llm.summary import SUMMARISER, SummaryCall
+from ...engine.definition.registry import registry
+from ...engine.llm.summary import SUMMARISER, SummaryCall, due_through
 from ...engine.messages import ChatMessage
-from ...engine.state.transcript import EARLIER
+from ...engine.state.transcript import EARLIER, Entry
+from ...engine.support.secrets import locate_error
 from ...models import Conversation, Message, OutboundMessage, Run, Status, Step, Summary
 from ...models.message import ENTRY_COLUMNS, entry_from
-from ...runtime.channel_layer import WAKE
-from ...runtime.notify import after_commit, announce
+from ...runtime.notify import wake_on_commit
+from ...runtime.topics import RUNS
 from .. import queue
+
+logger = logging.getLogger("thena_django")
 
 #: A call is given up after this long, so that its claim needs no heartbeat.
 CALL_SECONDS = 120
@@ -47,9 +54,20 @@ class Job:
     lost_calls: int
 
 
+def request_if_due(run: Run, past: Sequence[Entry]) -> None:
+    """Ask for a summary if the history is nearly full. If that fails, the next run asks again."""
+    summarised = registry[run.workflow].outline.summarised if past else None
+    if summarised and (through := due_through(past, summarised)):
+        try:
+            _request(run, through)
+        except DatabaseError as error:
+            extra = {"run_id": str(run.pk)}
+            logger.warning("No summary could be asked for: %s", locate_error(error), extra=extra)
+
+
 @writes
-def ask_for(run: Run, through: int) -> None:
-    """Never waits, as a reply does not: if this does nothing, the next run asks again."""
+def _request(run: Run, through: int) -> None:
+    # It waits for no lock, since the run's reply would wait with it.
     pk = run.conversation_id or 0
     free = Conversation.objects.select_for_update(skip_locked=True, no_key=True)
     if not list(free.filter(pk=pk).values("pk")):
@@ -141,7 +159,7 @@ def settle(job: Job, call: SummaryCall, text: str, error: str) -> None:
     locked = runs.order_by("pk").select_for_update(no_key=True).values_list("pk", flat=True)
     if job.run.pk not in list(locked):
         return  # Erased or pruned, which has withdrawn the summary.
-    after_commit(lambda: announce(WAKE, {}))  # A claim passes over what is locked.
+    wake_on_commit(RUNS)  # A claim passes over what is locked.
     row = Summary.objects.filter(pk=pk, epoch=job.epoch)
     summary = row.select_for_update().first()
     if not error and not (summary and _still_visible(job)):

@@ -20,7 +20,8 @@ from ...engine.state.trace import tell_listeners
 from ...engine.support.secrets import format_traceback, locate_error, mask_secrets, summarise_error
 from ...engine.support.values import find_non_json, to_json
 from ...models import Status
-from ...runtime.threads import work_pool
+from ...runtime.bridge import call_unawaited
+from ...runtime.pools import start_receiver_pool, tool_pool
 from .. import signals
 from ..control import describe_reason
 from ..events import finished_event, started_event, waiting_event
@@ -32,6 +33,8 @@ from ..journal.load import Claim
 from ..journal.write import Ending, Receipt
 
 T = TypeVar("T")
+#: Is given the call that sends a signal. The attempt waits only if this returns an awaitable.
+SendAtEnd = Callable[[Callable[[], None]], Awaitable[None] | None]
 
 logger = logging.getLogger("thena_django")
 
@@ -45,6 +48,7 @@ class Attempt:
         journal: Journal,
         callers_thread: Offload | None = None,
         listeners: Sequence[Listener] = (),
+        send_at_end: SendAtEnd = call_unawaited,
     ) -> None:
         self.run = claim.run
         self.run_id = claim.stored.run_id
@@ -55,6 +59,7 @@ class Attempt:
         self._claim = claim
         self._callers_thread = callers_thread
         self._listeners = listeners
+        self._send_at_end = send_at_end
         self._host: Host | None = None
         self._execution: Execution | None = None
         self._log = logging.LoggerAdapter(logger, {"run_id": claim.stored.run_id})
@@ -69,7 +74,7 @@ class Attempt:
             else:
                 await self._tell_of_ending(outcome, receipt)
         # Each leads back here, and a cycle would leave the whole run to the garbage collector.
-        self._host = self._execution = self.journal.take_snapshot = None
+        self._host = self._execution = None
 
     def heed(self, *, abort: bool, reason: str) -> None:
         """Pass on an abort or a stop that was written to the row."""
@@ -90,7 +95,7 @@ class Attempt:
             host = self._host = self._build_host()
             if self._claim.is_beginning:
                 self._emit(started_event(run))
-                await self._send(signals.run_started)
+                await self._send(signals.run_started, start_receiver_pool)
             await load_files(run, self._claim.stored, self.control.signal, self._callers_thread)
             self._execution = Execution(
                 find_workflow(run.workflow), self._claim.stored, self.control, host, self.journal
@@ -98,7 +103,6 @@ class Attempt:
         except Exception as error:
             self.control.ended = True
             return Outcome(status="failed", error=error)
-        self.journal.take_snapshot = self._execution.snapshot
         return await self._execution.run()
 
     def _build_host(self) -> Host:
@@ -120,7 +124,7 @@ class Attempt:
                 asyncio.run_coroutine_threadsafe(self.journal.commit(), loop).result()
             return function()
 
-        return work_pool(if_still_held)
+        return tool_pool(if_still_held)
 
     def _ending_of(self, outcome: Outcome) -> Ending:
         if error := outcome.error:
@@ -158,19 +162,17 @@ class Attempt:
             ]
             self._emit(waiting_event(self.run, approvals))
         if receipt.new_approvals:
-            await self._send(signals.approval_requested, receipt.new_approvals)
+            await self._send(signals.approval_requested, self._send_at_end, receipt.new_approvals)
         if self.run.is_finished:
             self._emit(finished_event(self.run))
-            await self._send(signals.run_finished)
+            await self._send(signals.run_finished, self._send_at_end)
 
     def _emit(self, event: ExecutionEvent) -> None:
         if self._host:
             tell_listeners(self._host, event)
 
-    async def _send(self, signal: Signal, call_ids: tuple[str, ...] = ()) -> None:
+    async def _send(self, signal: Signal, by: SendAtEnd, call_ids: tuple[str, ...] = ()) -> None:
         if self._host and signal.has_listeners(type(self.run)):
             send = partial(signals.send_for_run, signal, self.run.pk, call_ids)
-            try:
-                await self._host.offload_hooks(send)
-            except Exception as error:
-                self._log.error("A signal could not be sent: %s", locate_error(error))
+            if sending := (self._callers_thread or by)(send):
+                await sending

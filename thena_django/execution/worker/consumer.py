@@ -6,9 +6,9 @@ from typing import Any
 from channels.consumer import AsyncConsumer, get_handler_name
 
 from ...engine.support.tasks import wait_through_cancellation
-from ...runtime.channel_layer import WAKE
 from ...runtime.loop import spawn
-from ...runtime.notify import on_this_loop, subscribe
+from ...runtime.notify import receiver_of
+from ...runtime.topics import RUNS
 from .worker import Worker
 
 
@@ -50,11 +50,5 @@ async def serve(worker: Worker) -> None:
 
     Channels' own worker would begin only at the first message, and end at the first layer error.
     """
-    inbox: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
-
-    def wake(news: object) -> None:
-        if inbox.empty():
-            inbox.put_nowait({"type": "run.wake"})
-
-    with subscribe(WAKE, on_this_loop(wake)):
-        await RunConsumer(worker)({"type": "channel", "channel": WAKE}, inbox.get, None)
+    with receiver_of(RUNS) as receive:
+        await RunConsumer(worker)({"type": "channel", "channel": RUNS}, receive, None)

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from ...conf import get_settings
-from ...runtime.database import describe_for_log
+from ...db.errors import describe_for_log
 from ...runtime.loop import spawn
 from .consumer import serve
 from .worker import Worker

@@ -10,7 +10,7 @@ from ...db.clock import database_now
 from ...db.transactions import release_locks_if_frozen, writes
 from ...models import Approval, Run, Status, Worker
 from .. import queue, transitions
-from ..control import announce_change
+from ..changes import announce_change
 
 logger = logging.getLogger("thena_django")
 

@@ -10,20 +10,24 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from django.db import Error
+
 from ...conf import get_settings
 from ...db.compiled import prepared
 from ...engine.state.host import Listener, Offload
 from ...engine.support.secrets import locate_error
 from ...models import Run, Status
-from ...runtime.channel_layer import CONTROL, News
-from ...runtime.database import Outage
-from ...runtime.loop import spawn
-from ...runtime.notify import on_this_loop, subscribe
-from ...runtime.threads import tend_shared_connection, worker_pool
+from ...runtime.bridge import call_unawaited
+from ...runtime.connections import check_shared_connection
+from ...runtime.loop import on_this_loop, spawn
+from ...runtime.notify import subscribe
+from ...runtime.poller import Poller
+from ...runtime.pools import worker_pool
+from ...runtime.topics import CONTROL, News
 from .. import queue
 from ..journal.group_commit import Journal
 from ..journal.load import Claim
-from .attempt import Attempt
+from .attempt import Attempt, SendAtEnd
 
 logger = logging.getLogger("thena_django")
 
@@ -33,7 +37,10 @@ def new_holder_name(kind: str = "") -> str:
 
 
 class Runner:
-    """With `callers_thread`, everything happens in the caller's transaction, with no lease."""
+    """Executes attempts, commits their progress and renews their leases.
+
+    With `callers_thread`, everything happens in the caller's transaction, with no lease.
+    """
 
     def __init__(
         self,
@@ -45,10 +52,16 @@ class Runner:
         self.attempts: dict[Attempt, asyncio.Task[None]] = {}
         self._callers_thread = callers_thread
         self._on_room = on_room
+        self._renewed_at = time.monotonic()
         self._journal = Journal(callers_thread or worker_pool, may_retry=callers_thread is None)
 
-    def begin(self, claim: Claim, listeners: Sequence[Listener] = ()) -> Attempt:
-        attempt = Attempt(claim, self._journal, self._callers_thread, listeners)
+    def begin(
+        self,
+        claim: Claim,
+        listeners: Sequence[Listener] = (),
+        send_at_end: SendAtEnd = call_unawaited,
+    ) -> Attempt:
+        attempt = Attempt(claim, self._journal, self._callers_thread, listeners, send_at_end)
         task = self.attempts[attempt] = spawn(attempt.execute(), f"thena-run-{claim.run.pk}")
         task.add_done_callback(partial(self._forget, attempt))
         return attempt
@@ -59,7 +72,14 @@ class Runner:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._journal.write_for_ever())
                 if self._callers_thread is None:
-                    tasks.create_task(self._keep_claims())
+                    check_shared_connection()
+                    heartbeat = Poller(
+                        "The heartbeat",
+                        self._beat,
+                        interval=_heartbeat_seconds,
+                        survives=lambda error: isinstance(error, Error),
+                    )
+                    tasks.create_task(heartbeat.run(waits_first=True))
 
     def abandon(self) -> None:
         """End every attempt with no further write. Their leases will run out."""
@@ -79,27 +99,22 @@ class Runner:
             if request := requests.get(attempt.run_id):
                 attempt.heed(**request)
 
-    async def _keep_claims(self) -> None:
-        outage, renewed_at = Outage("The heartbeat"), time.monotonic()
-        while True:
-            settings = get_settings()
-            tend_shared_connection()
-            await asyncio.sleep(min(settings.POLL_SECONDS, settings.LEASE_SECONDS / 6))
-            now, attempts = time.monotonic(), list(self.attempts)
-            run_ids = [attempt.run.pk for attempt in attempts]
-            try:
-                if now - renewed_at > settings.LEASE_SECONDS / 4:
-                    if run_ids:
-                        lease = settings.LEASE_SECONDS
-                        await worker_pool(partial(queue.renew, self.name, run_ids, lease))
-                    renewed_at = now
-                rows = await worker_pool(partial(_read_requests, run_ids)) if run_ids else {}
-            except Exception as error:
-                outage.note(error)
-                continue
-            outage.end()
-            for attempt in attempts:
-                _apply(rows.get((attempt.run.pk, attempt.run.epoch)), attempt)
+    async def _beat(self, poller: Poller) -> None:
+        """Renew the leases when they are due, and read the requests that no wake brought."""
+        check_shared_connection()
+        now, attempts, lease = time.monotonic(), list(self.attempts), get_settings().LEASE_SECONDS
+        run_ids = [attempt.run.pk for attempt in attempts]
+        if now - self._renewed_at > lease / 4:
+            if run_ids:
+                await worker_pool(partial(queue.renew, self.name, run_ids, lease))
+            self._renewed_at = now
+        rows = await worker_pool(partial(_read_requests, run_ids)) if run_ids else {}
+        for attempt in attempts:
+            _apply(rows.get((attempt.run.pk, attempt.run.epoch)), attempt)
+
+
+def _heartbeat_seconds() -> float:
+    return min(get_settings().POLL_SECONDS, get_settings().LEASE_SECONDS / 6)
 
 
 def _read_requests(run_ids: list[Any]) -> dict[tuple[Any, int], Any]:

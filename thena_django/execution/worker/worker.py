@@ -4,20 +4,23 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from functools import partial
 from typing import Any
+
+from django.apps import apps
 
 from ... import models
 from ...conf import get_settings
 from ...db.clock import database_now
 from ...engine.definition.registry import registry
-from ...engine.support.tasks import wait_through_cancellation, wait_until_set
-from ...runtime.database import Outage
-from ...runtime.threads import ThreadPool, worker_pool
-from ..journal.load import claim_runs
+from ...engine.support.tasks import wait_through_cancellation
+from ...runtime.bridge import wait_for_unawaited
+from ...runtime.connections import outage_count
+from ...runtime.poller import Poller
+from ...runtime.pools import worker_pool
 from . import maintenance
+from .claim import claim_runs
 from .runner import Runner, new_holder_name
 
 logger = logging.getLogger("thena_django")
@@ -26,46 +29,52 @@ MAX_CLAIM = 100
 #: After the grace period, how long runs that were cut get to store their position.
 HAND_BACK_SECONDS = 5.0
 
-#: More work for every worker, added by the layers above, such as delivering replies. Each gets
-#: an event that is set when the worker leaves; it then finishes what it has in hand, and returns.
-duties: list[Callable[[asyncio.Event], Coroutine[Any, Any, None]]] = []
+
+def _maintenance_seconds() -> float:
+    return min(get_settings().LEASE_SECONDS / 6, 5)
 
 
 class Worker:
+    """Claims and executes runs, and does the background jobs that `ThenaConfig` lists."""
+
     def __init__(self, *, is_embedded: bool = False, capacity: int | None = None) -> None:
         self.name = new_holder_name()
         self._is_embedded = is_embedded
         self._capacity = capacity or get_settings().MAX_CONCURRENT_RUNS
-        self._may_have_work = asyncio.Event()
-        self._must_leave = asyncio.Event()
+        self._is_draining = False
         self._must_hurry = asyncio.Event()
         self._looked_for_unserved_at = -math.inf
+        self._outages, self._trusts_leases_at = outage_count(), 0.0
+        self._claimer = Poller("Claiming runs", self._claim)
         self._runner = Runner(self.name, on_room=self.wake)
 
     def wake(self) -> None:
-        self._may_have_work.set()
+        self._claimer.wake()
 
     def drain(self) -> None:
         """Claim no more, let turns finish, and hand the runs back. Asked twice, cut the turns."""
-        if self._must_leave.is_set():
+        if self._is_draining:
             self._must_hurry.set()
-        self._must_leave.set()
-        self.wake()
+        self._is_draining = True
+        self._claimer.stop()
 
     async def work(self) -> None:
-        """Return once drained. Raises if one of the worker's own tasks dies."""
+        """Work until drained. Raises if one of the worker's own tasks dies."""
         logger.info("Worker %s takes up to %d runs at once.", self.name, self._capacity)
+        config: Any = apps.get_app_config("thena_django")
+        jobs: list[Poller] = config.background_jobs()
+        maintainer = Poller("Maintenance", self._maintain, interval=_maintenance_seconds)
         try:
             async with asyncio.TaskGroup() as tasks:
-                helpers = [tasks.create_task(f()) for f in (self._runner.support, self._keep_house)]
-                runs_are_gone = asyncio.Event()
-                others = [tasks.create_task(duty(runs_are_gone)) for duty in duties]
-                await self._claim_until_told_to_leave()
+                helpers = [tasks.create_task(f()) for f in (self._runner.support, maintainer.run)]
+                polling = [tasks.create_task(job.run()) for job in jobs]
+                await self._claimer.run()
                 await self._hand_back()
-                runs_are_gone.set()
-                await wait_through_cancellation(others, HAND_BACK_SECONDS)
-                for helper in helpers + others:
-                    helper.cancel()
+                for job in jobs:  # Only now, so that the last runs' replies are delivered.
+                    job.stop()
+                await wait_through_cancellation(polling, HAND_BACK_SECONDS)
+                for task in helpers + polling:
+                    task.cancel()
         finally:
             left = list(self._runner.attempts.values())
             self._runner.abandon()
@@ -74,24 +83,13 @@ class Worker:
             await worker_pool(models.Worker.objects.filter(name=self.name).delete)
         logger.info("Worker %s has left.", self.name)
 
-    async def _claim_until_told_to_leave(self) -> None:
-        outage = Outage("Claiming runs")
-        while not self._must_leave.is_set():
-            self._may_have_work.clear()
-            settings = get_settings()
-            if (room := min(MAX_CLAIM, self._capacity - len(self._runner.attempts))) > 0:
-                try:
-                    claim = partial(claim_runs, room, self.name, settings.LEASE_SECONDS)
-                    claims = await worker_pool(claim)
-                except Exception as error:
-                    outage.note(error)
-                else:
-                    outage.end()
-                    for each in claims:
-                        self._runner.begin(each)
-                    if len(claims) == room:
-                        continue
-            await wait_until_set(self._may_have_work, settings.POLL_SECONDS)
+    async def _claim(self, poller: Poller) -> float | None:
+        if (room := min(MAX_CLAIM, self._capacity - len(self._runner.attempts))) <= 0:
+            return None
+        claim = partial(claim_runs, room, self.name, get_settings().LEASE_SECONDS)
+        for each in (claims := await worker_pool(claim)):
+            self._runner.begin(each)
+        return 0 if len(claims) == room else None
 
     async def _hand_back(self) -> None:
         attempts = self._runner.attempts
@@ -99,32 +97,29 @@ class Worker:
             attempt.control.draining = True
         with suppress(Exception):
             await worker_pool(self._report)
-        if attempts:
-            finished = asyncio.ensure_future(asyncio.wait(list(attempts.values())))
-            hurried = asyncio.ensure_future(self._must_hurry.wait())
-            grace = get_settings().DRAIN_SECONDS
+        finished = asyncio.ensure_future(self._finish_runs_and_receivers())
+        hurried = asyncio.ensure_future(self._must_hurry.wait())
+        grace = get_settings().DRAIN_SECONDS
+        try:
             await asyncio.wait([finished, hurried], timeout=grace, return_when="FIRST_COMPLETED")
             for attempt in attempts:
                 attempt.cut_short()
             await asyncio.wait([finished], timeout=HAND_BACK_SECONDS)
+        finally:
             finished.cancel()
             hurried.cancel()
 
-    async def _keep_house(self) -> None:
-        outage = Outage("Housekeeping")
-        generation, trusts_leases_at = ThreadPool.generation, 0.0
-        while True:
-            lease = get_settings().LEASE_SECONDS
-            # While the database was away nobody could renew. Let the living do so first.
-            if generation != ThreadPool.generation:
-                generation, trusts_leases_at = ThreadPool.generation, time.monotonic() + lease / 2
-            try:
-                await worker_pool(partial(self._tidy, lease, time.monotonic() >= trusts_leases_at))
-            except Exception as error:
-                outage.note(error)
-            else:
-                outage.end()
-            await asyncio.sleep(min(lease / 6, 5))
+    async def _finish_runs_and_receivers(self) -> None:
+        if tasks := list(self._runner.attempts.values()):
+            await asyncio.wait(tasks)
+        await wait_for_unawaited()
+
+    async def _maintain(self, poller: Poller) -> None:
+        lease = get_settings().LEASE_SECONDS
+        # While the database was away nobody could renew. Let the living do so first.
+        if self._outages != outage_count():
+            self._outages, self._trusts_leases_at = outage_count(), time.monotonic() + lease / 2
+        await worker_pool(partial(self._tidy, lease, time.monotonic() >= self._trusts_leases_at))
 
     def _tidy(self, lease: float, trusts_leases: bool) -> None:
         self._report()
@@ -138,7 +133,7 @@ class Worker:
     def _report(self) -> None:
         now = {
             "load": len(self._runner.attempts),
-            "is_draining": self._must_leave.is_set(),
+            "is_draining": self._is_draining,
             "workflows": sorted(registry),
             "heartbeat_at": database_now(),
             "expires_at": database_now(get_settings().LEASE_SECONDS),

@@ -17,7 +17,8 @@ from ...execution.client.handle import RunHandle
 from ...execution.client.inline import inline_name
 from ...execution.client.run import hold_from_sync, run
 from ...execution.intake.request import RunOptions, read_request
-from ...execution.journal.load import Claim, load_claims
+from ...execution.journal.load import Claim
+from ...execution.worker.claim import open_claims
 from ...models import Approval
 from ..live_transcript import LiveTranscript
 from ..terminal import find_user, printable
@@ -110,7 +111,7 @@ def _decide(handle: RunHandle, answers: dict[str, bool]) -> list[Claim]:
     run_id, holder = UUID(handle.run_id), inline_name()
     if not queue.resume(run_id, holder, get_settings().LEASE_SECONDS):
         return []
-    return load_claims([run_id], [], holder)
+    return open_claims([run_id], [], holder)
 
 
 def _json(text: str) -> Any:

@@ -4,7 +4,6 @@ Nothing announces a change. The count and the sum of the rows' stamps are read e
 write shows: from another process, by a cascade, by expiry, or undone by a rollback.
 """
 
-import os
 import threading
 from collections import OrderedDict
 from collections.abc import Collection, Iterator
@@ -16,6 +15,7 @@ from django.db.models import Count, Sum
 
 from ...conf import from_settings, get_settings
 from ...models.memory_entry import MemoryEntryQuerySet
+from ...runtime.fork import per_process
 from ..scope import MemoryScope
 from .bm25 import KeywordIndex
 
@@ -110,9 +110,11 @@ class _Kept:
             self._indexes.pop(scope, None)
 
 
-_kept = from_settings(_Kept)
-# A child must not inherit a lock that another thread held.
-os.register_at_fork(after_in_child=_kept.cache_clear)  # type: ignore[attr-defined]
+_kept_here = per_process(lambda: from_settings(_Kept))
+
+
+def _kept() -> _Kept:
+    return _kept_here()()
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from ...engine.errors import InvalidInput
 from ...models import ContactId, Conversation
 from ...models.contact_columns import phone_line
 from ...phones import full_number_digits
-from ...runtime.database import database_call
+from ...runtime.bridge import database_call
 from ...transports.events import Contact
 from ...transports.inboxes import Inbox, get_inbox
 from .identity import Directory

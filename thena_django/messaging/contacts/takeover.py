@@ -11,7 +11,7 @@ from ...engine.ambient import current_tenant
 from ...engine.errors import InvalidInput
 from ...engine.support.values import clean_identifier
 from ...execution import queue, transitions
-from ...execution.control import announce_change
+from ...execution.changes import announce_change
 from ...models import Conversation, Run
 
 

@@ -10,13 +10,13 @@ from django.utils import timezone
 
 from ...conf import get_settings
 from ...db.clock import database_now
+from ...db.errors import is_transient
 from ...db.transactions import release_locks_if_frozen, writes
 from ...engine.support.secrets import locate_error
 from ...models import Conversation, InboundMessage, Message
 from ...models.contact_id import lock_contact_ids
 from ...models.message import STAFF
 from ...outbox import receipts
-from ...runtime.database import is_transient
 from ...transports.events import Contact
 from ...transports.inboxes import Inbox, describe_error, get_inbox, inbox_names
 from ..contacts.identity import Directory, note_contact

@@ -12,6 +12,7 @@ from django.utils import timezone
 from ...conf import get_settings
 from ...db.clock import database_now
 from ...db.compiled import instance_from, prepared
+from ...db.errors import is_transient
 from ...db.transactions import release_locks_if_frozen, writes
 from ...engine.errors import LimitExceeded
 from ...engine.support.secrets import locate_error
@@ -19,7 +20,6 @@ from ...execution.intake.enqueue import accept
 from ...execution.intake.request import RunOptions, read_request
 from ...models import Conversation, InboundMessage, Message
 from ...outbox.split import split
-from ...runtime.database import is_transient
 from ...transports.inboxes import Inbox, describe_error, get_inbox, inbox_names
 from ..contacts.identity import note_contact
 from .as_text import contact_of, render

@@ -16,9 +16,10 @@ from ...engine.support.secrets import locate_error
 from ...engine.support.values import clean_identifier, clean_text, shorten, to_json
 from ...models import InboundMessage
 from ...models.contact_columns import MAX_LENGTH, phone_key
+from ...runtime.notify import wake_on_commit
+from ...runtime.topics import INBOUND
 from ...transports.events import Contact, DeliveryReceipt, Event, IdChange, Incoming, Oddity
 from ...transports.inboxes import Inbox
-from ..waking import wake_workers
 
 logger = logging.getLogger("thena_django")
 
@@ -38,7 +39,7 @@ def store_events(inbox: Inbox, events: Iterable[Event]) -> None:
 @writes
 def _store(rows: list[InboundMessage]) -> None:
     InboundMessage.objects.bulk_create(rows, batch_size=500, ignore_conflicts=True)
-    wake_workers()
+    wake_on_commit(INBOUND)
 
 
 def _rows_of(inbox: Inbox, body: bytes) -> Iterator[InboundMessage]:

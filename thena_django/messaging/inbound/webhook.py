@@ -9,8 +9,9 @@ from django.views.decorators.csrf import csrf_exempt
 
 from ...conf import get_settings
 from ...engine.support.secrets import locate_error
-from ...runtime.database import database_call
-from ...runtime.threads import distrust_connections
+from ...runtime.bridge import call_on
+from ...runtime.connections import distrust_connections
+from ...runtime.pools import webhook_pool
 from ...transports.inboxes import Inbox, get_inbox, inbox_names
 from .store import receive
 
@@ -27,7 +28,7 @@ async def webhook(request: HttpRequest, inbox: str) -> HttpResponse:
     if request.method != "POST":
         return HttpResponseNotAllowed(["GET", "POST"])
     # On our threads: under ASGI, a sync view would open a connection for each request.
-    return await database_call(_accept, request, get_inbox(inbox))
+    return await call_on(webhook_pool, _accept, request, get_inbox(inbox))
 
 
 for _alias in connections:

@@ -13,8 +13,8 @@ from typing import Any
 from ...conf import load
 from ...engine.ambient import current_tenant
 from ...engine.errors import ProviderError
+from ...runtime.loop import background_loop
 from .. import prices
-from .background import relayed
 from .body import BodyReader
 from .endpoint import Endpoint, Sdk
 from .failures import Failure
@@ -50,7 +50,8 @@ class Server:
         if self.site_client is None:
             pieces = exchange(self.endpoint, post)
         else:  # A client's connections belong to one loop, and runs are on many.
-            pieces = relayed(exchange(self.endpoint, post, self.site_client, self.headers))
+            pieces = exchange(self.endpoint, post, self.site_client, self.headers)
+            pieces = background_loop().relay(pieces)
         async with aclosing(pieces):
             async for piece in pieces:
                 if reader.feed(piece):

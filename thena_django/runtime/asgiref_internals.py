@@ -1,0 +1,21 @@
+"""Every use of asgiref's undocumented API. `tests/runtime/test_internals.py` pins each."""
+
+import asyncio
+from collections.abc import Callable
+
+from asgiref.sync import AsyncToSync, SyncToAsync
+
+
+def is_called_from_sync() -> bool:
+    """Whether this task descends from a call of `async_to_sync`, whose thread is waiting."""
+    return bool(getattr(AsyncToSync.executors, "current", None))
+
+
+def has_sync_caller() -> bool:
+    """Whether `sync_to_async` would come back to a waiting thread, and so to its transaction."""
+    return is_called_from_sync() or asyncio.get_running_loop() in AsyncToSync.loop_thread_executors
+
+
+def submit_to_shared_thread(function: Callable[[], object]) -> None:
+    """Queue a call on the one thread that serves Django's async ORM outside a request."""
+    SyncToAsync.single_thread_executor.submit(function)

@@ -1,0 +1,52 @@
+"""Every thread pool, and what may run on it.
+
+Work shares a pool only with work that can delay it in the same way. A reserved pool runs the app's
+own short statements, and never a receiver, tool or hook of the site's.
+"""
+
+from ..conf import get_settings
+from .threads import ThreadPool
+
+
+def _half_of_tool_threads() -> int:
+    return max(2, get_settings().TOOL_THREADS // 2)
+
+
+# The site's code.
+
+#: Sync tools and function steps.
+tool_pool = ThreadPool("thena-tool", lambda: get_settings().TOOL_THREADS)
+#: Sync hooks, factories, prompt templates and clean-ups.
+hook_pool = ThreadPool("thena-hook", _half_of_tool_threads)
+#: Receivers of `run_started`, for which their run waits.
+start_receiver_pool = ThreadPool("thena-start-receiver", _half_of_tool_threads)
+#: Receivers of the other signals, for which nobody waits.
+receiver_pool = ThreadPool("thena-receiver", _half_of_tool_threads)
+#: What an async caller asks for, if it may wait for a lock or run the site's code.
+caller_pool = ThreadPool("thena-caller", 8)
+
+# Files, which may be large or lie in a slow storage.
+
+#: Async callers' work that reads or removes files.
+upload_pool = ThreadPool("thena-upload", 8)
+#: A claimed run's files, from the database.
+file_row_pool = ThreadPool("thena-file-row", 2)
+#: A claimed run's files, from a storage. It opens no connection.
+storage_pool = ThreadPool("thena-storage", 16)
+#: Moving files to a storage, and removing them.
+file_move_pool = ThreadPool("thena-file-move", 1)
+
+# Reserved.
+
+#: The journal, heartbeats, claims and maintenance: one of each at a time. It waits for no lock.
+worker_pool = ThreadPool("thena-worker", 4, is_reserved=True)
+#: Batches of `astart` and `aresult`, followers and watchers. It gives up on a lock.
+client_pool = ThreadPool("thena-client", 4, is_reserved=True)
+#: Async aborts, stops, decisions and takeovers. It gives up on a lock, and the caller comes again.
+control_pool = ThreadPool("thena-control", 2, is_reserved=True)
+#: Verifying and storing webhooks, which lock no row.
+webhook_pool = ThreadPool("thena-webhook", 4, is_reserved=True)
+#: A worker's routing of inbound messages and its bookkeeping of the outbox.
+messaging_pool = ThreadPool("thena-messaging", 3, is_reserved=True)
+#: Claiming and storing summaries, which may wait for a conversation's lock.
+summary_pool = ThreadPool("thena-summary", 2, is_reserved=True)
