@@ -27,6 +27,9 @@ from thena_django.transports.whatsapp_markup import to_whatsapp
         ("| Day | Hour |\n|---|:-:|\n| Mon | **9** |", "Day | Hour\nMon | *9*"),
         ("```python\n# a **b**\n```", "```\n# a **b**\n```"),
         ("1\\. no list", "1. no list"),
+        ("**Note:**text, 这是**粗体**字", "*Note:*text, 这是*粗体*字"),
+        ("*a **b** c* ![map](https://x.test/é)", "_a *b* c_ map (https://x.test/é)"),
+        ("````md\n```\n**a**\n````\n**b**", "```\n```\n**a**\n```\n*b*"),
     ],
 )
 def test_markdown_becomes_whatsapps_formatting(markdown, expected):
@@ -35,7 +38,13 @@ def test_markdown_becomes_whatsapps_formatting(markdown, expected):
 
 @pytest.mark.parametrize(
     "text",
-    ["2 * 3 * 4 = 2*3*4", "first_name_here", "`**code**`", "#1 choice", "> quote\n1. one", "R$ 5*"],
+    [
+        *["2 * 3 * 4 = 2*3*4", "first_name_here", "`**code**`", "#1 choice", "> quote\n1. one"],
+        *["R$ 5*", "2**3**4", "(1+2)*(3+4)*(5)", "CPF ***.456.789-**", "handlers[0](event)"],
+        *["<b>a</b> &amp; <a@x.test> <std::vector>", "` a ` [a]()", "[a]: https://x.test", "|x|"],
+        *[r"C:\_new\.git \\server\_a \d+\.\d+", "a\\\nb  \nc", "```Two\nlines```", "~~~ hi"],
+        *["  3. a\n7) b\n\n\n    # c\n\td", "#", "- |"],
+    ],
 )
 def test_other_text_is_left_alone(text):
     assert to_whatsapp(text) == text

@@ -1,65 +1,155 @@
-"""Markdown as WhatsApp writes it. What is not Markdown is left exactly as it was."""
+"""Convert Markdown to WhatsApp's formatting.
+
+The parser only finds the markup, and the lines are edited in place. Rendering its tree instead
+would renumber lists and lose indentation, and much of a reply is not Markdown at all.
+"""
 
 import re
+from collections.abc import Iterable
 
-# Every repeat is bounded or stops at the next marker, so no input takes quadratic time.
-_FENCE = re.compile(r"\s*(```|~~~)[\w+#.-]*\s*")
-_HEADING = re.compile(r" {0,3}#{1,6} +(.+)")
-_RULE = re.compile(r" {0,3}([-*_])(?: *\1){2,} *")
+from markdown_it import MarkdownIt, rules_block, rules_inline
+from markdown_it.token import Token
+
+_FENCE_LINE = re.compile(r"\s*(?:`{3,} ?|~~~)[\w+#.-]*\s*")
 _BULLET = re.compile(r"^(\s*)[*+] +")
-_TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[\s|:-]+")
-_VERBATIM = re.compile(
-    r"(?P<code>```[^`]+```|`[^`]+`)"
-    r"|!?\[(?P<label>[^\[\]]*)\]\((?P<target>(?:[^\s()]|\([^\s()]*\))+)(?: \"[^\"]*\")?\)"
-    r"|<(?P<angled>https?://[^\s<>]+)>"
-    r"|(?P<url>https?://[^\s*]+)"
-    r"|\\(?P<escaped>[!#()*+.\[\]_`~|>-])"
+#: What CommonMark may take for markup, but a contact must get as it was written.
+_LITERAL = re.compile(
+    r"://[^\s*\]]+"  # The rest of a bare URL.
+    r"|<(?!https?://)"  # <std::vector>
+    r"|(?<=[\w)])\*(?=[\w(])|(?<=[\w)])\*\*(?=\d)"  # 2*3*4 and x**2
+    r"|\*{4,}|(?<!\S)\*{3}\.[\d*./-]+"  # Masked numbers, such as ***.456.789-**
+    r"|(?:\\(?![!#()*+.\[\]_`~|>-])|(?<=\b[A-Z]:)\\)[^\s*\]]*"  # Paths and patterns.
 )
-#: Marks where verbatim text goes back. Stored text never holds it.
-_HOLE = "\x00"
-_EMPHASIS = [
-    (re.compile(r"(?<![\w*])\*(?![\s*])([^*]+)(?<!\s)\*(?![\w*])"), r"_\1_"),
-    (re.compile(r"\*\*\*(?![\s*])([^*]+)(?<!\s)\*\*\*"), r"*_\1_*"),
-    (re.compile(r"\*\*(?![\s*])([^*]+)\*([^*]+)\*\*\*"), r"*\1_\2_*"),
-    (re.compile(r"\*\*(?![\s*])([^*]+)(?<!\s)\*\*"), r"*\1*"),
-    (re.compile(r"(?<!\w)__(?![\s_])([^_]+)(?<!\s)__(?!\w)"), r"*\1*"),
-    (re.compile(r"~~(?![\s~])([^~]+)(?<!\s)~~"), r"~\1~"),
-]
+_MARKS = {"em": "_", "strong": "*", "s": "~"}
 
 
 def to_whatsapp(markdown: str) -> str:
-    lines, is_code = [], False
-    for line in markdown.replace(_HOLE, "").replace("\r\n", "\n").split("\n"):
-        if _FENCE.fullmatch(line):
-            is_code = not is_code
-            lines.append("```")
-        elif is_code:
-            lines.append(line)
-        elif not _TABLE_RULE.fullmatch(line):
-            line = "" if _RULE.fullmatch(line) else _block(line)
-            lines += [line] if line.strip() or lines[-1:] != [""] else []
-    return "\n".join(lines + ["```"] * is_code).strip()
+    """Return `markdown` in WhatsApp's formatting, leaving what is not Markdown as it was."""
+    text = re.sub("\r\n?", "\n", markdown.replace("\x00", "")).rstrip()
+    source = text.split("\n")
+    # By line number. None drops the line.
+    converted: dict[int, str | None] = {}
+    tokens = _BLOCK_PARSER.parse(text)
+    for at, token in enumerate(tokens):
+        start, end = token.map or (0, 0)
+        if token.type == "fence":
+            converted |= dict.fromkeys(range(start, end))
+            converted[start] = _convert_fence(token, source[start:end])
+        elif token.type == "table_open":
+            converted |= {number: _convert_row(source[number]) for number in range(start, end)}
+            converted[start + 1] = None
+        elif source[start].startswith(("    ", "\t")):  # Too deep for a heading or a rule.
+            continue
+        elif token.type == "heading_open" and (title := tokens[at + 1].content):
+            converted[start] = f"*{_convert_inline(title, _MARKS | {'strong': ''})}*"
+        elif token.type == "hr":
+            # One blank line stands for the rule and the blank lines beside it.
+            converted |= {n: None for n in (start - 1, end) if source[n : n + 1] == [""]}
+            converted[start] = ""
+    lines = (converted[n] if n in converted else _convert_line(s) for n, s in enumerate(source))
+    return "\n".join(line for line in lines if line is not None).lstrip("\n").rstrip()
 
 
-def _block(line: str) -> str:
-    if heading := _HEADING.fullmatch(line):
-        title = _inline(heading[1].replace("**", "").strip())
-        return f"*{title}*" if title else ""
+def _convert_fence(token: Token, lines: list[str]) -> str:
+    is_closed = len(lines) > 1 and lines[-1].strip().startswith(token.markup)
+    if is_closed and not lines[-1].strip().strip(token.markup):
+        return "\n".join(["```", *lines[1:-1], "```"])
+    # In WhatsApp's own ```two\nlines```, the first word is not the name of a language.
+    return "\n".join(lines if "```" in token.content else ["```", *lines[1:], "```"])
+
+
+def _convert_row(line: str) -> str:
     if len(row := line.strip()) > 1 and row[0] == row[-1] == "|":
-        line = " | ".join(cell.strip() for cell in row[1:-1].split("|"))
-    return _inline(_BULLET.sub(r"\1- ", line))
+        cells = re.split(r"(?<!\\)\|", row[1:-1])
+        return _convert_inline(" | ".join(cell.strip() for cell in cells))
+    return _convert_line(line)
 
 
-def _inline(text: str) -> str:
-    kept: list[str] = []
+def _convert_line(line: str) -> str:
+    return _convert_inline(_BULLET.sub(r"\1- ", line))
 
-    def keep(found: re.Match[str]) -> str:
-        label, target = found["label"], (found["target"] or "").removeprefix("mailto:")
-        kept.append(target or found["code"] or found["angled"] or found["url"] or found["escaped"])
-        return f"{label} ({_HOLE})" if label and label != target else _HOLE
 
-    text = _VERBATIM.sub(keep, text)
-    for pattern, replacement in _EMPHASIS:
-        text = pattern.sub(replacement, text)
-    verbatim = iter(kept)
-    return re.sub(_HOLE, lambda _: next(verbatim), text)
+def _convert_inline(text: str, marks: dict[str, str] = _MARKS) -> str:
+    return _render(_INLINE_PARSER.parseInline(text)[0].children or (), marks)
+
+
+def _render(tokens: Iterable[Token], marks: dict[str, str]) -> str:
+    parts: list[str] = []
+    opened: list[tuple[Token, int]] = []
+    for token in tokens:
+        if token.nesting > 0:
+            opened.append((token, len(parts)))
+        elif token.nesting < 0:
+            opener, start = opened.pop()
+            parts[start:] = [_format_span(opener, "".join(parts[start:]), marks)]
+        elif token.type == "image":
+            label = _render(token.children or (), marks)
+            parts.append(_format_link(label, str(token.attrs["src"])))
+        else:
+            parts.append(token.content)
+    return "".join(parts)
+
+
+def _format_span(opener: Token, text: str, marks: dict[str, str]) -> str:
+    if opener.type == "link_open":
+        return _format_link(text, str(opener.attrs["href"]))
+    if opener.tag == "em" and re.fullmatch(r"\*[^*]+\*", text):  # Bold goes outside italics.
+        return f"*_{text[1:-1]}_*"
+    return f"{marks[opener.tag]}{text}{marks[opener.tag]}"
+
+
+def _format_link(label: str, target: str) -> str:
+    if not (target := target.removeprefix("mailto:")):
+        return f"[{label}]()"
+    return f"{label} ({target})" if label and label != target else target
+
+
+def _parse_fence(state: rules_block.StateBlock, start: int, end: int, silent: bool) -> bool:
+    """Open a code block only at a line that holds no text, since that line is dropped."""
+    is_bare = _FENCE_LINE.fullmatch(state.src, state.bMarks[start], state.eMarks[start])
+    return bool(is_bare) and rules_block.fence(state, start, end, silent)
+
+
+def _parse_literal(state: rules_inline.StateInline, silent: bool) -> bool:
+    """Pass a code span or a `_LITERAL` through as plain text."""
+    start = state.pos
+    if found := _LITERAL.match(state.src, start, state.posMax):
+        state.pos = found.end()
+    elif not rules_inline.backtick(state, True):
+        return False
+    if not silent:
+        state.pending += state.src[start : state.pos]
+    return True
+
+
+def _parse_emphasis(state: rules_inline.StateInline, silent: bool) -> bool:
+    """Also accept "**Note:**text", which models write and CommonMark refuses."""
+    start = state.pos
+    if not rules_inline.emphasis.tokenize(state, silent):
+        return False
+    if state.src[start : state.pos] == "**":
+        for delimiter in state.delimiters[-2:]:
+            delimiter.open = bool(state.src[state.pos : state.pos + 1].strip())
+            delimiter.close = bool(state.src[start - 1 : start].strip())
+    return True
+
+
+class _InlineParser(MarkdownIt):
+    """A parser that leaves link targets as written, since they are shown and not followed."""
+
+    def normalizeLink(self, url: str) -> str:
+        return url
+
+    def normalizeLinkText(self, link: str) -> str:
+        return link
+
+    def validateLink(self, url: str) -> bool:
+        return any(each in url for each in ":/.#")  # handlers[0](event) is no link.
+
+
+_BLOCK_PARSER = MarkdownIt("zero").enable(["fence", "heading", "hr", "table"]).disable("inline")
+_BLOCK_PARSER.block.ruler.at("fence", _parse_fence, {"alt": ["paragraph", "blockquote"]})
+_INLINE_PARSER = _InlineParser("zero")
+_INLINE_PARSER.enable(["autolink", "emphasis", "escape", "image", "link", "strikethrough"])
+_INLINE_PARSER.inline.ruler.after("text", "literal", _parse_literal)
+_INLINE_PARSER.inline.ruler.at("emphasis", _parse_emphasis)
