@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from itertools import compress
 
-from .words import stem_of, telling_words, words_of
+from .words import query_words, stem_of, words_of
 
 K1, B = 1.2, 0.75
 #: What another form of a word counts for, beside the word itself.
@@ -40,6 +40,8 @@ class _Postings:
 
 
 class KeywordIndex:
+    """An inverted index that ranks entries by BM25."""
+
     def __init__(self) -> None:
         self._postings: dict[str, _Postings] = {}
         self._forms: dict[str, set[str]] = {}
@@ -75,7 +77,7 @@ class KeywordIndex:
                     del self._forms[stem]
 
     def best(self, query: str, count: int) -> dict[int, float]:
-        """The scores of the `count` best entries."""
+        """Return the scores of the `count` best entries."""
         weighted = self._weigh(query)
         scores: dict[int, float] = {}
         still_to_gain = sum(weight for weight, _ in weighted)
@@ -93,8 +95,8 @@ class KeywordIndex:
         return {id: score for score, id in top}
 
     def full_score(self, query: str) -> float:
-        """What an entry of average length would score with every word of the query, once."""
-        words = telling_words(query)
+        """Return the score of an entry of average length that has each query word once."""
+        words = query_words(query)
         return sum(self._weight_of(self._postings.keys() & {word}) for word in words) / (K1 + 1)
 
     def _add_scores(
@@ -106,9 +108,9 @@ class KeywordIndex:
             scores[id] = so_far(id, 0.0) + weight * count / (count + base + slope * lengths[id])
 
     def _weigh(self, query: str) -> list[tuple[float, _Postings]]:
-        """The most that each word of the query, or other form of it, can add. Highest first."""
+        """Return the most that each form of the query's words can add, highest first."""
         weights: dict[str, float] = {}
-        for word in telling_words(query):
+        for word in query_words(query):
             forms = self._forms.get(stem_of(word), ())
             of_family = OTHER_FORM * self._weight_of(forms)
             for form in forms:

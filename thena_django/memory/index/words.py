@@ -1,15 +1,20 @@
-"""Text as keyword search sees it: words without case or accents, and their rough stems."""
+"""Split text into words without case or accents, and stem them, for keyword search."""
 
 import re
 import unicodedata
 
+from Stemmer import Stemmer  # type: ignore[import-not-found]
+
+#: Cutting stems here joins what Snowball keeps apart, such as "cardiology" and "cardiologia".
 STEM_LENGTH = 6
-_MARKS = re.compile("[\u0300-\u036f\u00ad\u200b-\u200d]")
+_MARKS = re.compile("[\u0300-\u036f\u0640\u064b-\u065f\u0670\u00ad\u200b-\u200d]")
 # Chinese, Japanese and Thai have no spaces. Indic vowel signs are not `\w`, but are in words.
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+")
 _WORD = re.compile(r"[\w\u0900-\u0963\u0966-\u0e7f]+")
-_PLURALS = (("coes", "cao"), ("oes", "ao"), ("ais", "al"), ("eis", "el"), ("ies", "y"))
-_ENDING = re.compile(r"(?<=\w{3})(?:amentos?|ings?|ed|[aei]r|[aeiy]s|os|[aeoy]|(?<!s)s)$")
+_ARABIC = re.compile("[\u0600-\u06ff]")
+#: Snowball's Portuguese does not join "cartões" to "cartão", or "pagamento" to "pagar".
+_BASE_ENDINGS = {"oes": "ao", "ais": "al", "eis": "el", "amento": "ar", "amentos": "ar"}
+_MISSED_ENDING = re.compile(f"(?<=..)(?:{'|'.join(_BASE_ENDINGS)})$")
 _COMMON = """
     a about an and any are as at be by can could did do does for from had has have how i if in is
     it me my of on or our s should so t that the their there they this to was we were what when
@@ -33,18 +38,22 @@ def _as_pairs(found: re.Match[str]) -> str:
     return f" {' '.join([*run, *(run[at : at + 2] for at in range(len(run) - 1))])} "
 
 
-def telling_words(query: str) -> list[str]:
-    """The query's distinct words, without those like "the", unless it has no others."""
+def query_words(query: str) -> list[str]:
+    """Return the query's distinct words, without stop words unless it has no others."""
     words = list(dict.fromkeys(words_of(query)))
     return [word for word in words if word not in STOP_WORDS] or words
 
 
 def stem_of(word: str) -> str:
-    """What a word shares with its other forms. Codes and numbers match only as they are."""
+    """Return what a word shares with its other forms. Codes and numbers stay as they are.
+
+    Entries have no language, so the shorter of the English and the Portuguese stem is taken.
+    """
     if not word.isalpha():
         return word
-    for plural, singular in _PLURALS:
-        if word.endswith(plural) and len(word) > len(plural) + 1:
-            word = word.removesuffix(plural) + singular
-            break
-    return _ENDING.sub("", word)[:STEM_LENGTH]
+    # A stemmer is not thread-safe, and one without a cache takes under a microsecond to build.
+    if _ARABIC.match(word):
+        return str(Stemmer("arabic", 0).stemWord(word))
+    word = _MISSED_ENDING.sub(lambda found: _BASE_ENDINGS[found[0]], word)
+    stems: list[str] = [Stemmer(each, 0).stemWord(word) for each in ("english", "portuguese")]
+    return min(stems, key=len)[:STEM_LENGTH]
