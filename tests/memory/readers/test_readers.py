@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from thena_django.memory.readers import Unreadable, read_file
-from thena_django.memory.readers.passages import titled
+from thena_django.memory.readers.passages import split_with_title
 
 CSV = 'Serviço,Preço\nConsulta,"250,00"\n"Vacina; gripe","90,00"\n'
 SEMICOLONS = 'Serviço;Preço\nConsulta;250,00\n"Vacina; gripe";90,00\n'
@@ -73,6 +73,35 @@ def test_tables_as_spreadsheets_write_them(read, content):
     assert read("a.CSV", content) == ROWS
 
 
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+)
+@pytest.mark.parametrize("text", ["Oi", "AÇÃO É ÓTIMA", "nº;R$\n1;20", "€ 5 – “x” ½ ± §"])
+def test_short_or_unusual_text_is_not_taken_for_another_encoding(read, text, encoding):
+    assert read("a.txt", text.encode(encoding)) == [text]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [CSV.encode("cp850"), "Привет".encode("cp1251"), "Olá\n".encode() + "Olá".encode("cp1252")],
+)
+def test_a_file_that_only_passes_for_windows_1252_is_not_read_silently(read, content):
+    warnings = []
+    read("a.txt", content, warn=warnings.append)
+    assert len(warnings) == 1
+    assert "a.txt was read as cp1252" in warnings[0]
+
+
+def test_a_given_encoding_must_fit_and_yields_to_a_byte_order_mark(read):
+    assert read("a.csv", CSV.encode("utf-8-sig"), encoding="cp850") == ROWS
+    with pytest.raises(Unreadable, match="Line 2 is not valid ascii"):
+        read("a.txt", "Oi\nOlá", encoding="ascii")
+
+
+def test_json_lines_copied_from_a_chat(read):
+    assert read("a.jsonl", '```jsonl\n{"text": "Olá"}\n```\n') == ["Olá"]
+
+
 def test_notes_above_a_header_and_a_single_column(read):
     assert read("a.csv", "Por;Ana\n\nA;B;C\nx;y;z\n") == ["A: x\nB: y\nC: z"]
     assert read("a.csv", "Planos\n\nNome\nAmil\nUnimed\n") == ["Nome: Amil", "Nome: Unimed"]
@@ -92,15 +121,13 @@ def test_options_settle_what_is_ambiguous(read):
         ("a.csv", "Por;Ana\n\n" + SEMICOLONS, "may be line 1 or line 3"),
         ("a.csv", "A,B\n", "no entries"),
         ("a.csv", b"PK\x03\x04...", "an Excel or Word file"),
-        ("a.csv", CSV.encode("cp850"), "neither UTF-8 nor Windows-1252"),
-        ("a.csv", CSV.encode("mac_roman"), "neither UTF-8 nor Windows-1252"),
-        ("a.txt", "Привет".encode("cp1251"), "neither UTF-8 nor Windows-1252"),
-        ("a.txt", "Olá\n".encode() + "Olá".encode("cp1252"), "UTF-8, but line 2 is not"),
-        ("a.txt", "Olá".encode("utf-16")[:-1], "not valid utf-16"),
+        ("a.csv", CSV.encode("mac_roman"), "not valid UTF-8, UTF-16 or Windows-1252"),
+        ("a.txt", "Olá".encode("utf-16")[:-1], "not valid UTF-8, UTF-16 or Windows-1252"),
         ("a.txt", b"\x89PNG\r\n\x1a\n", "control character"),
         ("a.md", "", "no entries"),
         ("a.md", "Hi\n<!-- oops\n\nPrices", "comment that begins on line 2"),
         ("a.jsonl", '{"text": "a"}\n{"text": \n', "Line 2 is not JSON"),
+        ("a.jsonl", '[\n {"text": "a"}\n]', "a JSON array"),
         ("a.jsonl", "[1]", "Line 1 is neither an object nor a string"),
         ("a.jsonl", "[" * 100_000, "nested too deeply"),
         ("a.pdf", "x", "Only these kinds"),
@@ -126,6 +153,22 @@ def test_markdown_is_split_by_its_headings(read):
     ]
 
 
+@pytest.mark.parametrize(
+    ("text", "entries"),
+    [
+        ('<a id="x"></a>\n# Top\nText.', ['<a id="x"></a>', "Top\nText."]),
+        ("One\ntwo.\n---\nThree.", ["One\ntwo.\n\nThree."]),
+        ("===\nTop\n===\nText.", ["Top\nText."]),
+        ("- item\n---\n> # quoted", ["- item\n\n> # quoted"]),
+        ("- ```\n  # code\n  ```\n# Top\nText.", ["- ```\n  # code\n  ```", "Top\nText."]),
+        ("A <!-- b\n\n# c --> `<!-- d -->`", ["A  `<!-- d -->`"]),
+        ("<!--\n```\n-->\n# Top\n3) **a** &amp; \\*", ["Top\n3) **a** &amp; \\*"]),
+    ],
+)
+def test_markdown_keeps_its_own_lines_under_the_right_heading(read, text, entries):
+    assert read("a.md", text) == entries
+
+
 def test_each_piece_of_a_long_table_keeps_its_header(read):
     rows = [f"| Exam {number} | {number} |" for number in range(30)]
     pieces = read("a.md", "\n".join(["# Prices", "| Exam | Price |", "|---|---|", *rows]), 150)
@@ -137,7 +180,7 @@ def test_each_piece_of_a_long_table_keeps_its_header(read):
 @settings(max_examples=50, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.sampled_from(["word", " ", ". ", "\n", "x" * 70]), max_size=200).map("".join))
 def test_cutting_loses_nothing_and_keeps_the_bound(body):
-    pieces = titled("Title", body, 100)
+    pieces = split_with_title("Title", body, 100)
     assert all(len(piece) <= 100 for piece in pieces)
     kept = "".join(piece.removeprefix("Title") for piece in pieces)
     assert "".join(kept.split()) == "".join(body.split())

@@ -1,8 +1,8 @@
-"""Reads files and folders into passages."""
+"""Read files and folders into passages."""
 
 import os
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from ...engine.support.values import clean_text
@@ -28,7 +28,7 @@ SUFFIXES = (*_READERS, *_TABLES)
 
 
 def find_files(paths: Iterable[Path]) -> tuple[dict[str, Path], list[Path]]:
-    """The files to read by their names as sources, and those in folders that are of other kinds.
+    """Return the files to read, by source name, and those skipped for their kind.
 
     A name is relative to the folder that was given, so moving the folder changes nothing.
     """
@@ -66,15 +66,21 @@ def read_file(
     *,
     encoding: str | None = None,
     header_line: int | None = None,
+    warn: Callable[[str], None] = lambda message: None,
 ) -> list[Passage]:
-    """Raises Unreadable, which names the file and the cause."""
+    """Read a file into passages, or raise Unreadable with the file's name and the cause."""
     suffix = path.suffix.lower()
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise Unreadable(f"It is larger than {MAX_FILE_BYTES >> 20} MB. Split it.")
         if suffix not in SUFFIXES:
             raise Unreadable(f"Only these kinds of file can be read: {', '.join(SUFFIXES)}.")
-        text = decode(path.read_bytes(), encoding)
+        text, encoding = decode(path.read_bytes(), encoding)
+        if not encoding.startswith("utf"):
+            warn(
+                f"{path} was read as {encoding}, not Unicode. Check its accents with --dry-run "
+                "-v 2. If they are wrong, save it as UTF-8 or name its encoding with --encoding."
+            )
         if suffix in _TABLES:
             passages = read_csv(text, length, header_line)
         else:

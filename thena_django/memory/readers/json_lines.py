@@ -1,18 +1,25 @@
-"""JSON Lines: each line is a string, or an object whose `source`, if any, is its source."""
+"""Read JSON Lines into passages. Each line is a string, or an object that may name a `source`."""
 
 import json
+import re
 from collections.abc import Iterator
 
 from ...engine.support.values import clean_text
-from .passages import Passage, Unreadable, as_fields, titled
+from .passages import Passage, Unreadable, format_fields, split_with_title
 
 # Numbers stay as they were written: 120.50 is a price.
 _decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 
 
 def read_json_lines(text: str, length: int) -> list[Passage]:
+    if re.match(r"\s*\[\s*\{", text):
+        raise Unreadable(
+            "It is a JSON array. Write one object on each line, with no commas between."
+        )
     passages = []
     for number, line in enumerate(text.split("\n"), 1):
+        if line.startswith("```"):  # The fence around lines that were copied from a chat.
+            continue
         try:
             passages += _passages_of(_decoder.decode(line), length) if line.strip() else []
         except json.JSONDecodeError as error:
@@ -33,8 +40,8 @@ def _passages_of(value: object, length: int) -> list[Passage]:
     if not isinstance(value, dict):
         raise TypeError
     source, title, text = (_as_text(value.pop(name, None)) for name in ("source", "title", "text"))
-    body = "\n".join(filter(None, [text, *as_fields(_fields_of(value))]))
-    return [Passage(each, source) for each in titled(title, body, length)]
+    body = "\n".join(filter(None, [text, *format_fields(_fields_of(value))]))
+    return [Passage(each, source) for each in split_with_title(title, body, length)]
 
 
 def _fields_of(fields: dict[str, object]) -> Iterator[tuple[str, str]]:
@@ -43,7 +50,7 @@ def _fields_of(fields: dict[str, object]) -> Iterator[tuple[str, str]]:
 
 def _as_text(value: object) -> str:
     if isinstance(value, dict):
-        return f"({'; '.join(as_fields(_fields_of(value)))})" if value else ""
+        return f"({'; '.join(format_fields(_fields_of(value)))})" if value else ""
     if isinstance(value, list):
         return ", ".join(filter(None, map(_as_text, value)))
     if isinstance(value, bool):

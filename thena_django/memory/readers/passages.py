@@ -1,16 +1,18 @@
-"""What a file is read into, and how long text is cut."""
+"""The passage type, and helpers that build passages for every reader."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ...engine.errors import InvalidInput
+from ...engine.support.chunks import chunks
 
-# From the best place to cut to the worst: a line's end, a sentence's, a word's.
-_BREAKS = [re.compile(each) for each in (r"\n", r"(?<=[.!?;])\s|(?<=[。！？])", r"\s")]
+#: Best first: a line, a sentence, a word. Changing them would replace stored passages.
+_BREAKS = (r"\n", r"(?<=[.!?;])\s|(?<=[。！？])", r"\s")
 
 
 class Passage(NamedTuple):
+    """The text of one dataset entry, and its source."""
+
     text: str
     #: Empty for the file's own name.
     source: str = ""
@@ -20,32 +22,15 @@ class Unreadable(InvalidInput):
     """A file cannot be read, or not without guessing."""
 
 
-def titled(title: str, body: str, length: int) -> list[str]:
-    """`body` in pieces that each begin with `title` and have at most `length` characters."""
+def split_with_title(title: str, body: str, length: int) -> list[str]:
+    """Split `body` into pieces that each begin with `title` and fit in `length` characters."""
     if len(whole := f"{title}\n{body}".strip()) <= length:
         return [whole] if whole else []
     if len(title) > length // 2:
-        return list(_cut(whole, length))
-    return [f"{title}\n{piece}".strip() for piece in _cut(body, length - len(title) - 1)]
+        return list(chunks(whole, length, _BREAKS))
+    pieces = chunks(body, length - len(title) - 1, _BREAKS)
+    return [f"{title}\n{piece}".strip() for piece in pieces]
 
 
-def as_fields(pairs: Iterable[tuple[str, str]]) -> list[str]:
+def format_fields(pairs: Iterable[tuple[str, str]]) -> list[str]:
     return [f"{name}: {value}" if name else value for name, value in pairs if value]
-
-
-def _cut(text: str, length: int) -> Iterator[str]:
-    start = 0
-    while len(text) - start > length:
-        end = _last_break(text, start + length // 3, start + length)
-        if piece := text[start:end].strip():
-            yield piece
-        start = end
-    if piece := text[start:].strip():
-        yield piece
-
-
-def _last_break(text: str, earliest: int, latest: int) -> int:
-    for pattern in _BREAKS:
-        if found := list(pattern.finditer(text, earliest, latest)):
-            return found[-1].end()
-    return latest

@@ -1,34 +1,42 @@
-"""Markdown and plain text, split where the author did, so that an edit changes few entries."""
+"""Read Markdown and plain text into passages.
+
+They are split where the author did, so that an edit changes few entries. The parser only finds
+the structure: a passage keeps the file's own lines.
+"""
 
 import re
 from collections.abc import Iterator
 
-from .passages import Passage, Unreadable, titled
+from markdown_it import MarkdownIt, rules_block
+
+from .passages import Passage, Unreadable, split_with_title
 
 #: A shorter paragraph of plain text is taken for a title, unless it ends like a sentence.
 TITLE_LENGTH = 80
 _FRONT_MATTER = re.compile(r"\A\s*---\n(?:[\w-]+:.*\n(?:[ \t#-].*\n)*?)+?---(?:\n|\Z)")
-_HEADING = re.compile(r" {0,3}(#{1,6})(?:[ \t]+(.*?))?(?:[ \t]+#+)?")
-_UNDERLINE = re.compile(r" {0,3}(=+|-{2,})")
-_FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})")
-_RULE = re.compile(r" {0,3}([-*_=] *){3,}")
+_CODE_OR_COMMENT = re.compile(r"(?P<code>`[^`\n]*`)|<!--.*?(?:-->|(?P<unclosed>\Z))", re.DOTALL)
+_BLANK_OR_DOUBLE_RULE = re.compile(r"| {0,3}(= *){3,}")
 _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[\s|:-]+")
-_NOT_A_TITLE = re.compile(r"\s*([-*+>|]|\d+[.)] )")
 
 
 def read_text(text: str, length: int) -> list[Passage]:
     blocks = [block.strip() for block in re.split(r"\n\s*\n", text) if block.strip()]
-    return [Passage(each) for block in _with_lead_ins(blocks) for each in titled("", block, length)]
+    return [
+        Passage(each)
+        for block in _with_lead_ins(blocks)
+        for each in split_with_title("", block, length)
+    ]
 
 
 def read_markdown(text: str, length: int) -> list[Passage]:
-    """A section is one entry if it fits. Every entry begins with the headings above it."""
+    """Make a passage of each section that fits, beginning with the headings above it."""
     texts = []
     for title, blocks in _sections(_FRONT_MATTER.sub("", text)):
-        if len(whole := titled(title, "\n\n".join(blocks), length)) == 1:
+        if len(whole := split_with_title(title, "\n\n".join(blocks), length)) == 1:
             texts += whole
         else:
-            texts += [each for b in _with_lead_ins(blocks) for each in _split(title, b, length)]
+            for block in _with_lead_ins(blocks):
+                texts += _split_block(title, block, length)
     return [Passage(each) for each in texts]
 
 
@@ -46,13 +54,13 @@ def _with_lead_ins(blocks: list[str]) -> Iterator[str]:
         yield lead_in.strip()
 
 
-def _split(title: str, block: str, length: int) -> list[str]:
+def _split_block(title: str, block: str, length: int) -> list[str]:
     lines = block.split("\n")
     for number, line in enumerate(lines[1:4], 2):
         if _TABLE_RULE.fullmatch(line):  # Each piece of a table needs its header.
             header = "\n".join([title, *lines[:number]]).strip()
-            return titled(header, "\n".join(lines[number:]), length)
-    return titled(title, block, length)
+            return split_with_title(header, "\n".join(lines[number:]), length)
+    return split_with_title(title, block, length)
 
 
 def _sections(text: str) -> Iterator[tuple[str, list[str]]]:
@@ -71,42 +79,63 @@ def _sections(text: str) -> Iterator[tuple[str, list[str]]]:
 
 
 def _blocks(text: str) -> Iterator[tuple[int, str]]:
-    """(level, title) for a heading, and (0, text) for any other block."""
-    pending: list[str] = []
-    lines = _visible_lines(text)
-    for line in lines:
-        heading = _HEADING.fullmatch(line)
-        if len(pending) == 1 and _UNDERLINE.fullmatch(line) and not _NOT_A_TITLE.match(pending[0]):
-            yield 1 if "=" in line else 2, pending.pop().strip()
-        elif heading or not line.strip() or _RULE.fullmatch(line):
-            if pending:
-                yield 0, "\n".join(pending)
-            pending = []
-            if heading:
-                yield len(heading[1]), heading[2] or ""
-        else:
-            pending.append(line)
-    if pending:
-        yield 0, "\n".join(pending)
+    """Yield (level, title) for a heading, and (0, text) for any other block."""
+    text = _strip_comments(text)
+    lines, tokens = text.split("\n"), _PARSER.parse(text)
+    # By line number: the lines that end a block, and the headings that begin at some of them.
+    gaps = {n for n, line in enumerate(lines) if _BLANK_OR_DOUBLE_RULE.fullmatch(line.rstrip())}
+    headings: dict[int, tuple[int, str]] = {}
+    code: set[int] = set()
+    for at, token in enumerate(tokens):
+        start, end = token.map or (0, 0)
+        if token.type == "fence":
+            code.update(range(start, end))
+        elif token.type == "hr" and not token.level:
+            gaps.add(start)
+        elif token.type == "heading_open" and (not token.level or lines[start].lstrip()[0] == "#"):
+            gaps.add(end - 1)
+            if end - start > 2:
+                if end - 3 not in gaps:  # Dashes under a longer paragraph are meant as a rule.
+                    continue
+                start = end - 2  # The title has a rule above it too.
+            gaps.add(start)
+            headings[start] = int(token.tag[1]), tokens[at + 1].content.split("\n")[-1].strip()
+    start = 0
+    for end in [*sorted(gaps - code), len(lines)]:
+        if start < end:
+            block = (lines[n] if n in code else lines[n].rstrip() for n in range(start, end))
+            yield 0, "\n".join(block)
+        if end in headings:
+            yield headings[end]
+        start = end + 1
 
 
-def _visible_lines(text: str) -> Iterator[str]:
-    """Lines without comments, which no reader of the page sees. A code block is one line."""
-    lines = enumerate(text.split("\n"), 1)
-    for number, line in lines:
-        if fence := _FENCE.match(line):
-            code = [line]
-            for _, inner in lines:
-                code.append(inner)
-                if inner.strip().startswith(fence[1]):
-                    break
-            yield "\n".join(code)
-            continue
-        while (start := line.find("<!--")) >= 0 and line.count("`", 0, start) % 2 == 0:
-            before, rest = line[:start], line[start + 4 :]
-            while "-->" not in rest:
-                if (following := next(lines, None)) is None:
-                    raise Unreadable(f"The comment that begins on line {number} has no '-->'.")
-                rest = following[1]
-            line = before + rest.partition("-->")[2]
-        yield line.rstrip()
+def _strip_comments(text: str) -> str:
+    """Remove HTML comments, which no reader of the page sees, except from code."""
+    if "<!--" not in text:
+        return text
+    lines, kept, start = text.split("\n"), [], 0
+
+    def replace(found: re.Match[str]) -> str:
+        if found["unclosed"] is not None:
+            line = start + found.string.count("\n", 0, found.start()) + 1
+            raise Unreadable(f"The comment that begins on line {line} has no '-->'.")
+        return found["code"] or ""
+
+    fences = [token.map for token in _PARSER.parse(text) if token.type == "fence" and token.map]
+    for fence_start, fence_end in [*fences, [len(lines)] * 2]:
+        if prose := lines[start:fence_start]:
+            kept.append(_CODE_OR_COMMENT.sub(replace, "\n".join(prose)))
+        kept += lines[fence_start:fence_end]
+        start = fence_end
+    return "\n".join(kept)
+
+
+def _parse_comment(state: rules_block.StateBlock, start: int, end: int, silent: bool) -> bool:
+    """Parse no HTML but comments, since a tag would hide the heading on the line below it."""
+    is_comment = state.src.startswith("<!--", state.bMarks[start] + state.tShift[start])
+    return is_comment and rules_block.html_block(state, start, end, silent)
+
+
+_PARSER = MarkdownIt("commonmark").enable("table").disable(["inline", "reference"])
+_PARSER.block.ruler.at("html_block", _parse_comment, {"alt": ["paragraph", "blockquote"]})

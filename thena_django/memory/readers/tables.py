@@ -1,4 +1,4 @@
-"""CSV as spreadsheets save it. Each row is an entry, with its values as they were written."""
+"""Read CSV, as spreadsheets save it, into a passage for each row. Values stay as written."""
 
 import csv
 import io
@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from .passages import Passage, Unreadable, as_fields, titled
+from .passages import Passage, Unreadable, format_fields, split_with_title
 
 DELIMITERS = "\t;|,"
 _DECLARED = re.compile(r'\A"?sep=(.)"?\n', re.IGNORECASE)
@@ -31,15 +31,15 @@ def read_csv(text: str, length: int, header_line: int | None = None) -> list[Pas
         delimiters, skipped = declared[1], max(skipped, 1)
     # Blanked, not dropped, so that errors name the file's own lines.
     text = "\n" * skipped + "\n".join(text.split("\n")[skipped:])
-    delimiter = max(delimiters, key=lambda each: _fit_of(text, each))
+    delimiter = max(delimiters, key=lambda each: _score_delimiter(text, each))
     if not (rows := _rows(text, delimiter, strict=True)):
         return []
-    header, *body = rows if header_line else _from_header(rows)
+    header, *body = rows if header_line else _drop_preamble(rows)
     return [
         Passage(each)
         for row in body
         if row.cells != header.cells  # Printed reports repeat it on each page.
-        for each in _texts_of(row, header, length)
+        for each in _format_row(row, header, length)
     ]
 
 
@@ -64,15 +64,15 @@ def _rows(text: str, delimiter: str, *, strict: bool) -> list[_Row]:
     return rows
 
 
-def _fit_of(text: str, delimiter: str) -> tuple[bool, int, int]:
-    """Whether most rows split on `delimiter`, how many into as many cells, and into how many."""
+def _score_delimiter(text: str, delimiter: str) -> tuple[bool, int, int]:
+    """Score a delimiter: whether it splits most rows, how many alike, and into how many cells."""
     rows = _rows(text[:200_000], delimiter, strict=False)
     widths = Counter(row.width for row in rows if row.width > 1)
     width, count = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
     return count > 0 and widths.total() * 3 >= len(rows), count, width
 
 
-def _from_header(rows: list[_Row]) -> list[_Row]:
+def _drop_preamble(rows: list[_Row]) -> list[_Row]:
     """Leave out the title and notes above the header."""
     wide = [row for row in rows if len(row.cells) > 1]
     if not wide or (len(wide) == 1 and len(rows) > 3):
@@ -107,7 +107,7 @@ def _check_header(header: _Row, body: list[_Row]) -> None:
                 )
 
 
-def _texts_of(row: _Row, header: _Row, length: int) -> list[str]:
+def _format_row(row: _Row, header: _Row, length: int) -> list[str]:
     if max(row.cells) > max(header.cells):
         raise Unreadable(
             f"Line {row.line} has a value in column {max(row.cells) + 1}, but the header on line "
@@ -115,5 +115,7 @@ def _texts_of(row: _Row, header: _Row, length: int) -> list[str]:
             "separator, name the column, or say where the header is with --header-line."
         )
     names = {column: " ".join(name.split()) for column, name in header.cells.items()}
-    first, *others = as_fields((names.get(column, ""), cell) for column, cell in row.cells.items())
-    return titled(first, "\n".join(others), length)
+    first, *others = format_fields(
+        (names.get(column, ""), cell) for column, cell in row.cells.items()
+    )
+    return split_with_title(first, "\n".join(others), length)
