@@ -1,7 +1,10 @@
 """`manage.py thena_ingest`."""
 
+import io
+
 import pytest
-from django.core.management import CommandError
+from django.core.management import CommandError, call_command
+from django.db import connection
 
 from tests.memory.helpers import found
 from thena_django import ambient, recall, remember
@@ -71,6 +74,36 @@ def test_bad_files_are_all_named_and_leave_the_dataset_as_it_was(manage, folder)
     with pytest.raises(CommandError, match=r"(?s)prices.csv: The row.*absent.md: No such file"):
         manage("thena_ingest", "faq", folder, folder / "absent.md", "--prune")
     assert stored() == before
+
+
+def test_a_dry_run_opens_no_server_side_cursor(manage, folder, monkeypatch):
+    """A pooler in transaction mode would lose it. Django opens each through chunked_cursor."""
+    manage("thena_ingest", "faq", folder)
+    monkeypatch.setattr(connection, "chunked_cursor", lambda: pytest.fail("A cursor was opened."))
+    assert "0 added, 0 removed, 4 unchanged" in manage("thena_ingest", "faq", folder, "--dry-run")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "options", "is_warned"),
+    [
+        ("utf-8", [], False),
+        ("utf-16", [], False),
+        ("cp1252", [], True),
+        ("cp850", ["--encoding", "cp850"], True),
+    ],
+)
+def test_an_encoding_that_is_not_unicode_is_named(manage, folder, encoding, options, is_warned):
+    (path := folder / "faq.md").write_bytes("Só à tarde.".encode(encoding))
+    output = manage("thena_ingest", "faq", path, *options)
+    assert (f"faq.md was read as {encoding}" in output) == is_warned
+    assert found("tarde", dataset="faq") == ["Só à tarde."]
+
+
+def test_an_ascii_console_shows_entries_with_accents(db, folder):
+    (folder / "faq.md").write_bytes("Olá.".encode())
+    console = io.TextIOWrapper(io.BytesIO(), "ascii")
+    call_command("thena_ingest", "faq", folder, verbosity=2, stdout=console)
+    assert rb"+ Ol\xe1." in console.buffer.getvalue()
 
 
 def test_two_files_cannot_share_a_source(manage, folder):

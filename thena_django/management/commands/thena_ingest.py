@@ -7,9 +7,8 @@ from django.core.management.base import BaseCommand, CommandError
 from ...conf import get_settings
 from ...engine.errors import InvalidInput, ProviderError
 from ...memory.embed import get_embedding
-from ...memory.ingest import Difference, Files, compare, ingest
+from ...memory.ingest import Difference, Files, compare, ingest, reembed
 from ...memory.readers import PASSAGE_LENGTH, SUFFIXES, Unreadable, find_files, read_file
-from ...memory.reembed import reembed
 from ...memory.scope import MemoryScope
 from .thena_reembed import show_progress
 
@@ -62,7 +61,9 @@ class Command(BaseCommand):
         for number, (name, path) in enumerate(paths.items(), 1):
             self._say(f"Reading {name} ({number} of {len(paths)})")
             try:
-                files[name] = read_file(path, length, encoding=encoding, header_line=header_line)
+                files[name] = read_file(
+                    path, length, encoding=encoding, header_line=header_line, warn=self._warn
+                )
             except Unreadable as error:
                 problems.append(str(error))
         if problems:
@@ -85,9 +86,14 @@ class Command(BaseCommand):
                 "Run `manage.py thena_reembed` when the embedder is back."
             )
 
+    def _warn(self, message: str) -> None:
+        self.stderr.write(message, self.style.WARNING)
+
     def _say(self, line: str) -> None:
         if self.verbosity:
-            self.stdout.write(line)
+            # A console that cannot show a name or an entry must not stop the command.
+            encoding = getattr(self.stdout, "encoding", None) or "utf-8"
+            self.stdout.write(line.encode(encoding, "backslashreplace").decode(encoding))
             self.stdout.flush()
 
 

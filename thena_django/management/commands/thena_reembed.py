@@ -7,7 +7,7 @@ from django.core.management.base import BaseCommand, CommandError
 
 from ...engine.errors import ProviderError
 from ...memory.embed import get_embedding
-from ...memory.reembed import BATCH, reembed
+from ...memory.ingest import EMBED_BATCH, reembed
 from ...models import MemoryEntry
 
 REPORT_SECONDS = 2
@@ -23,7 +23,7 @@ class Command(BaseCommand):
         parser.add_argument("--tenant", help="only this tenant's entries")
         parser.add_argument("--dataset", help="only this dataset's entries")
         parser.add_argument("--all", action="store_true", help="also those that seem up to date")
-        parser.add_argument("--batch-size", type=int, default=BATCH, help="texts in a request")
+        parser.add_argument("--batch-size", type=int, default=EMBED_BATCH, help="texts per call")
 
     def handle(self, *args: Any, batch_size: int, **options: Any) -> None:
         if (embedding := get_embedding()) is None:
