@@ -24,7 +24,7 @@ class ThenaConfig(AppConfig):
 
     def background_jobs(self) -> list["Poller"]:
         """What every worker does beside its runs. Some of it lies in the layers above workers."""
-        from .execution.files.poller import file_poller
+        from .execution.files.move import file_poller
         from .execution.summaries.poller import summary_poller
         from .messaging.pollers import idle_takeover_poller, inbound_poller
         from .outbox.poller import outbox_poller

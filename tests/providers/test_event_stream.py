@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.model_server import DONE, Reply, chunk
-from thena_django.providers.transport.event_stream import EventStream
+from thena_django.providers.transport.body import EventStream
 
 from .helpers import ask
 

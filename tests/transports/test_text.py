@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from thena_django.outbox.split import split
+from thena_django.outbox.enqueue import split
 from thena_django.transports.whatsapp_markup import to_whatsapp
 
 

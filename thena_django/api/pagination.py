@@ -1,16 +1,24 @@
-"""Lists by cursor: a page costs the same however deep it is, and new rows shift nothing."""
+"""Pages and filters of the API's lists."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
 from django.core.signing import BadSignature, Signer
 from django.db.models import Q, QuerySet
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
-from ..engine.support.values import clean_text
+from ..engine.support.values import clean_identifier, clean_text
+from ..models import Run
+from ..models.access import RowsT
+from ..models.contact_columns import is_same_phone, phone_key
 from .errors import invalid_fields
 
 T = TypeVar("T")
+
+#: Cleaned as it was when it was stored, so that it matches and PostgreSQL accepts it.
+Identifier = Annotated[str, AfterValidator(clean_identifier)]
+#: Django guards a primary key's lookup against overflow, but not a foreign key's.
+RowId = Annotated[int, Field(ge=0, lt=2**63)]
 
 
 class Page(BaseModel, Generic[T]):
@@ -54,3 +62,28 @@ def _after(order: Sequence[str], values: Sequence[str]) -> Q:
     if len(order) == 1:
         return beyond
     return beyond | Q(**{column: values[0]}) & _after(order[1:], values[1:])
+
+
+class ContactQuery(Paging):
+    session_id: Identifier | None = None
+    tenant: Identifier | None = None
+    phone_number: Identifier | None = Field(None, description="In full, however it is punctuated.")
+    mine: bool = Field(False, description="For staff: list what an ordinary user would get.")
+
+    def narrow(self, rows: RowsT, space: str = "") -> RowsT:
+        """`space` is put before the session id, for a caller who knows it by its label."""
+        if self.session_id:
+            # Only the conversation's column has an index.
+            column = "conversation__session_id" if rows.model is Run else "session_id"
+            rows = rows.filter(**{column: space + self.session_id})
+        elif self.session_id is not None:
+            rows = rows.filter(session_id="")
+        if self.tenant is not None:
+            rows = rows.filter(tenant=self.tenant)
+        return rows if self.phone_number is None else with_phone(rows, self.phone_number)
+
+
+def with_phone(rows: RowsT, phone_number: str) -> RowsT:
+    alike = rows.filter(phone_key=phone_key(phone_number))
+    spellings = alike.order_by().values_list("phone_number", flat=True).distinct()
+    return alike.filter(phone_number__in=[s for s in spellings if is_same_phone(s, phone_number)])

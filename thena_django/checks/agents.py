@@ -16,12 +16,11 @@ from ..engine.definition.agent import Agent, tools_of
 from ..engine.definition.outline import Outline
 from ..engine.definition.workflow import Runnable
 from ..engine.errors import DefinitionError, did_you_mean
-from ..engine.interpreter.provider_choice import declared_provider
+from ..engine.interpreter.model_call import declared_provider
 from ..engine.llm.cost import unpriced_models
 from ..engine.provider import Provider
 from ..providers.lookup import provider_named
-from .messages import report, report_text
-from .probe import accepts, has_json_schema
+from .messages import accepts, has_json_schema, report, report_text
 
 _LEAST = {
     "max_turns": 1,

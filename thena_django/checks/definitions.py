@@ -19,11 +19,9 @@ from ..engine.definition.agent import Agent
 from ..engine.definition.registry import Registration, registry
 from ..engine.definition.workflow import FunctionStep, Runnable, Workflow, name_of
 from ..engine.errors import DefinitionError
-from ..engine.state.codec import dump_typed
-from ..engine.state.position import NotJson
+from ..engine.state.position import NotJson, dump_typed
 from .agents import check_agent, check_prices
-from .messages import report
-from .probe import accepts, has_json_schema
+from .messages import accepts, has_json_schema, report
 
 #: What other frameworks call our attributes.
 _OUR_NAME_FOR = {

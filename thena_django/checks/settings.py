@@ -8,10 +8,11 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.files.storage import storages
 
 from ..conf import Settings, get_settings, load
+from ..conf.functions import get_mask
 from ..engine.definition.middleware import call_centre
 from ..engine.errors import did_you_mean
 from ..engine.support.secrets import mask_secrets, summarise_error
-from ..execution.host import get_mask, get_run_scope, load_listener, load_middleware
+from ..execution.host import get_run_scope, load_listener, load_middleware
 from ..providers.lookup import build_provider
 from .messages import report, report_text
 

@@ -3,6 +3,7 @@
 from typing import Any
 from uuid import UUID
 
+from ..conf.functions import get_mask
 from ..db.transactions import writes
 from ..engine.errors import UnknownApproval
 from ..engine.support.secrets import summarise_error
@@ -10,7 +11,6 @@ from ..engine.support.values import clean_text
 from ..models import Run, Status
 from . import transitions
 from .changes import announce_change
-from .host import get_mask
 
 MAX_REASON_LENGTH = 2_000
 

@@ -10,12 +10,12 @@ from django.template import Context, Template
 from django.template.loader import get_template
 
 from ..conf import from_settings, get_settings, load
+from ..conf.functions import get_mask, load_plain_function, name_in_settings
 from ..conf.section import Importable
 from ..engine.definition.middleware import Handler, Middleware, call_centre
 from ..engine.provider import Price
 from ..engine.state.host import Host, Listener
 from ..engine.state.user_code import is_async
-from ..engine.support.secrets import Mask
 from ..providers.lookup import resolve_provider
 from ..runtime.pools import hook_pool, tool_pool
 
@@ -47,19 +47,14 @@ def get_run_scope() -> Callable[[], AbstractContextManager[object]]:
     is_async_manager = inspect.isasyncgenfunction(inspect.unwrap(scope)) or is_async(scope)
     if not callable(scope) or inspect.isgeneratorfunction(scope) or is_async_manager:
         raise ImproperlyConfigured(
-            f"THENA['RUN_SCOPE']: {_spelt(configured)} makes no sync context manager. "
+            f"THENA['RUN_SCOPE']: {name_in_settings(configured)} makes no sync context manager. "
             "Write a plain generator function, and decorate it with @contextmanager."
         )
     return scope
 
 
-def get_mask() -> Mask:
-    mask: Mask = _load_plain_function(get_settings().MASK_SECRETS, "THENA['MASK_SECRETS']")
-    return mask
-
-
 def load_listener(configured: Importable) -> Listener:
-    listener: Listener = _load_plain_function(configured, "THENA['LISTENERS']")
+    listener: Listener = load_plain_function(configured, "THENA['LISTENERS']")
     return listener
 
 
@@ -72,7 +67,7 @@ def load_middleware(configured: Importable, get_response: Handler) -> Handler:
     # A sync guardrail would be handed a coroutine to inspect, and let everything through.
     if not all(map(is_async, [layer, *methods])):
         raise ImproperlyConfigured(
-            f"THENA['MIDDLEWARE']: {_spelt(configured)} is not async. "
+            f"THENA['MIDDLEWARE']: {name_in_settings(configured)} is not async. "
             "Write it with `async def`, and await get_response."
         )
     return layer
@@ -91,16 +86,3 @@ def _build_middleware() -> Handler:
     for each in reversed(get_settings().MIDDLEWARE):
         handler = load_middleware(each, handler)
     return handler
-
-
-def _load_plain_function(configured: Importable, key: str) -> Any:
-    if not callable(function := load(configured, key)) or is_async(function):
-        raise ImproperlyConfigured(
-            f"{key}: {_spelt(configured)} is not a plain function. "
-            "Write it with `def`; it is called on the event loop, so it must not block."
-        )
-    return function
-
-
-def _spelt(configured: Importable) -> str:
-    return repr(getattr(configured, "__name__", configured))

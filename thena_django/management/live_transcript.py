@@ -8,8 +8,7 @@ from django.core.management.color import Style
 
 from ..engine.events import ExecutionEvent
 from ..engine.support.values import to_text
-from .cost import describe_cost
-from .terminal import one_line, printable
+from .terminal import describe_cost, one_line, printable
 
 PREVIEW_LENGTH = 200
 

@@ -1,11 +1,10 @@
 """Memory that lasts: facts about a contact, and a tenant's datasets."""
 
 from ..providers.embeddings import Embedder, OpenAIEmbedder
-from .ambient import aforget, arecall, aremember, forget, recall, remember
+from .ambient import aforget, arecall, aremember, forget, recall, recalled_by, remember
 from .entries import add_entry, delete_entry, edit_entry
 from .index.ranking import Hit, search
 from .local_embedder import LocalEmbedder
-from .record import recalled_by
 from .scope import MemoryScope
 from .tools import forget_fact, recall_facts, remember_fact, search_tool, write_tool
 

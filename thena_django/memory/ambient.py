@@ -1,20 +1,24 @@
 """`remember`, `recall` and `forget`: memory in the ambient tenant and session."""
 
+import threading
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..engine.errors import InvalidInput
 from ..engine.state.scope import current_scope
-from ..models import MemoryEntry
+from ..models import MemoryEntry, Run
 from ..runtime.asgiref_internals import is_called_from_sync
 from ..runtime.bridge import database_call
 from .entries import Expiry, add_entry, delete_entries, read_id, read_string
 from .index.ranking import Hit, search
-from .record import record
 from .scope import MemoryScope
 
 T = TypeVar("T")
+
+#: A step is stored whole with every change, so one that searches in a loop keeps its last.
+MAX_SEARCHES = 20
+_appending = threading.Lock()
 
 
 def remember(
@@ -100,3 +104,28 @@ async def _on_a_thread(function: Callable[[], T]) -> T:
     if running is None or is_called_from_sync():
         return await database_call(function)
     return await running.run.host.offload_work(function)
+
+
+def record(scope: MemoryScope, query: str, hits: list[Hit]) -> None:
+    running = current_scope.get()
+    if running is None or (node := running.node) is None:
+        return
+    found = [
+        {"id": hit.id, "text": hit.text, "source": hit.source, "score": round(hit.score, 3)}
+        for hit in hits
+    ]
+    latest = {"query": query, "dataset": scope.dataset, "hits": found}
+    with _appending:
+        node.meta({"recalled": [*node.record.meta.get("recalled", ()), latest][-MAX_SEARCHES:]})
+
+
+def recalled_by(run: Run) -> list[dict[str, Any]]:
+    """The run's searches, as {step, query, dataset, hits: [{id, text, source, score}]}."""
+    steps = run.steps.filter(meta__has_key="recalled").order_by("number")
+    return [
+        {"step": number} | each
+        for number, meta in steps.values_list("number", "meta")
+        if isinstance(meta["recalled"], list)  # The author's own `ctx.meta` may use the name.
+        for each in meta["recalled"]
+        if isinstance(each, dict)
+    ]

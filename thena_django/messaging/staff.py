@@ -7,27 +7,20 @@ import hashlib
 import json
 from typing import Any
 
-from django.utils import timezone
-
 from ..db.transactions import writes
 from ..engine.errors import IdempotencyConflict
-from ..execution import queue, transitions
-from ..execution.changes import announce_change
 from ..execution.control import describe_reason
 from ..execution.intake.request import read_message
-from ..models import Conversation, Message, OutboundMessage, Run
+from ..models import Conversation, Message, OutboundMessage
 from ..models.message import STAFF
 from ..outbox import enqueue
 from ..outbox.deliver import NO_ERROR, requeued
-from ..outbox.enqueue import FROM_THE_BOT, Origin, Status
-from ..outbox.replies import withhold_answers
+from ..outbox.enqueue import FROM_THE_BOT, Origin
 from ..runtime.bridge import control_call, database_call
 from ..runtime.notify import wake_on_commit
 from ..runtime.topics import OUTBOUND
-from .contacts.takeover import hold, lock_conversation
-from .inbound.start_run import leave_for_staff
-
-_TAKEN_OVER_NOTE = "A member of staff took over. Until they hand back, the answers are theirs."
+from .contacts.takeover import lock_conversation
+from .inbound.takeover import seize
 
 
 @writes
@@ -117,33 +110,3 @@ async def ahand_back(
 async def aresend(outbound: OutboundMessage) -> bool:
     """The async twin of `resend`."""
     return await database_call(resend, outbound)
-
-
-def seize(conversation: Conversation, *, by: Any, has_answered: bool) -> None:
-    """Put a person in charge. The caller holds the lock."""
-    hold(conversation, by)
-    is_unanswered = leave_for_staff(conversation)
-    if conversation.taken_over_at is None:
-        is_unanswered |= _silence_the_bot(conversation, by)
-        conversation.change(taken_over_at=timezone.now())
-        conversation.add_note(_TAKEN_OVER_NOTE, by)
-    waiting_since = conversation.waiting_since or (timezone.now() if is_unanswered else None)
-    conversation.change(
-        held_by_id=by.pk if by else conversation.held_by_id,
-        waiting_since=None if has_answered else waiting_since,
-    )
-
-
-def _silence_the_bot(conversation: Conversation, by: Any) -> bool:
-    """Whether it had an answer on the way."""
-    at_work = list(queue.unfinished().filter(conversation=conversation, exchange__isnull=False))
-    for each in at_work:
-        run = transitions.lock_run(each.pk)
-        if transitions.request_abort(run, Run.EndCause.TAKEN_OVER, by):
-            announce_change(run)
-    # Only now: the lock on a run waited out the transaction that may have queued its reply.
-    unsent = conversation.outbound_messages.filter(status=Status.PENDING, origin__in=FROM_THE_BOT)
-    run_ids = list(unsent.values_list("run_id", flat=True))
-    unsent.update(**enqueue.cancelled())
-    withhold_answers(run_ids)
-    return bool(at_work or run_ids)

@@ -6,16 +6,19 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from ..db.clock import database_now
+from ..engine.support.chunks import chunks
 from ..models import Conversation, OutboundMessage
 from ..runtime.notify import wake_on_commit
 from ..runtime.topics import OUTBOUND
 from ..transports.base import Template
 from ..transports.inboxes import get_inbox
-from .split import split
 
 Origin, Status = OutboundMessage.Origin, OutboundMessage.Status
 #: What staff silence by taking over.
 FROM_THE_BOT = (Origin.BOT, Origin.FALLBACK)
+
+#: Best first: a paragraph, a line, a sentence, a word.
+_BREAKS = (r"\n\s*\n", r"\n", r"[.!?…]\s|[。！？]", r"\s")
 
 
 def parts_of(
@@ -49,3 +52,8 @@ def enqueue(parts: list[OutboundMessage]) -> None:
 def cancelled() -> dict[str, Any]:
     """The columns of a reply that is not sent, because staff hold its conversation."""
     return {"status": Status.CANCELLED, "due_at": None, "error": _("Staff had taken over.")}
+
+
+def split(text: str, limit: int) -> list[str]:
+    """Return parts of at most `limit` UTF-16 code units, the strictest way to count an emoji."""
+    return list(chunks(text.strip(), limit, _BREAKS, utf16=True, fence="```"))

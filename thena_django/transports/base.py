@@ -1,5 +1,7 @@
 """The interface between an inbox and a messaging service."""
 
+import hmac
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,6 +11,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed
 from django.utils.translation import gettext as _
 
 from ..engine.errors import ThenaError
+from ..engine.support.secrets import MASK
 from .events import Event
 from .whatsapp_markup import to_whatsapp
 
@@ -93,3 +96,16 @@ class Transport(ABC):
     async def fetch_media(self, business_id: str, reference: Any, max_bytes: int) -> bytes:
         """The file for `Media.reference`, or raise TransportError."""
         raise TransportError(_("This service cannot fetch media."))
+
+
+def is_secret(given: str, expected: str) -> bool:
+    """In constant time. Nothing matches a secret that was left empty."""
+    return bool(expected) and hmac.compare_digest(
+        given.encode(errors="replace"), expected.encode(errors="replace")
+    )
+
+
+def hide(text: str, *secrets: str) -> str:
+    for secret in filter(None, secrets):
+        text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", MASK, text)
+    return text

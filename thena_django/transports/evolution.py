@@ -12,10 +12,9 @@ from django.utils.translation import gettext as _
 from ..engine.support.secrets import MASK
 from ..engine.support.values import to_text
 from . import http
-from .base import OutcomeUnknown, Outgoing, Transport, TransportError
+from .base import OutcomeUnknown, Outgoing, Transport, TransportError, hide, is_secret
 from .events import Event
 from .evolution_webhook import read_webhook
-from .secrets import hide, is_secret
 
 TYPING_MILLISECONDS = 3000
 _KEY_IN_A_BODY = re.compile(r'(apikey\\*"\s*:\s*\\*")[^"\\]*', re.IGNORECASE)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from ..conf import build_backend, from_settings, get_settings
+from ..conf.functions import get_mask
 from ..conf.messaging import InboxSettings
 from ..engine.errors import InvalidInput, did_you_mean
 from ..engine.support.secrets import summarise_error
-from ..execution.host import get_mask
 from ..providers.transcription import Transcriber
 from .base import Transport, TransportError
 

@@ -14,10 +14,9 @@ from django.utils.translation import gettext as _
 from django.utils.translation import to_locale
 
 from . import http
-from .base import OutcomeUnknown, Outgoing, Template, Transport, TransportError
+from .base import OutcomeUnknown, Outgoing, Template, Transport, TransportError, hide, is_secret
 from .events import Event
 from .meta_webhook import read_error, read_webhook
-from .secrets import hide, is_secret
 
 GRAPH_URL = "https://graph.facebook.com/v26.0"
 MEDIA_HOSTS = (".fbsbx.com", ".fbcdn.net", ".whatsapp.net")

@@ -8,7 +8,7 @@ from django.utils import timezone
 from tests.admin.helpers import ADMIN, UPDATE, executed, queued, text_of, waiting
 from thena_django import RunHandle
 from thena_django.admin.dashboard import statistics
-from thena_django.admin.generic.periods import PERIODS
+from thena_django.admin.generic.filters import PERIODS
 from thena_django.models import Run, Worker
 from thena_django.testing import call, run_queued, scripted
 

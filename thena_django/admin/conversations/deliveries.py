@@ -1,7 +1,5 @@
 """What an inbox adds to a transcript: what went wrong on the way in, and how each answer fared."""
 
-from dataclasses import dataclass
-
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
@@ -11,16 +9,9 @@ from ..generic import display
 from ..generic.actions import button
 from .outbound import failure_of, verbs_for
 from .takeover import may_take_over
-from .transcript import Line, Transcript
+from .transcript import Delivery, Line, Transcript
 
 _MAX_ARRIVING = 50
-
-
-@dataclass(frozen=True)
-class Delivery:
-    row: OutboundMessage
-    failure: str
-    buttons: list[str]
 
 
 def add_traffic(request: HttpRequest, transcript: Transcript) -> None:

@@ -9,8 +9,8 @@ from django.template.loader import render_to_string
 from django.utils.html import format_html, format_html_join
 from django.utils.translation import gettext_lazy as _
 
+from ...conf.functions import get_mask
 from ...engine.support.secrets import mask_named_secrets
-from ...execution.host import get_mask
 from ...models import Message
 from ..generic import display
 from ..generic.model_admin import ThenaAdmin

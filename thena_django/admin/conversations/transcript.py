@@ -2,21 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext as _
 
+from ...conf.functions import get_mask
 from ...engine.support.secrets import mask_named_secrets
-from ...execution.host import get_mask
-from ...models import Message, Run, Status, Step
+from ...models import Message, OutboundMessage, Run, Status, Step
 from ..generic.display import inline_arguments, pretty
 from ..live.changes import draft_key
 from .files import ShownFile, files_by_message
-
-if TYPE_CHECKING:
-    from .deliveries import Delivery
 
 MAX_MESSAGES = 300
 _LONG_TEXT = 2_000
@@ -35,6 +32,13 @@ class Call:
     files: list[ShownFile] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class Delivery:
+    row: OutboundMessage
+    failure: str
+    buttons: list[str]
+
+
 @dataclass
 class Line:
     message: Message
@@ -45,7 +49,7 @@ class Line:
     files: list[ShownFile]
     calls: list[Call] = field(default_factory=list)
     # In an inbox, `add_traffic` fills these.
-    deliveries: list["Delivery"] = field(default_factory=list)
+    deliveries: list[Delivery] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
     @property

@@ -12,14 +12,20 @@ from django.utils.translation import pgettext
 from ...models import Run, Status, Worker
 from ...models.access import visible_to
 from ..generic import costs, display
+from ..generic.filters import PERIODS, Period
 from ..generic.pages import PageAdmin
-from ..generic.periods import PERIODS, Period
 from ..live.changes import Pulse, pulse_of_many
 from ..live.views import wants_slow_regions
 from ..runs.activity import activities
-from ..runs.health import stranded_warning
 from ..runs.list import BULKY
-from ..runs.workers import last_heartbeat, with_liveness, worker_badge, worker_load, workers_state
+from ..runs.workers import (
+    last_heartbeat,
+    stranded_warning,
+    with_liveness,
+    worker_badge,
+    worker_load,
+    workers_state,
+)
 from . import statistics
 from .charts import Chart, Series
 from .statistics import History

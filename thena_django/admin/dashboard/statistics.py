@@ -11,7 +11,7 @@ from django.db.models.functions import Floor, Ln
 
 from ...db.clock import as_stored
 from ...models import Run, Status, Step
-from ..generic.periods import Period
+from ..generic.filters import Period
 
 #: Past this many in a period, the figures cover only the latest and the page says so.
 MAX_RUNS = 100_000

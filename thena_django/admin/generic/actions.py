@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from django.contrib import admin, messages
 from django.core.exceptions import BadRequest, PermissionDenied
@@ -28,8 +28,6 @@ from .icons import icon
 
 if TYPE_CHECKING:
     from django.utils.functional import _StrOrPromise
-
-    from .model_admin import ThenaAdmin
 
 #: One request does this many at most.
 MAX_ROWS = 1_000
@@ -89,8 +87,26 @@ def button(request: HttpRequest, verb: Verb, row: Any, about: str, form: str = "
     )
 
 
+class ActionAdmin(Protocol):
+    """What an action needs of its `ThenaAdmin`."""
+
+    model: Any
+    opts: Any
+
+    def may(self, request: HttpRequest, verb: Verb) -> bool: ...
+    def has_view_permission(self, request: HttpRequest) -> bool: ...
+    def require_view_permission(self, request: HttpRequest) -> None: ...
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]: ...
+    def get_object(self, request: HttpRequest, object_id: str) -> Any: ...
+    def describe(self, row: Any) -> str: ...
+    def badge_of(self, row: Any) -> str: ...
+    def render_page(
+        self, request: HttpRequest, template: str, title: str, context: dict[str, Any], /
+    ) -> HttpResponse: ...
+
+
 def act_on_one(
-    model_admin: "ThenaAdmin", verb: Verb, request: HttpRequest, object_id: str
+    model_admin: ActionAdmin, verb: Verb, request: HttpRequest, object_id: str
 ) -> HttpResponse:
     if not model_admin.may(request, verb):
         raise PermissionDenied
@@ -132,7 +148,7 @@ def list_action(verb: Verb) -> Callable[..., HttpResponse | None]:
 
 
 def _confirm(
-    model_admin: "ThenaAdmin", verb: Verb, request: HttpRequest, rows: list[Any]
+    model_admin: ActionAdmin, verb: Verb, request: HttpRequest, rows: list[Any]
 ) -> HttpResponse:
     chosen = rows[:MAX_ROWS]
     context = {
@@ -151,7 +167,7 @@ def _confirm(
     return model_admin.render_page(request, "admin/thena_django/confirm.html", title, context)
 
 
-def _act_on_many(model_admin: "ThenaAdmin", verb: Verb, request: HttpRequest) -> HttpResponse:
+def _act_on_many(model_admin: ActionAdmin, verb: Verb, request: HttpRequest) -> HttpResponse:
     ids = set(request.POST["confirmed"].split())
     if len(ids) > MAX_ROWS:
         raise BadRequest(f"An action takes at most {MAX_ROWS} rows.")
@@ -171,7 +187,7 @@ def _act_on_many(model_admin: "ThenaAdmin", verb: Verb, request: HttpRequest) ->
     return model_admin.render_page(request, "admin/thena_django/outcomes.html", title, context)
 
 
-def _summary(model_admin: "ThenaAdmin", request: HttpRequest, row: Any) -> dict[str, Any]:
+def _summary(model_admin: ActionAdmin, request: HttpRequest, row: Any) -> dict[str, Any]:
     return {
         "label": model_admin.describe(row),
         "url": page_url(request, type(row), row.pk),
@@ -188,7 +204,7 @@ def _perform(verb: Verb, request: HttpRequest, row: Any) -> Outcome:
         return Outcome(False, _("It no longer exists."))
 
 
-def _way_back(request: HttpRequest, model_admin: "ThenaAdmin") -> str:
+def _way_back(request: HttpRequest, model_admin: ActionAdmin) -> str:
     wanted = request.POST.get("next", "")
     if url_has_allowed_host_and_scheme(wanted, {request.get_host()}, request.is_secure()):
         return wanted

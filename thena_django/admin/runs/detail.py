@@ -14,8 +14,8 @@ from ..conversations.transcript import Transcript, read_transcript
 from ..generic.display import is_scheduled, is_stalled, page_url
 from .approvals import approval_cards
 from .gauges import read_gauges
-from .health import stranded_warning
 from .timeline import read_timeline
+from .workers import stranded_warning
 
 _EARLIER_MESSAGES = 4
 _MAX_ENTRIES = 100

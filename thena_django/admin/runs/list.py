@@ -22,7 +22,7 @@ from ..live.changes import Pulse, pulse_of_few, pulse_of_many
 from .actions import ABORT, DELETE, RETRY, STOP, verbs_for
 from .activity import activities
 from .detail import run_context
-from .health import stranded_warning
+from .workers import stranded_warning
 
 #: Large, and in no list.
 BULKY = ("data", "position", "output", "typed_output", "traceback")

@@ -27,8 +27,8 @@ from ..live.changes import Pulse, pulse_of_few
 from .actions import verbs_for
 from .approvals import approval_cards
 from .gauges import read_gauges
-from .health import stranded_warning
 from .timeline import read_timeline
+from .workers import stranded_warning
 
 _CONTACT = ("contact_name", "phone_number", "tenant", "data")
 

@@ -1,15 +1,16 @@
 """A run's tree of steps, laid out on one time axis."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from django.utils import timezone
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 
 from ...models import Run, Step
-from ..generic.display import duration, excerpt, inline_arguments, share, stopwatch
-from .call_notes import call_notes
+from ..generic.display import count, duration, excerpt, inline_arguments, share, stopwatch
 
 MAX_STEPS = 400
 _MAX_INDENT = 6
@@ -113,3 +114,33 @@ def _prompts(run: Run) -> list[Prompt]:
     names = dict(agents.values_list("number", "name"))
     prompts = (Prompt(names.get(parent, ""), shown["system"]) for parent, shown in given)
     return [prompt for prompt in dict.fromkeys(prompts) if prompt.text]
+
+
+def call_notes(meta: Mapping[str, Any]) -> Iterator[str]:
+    if isinstance(messages := meta.get("left_out_by_filter"), int) and messages > 0:
+        text = ngettext(
+            "A content filter refused the history, so %s earlier message was left out.",
+            "A content filter refused the history, so %s earlier messages were left out.",
+            messages,
+        )
+        yield text % count(messages)
+    if files := _texts(meta, "left_out_files"):
+        text = ngettext(
+            "The model could not take this file: %s",
+            "The model could not take these files: %s",
+            len(files),
+        )
+        yield text % excerpt(", ".join(files), 200)
+    reasons = _texts(meta, "asked_again_after")
+    if "length" in reasons:
+        yield _("An answer was cut short, so the model was asked again.")
+    if "content_filter" in reasons:
+        yield _("A content filter stopped an answer, so the model was asked again.")
+    for error in _texts(meta, "fell_back_after"):
+        yield _("A fallback answered after this error: %s") % excerpt(error, 200)
+
+
+def _texts(meta: Mapping[str, Any], key: str) -> list[str]:
+    """The site's own code writes to `meta` too, so a value may have any shape."""
+    values = meta.get(key)
+    return [str(each) for each in values] if isinstance(values, list) else []

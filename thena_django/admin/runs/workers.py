@@ -7,15 +7,40 @@ from django.db.models import BooleanField, ExpressionWrapper, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from django.utils.html import format_html
-from django.utils.translation import gettext
+from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
 from ...db.clock import database_now
-from ...models import Worker
+from ...execution import queue
+from ...execution.worker.health import check_health
+from ...models import Run, Worker
+from ...models.access import visible_to
 from ..generic import display
+from ..generic.display import count
 from ..generic.model_admin import ThenaAdmin
 from ..live.changes import Pulse
-from .health import stranded_warning
+
+
+def stranded_warning(user: Any, among: QuerySet[Run] | None = None) -> str:
+    """It speaks only of runs that this user may reach. "" when all is well."""
+    health = check_health()
+    due = visible_to(user, queue.due()).filter(workflow__in=health.unserved_workflows)
+    if among is not None:
+        due = due.filter(pk__in=among.values("pk"))
+    if not (number := due.count()):
+        return ""
+    if not health.workers:
+        return ngettext(
+            "%(count)s run is queued and no worker is alive.",
+            "%(count)s runs are queued and no worker is alive.",
+            number,
+        ) % {"count": count(number)}
+    names = ", ".join(due.order_by("workflow").values_list("workflow", flat=True).distinct())
+    return ngettext(
+        "%(count)s run is queued for a workflow that no live worker knows: %(names)s.",
+        "%(count)s runs are queued for workflows that no live worker knows: %(names)s.",
+        number,
+    ) % {"count": count(number), "names": names}
 
 
 def with_liveness(workers: QuerySet[Worker]) -> QuerySet[Any]:

@@ -9,9 +9,8 @@ from ...models.access import visible_to
 from ..access.auth import ApiRequest
 from ..access.callers import Caller
 from ..errors import not_found, or_errors
-from ..filters import ContactQuery
 from ..output import Moment, Output, Username
-from ..pagination import Page
+from ..pagination import ContactQuery, Page
 
 router = Router(tags=["conversations"])
 

@@ -14,8 +14,8 @@ from ...models.access import visible_to
 from ..access.auth import ApiRequest
 from ..access.callers import Caller
 from ..errors import forbidden, or_errors
-from ..filters import Identifier
 from ..output import Output
+from ..pagination import Identifier
 from ..parser import Input
 
 router = Router(tags=["privacy"])

@@ -17,9 +17,8 @@ from ...models.access import visible_to
 from ..access.auth import ApiRequest
 from ..access.callers import Caller
 from ..errors import Refusal, forbidden, not_found, or_errors
-from ..filters import Identifier, RowId
 from ..output import Moment, Output
-from ..pagination import Page, Paging
+from ..pagination import Identifier, Page, Paging, RowId
 from ..parser import Input
 
 router = Router(tags=["memory"])

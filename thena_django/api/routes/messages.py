@@ -6,9 +6,9 @@ from django.db.models.functions import Coalesce
 from ninja import Query, Router
 from pydantic import Field, model_validator
 
+from ...conf.functions import get_mask
 from ...engine.support.secrets import mask_named_secrets
 from ...engine.support.values import to_json
-from ...execution.host import get_mask
 from ...models import Attachment, InboundMessage, Message
 from ...models.access import visible_to
 from ...models.message import MessageQuerySet

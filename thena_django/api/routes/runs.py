@@ -16,8 +16,7 @@ from ..access.auth import ApiRequest
 from ..access.runs import READ, RunOut, SeenRun, all_runs, find_run
 from ..control_run import ReasonIn, RunChange, RunConflict, steer
 from ..errors import or_errors
-from ..filters import ContactQuery, Identifier, RowId
-from ..pagination import Page
+from ..pagination import ContactQuery, Identifier, Page, RowId
 from ..start_run import RunIn, start_run
 from ..streams.events import frames_of, is_told_in_full
 from ..streams.sse import event_stream

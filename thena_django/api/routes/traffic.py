@@ -16,9 +16,8 @@ from ...models import InboundMessage, OutboundMessage
 from ..access.auth import ApiRequest
 from ..access.callers import Caller
 from ..errors import Error, not_found, or_errors
-from ..filters import Identifier, RowId
 from ..output import Moment, Output
-from ..pagination import Page, Paging
+from ..pagination import Identifier, Page, Paging, RowId
 
 router = Router(tags=["inboxes"])
 

@@ -17,8 +17,8 @@ from ..access.callers import Caller
 from ..access.runs import SeenRun, find_run
 from ..control_run import ReasonIn, RunConflict, steer
 from ..errors import Refusal, invalid_fields
-from ..filters import RowId
 from ..output import dump_json
+from ..pagination import RowId
 from ..parser import Input, read_object
 from ..start_run import RunIn, start_run
 from .events import Frame, explain, frames_of

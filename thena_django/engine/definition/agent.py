@@ -1,6 +1,7 @@
 """`Agent`: a prompt, tools and hooks around a model."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from ..budget import Budget
@@ -99,3 +100,22 @@ def tools_of(agent: type[Agent]) -> dict[str, Tool[..., Any]]:
             )
         found[each.name] = each
     return found
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """An agent's limits on the history that it is sent."""
+
+    messages: int
+    length: int
+    old_result_length: int
+
+    @classmethod
+    def of(cls, agent: type[Agent]) -> "Bounds":
+        names = ("max_history", "max_history_length", "max_old_result_length")
+        for name in names:
+            if not isinstance(value := getattr(agent, name), int) or value < 0:
+                raise DefinitionError(
+                    f"{agent.__name__}.{name} is {value!r}.", "Give a whole number from 0 up."
+                )
+        return cls(*(getattr(agent, name) for name in names))

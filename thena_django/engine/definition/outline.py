@@ -7,9 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from ..errors import DefinitionError
-from ..llm.history_window import Bounds
-from ..state.codec import OutputCodec
-from .agent import Agent
+from ..state.position import OutputCodec
+from .agent import Agent, Bounds
 from .tool import Tool
 from .workflow import Loop, Parallel, Route, Runnable, SubWorkflow, is_runnable, name_of
 

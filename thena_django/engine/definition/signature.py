@@ -1,20 +1,25 @@
 """Reads a tool's parameters into a pydantic model and a JSON Schema."""
 
 import inspect
+import json
 import typing
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import SchemaError
+from pydantic_core import ErrorDetails, SchemaError
 
 from ..errors import DefinitionError
 from ..state.context import Context
 from ..support.json_schema import without_look_around
 from ..support.pydantic_types import readable_by_pydantic
+from ..support.values import to_json
+
+#: How many times over a value may have been encoded. Each costs one more validation.
+MAX_ENCODINGS = 5
 
 
 @dataclass(frozen=True)
@@ -123,3 +128,41 @@ def _is_context(annotation: Any) -> bool:
     """Whether this is `Context` or `Context[...]`, perhaps optional or annotated."""
     candidates = (annotation, *typing.get_args(annotation))
     return any((typing.get_origin(each) or each) is Context for each in candidates)
+
+
+def validate_arguments(model: type[BaseModel], arguments: dict[str, Any]) -> BaseModel:
+    """Only a string that the type refused is decoded, so text that looks like JSON stays text."""
+    encoded = json.dumps(arguments)
+    for _ in range(MAX_ENCODINGS):
+        try:
+            return model.model_validate_json(encoded)
+        except ValidationError as error:
+            mended = json.loads(encoded)
+            if not sum(_decode_in_place(mended, problem) for problem in error.errors()):
+                raise
+            encoded = json.dumps(mended)
+    return model.model_validate_json(encoded)
+
+
+def _decode_in_place(arguments: dict[str, Any], problem: ErrorDetails) -> bool:
+    text = problem["input"]
+    if not (isinstance(text, str) and problem["type"].endswith("_type")):
+        return False
+    try:
+        decoded = json.loads(text, strict=False)
+    except (ValueError, RecursionError):
+        return False
+    if not isinstance(decoded, list | dict | str | None):
+        return False
+    holder: Any = arguments
+    for key in problem["loc"]:
+        try:
+            value = holder[key]
+        except (LookupError, TypeError):  # A location also names the branches of unions.
+            continue
+        if value == text:
+            holder[key] = to_json(decoded)
+            return True
+        if isinstance(value, list | dict):
+            holder = value
+    return False

@@ -14,8 +14,7 @@ from ..messages import ToolCall
 from ..provider import ToolSpec
 from ..state.context import Context
 from ..support.values import describe_invalid
-from .arguments import validate_arguments
-from .signature import Signature, described_by, read_signature
+from .signature import Signature, described_by, read_signature, validate_arguments
 
 P = ParamSpec("P")
 R = TypeVar("R")

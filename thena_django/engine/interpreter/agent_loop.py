@@ -22,9 +22,7 @@ from ..support.pydantic_types import adapter_for
 from ..support.secrets import summarise_error
 from ..support.tasks import run_together
 from ..support.values import clean_text, describe_invalid, is_text, to_json
-from .call_in_flight import CallInFlight
-from .model_call import ask_model, build_system_message
-from .provider_choice import provider_for
+from .model_call import CallInFlight, ask_model, build_system_message, provider_for
 from .tool_call import RunSubWorkflow, ToolCallRunner
 
 MAX_NAME_LENGTH = 255

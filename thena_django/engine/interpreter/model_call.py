@@ -1,17 +1,18 @@
-"""One call to the model on an agent's behalf."""
+"""One call to a model on an agent's behalf: its provider, its request and its charge."""
 
+import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..definition.agent import Agent, overrides, tools_of
+from ..budget import Meter
+from ..definition.agent import Agent, Bounds, overrides, tools_of
 from ..definition.middleware import call_through
 from ..definition.workflow import name_of
-from ..errors import ContentRefused, ContextOverflow
+from ..errors import ContentRefused, ContextOverflow, DefinitionError, MissingPrice
 from ..llm.content_filter import newest_input, with_less_past
-from ..llm.cost import Bill
-from ..llm.history_window import Bounds
+from ..llm.cost import Bill, unpriced_models
 from ..llm.live_text import LiveText
 from ..llm.request import Window, system_message, window
 from ..llm.whole_answer import whole_answer
@@ -144,3 +145,66 @@ def _charge(bill: Bill, scope: Scope, node: Node) -> None:
         node.record.meta = node.record.meta | bill.details()
     if bill.notes:
         node.meta(bill.notes)
+
+
+class CallInFlight:
+    """A crash cannot be recorded when it happens, so the call is stored as unpriced in advance."""
+
+    def __init__(self, meter: Meter, node: Node) -> None:
+        self._meter = meter
+        self._node = node
+        self._is_counted = False
+
+    def __enter__(self) -> "CallInFlight":
+        self._is_counted = True
+        self._count(1)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.end()
+
+    def end(self) -> None:
+        """Take the count back: the call has been charged, or was never made."""
+        if self._is_counted:
+            self._is_counted = False
+            self._count(-1)
+
+    def _count(self, calls: int) -> None:
+        self._meter.add(unpriced_calls=calls)
+        self._node.count(unpriced_calls=calls)
+
+
+def declared_provider(agent: type[Agent]) -> Any:
+    """`agent.provider` as it was written: a function stays unbound."""
+    declared = inspect.getattr_static(agent, "provider")
+    return agent.provider if isinstance(declared, staticmethod | classmethod) else declared
+
+
+async def provider_for(agent: Agent, scope: Scope) -> Provider:
+    run, chosen = scope.run, declared_provider(type(agent))
+    if not isinstance(chosen, str | Provider):
+        chosen = await _from_factory(chosen, scope)
+    provider = run.host.resolve_provider(chosen)
+    is_limited = scope.meter.has_limit("max_cost_usd")
+    if is_limited and (unpriced := unpriced_models(provider, run.host.prices)):
+        raise MissingPrice(
+            f"The budget sets max_cost_usd, but the model {unpriced[0]!r} has no price. "
+            "Add it to THENA['PRICES']."
+        )
+    return provider
+
+
+async def _from_factory(factory: Any, scope: Scope) -> Provider | str:
+    made = scope.run.providers_by_factory
+    async with scope.run.factory_lock:  # Branches may want it at the same moment.
+        if factory not in made:
+            # The provider outlives a sub-workflow that asks first, and so must its clean-ups.
+            with scope.outermost.nested(is_factory=True, node=scope.node) as factory_scope:
+                provider = await factory_scope.call(factory)
+            if not isinstance(provider, str | Provider):
+                raise DefinitionError(
+                    f"The provider factory {name_of(factory)} returned {type(provider).__name__}.",
+                    "Return a Provider, or an alias from THENA['PROVIDERS'].",
+                )
+            made[factory] = provider
+    return made[factory]

@@ -16,9 +16,8 @@ from ..events import StepRecord
 from ..messages import ToolCall
 from ..state.buckets import Notes
 from ..state.cleanups import Cleanups
-from ..state.codec import load_typed
 from ..state.host import Host, Journal
-from ..state.position import Frame, dump_position, load_position
+from ..state.position import Frame, dump_position, load_position, load_typed
 from ..state.run import Attributes, Control, Decision, RunState, Strand, WorkflowState
 from ..state.scope import Scope
 from ..state.trace import Trace

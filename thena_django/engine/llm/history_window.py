@@ -9,8 +9,7 @@ many turns. It needs nothing stored, and nothing from further back than the rang
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ..definition.agent import Agent
-from ..errors import DefinitionError
+from ..definition.agent import Bounds
 from ..messages import ChatMessage
 
 #: A cut keeps at least this share of what the bounds allow, where whole turns make that possible.
@@ -20,23 +19,6 @@ RECENT_MESSAGES = 48
 #: The share of the bound on length that earlier turns' results may take by staying whole.
 WHOLE_RESULTS = 1 / 4
 SHORTENED = "\n[The rest of this old result is left out.]"
-
-
-@dataclass(frozen=True)
-class Bounds:
-    messages: int
-    length: int
-    old_result_length: int
-
-    @classmethod
-    def of(cls, agent: type[Agent]) -> "Bounds":
-        names = ("max_history", "max_history_length", "max_old_result_length")
-        for name in names:
-            if not isinstance(value := getattr(agent, name), int) or value < 0:
-                raise DefinitionError(
-                    f"{agent.__name__}.{name} is {value!r}.", "Give a whole number from 0 up."
-                )
-        return cls(*(getattr(agent, name) for name in names))
 
 
 @dataclass(frozen=True)

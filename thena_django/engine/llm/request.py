@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from itertools import dropwhile, takewhile
 from typing import Any
 
-from ..definition.agent import Agent
+from ..definition.agent import Agent, Bounds
 from ..definition.workflow import name_of
 from ..messages import ChatMessage
 from ..state.buckets import Notes
 from ..state.files import by_kind, within_limits
 from ..state.transcript import EARLIER, Entry
-from .history_window import Bounds, Scale, Turn, length_of
+from .history_window import Scale, Turn, length_of
 
 NO_RESULT = (
     "This call was interrupted and has no result. It may or may not have taken effect: "

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ..definition.agent import Agent
+from ..definition.agent import Agent, Bounds
 from ..definition.middleware import call_through
 from ..errors import ContextOverflow, InvalidOutput
 from ..messages import ChatMessage
@@ -13,7 +13,7 @@ from ..state.host import Host
 from ..state.transcript import Entry
 from ..support.values import clean_text
 from .cost import Bill, charged_chat
-from .history_window import Bounds, Scale
+from .history_window import Scale
 from .request import Past
 
 #: Shares of the bounds. The summary is asked for early, so that it is there before a cut is due.

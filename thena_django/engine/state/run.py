@@ -9,8 +9,8 @@ from ..messages import TurnInfo
 from ..provider import Provider
 from .abort_signal import AbortSignal
 from .buckets import Notes
-from .codec import OutputCodec, dump_typed, load_typed, require_json
 from .host import Host, Journal
+from .position import OutputCodec, dump_typed, load_typed, require_json
 from .transcript import History
 
 

@@ -22,9 +22,8 @@ from ...runtime.loop import on_this_loop
 from ...runtime.pools import client_pool
 from .. import control
 from ..changes import has_uncommitted_changes, watch_for_end
-from .follow import follow
+from .follow import follow, text_of
 from .result import RunResult, read_outcome, read_outcomes, result_of
-from .text_stream import text_of
 
 _read_with_others = Batcher(read_outcomes)
 

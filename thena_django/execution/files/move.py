@@ -17,6 +17,8 @@ from ...db.clock import database_now
 from ...db.transactions import writes
 from ...engine.support.secrets import locate_error
 from ...models import Attachment, StoredFile
+from ...runtime.poller import Poller
+from ...runtime.pools import file_move_pool
 from .remove import remove_unused
 
 logger = logging.getLogger("thena_django")
@@ -95,3 +97,12 @@ def _give_up(file: StoredFile) -> None:
     )
     StoredFile.objects.filter(pk=file.pk).delete()
     remove_unused(pk=again.pk)
+
+
+def file_poller() -> Poller:
+    return Poller("Moving and removing files", _move_and_remove)
+
+
+async def _move_and_remove(poller: Poller) -> float | None:
+    has_more = [await file_move_pool(remove_unused), await file_move_pool(move_to_storage)]
+    return 0 if any(has_more) else None

@@ -18,9 +18,8 @@ from ...engine.budget import Budget
 from ...engine.definition.registry import find_workflow
 from ...engine.errors import InvalidInput, LimitExceeded, did_you_mean
 from ...engine.messages import File, Image
-from ...engine.state.codec import dump_typed, load_typed
 from ...engine.state.files import Part
-from ...engine.state.position import NotJson
+from ...engine.state.position import NotJson, dump_typed, load_typed
 from ...engine.support.values import (
     clean_identifier,
     clean_text,

@@ -1,15 +1,24 @@
-"""Deletes runs and conversations whole: fenced, and with their admin log entries."""
+"""Deletes runs and conversations whole, with their admin log entries, and prunes old ones."""
 
 from collections import Counter
+from datetime import datetime
 from typing import Any
 
 from django.apps import apps
 from django.db import models
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from ...db.django_internals import Cascade
 from ...db.transactions import writes
-from ...models import Attachment, Conversation, Run
+from ...models import (
+    Attachment,
+    Conversation,
+    InboundMessage,
+    MemoryEntry,
+    Message,
+    OutboundMessage,
+    Run,
+)
 from ...models.contact_id import lock_contact_ids
 from ..changes import announce_erased
 from ..files.remove import remove_after_commit
@@ -69,3 +78,40 @@ def _delete_log_entries(cascade: Cascade) -> Deleted:
         if about.exists():
             deleted += Counter(about.filter(object_id__in=[str(pk) for pk in ids]).delete()[1])
     return deleted
+
+
+def old_runs(before: datetime) -> QuerySet[Run]:
+    return Run.objects.filter(~_is_unsent(run=OuterRef("pk")), finished_at__lt=before)
+
+
+def idle_conversations(before: datetime) -> QuerySet[Conversation]:
+    """Those with no message since `before`, and nothing unfinished, scheduled or remembered."""
+    kept = Run.objects.filter(Q(finished_at=None) | Q(finished_at__gte=before))
+    return Conversation.objects.filter(
+        ~Exists(kept.filter(conversation=OuterRef("pk"))),
+        ~Exists(kept.filter(conversation__continued_in=OuterRef("pk"))),
+        ~Exists(InboundMessage.objects.unfinished().filter(conversation=OuterRef("pk"))),
+        ~_is_unsent(conversation=OuterRef("pk")),
+        ~Exists(MemoryEntry.objects.unexpired().filter(conversation=OuterRef("pk"))),
+        last_active_at__lt=before,
+    )
+
+
+def old_loose_rows(before: datetime) -> list[QuerySet[Any]]:
+    """What goes with no run: messages to and from staff, items that became none, expired facts."""
+    return [
+        Message.objects.filter(
+            ~_is_unsent(message=OuterRef("pk")), run=None, created_at__lt=before
+        ),
+        InboundMessage.objects.filter(message=None, due_at=None, received_at__lt=before),
+        MemoryEntry.objects.expired(),
+    ]
+
+
+@writes
+def delete_loose_rows(rows: QuerySet[Any]) -> Deleted:
+    return delete_by_id(rows.model, list(rows.values_list("pk", flat=True)))
+
+
+def _is_unsent(**whose: OuterRef) -> Exists:
+    return Exists(OutboundMessage.objects.unfinished().filter(**whose))

@@ -8,9 +8,10 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from ...execution.files.remove import remove_unused
-from ...execution.retention.delete import delete_conversations, delete_runs
-from ...execution.retention.prune import (
+from ...execution.retention.delete import (
+    delete_conversations,
     delete_loose_rows,
+    delete_runs,
     idle_conversations,
     old_loose_rows,
     old_runs,

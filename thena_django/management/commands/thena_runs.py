@@ -8,15 +8,14 @@ from django.db.models import Q
 from django.utils import timezone
 
 from ...api.access.runs import RunOut, all_runs
-from ...api.filters import ContactQuery
 from ...api.output import dump_json
+from ...api.pagination import ContactQuery
 from ...api.routes.messages import MessageOut
 from ...db.clock import as_aware
 from ...engine.support.values import clean_identifier, to_text
 from ...execution.client.handle import RunHandle
 from ...models import Message, Run, Status
-from ..cost import describe_cost
-from ..terminal import one_line, printable, table
+from ..terminal import describe_cost, one_line, printable, table
 
 MAX_LIMIT = 100_000
 

@@ -20,9 +20,9 @@ from ...outbox import receipts
 from ...transports.events import Contact
 from ...transports.inboxes import Inbox, describe_error, get_inbox, inbox_names
 from ..contacts.identity import Directory, note_contact
-from ..staff import seize
 from .as_text import contact_of, excerpt, render
 from .start_run import RETRY_SECONDS
+from .takeover import seize
 
 logger = logging.getLogger("thena_django")
 

@@ -19,7 +19,7 @@ from ...engine.support.secrets import locate_error
 from ...execution.intake.enqueue import accept
 from ...execution.intake.request import RunOptions, read_request
 from ...models import Conversation, InboundMessage, Message
-from ...outbox.split import split
+from ...outbox.enqueue import split
 from ...transports.inboxes import Inbox, describe_error, get_inbox, inbox_names
 from ..contacts.identity import note_contact
 from .as_text import contact_of, render

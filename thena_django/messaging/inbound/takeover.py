@@ -1,0 +1,46 @@
+"""Puts a person in charge of a conversation, with the messages that were on their way."""
+
+from typing import Any
+
+from django.utils import timezone
+
+from ...execution import queue, transitions
+from ...execution.changes import announce_change
+from ...models import Conversation, Run
+from ...outbox import enqueue
+from ...outbox.enqueue import FROM_THE_BOT, Status
+from ...outbox.replies import withhold_answers
+from ..contacts.takeover import hold
+from .start_run import leave_for_staff
+
+_TAKEN_OVER_NOTE = "A member of staff took over. Until they hand back, the answers are theirs."
+
+
+def seize(conversation: Conversation, *, by: Any, has_answered: bool) -> None:
+    """Put a person in charge. The caller holds the lock."""
+    hold(conversation, by)
+    is_unanswered = leave_for_staff(conversation)
+    if conversation.taken_over_at is None:
+        is_unanswered |= _silence_the_bot(conversation, by)
+        conversation.change(taken_over_at=timezone.now())
+        conversation.add_note(_TAKEN_OVER_NOTE, by)
+    waiting_since = conversation.waiting_since or (timezone.now() if is_unanswered else None)
+    conversation.change(
+        held_by_id=by.pk if by else conversation.held_by_id,
+        waiting_since=None if has_answered else waiting_since,
+    )
+
+
+def _silence_the_bot(conversation: Conversation, by: Any) -> bool:
+    """Whether it had an answer on the way."""
+    at_work = list(queue.unfinished().filter(conversation=conversation, exchange__isnull=False))
+    for each in at_work:
+        run = transitions.lock_run(each.pk)
+        if transitions.request_abort(run, Run.EndCause.TAKEN_OVER, by):
+            announce_change(run)
+    # Only now: the lock on a run waited out the transaction that may have queued its reply.
+    unsent = conversation.outbound_messages.filter(status=Status.PENDING, origin__in=FROM_THE_BOT)
+    run_ids = list(unsent.values_list("run_id", flat=True))
+    unsent.update(**enqueue.cancelled())
+    withhold_answers(run_ids)
+    return bool(at_work or run_ids)
