@@ -11,9 +11,9 @@ from django.views.decorators.csrf import csrf_exempt
 
 from ..websockets import exempt_from_site_rules, socket_view
 from . import docs
+from .chat.consumer import ChatConsumer
 from .errors import Refusal, not_found
 from .ninja_api import api
-from .streams.chat import ChatConsumer
 
 View = Callable[..., Any]
 

@@ -1,1 +1,1 @@
-"""Responses that stay open: server-sent events, the chat socket and long polls."""
+"""Responses that stay open: server-sent events and long polls."""

@@ -15,7 +15,7 @@ from ..access.callers import Caller
 from ..access.runs import SeenRun
 from ..routes.conversations import ConversationOut, own_conversations, read_conversation
 from ..routes.messages import as_spoken
-from .events import Frame, explain
+from ..streams.events import Frame, explain
 
 _BATCH = 100
 

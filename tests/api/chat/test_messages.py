@@ -4,8 +4,8 @@ import pytest
 
 from tests.api.helpers import HELLO, Api, by_last_name, chat, make_user
 from thena_django import astart
-from thena_django.api.streams import chat as chat_module
-from thena_django.api.streams import messages
+from thena_django.api.chat import consumer as chat_module
+from thena_django.api.chat import messages
 from thena_django.messaging import areply, atake_over
 from thena_django.models import ApiKey, Run
 from thena_django.runtime.bridge import database_call

@@ -10,7 +10,7 @@ from tests.site.agents.api_desk import look_up
 from tests.support.model_server import Reply, calls, happened
 from tests.support.model_server import call as wire_call
 from thena_django import astart
-from thena_django.api.streams import chat as chat_module
+from thena_django.api.chat import consumer as chat_module
 from thena_django.api.streams import events
 from thena_django.models import ApiKey, Run
 from thena_django.runtime.bridge import database_call

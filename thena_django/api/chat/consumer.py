@@ -21,7 +21,7 @@ from ..output import dump_json
 from ..pagination import RowId
 from ..parser import Input, read_object
 from ..start_run import RunIn, start_run
-from .events import Frame, explain, frames_of
+from ..streams.events import Frame, explain, frames_of
 from .messages import Place, messages_of, place_after, place_in
 
 MAX_FOLLOWED_RUNS = 100
