@@ -155,7 +155,7 @@ def run_queued(*, include_scheduled: bool = False) -> list[str]:
     # Here, so that a settings module can import this one to forbid real models.
     from .db.clock import database_now
     from .execution.client.inline import inline_name
-    from .execution.client.run import hold_from_sync
+    from .execution.client.run import execute_from_sync
     from .execution.files.move import move_to_storage
     from .execution.files.remove import remove_unused
     from .execution.worker import maintenance
@@ -169,13 +169,13 @@ def run_queued(*, include_scheduled: bool = False) -> list[str]:
     executed: dict[str, None] = {}
     while True:
         maintenance.recover_runs(settings.LEASE_SECONDS)
-        maintenance.settle_approvals(settings.LEASE_SECONDS)
+        maintenance.close_stale_approvals(settings.LEASE_SECONDS)
         claims = claim_runs(settings.MAX_CONCURRENT_RUNS, inline_name(), settings.LEASE_SECONDS)
         if not claims:
             while settings.FILE_STORAGE and (remove_unused() or move_to_storage()):
                 pass
             return list(executed)
-        executed |= dict.fromkeys(attempt.run_id for attempt in hold_from_sync(claims))
+        executed |= dict.fromkeys(attempt.run_id for attempt in execute_from_sync(claims))
 
 
 async def arun_queued(*, include_scheduled: bool = False) -> list[str]:

@@ -105,7 +105,7 @@ def test_a_message_that_arrives_while_its_conversation_is_pruned_is_answered(
 ):
     def arrive():
         post(meta(text("I am back")))
-        route.sort_next()
+        route.route_next()
         connection.close()
 
     def meanwhile(**kwargs):

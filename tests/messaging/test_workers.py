@@ -125,7 +125,7 @@ def test_a_worker_rides_out_the_database(cloud, model, configure, monkeypatch):
         return call
 
     configure(POLL_SECONDS=0.05)
-    monkeypatch.setattr(route, "sort_next", failing_once(route.sort_next))
+    monkeypatch.setattr(route, "route_next", failing_once(route.route_next))
     monkeypatch.setattr(deliver, "settle", failing_once(deliver.settle))
     with WorkerThread():
         post(meta(text("Oi")))

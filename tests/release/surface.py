@@ -23,6 +23,7 @@ MODULES = [
     "thena_django.messaging.testing",
     "thena_django.models",
     "thena_django.providers",
+    "thena_django.providers.transcription",
     "thena_django.routing",
     "thena_django.testing",
 ]

@@ -25,7 +25,7 @@ class RunConflict(RunOut, Error):
     """An error that is also the run, as it stands."""
 
 
-def steer(
+def control_run(
     caller: Caller,
     run_id: UUID,
     action: Literal["abort", "stop", "retry"],

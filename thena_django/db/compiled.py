@@ -26,7 +26,7 @@ Rows = list[dict[str, Any]]
 
 
 class Update:
-    """What a prepared function returns in place of calling `rows.update(**values)`."""
+    """What a compiled function returns in place of calling `rows.update(**values)`."""
 
     def __init__(self, rows: models.QuerySet[Any], /, **values: Any) -> None:
         self.rows = rows
@@ -38,7 +38,7 @@ class _Slot:
     name: str
 
 
-class prepared:
+class compiled_query:
     """Decorates a function that returns a `values()` queryset or an `Update`; a call runs it.
 
     Positional arguments shape the query, which is compiled once for each set of them. Keyword

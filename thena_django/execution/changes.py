@@ -8,7 +8,7 @@ from uuid import UUID
 
 from django.db import transaction
 
-from ..db.compiled import prepared
+from ..db.compiled import compiled_query
 from ..db.django_internals import commit_hooks
 from ..models import Run, Status
 from ..models.status import UNFINISHED
@@ -81,7 +81,7 @@ def _read_revisions(run_ids: list[str]) -> dict[str, tuple[str, int]]:
     return dict.fromkeys(run_ids, (ERASED, 0)) | found
 
 
-@prepared
+@compiled_query
 def _revisions(*, ids: Any) -> Any:
     return Run.objects.filter(pk__in=ids).values("id", "status", "revision")
 

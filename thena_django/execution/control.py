@@ -41,7 +41,7 @@ def retry(run_id: UUID) -> bool:
 def fail(run_id: UUID, problem: str) -> None:
     """End a run that nobody is executing, and nobody could."""
     if not (run := transitions.lock_run(run_id)).is_finished:
-        transitions.end_unheld(run, Status.FAILED, error=f"CannotResume: {problem}")
+        transitions.end_unleased(run, Status.FAILED, error=f"CannotResume: {problem}")
         announce_change(run)
 
 

@@ -9,13 +9,13 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
 from ..db.clock import database_now
-from ..db.compiled import Update, prepared
+from ..db.compiled import Update, compiled_query
 from ..db.transactions import release_locks_if_frozen, writes
 from ..models.conversation import Conversation
 from ..models.message import Message
 from ..models.run import Run
 from ..models.status import Status
-from .transitions import end_unheld, requeue
+from .transitions import end_unleased, requeue
 
 #: A run that kills every worker that touches it must not be handed round for ever.
 MAX_CRASHES = 3
@@ -29,7 +29,7 @@ def due() -> QuerySet[Run]:
     return unfinished().filter(status=Status.QUEUED, due_at__lte=database_now())
 
 
-def in_line(conversations: Any) -> QuerySet[Run]:
+def queued_in(conversations: Any) -> QuerySet[Run]:
     """The runs that a new message would wait for. A scheduled one counts only once it is due."""
     return (
         unfinished()
@@ -49,7 +49,7 @@ def claimable(workflows: Collection[str]) -> QuerySet[Run]:
     return due().filter(Q(exchange__isnull=False) | ~Exists(ahead), workflow__in=workflows)
 
 
-@prepared
+@compiled_query
 def _first_due(*, workflows: Any) -> Any:
     return claimable(workflows).values("id")[:1]
 
@@ -84,30 +84,30 @@ def _take(found: list[Any], worker: str, lease: float) -> tuple[list[UUID], list
     free = [row["id"] for row in _lock_conversations(ids=list(filter(None, new.values())))]
     begun = [pk for pk, conversation in new.items() if conversation is None or conversation in free]
     _take_numbers(ids=free)
-    _hold(lease, ids=resumed + begun, worker=worker)
+    _take_leases(lease, ids=resumed + begun, worker=worker)
     _join_history(run_ids=begun)
     return resumed, begun
 
 
-@prepared
+@compiled_query
 def _lock_claimable(limit: int, *, workflows: Any) -> Any:
     rows = claimable(workflows).order_by("due_at").select_for_update(skip_locked=True, no_key=True)
     return rows.values("id", "conversation_id", "exchange")[:limit]
 
 
-@prepared
+@compiled_query
 def _lock_conversations(*, ids: Any) -> Any:
     rows = Conversation.objects.filter(pk__in=ids)
     return rows.select_for_update(skip_locked=True, no_key=True).values("id")
 
 
-@prepared
+@compiled_query
 def _take_numbers(*, ids: Any) -> Update:
     return Update(Conversation.objects.filter(pk__in=ids), last_number=F("last_number") + 1)
 
 
-@prepared
-def _hold(lease: float, *, ids: Any, worker: Any) -> Update:
+@compiled_query
+def _take_leases(lease: float, *, ids: Any, worker: Any) -> Update:
     number = Conversation.objects.filter(pk=OuterRef("conversation_id")).values("last_number")
     return Update(
         Run.objects.filter(pk__in=ids),
@@ -122,13 +122,13 @@ def _hold(lease: float, *, ids: Any, worker: Any) -> Update:
     )
 
 
-@prepared
+@compiled_query
 def _join_history(*, run_ids: Any) -> Update:
     exchange = Run.objects.filter(pk=OuterRef("run_id")).values("exchange")
     return Update(Message.objects.filter(run_id__in=run_ids), exchange=Subquery(exchange))
 
 
-def held_by(worker: str) -> QuerySet[Run]:
+def leased_to(worker: str) -> QuerySet[Run]:
     return unfinished().filter(status=Status.RUNNING, worker=worker)
 
 
@@ -139,13 +139,13 @@ def renew(worker: str, run_ids: Collection[UUID], lease: float) -> None:
     _extend(lease, ids=[row["id"] for row in _lock_own(ids=list(run_ids), worker=worker)])
 
 
-@prepared
+@compiled_query
 def _lock_own(*, ids: Any, worker: Any) -> Any:
-    mine = held_by(worker).filter(pk__in=ids)
+    mine = leased_to(worker).filter(pk__in=ids)
     return mine.select_for_update(skip_locked=True, no_key=True).values("id")
 
 
-@prepared
+@compiled_query
 def _extend(lease: float, *, ids: Any) -> Update:
     return Update(Run.objects.filter(pk__in=ids), lease_expires_at=database_now(lease))
 
@@ -161,13 +161,13 @@ def recover_abandoned(lease: float) -> list[Run]:
     runs = list(abandoned().select_for_update(skip_locked=True, no_key=True)[:200])
     for run in runs:
         if run.abort_requested_at:
-            end_unheld(run, Status.ABORTED)
+            end_unleased(run, Status.ABORTED)
         elif run.claims_since_progress >= MAX_CRASHES:
             error = (
                 f"CannotResume: The run lost its worker {MAX_CRASHES} times and made no progress "
                 f"in between. The last was {run.worker}."
             )
-            end_unheld(run, Status.FAILED, error=error)
+            end_unleased(run, Status.FAILED, error=error)
         elif run.claims_since_progress == MAX_CRASHES - 1:
             # Spread out, or the runs that died beside a fatal one would die with it a last time.
             requeue(run, due_at=database_now(random.uniform(0, lease)))

@@ -40,8 +40,8 @@ def request_abort(run: Run, why: str | EndCause, by: Any) -> bool:
             end_cause=cause,
             ended_by=by,
         )
-    if not _is_held(run):
-        end_unheld(run, Status.ABORTED)
+    if not _has_live_lease(run):
+        end_unleased(run, Status.ABORTED)
     return is_first
 
 
@@ -52,7 +52,7 @@ def request_stop(run: Run, why: str | EndCause, by: Any) -> bool:
     reason, cause = _reason_and_cause(why)
     _change(run, stop_requested_at=timezone.now(), stop_reason=reason, end_cause=cause, ended_by=by)
     if run.exchange is None:
-        end_unheld(run, Status.STOPPED)
+        end_unleased(run, Status.STOPPED)
     else:  # A worker ends the turn, so that the model's calls get their results.
         too_late = "The run was stopped before it was approved."
         decide(run, run.approvals.all(), Approval.Status.CANCELLED, too_late, by)
@@ -107,7 +107,7 @@ def requeue(run: Run, **changes: Any) -> None:
     _change(run, status=Status.QUEUED, epoch=run.epoch + 1, lease_expires_at=None, **changes)
 
 
-def end_unheld(run: Run, status: str, **changes: Any) -> None:
+def end_unleased(run: Run, status: str, **changes: Any) -> None:
     """End a run that no live worker holds. The new epoch fences one that only seems dead."""
     _change(
         run,
@@ -137,7 +137,7 @@ def _reason_and_cause(why: str | EndCause) -> tuple[str, str]:
     return (why.reason, why.value) if isinstance(why, EndCause) else (why, "")
 
 
-def _is_held(run: Run) -> bool:
+def _has_live_lease(run: Run) -> bool:
     if run.status != Status.RUNNING:
         return False
     return not Run.objects.filter(pk=run.pk, lease_expires_at__lt=database_now()).exists()

@@ -14,7 +14,7 @@ from ..execution.control import describe_reason
 from ..models import Conversation
 from ..models.contact_columns import phone_key
 from ..runtime.bridge import database_call
-from .contacts.takeover import hold, lock_conversation
+from .contacts.takeover import lock_conversation, silence_bot
 
 #: Arguments: `conversation` and `reason`. Sent once the hand-off is stored, with `Conversation`
 #: as the sender. It is not sent when staff take over of their own accord.
@@ -37,7 +37,7 @@ def hand_off(reason: str = "") -> bool:
         conversation = lock_conversation(conversation)
     if conversation.is_held:
         return False
-    hold(conversation)
+    silence_bot(conversation)
     reason = describe_reason(reason)
     conversation.change(
         hold_reason=reason, waiting_since=conversation.waiting_since or timezone.now()

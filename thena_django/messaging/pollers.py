@@ -5,7 +5,7 @@ from typing import Any
 
 from ..conf import get_settings
 from ..db.clock import database_now
-from ..db.compiled import prepared
+from ..db.compiled import compiled_query
 from ..models import InboundMessage
 from ..outbox.poller import REST_SECONDS, SOON_SECONDS
 from ..runtime.poller import Poller
@@ -60,7 +60,7 @@ def _statuses_due_soon() -> set[str]:
     return {row["status"] for row in found}
 
 
-@prepared
+@compiled_query
 def _due_soon(seconds: float, *, inboxes: Any) -> Any:
     rows = InboundMessage.objects.filter(due_at__lte=database_now(seconds), inbox__in=inboxes)
     return rows.values("status").distinct()
@@ -68,7 +68,7 @@ def _due_soon(seconds: float, *, inboxes: Any) -> Any:
 
 def _route() -> None:
     for _ in range(MAX_ROUTED_BATCHES):
-        if route.sort_next() < route.BATCH:
+        if route.route_next() < route.BATCH:
             return
 
 

@@ -57,7 +57,7 @@ def process_messages(*, deliver: bool = False) -> list[OutboundMessage]:
     OutboundMessage.objects.filter(status=OutboundMessage.Status.PENDING).update(
         due_at=database_now()
     )
-    while route.sort_next():
+    while route.route_next():
         pass
     while rows := media.claim(_BATCH):
         for row in rows:

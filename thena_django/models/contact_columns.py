@@ -17,14 +17,14 @@ def phone_key(phone_number: str) -> str:
     return phone_digits(phone_number)[-8:]
 
 
-def phone_line(phone_number: str) -> str:
+def canonical_phone(phone_number: str) -> str:
     """The digits of the line's shortest spelling."""
     return min(digit_spellings(phone_digits(phone_number)), key=len)
 
 
 def is_same_phone(one: str, other: str) -> bool:
     """Whether two full numbers are one line, however they are punctuated."""
-    return phone_line(one) == phone_line(other) != ""
+    return canonical_phone(one) == canonical_phone(other) != ""
 
 
 class ContactColumns(models.Model):

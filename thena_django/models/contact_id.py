@@ -36,7 +36,7 @@ class ContactId(models.Model):
     inbox = models.CharField(_("inbox"), max_length=100)
     business_id = models.CharField(_("business number"), max_length=MAX_LENGTH, blank=True)
     kind = models.CharField(_("kind"), max_length=8, choices=Kind)
-    #: A phone is kept as its `phone_line`.
+    #: A phone is kept as its `canonical_phone`.
     value = models.CharField(_("value"), max_length=MAX_LENGTH)
     conversation = models.ForeignKey(
         "Conversation", models.CASCADE, related_name="contact_ids", verbose_name=_("conversation")

@@ -8,7 +8,7 @@ from django.utils.translation import gettext_lazy as _
 
 from ..db.bulk import Row, Upsert, row_of
 from ..db.clock import database_now
-from ..db.compiled import instance_from, prepared
+from ..db.compiled import compiled_query, instance_from
 from ..engine.state.transcript import sequence_of
 from .contact_columns import MAX_LENGTH, ContactColumns, phone_key
 from .message import Message
@@ -17,7 +17,7 @@ _KEY = ("session_id", "tenant")
 _HANDED_BACK = "Staff have handed the conversation back. You answer the user again."
 
 
-@prepared
+@compiled_query
 def _by_session(*, tenants: Any, session_ids: Any) -> Any:
     return Conversation.objects.filter(tenant__in=tenants, session_id__in=session_ids).values()
 

@@ -14,7 +14,7 @@ from django.utils.translation import gettext as _
 
 from ..conf import get_settings
 from ..db.clock import database_now
-from ..db.compiled import prepared
+from ..db.compiled import compiled_query
 from ..db.transactions import release_locks_if_frozen, writes
 from ..engine.support.secrets import locate_error
 from ..engine.support.values import clean_identifier
@@ -38,11 +38,11 @@ NO_ERROR = {"error_code": "", "error": ""}
 
 
 def is_any_due(within_seconds: float = 0) -> bool:
-    return bool(_next_in_line(within_seconds, 1, False, inboxes=inbox_names()))
+    return bool(_first_unsent(within_seconds, 1, False, inboxes=inbox_names()))
 
 
-@prepared
-def _next_in_line(within_seconds: float, limit: int, locks: bool, *, inboxes: Any) -> Any:
+@compiled_query
+def _first_unsent(within_seconds: float, limit: int, locks: bool, *, inboxes: Any) -> Any:
     """Each conversation's first row, if it is due, or has been "sending" for too long."""
     unfinished = OutboundMessage.objects.unfinished()
     ahead = unfinished.filter(
@@ -61,7 +61,7 @@ def _next_in_line(within_seconds: float, limit: int, locks: bool, *, inboxes: An
 @writes
 def claim(limit: int) -> list[OutboundMessage]:
     release_locks_if_frozen(get_settings().LEASE_SECONDS)
-    if not (ids := [row["id"] for row in _next_in_line(0, limit, True, inboxes=inbox_names())]):
+    if not (ids := [row["id"] for row in _first_unsent(0, limit, True, inboxes=inbox_names())]):
         return []
     due = OutboundMessage.objects.filter(pk__in=ids).select_related("conversation").order_by("pk")
     claimed = []

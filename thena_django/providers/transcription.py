@@ -10,6 +10,8 @@ from .transport.connection import Connection, Server
 from .transport.failures import Failure
 from .transport.post import Post, encode_body
 
+__all__ = ["OpenAITranscriber", "Transcriber"]
+
 #: Servers tell the format by the file's name.
 _EXTENSIONS = {"mpeg": "mp3", "mp4": "m4a", "x-m4a": "m4a", "x-wav": "wav"} | {
     each: each for each in ("aac", "amr", "flac", "wav", "webm")

@@ -89,7 +89,7 @@ def test_messages_that_have_no_answer_yet_are_marked(desk, cloud, model):
     act(desk, "take_over")
     exchange(meta(text("Anyone?")))
     post(meta(text("Hello?")))
-    route.sort_next()
+    route.route_next()
     page = text_of(desk.get(url()))
     assert "not yet answered Anyone?" in page and "not yet answered Hello?" in page
 

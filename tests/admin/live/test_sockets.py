@@ -4,7 +4,7 @@ from asgiref.sync import sync_to_async
 from tests.admin.helpers import ADMIN, by_tenant, make_user, queued, run_url
 from tests.admin.sockets import PATIENCE, close_code, open_socket
 from thena_django import RunHandle
-from thena_django.admin.live.changes import Pulse
+from thena_django.admin.live.changes import ChangeToken
 from thena_django.admin.live.consumer import difference
 from thena_django.models import Run, Step
 
@@ -46,7 +46,7 @@ async def test_text_that_nobody_announced_arrives_by_the_poll_and_only_once(clie
 
 
 def test_text_that_was_taken_back_is_sent_afresh():
-    frame = difference(Pulse(1, {"a": "Good mor", "b": "Hi"}), Pulse(1, {"a": "Hello"}))
+    frame = difference(ChangeToken(1, {"a": "Good mor", "b": "Hi"}), ChangeToken(1, {"a": "Hello"}))
     assert frame == {"stale": True, "forget": ["a", "b"], "append": {"a": "Hello"}}
 
 

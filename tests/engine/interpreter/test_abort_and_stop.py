@@ -61,7 +61,7 @@ class Gate:
 
 
 def agent_with(function):
-    return type("Holder", (Agent,), {"tools": [tool(name="hold")(function)]})
+    return type("InlineLease", (Agent,), {"tools": [tool(name="hold")(function)]})
 
 
 def in_model_call(gate, server):

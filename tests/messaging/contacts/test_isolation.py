@@ -21,7 +21,7 @@ def test_a_broken_inbox_waits_and_the_others_go_on(cloud, model, configure, sett
     cloud.files["f1"] = b"scan"
     post(meta(item("image", {"id": "f1"}, phone=BIA, user=BIA_ID)), url="/thena/webhooks/other/")
     if stage != "sorting":
-        route.sort_next()
+        route.route_next()
     if stage in ("answering", "delivering"):
         media.settle(media.claim(1)[0], media.Fetched())
     if stage == "delivering":

@@ -18,7 +18,7 @@ from ...models import Conversation, MemoryEntry, Message, Run, Summary
 from ...models.access import visible_to
 from ...transports.inboxes import get_inbox
 from ..generic import display
-from ..live.changes import Pulse, pulse_of_few
+from ..live.changes import ChangeToken, token_of_few
 from .deliveries import add_traffic, arriving
 from .takeover import hold_buttons, may_take_over
 from .transcript import Transcript, read_transcript
@@ -53,9 +53,9 @@ def conversation_context(request: HttpRequest, conversation: Conversation) -> di
     } | _facts(request, conversation)
 
 
-def conversation_pulse(request: HttpRequest, conversation: Conversation) -> Pulse:
+def conversation_token(request: HttpRequest, conversation: Conversation) -> ChangeToken:
     deliveries = conversation.outbound_messages.order_by("-pk")[:_WATCHED_DELIVERIES]
-    return pulse_of_few(
+    return token_of_few(
         visible_to(request.user, conversation.runs.all()),
         (conversation.last_number, conversation.last_active_at),
         (conversation.held_at, conversation.held_by_id, conversation.waiting_since),

@@ -12,7 +12,7 @@ from ...models import InboundMessage
 from ..generic import display
 from ..generic.filters import ProblemFilter
 from ..generic.model_admin import ThenaAdmin
-from ..live.changes import Pulse
+from ..live.changes import ChangeToken
 from .outbound import search_traffic
 
 
@@ -48,9 +48,9 @@ class InboundMessageAdmin(ThenaAdmin):
     ) -> tuple[QuerySet[Any], bool]:
         return search_traffic(request, queryset, search_term), False
 
-    def list_pulse(self, request: HttpRequest) -> Pulse:
+    def list_token(self, request: HttpRequest) -> ChangeToken:
         latest = self.get_queryset(request).order_by("-pk")[: self.list_per_page]
-        return Pulse(list(latest.values_list("pk", "status", "problem")))
+        return ChangeToken(list(latest.values_list("pk", "status", "problem")))
 
     @admin.display(description=_("contact"))
     def contact(self, row: InboundMessage) -> str:

@@ -17,7 +17,7 @@ from ...models import Conversation, InboundMessage, Message, OutboundMessage
 from ...models.access import visible_to
 from ..generic import display
 from ..generic.pages import PageAdmin
-from ..live.changes import Pulse
+from ..live.changes import ChangeToken
 from .takeover import WITH_STAFF
 
 MAX_LISTED = 50
@@ -47,7 +47,7 @@ class InboxAdmin(PageAdmin):
     permission = "thena_django.view_conversation"
 
     def get_own_urls(self) -> list[URLPattern]:
-        return [self.socket_path("socket/", self._checked_list_pulse, "list_socket")]
+        return [self.socket_path("socket/", self._checked_list_token, "list_socket")]
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         self.require_view_permission(request)
@@ -59,14 +59,14 @@ class InboxAdmin(PageAdmin):
         }
         return self.render_page(request, "admin/thena_django/inbox.html", _("Inbox"), context)
 
-    def list_pulse(self, request: HttpRequest) -> Pulse:
-        return pulse_of_conversations(visible_to(request.user, Conversation.objects.all()))
+    def list_token(self, request: HttpRequest) -> ChangeToken:
+        return token_of_conversations(visible_to(request.user, Conversation.objects.all()))
 
 
-def pulse_of_conversations(rows: QuerySet[Conversation]) -> Pulse:
+def token_of_conversations(rows: QuerySet[Conversation]) -> ChangeToken:
     latest = rows.order_by("-last_active_at").values_list("pk", "last_active_at").first()
     holds = rows.filter(WITH_STAFF).aggregate(Count("waiting_since"), Count("held_at"))
-    return Pulse((latest, holds, Message.objects.aggregate(Max("pk"))))
+    return ChangeToken((latest, holds, Message.objects.aggregate(Max("pk"))))
 
 
 def _sections(request: HttpRequest) -> list[Section]:

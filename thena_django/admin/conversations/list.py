@@ -15,9 +15,9 @@ from ..generic import display
 from ..generic.deletion import DeletingAdmin, delete_verb
 from ..generic.filters import HoldFilter, TenantFilter
 from ..generic.search import search_conversations
-from ..live.changes import Pulse
-from .detail import conversation_context, conversation_pulse
-from .inbox import pulse_of_conversations
+from ..live.changes import ChangeToken
+from .detail import conversation_context, conversation_token
+from .inbox import token_of_conversations
 from .takeover import HAND_BACK, TAKE_OVER, may_take_over, reply_view
 
 DELETE = delete_verb(
@@ -46,7 +46,7 @@ class ConversationAdmin(DeletingAdmin):
 
     def get_own_urls(self) -> list[URLPattern]:
         return [
-            self.socket_path("<str:object_id>/socket/", self.page_pulse, "socket"),
+            self.socket_path("<str:object_id>/socket/", self.page_token, "socket"),
             self.view_path("<str:object_id>/reply/", partial(reply_view, self), "reply"),
             self.view_path("attachments/<int:pk>/", serve_attachment, "attachment"),
             *super().get_own_urls(),
@@ -57,8 +57,8 @@ class ConversationAdmin(DeletingAdmin):
     ) -> tuple[QuerySet[Conversation], bool]:
         return search_conversations(queryset, search_term), False
 
-    def list_pulse(self, request: HttpRequest) -> Pulse:
-        return pulse_of_conversations(self.get_queryset(request))
+    def list_token(self, request: HttpRequest) -> ChangeToken:
+        return token_of_conversations(self.get_queryset(request))
 
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
@@ -76,9 +76,9 @@ class ConversationAdmin(DeletingAdmin):
         context = conversation_context(request, conversation)
         return context | {"delete_url": self.has_delete_permission(request) and delete_url}
 
-    def page_pulse(self, request: HttpRequest, object_id: str) -> Pulse:
+    def page_token(self, request: HttpRequest, object_id: str) -> ChangeToken:
         self.require_view_permission(request)
-        return conversation_pulse(request, self.get_object(request, object_id))
+        return conversation_token(request, self.get_object(request, object_id))
 
     def badge_of(self, row: Conversation) -> str:
         return display.hold_badge(row)

@@ -17,7 +17,7 @@ from ..generic.actions import Outcome, Verb
 from ..generic.filters import ProblemFilter
 from ..generic.model_admin import ThenaAdmin
 from ..generic.search import clean_term, search_conversations
-from ..live.changes import Pulse
+from ..live.changes import ChangeToken
 from .takeover import may_take_over
 
 _PROBLEMS = (OutboundMessage.Status.FAILED, OutboundMessage.Status.UNKNOWN)
@@ -80,9 +80,9 @@ class OutboundMessageAdmin(ThenaAdmin):
     ) -> tuple[QuerySet[Any], bool]:
         return search_traffic(request, queryset, search_term), False
 
-    def list_pulse(self, request: HttpRequest) -> Pulse:
+    def list_token(self, request: HttpRequest) -> ChangeToken:
         latest = self.get_queryset(request).order_by("-pk")[: self.list_per_page]
-        return Pulse(list(latest.values_list("pk", "status", "attempts")))
+        return ChangeToken(list(latest.values_list("pk", "status", "attempts")))
 
     def describe(self, row: OutboundMessage) -> str:
         return f"{row.conversation}, “{display.excerpt(row.text, 40)}”"

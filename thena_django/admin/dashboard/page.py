@@ -14,7 +14,7 @@ from ...models.access import visible_to
 from ..generic import costs, display
 from ..generic.filters import PERIODS, Period
 from ..generic.pages import PageAdmin
-from ..live.changes import Pulse, pulse_of_many
+from ..live.changes import ChangeToken, token_of_many
 from ..live.views import wants_slow_regions
 from ..runs.activity import activities
 from ..runs.list import BULKY
@@ -44,8 +44,8 @@ class DashboardAdmin(PageAdmin):
             return self.admin_site.get_model_admin(Run).get_queryset(request)
         return visible_to(request.user, Run.objects.all())
 
-    def list_pulse(self, request: HttpRequest) -> Pulse:
-        return pulse_of_many(self.get_runs(request), workers_state())
+    def list_token(self, request: HttpRequest) -> ChangeToken:
+        return token_of_many(self.get_runs(request), workers_state())
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         self.require_view_permission(request)

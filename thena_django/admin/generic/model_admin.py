@@ -19,7 +19,7 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 
 from ...models.access import visible_to
-from ..live.changes import Pulse
+from ..live.changes import ChangeToken
 from ..live.views import is_update, socket_path
 from .actions import Verb, act_on_one, button, list_action
 from .display import admin_url
@@ -41,7 +41,7 @@ class ThenaAdmin(ModelAdmin):
     """Read-only, under the access policy, and quick on a large table."""
 
     verbs: Sequence[Verb] = ()
-    #: Whether the list updates by itself, when `list_pulse` changes.
+    #: Whether the list updates by itself, when `list_token` changes.
     is_live = False
     #: What a link may filter by, besides `list_filter`.
     linked_lookups: Sequence[str] = ()
@@ -125,14 +125,16 @@ class ThenaAdmin(ModelAdmin):
             for verb in self.verbs
         ]
         if self.is_live:
-            urls.append(self.socket_path("socket/", self._checked_list_pulse, "list_socket"))
+            urls.append(self.socket_path("socket/", self._checked_list_token, "list_socket"))
         return urls
 
     def view_path(self, route: str, view: Callable[..., HttpResponse], name: str) -> URLPattern:
         return path(route, self.admin_site.admin_view(view), name=self._url_name(name))
 
-    def socket_path(self, route: str, read_pulse: Callable[..., Pulse], name: str) -> URLPattern:
-        return socket_path(route, self.admin_site, read_pulse, self._url_name(name))
+    def socket_path(
+        self, route: str, read_token: Callable[..., ChangeToken], name: str
+    ) -> URLPattern:
+        return socket_path(route, self.admin_site, read_token, self._url_name(name))
 
     def _url_name(self, name: str) -> str:
         return f"{self.opts.app_label}_{self.opts.model_name}_{name}"
@@ -191,13 +193,13 @@ class ThenaAdmin(ModelAdmin):
     ) -> LookaheadPaginator:
         return LookaheadPaginator(queryset, per_page, request.GET.get(PAGE_VAR, ""))
 
-    def list_pulse(self, request: HttpRequest) -> Pulse:
+    def list_token(self, request: HttpRequest) -> ChangeToken:
         """Override it in a live list. Without that, the list refreshes every ten seconds."""
-        return Pulse(None)
+        return ChangeToken(None)
 
-    def _checked_list_pulse(self, request: HttpRequest) -> Pulse:
+    def _checked_list_token(self, request: HttpRequest) -> ChangeToken:
         self.require_view_permission(request)
-        return self.list_pulse(request)
+        return self.list_token(request)
 
     # Rows
 

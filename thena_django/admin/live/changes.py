@@ -13,7 +13,7 @@ _WATCHED_RUNS = 20
 
 
 @dataclass(frozen=True)
-class Pulse:
+class ChangeToken:
     #: Anything comparable. When it differs from the last, the browser fetches the page again.
     state: object
     #: Text that is being written, by the `data-draft` of the element that shows it.
@@ -24,7 +24,7 @@ def draft_key(run_id: object, step_number: int) -> str:
     return f"{run_id}-{step_number}"
 
 
-def pulse_of_few(runs: QuerySet[Run], *also: object) -> Pulse:
+def token_of_few(runs: QuerySet[Run], *also: object) -> ChangeToken:
     """For a page that shows the steps and the streaming text of a run or of a conversation."""
     columns = ("pk", "revision", "status", "stop_requested_at", "abort_requested_at", "tool_calls")
     rows = list(runs.order_by("-pk").values_list(*columns)[:_WATCHED_RUNS])
@@ -34,10 +34,10 @@ def pulse_of_few(runs: QuerySet[Run], *also: object) -> Pulse:
     drafts = {draft_key(run_id, number): text for run_id, number, text in open_steps if text}
     # Every flush of a draft is a revision, and those need no new page.
     shape: list[Any] = [(row[0], *row[2:]) for row in rows] if drafts else rows
-    return Pulse((shape, [step[:2] for step in open_steps], also), drafts)
+    return ChangeToken((shape, [step[:2] for step in open_steps], also), drafts)
 
 
-def pulse_of_many(runs: QuerySet[Run], *also: object) -> Pulse:
+def token_of_many(runs: QuerySet[Run], *also: object) -> ChangeToken:
     """For a list. It reads only unfinished and just-finished runs, however many there are."""
     unfinished = runs.order_by().filter(finished_at=None)
     totals = unfinished.values_list("status").annotate(
@@ -46,4 +46,4 @@ def pulse_of_many(runs: QuerySet[Run], *also: object) -> Pulse:
     running = unfinished.filter(status=Status.RUNNING).values("pk")
     steps = Step.objects.filter(run__in=running).aggregate(Count("pk"), Count("ended_at"))
     recent = runs.filter(finished_at__gte=timezone.now() - timedelta(minutes=1))
-    return Pulse((sorted(totals), steps, recent.aggregate(Max("finished_at")), also))
+    return ChangeToken((sorted(totals), steps, recent.aggregate(Max("finished_at")), also))

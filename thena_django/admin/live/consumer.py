@@ -25,7 +25,7 @@ from ...runtime.notify import subscribe
 from ...runtime.poller import Poller
 from ...runtime.topics import CHANGES, News
 from ...websockets import reload_session
-from .changes import Pulse
+from .changes import ChangeToken
 
 logger = logging.getLogger("thena_django")
 
@@ -36,16 +36,16 @@ MIN_GAP_SECONDS = 0.05
 
 
 class LiveConsumer(AsyncJsonWebsocketConsumer):  # type: ignore[misc]
-    """`read_pulse(request, **url_kwargs)` may raise PermissionDenied or Http404."""
+    """`read_token(request, **url_kwargs)` may raise PermissionDenied or Http404."""
 
     channel_layer_alias = None
 
-    def __init__(self, site: AdminSite, read_pulse: Callable[..., Pulse]) -> None:
+    def __init__(self, site: AdminSite, read_token: Callable[..., ChangeToken]) -> None:
         super().__init__()
         self._site = site
-        self._read_pulse = read_pulse
+        self._read_token = read_token
         self._follower: asyncio.Task[None] | None = None
-        self._last: Pulse | None = None
+        self._last: ChangeToken | None = None
         self._last_sent_at = 0.0
 
     async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
@@ -95,24 +95,24 @@ class LiveConsumer(AsyncJsonWebsocketConsumer):  # type: ignore[misc]
         run_id = str(self.scope["url_route"]["kwargs"].get("run_id", ""))
         return lambda news: wake() if not run_id or run_id in news else None
 
-    def _check_and_read(self) -> Pulse:
+    def _check_and_read(self) -> ChangeToken:
         """The session and the user are read afresh, so that losing access ends the updates."""
         request = reload_session(self.scope["cookies"].get(settings.SESSION_COOKIE_NAME))
         request.method, request.path = "GET", self.scope["path"]
         request.COOKIES = self.scope["cookies"]
         if not self._site.has_permission(request):
             raise PermissionDenied
-        return self._read_pulse(request, **self.scope["url_route"]["kwargs"])
+        return self._read_token(request, **self.scope["url_route"]["kwargs"])
 
-    async def _send_difference(self, pulse: Pulse) -> None:
-        frame = difference(self._last, pulse)
-        self._last = pulse
+    async def _send_difference(self, token: ChangeToken) -> None:
+        frame = difference(self._last, token)
+        self._last = token
         if frame or time.monotonic() - self._last_sent_at > HEARTBEAT_SECONDS:
             self._last_sent_at = time.monotonic()
             await self.send_json(frame)
 
 
-def difference(before: Pulse | None, after: Pulse) -> dict[str, Any]:
+def difference(before: ChangeToken | None, after: ChangeToken) -> dict[str, Any]:
     """Only new text is sent, so what piles up for a viewer who does not read stays small."""
     frame: dict[str, Any] = {}
     if before is None or before.state != after.state:

@@ -8,7 +8,7 @@ from django.http import HttpRequest
 from django.urls import URLPattern, path
 
 from ...websockets import SocketRouter, socket_view
-from .changes import Pulse
+from .changes import ChangeToken
 from .consumer import LiveConsumer
 
 HEADER = "X-Thena-Live"
@@ -30,8 +30,8 @@ def has_sockets(request: HttpRequest) -> bool:
 
 
 def socket_path(
-    route: str, site: AdminSite, read_pulse: Callable[..., Pulse], name: str
+    route: str, site: AdminSite, read_token: Callable[..., ChangeToken], name: str
 ) -> URLPattern:
     """For `get_urls()`. A route with a `run_id` is woken only by that run."""
-    consumer = LiveConsumer.as_asgi(site=site, read_pulse=read_pulse)
+    consumer = LiveConsumer.as_asgi(site=site, read_token=read_token)
     return path(route, socket_view(consumer), name=name)

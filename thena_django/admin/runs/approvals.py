@@ -18,7 +18,7 @@ from ..generic import display
 from ..generic.actions import Outcome, Verb, button
 from ..generic.model_admin import ThenaAdmin
 from ..generic.search import run_matches
-from ..live.changes import Pulse
+from ..live.changes import ChangeToken
 
 PENDING = Q(status=Approval.Status.PENDING)
 _MAX_CARDS = 50
@@ -138,8 +138,10 @@ class ApprovalAdmin(ThenaAdmin):
             return HttpResponseRedirect(run_url)
         return super().change_view(request, object_id, form_url, extra_context)
 
-    def list_pulse(self, request: HttpRequest) -> Pulse:
-        return Pulse(self.get_queryset(request).filter(PENDING).aggregate(Count("pk"), Max("pk")))
+    def list_token(self, request: HttpRequest) -> ChangeToken:
+        return ChangeToken(
+            self.get_queryset(request).filter(PENDING).aggregate(Count("pk"), Max("pk"))
+        )
 
     def describe(self, row: Approval) -> str:
         about = row.run.contact_label or row.run

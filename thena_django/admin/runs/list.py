@@ -18,7 +18,7 @@ from ..generic.deletion import DeletingAdmin
 from ..generic.filters import CreatedFilter, StatusFilter, TenantFilter, WorkflowFilter
 from ..generic.pagination import LookaheadList
 from ..generic.search import search_runs
-from ..live.changes import Pulse, pulse_of_few, pulse_of_many
+from ..live.changes import ChangeToken, token_of_few, token_of_many
 from .actions import ABORT, DELETE, RETRY, STOP, verbs_for
 from .activity import activities
 from .detail import run_context
@@ -61,7 +61,7 @@ class RunAdmin(DeletingAdmin):
         return runs.defer(*BULKY) if request.method == "POST" else runs
 
     def get_own_urls(self) -> list[URLPattern]:
-        socket = self.socket_path("<uuid:run_id>/socket/", self.page_pulse, "socket")
+        socket = self.socket_path("<uuid:run_id>/socket/", self.page_token, "socket")
         return [socket, *super().get_own_urls()]
 
     def describe(self, row: Run) -> str:
@@ -91,8 +91,8 @@ class RunAdmin(DeletingAdmin):
     ) -> tuple[QuerySet[Run], bool]:
         return search_runs(queryset, search_term, request.user), False
 
-    def list_pulse(self, request: HttpRequest) -> Pulse:
-        return pulse_of_many(self.get_queryset(request))
+    def list_token(self, request: HttpRequest) -> ChangeToken:
+        return token_of_many(self.get_queryset(request))
 
     @admin.display(description=_("contact"))
     def contact(self, run: Run) -> str:
@@ -148,8 +148,8 @@ class RunAdmin(DeletingAdmin):
         template = self.change_form_template or "admin/thena_django/run.html"
         return self.render_page(request, str(template), str(run), context | (extra_context or {}))
 
-    def page_pulse(self, request: HttpRequest, run_id: UUID) -> Pulse:
+    def page_token(self, request: HttpRequest, run_id: UUID) -> ChangeToken:
         self.require_view_permission(request)
         if not self.get_queryset(request).filter(pk=run_id).exists():
             raise Http404
-        return pulse_of_few(Run.objects.filter(pk=run_id))
+        return token_of_few(Run.objects.filter(pk=run_id))

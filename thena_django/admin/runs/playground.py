@@ -23,7 +23,7 @@ from ..generic import display
 from ..generic.actions import button, report
 from ..generic.pages import PageAdmin
 from ..generic.sentences import translated
-from ..live.changes import Pulse, pulse_of_few
+from ..live.changes import ChangeToken, token_of_few
 from .actions import verbs_for
 from .approvals import approval_cards
 from .gauges import read_gauges
@@ -75,7 +75,7 @@ class PlaygroundAdmin(PageAdmin):
     def get_own_urls(self) -> list[URLPattern]:
         return [
             self.view_path("<slug:chat>/", self.chat_view, "chat"),
-            self.socket_path("<slug:chat>/socket/", self.chat_pulse, "socket"),
+            self.socket_path("<slug:chat>/socket/", self.chat_token, "socket"),
         ]
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
@@ -117,8 +117,8 @@ class PlaygroundAdmin(PageAdmin):
         title = f"{run.workflow} · {run.contact_name or run.phone_number or gettext('No contact')}"
         return self.render_page(request, "admin/thena_django/playground_chat.html", title, context)
 
-    def chat_pulse(self, request: HttpRequest, chat: str) -> Pulse:
-        return pulse_of_few(self._runs(request, chat))
+    def chat_token(self, request: HttpRequest, chat: str) -> ChangeToken:
+        return token_of_few(self._runs(request, chat))
 
     def _go_on(self, request: HttpRequest, chat: str, last: Run) -> HttpResponse:
         contact = {name: getattr(last, name) for name in _CONTACT}

@@ -18,7 +18,7 @@ from ...models.access import visible_to
 from ..generic import display
 from ..generic.display import count
 from ..generic.model_admin import ThenaAdmin
-from ..live.changes import Pulse
+from ..live.changes import ChangeToken
 
 
 def stranded_warning(user: Any, among: QuerySet[Run] | None = None) -> str:
@@ -92,9 +92,9 @@ class WorkerAdmin(ThenaAdmin):
         warning = {"stranded": stranded_warning(request.user)}
         return super().changelist_view(request, warning | (extra_context or {}))
 
-    def list_pulse(self, request: HttpRequest) -> Pulse:
+    def list_token(self, request: HttpRequest) -> ChangeToken:
         beats = list(Worker.objects.order_by("pk").values_list("heartbeat_at"))
-        return Pulse((workers_state(), beats))
+        return ChangeToken((workers_state(), beats))
 
     @admin.display(description=_("worker"))
     def process(self, worker: Worker) -> str:

@@ -15,7 +15,7 @@ from ...execution.client.follow import Cursor
 from ...runtime.bridge import control_call, database_call
 from ..access.callers import Caller
 from ..access.runs import SeenRun, find_run
-from ..control_run import ReasonIn, RunConflict, steer
+from ..control_run import ReasonIn, RunConflict, control_run
 from ..errors import Refusal, invalid_fields
 from ..output import dump_json
 from ..pagination import RowId
@@ -47,7 +47,7 @@ class Listen(Input):
     after: RowId | None = None
 
 
-class Steer(ReasonIn):
+class Control(ReasonIn):
     type: Literal["stop", "abort"]
     run_id: UUID
 
@@ -56,7 +56,7 @@ class Ping(Input):
     type: Literal["ping"]
 
 
-Request = Start | Follow | Listen | Steer | Ping
+Request = Start | Follow | Listen | Control | Ping
 _BY_TYPE: Any = Annotated[Request, Field(discriminator="type")]
 _REQUESTS: TypeAdapter[Request] = TypeAdapter(_BY_TYPE)
 
@@ -109,8 +109,8 @@ class ChatConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
     async def _answer(self, caller: Caller, request: Request, ref: object) -> None:
         if isinstance(request, Ping):
             await self._send({"type": "pong", "ref": ref})
-        elif isinstance(request, Steer):
-            await self._send(await control_call(_steer, caller, request) | {"ref": ref})
+        elif isinstance(request, Control):
+            await self._send(await control_call(_control, caller, request) | {"ref": ref})
         elif isinstance(request, Listen):
             conversation, place = await database_call(_find_place, caller, request)
             await self._send({"type": "conversation", "ref": ref, "conversation": conversation})
@@ -202,8 +202,10 @@ def _open(caller: Caller, request: Start | Follow) -> tuple[SeenRun, Place | Non
     return find_run(caller.afresh(), request.run_id, prefer_own=True), None
 
 
-def _steer(caller: Caller, request: Steer) -> Frame:
-    run = steer(caller.afresh(), request.run_id, request.type, request.reason, prefer_own=True)
+def _control(caller: Caller, request: Control) -> Frame:
+    run = control_run(
+        caller.afresh(), request.run_id, request.type, request.reason, prefer_own=True
+    )
     if isinstance(run, RunConflict):
         refusal = Refusal(409, run.code, run.detail).as_frame()
         return refusal | {"run": run.model_dump(exclude={"code", "detail", "problems"})}

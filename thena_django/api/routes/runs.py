@@ -14,7 +14,7 @@ from ...engine.events import EventType
 from ...models import Status
 from ..access.auth import ApiRequest
 from ..access.runs import READ, RunOut, SeenRun, all_runs, find_run
-from ..control_run import ReasonIn, RunChange, RunConflict, steer
+from ..control_run import ReasonIn, RunChange, RunConflict, control_run
 from ..errors import or_errors
 from ..pagination import ContactQuery, Identifier, Page, RowId
 from ..start_run import RunIn, start_run
@@ -104,19 +104,19 @@ def delete_run(request: ApiRequest, run_id: UUID) -> Reply[None]:
 @router.post("/runs/{run_id}/abort", response=_STEERED)
 def abort_run(request: ApiRequest, run_id: UUID, payload: ReasonIn | None = None) -> Reply[RunOut]:
     """Cut the run at once. 202 until its worker has done so, and 409 if it had ended."""
-    return _reply(steer(request.auth, run_id, "abort", payload.reason if payload else None))
+    return _reply(control_run(request.auth, run_id, "abort", payload.reason if payload else None))
 
 
 @router.post("/runs/{run_id}/stop", response=_STEERED)
 def stop_run(request: ApiRequest, run_id: UUID, payload: ReasonIn | None = None) -> Reply[RunOut]:
     """Let the turn in flight finish and skip the rest. 409 if the run had ended."""
-    return _reply(steer(request.auth, run_id, "stop", payload.reason if payload else None))
+    return _reply(control_run(request.auth, run_id, "stop", payload.reason if payload else None))
 
 
 @router.post("/runs/{run_id}/retry", response=or_errors(_OUTCOMES, 404))
 def retry_run(request: ApiRequest, run_id: UUID) -> Reply[RunOut]:
     """Queue a failed run again. It goes on from its last good position."""
-    return _reply(steer(request.auth, run_id, "retry"))
+    return _reply(control_run(request.auth, run_id, "retry"))
 
 
 @router.get(

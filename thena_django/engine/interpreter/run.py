@@ -16,7 +16,7 @@ from ..events import StepRecord
 from ..messages import ToolCall
 from ..state.buckets import Notes
 from ..state.cleanups import Cleanups
-from ..state.host import Host, Journal
+from ..state.host import Host, RunStore
 from ..state.position import Frame, dump_position, load_position, load_typed
 from ..state.run import Attributes, Control, Decision, RunState, Strand, WorkflowState
 from ..state.scope import Scope
@@ -84,7 +84,7 @@ class Execution:
         stored: StoredRun,
         control: Control,
         host: Host,
-        journal: Journal,
+        store: RunStore,
     ) -> None:
         self._name, self._workflow = registration.name, registration.workflow
         self._outline = registration.outline
@@ -92,13 +92,13 @@ class Execution:
         self._task: asyncio.Task[None] | None = None
         self._root = load_position(stored.position, self._outline.fingerprint)
         try:
-            self._scope = self._restore(stored, host, journal)
+            self._scope = self._restore(stored, host, store)
         except ValidationError as error:
             problem = describe_invalid(error)
             raise CannotResume(f"The stored data or state no longer fits: {problem}") from None
-        journal.track(self.snapshot)
+        store.track(self.snapshot)
 
-    def _restore(self, stored: StoredRun, host: Host, journal: Journal) -> Scope:
+    def _restore(self, stored: StoredRun, host: Host, store: RunStore) -> Scope:
         root, workflow, codec = self._root, self._workflow, self._outline.codec
         self._control.stop_requested |= root.values.get("control", {}).get("stop_requested", False)
         root.values["control"] = self._control
@@ -107,7 +107,7 @@ class Execution:
             run_id=stored.run_id,
             data=load_typed(data_class, stored.data) if data_class else stored.data,
             host=host,
-            journal=journal,
+            store=store,
             control=self._control,
             notes=Notes(stored.notes),
             attributes=root.keep("attributes", Attributes).values,
@@ -124,7 +124,7 @@ class Execution:
             run=run,
             trace=root.keep(
                 "trace",
-                lambda last: Trace(run.run_id, host, journal, stored.unfinished_steps, last or 0),
+                lambda last: Trace(run.run_id, host, store, stored.unfinished_steps, last or 0),
             ),
             strand=root.keep("strand", Strand(history, codec).restore),
             meter=root.keep("meter", partial(Meter, budgets, None)),

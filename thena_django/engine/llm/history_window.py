@@ -36,7 +36,7 @@ def length_of(message: ChatMessage) -> int:
     return len(message.content) + (sum(len(str(c.arguments)) for c in calls) if calls else 0)
 
 
-class Scale:
+class WindowSizer:
     """Weighs each end of `turns`, together with the `fixed` messages that stay whatever is cut.
 
     `unread` is the number of the latest turn that was not loaded, if there are any.

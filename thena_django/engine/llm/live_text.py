@@ -66,4 +66,4 @@ class LiveText:
         if trace.host.record_steps:
             trace.changed(record)
             # Someone is waiting for the first word. The rest can share its writes.
-            trace.journal.commit_soon(promptly=delta == self._shown)
+            trace.store.commit_soon(promptly=delta == self._shown)

@@ -13,7 +13,7 @@ from ..messages import ChatMessage
 from ..state.buckets import Notes
 from ..state.files import by_kind, within_limits
 from ..state.transcript import EARLIER, Entry
-from .history_window import Scale, Turn, length_of
+from .history_window import Turn, WindowSizer, length_of
 
 NO_RESULT = (
     "This call was interrupted and has no result. It may or may not have taken effect: "
@@ -74,9 +74,9 @@ def window(
     own = as_turns([entry for entry in entries if entry.exchange is None], name_of(agent))
     fixed = _messages_of(own)
     past = Past.of([*earlier, *entries], with_summary=agent.summary_provider is not None)
-    if past.summary and not Scale((), [*past.summary, *fixed], bounds).has_room:
+    if past.summary and not WindowSizer((), [*past.summary, *fixed], bounds).has_room:
         past = Past.of([*earlier, *entries], with_summary=False)
-    scale = Scale(past.turns, [*past.summary, *fixed], bounds, past.unread)
+    scale = WindowSizer(past.turns, [*past.summary, *fixed], bounds, past.unread)
     if scale.has_room:
         kept, is_cut = scale.cut()
         # The past must begin with the user: an answer without its question misleads.
@@ -125,7 +125,7 @@ def _as_summary(text: str) -> ChatMessage:
 def _cut_own(turns: list[Turn], bounds: Bounds) -> tuple[list[ChatMessage], bool]:
     opening = list(takewhile(lambda turn: turn.is_from_user, turns))
     rest = turns[len(opening) :]
-    kept, is_cut = Scale(rest[:-1], _messages_of(opening + rest[-1:]), bounds).cut()
+    kept, is_cut = WindowSizer(rest[:-1], _messages_of(opening + rest[-1:]), bounds).cut()
     return _messages_of(opening + kept + rest[-1:]), is_cut
 
 

@@ -13,7 +13,7 @@ from ..state.host import Host
 from ..state.transcript import Entry
 from ..support.values import clean_text
 from .cost import Bill, charged_chat
-from .history_window import Scale
+from .history_window import WindowSizer
 from .request import Past
 
 #: Shares of the bounds. The summary is asked for early, so that it is there before a cut is due.
@@ -41,7 +41,7 @@ _PROMPT = (
 def due_through(past: Sequence[Entry], agent: type[Agent]) -> int | None:
     """The last exchange that a new summary should cover, or None if there is no need of one."""
     known = Past.of(past, with_summary=True)
-    loads = Scale(known.turns, (), Bounds.of(agent)).loads()
+    loads = WindowSizer(known.turns, (), Bounds.of(agent)).loads()
     if known.unread is None and not (loads and loads[-1][1] > DUE_AT):
         return None
     # The latest exchange stays word for word, whatever its size.

@@ -19,14 +19,14 @@ class Offload(Protocol):
     def __call__(self, function: Callable[[], T], /) -> Awaitable[T]: ...
 
 
-class Journal(Protocol):
+class RunStore(Protocol):
     """Stores the run. It asks for a snapshot whenever it is ready to write one."""
 
     def track(self, take_snapshot: Callable[[], Any]) -> None:
         """Take snapshots with this from now on."""
 
     @property
-    def is_surely_held(self) -> bool:
+    def has_fresh_lease(self) -> bool:
         """False when, since the last commit, another worker may have taken the run."""
 
     async def commit(self) -> None:

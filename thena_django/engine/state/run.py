@@ -9,7 +9,7 @@ from ..messages import TurnInfo
 from ..provider import Provider
 from .abort_signal import AbortSignal
 from .buckets import Notes
-from .host import Host, Journal
+from .host import Host, RunStore
 from .position import OutputCodec, dump_typed, load_typed, require_json
 from .transcript import History
 
@@ -63,7 +63,7 @@ class RunState:
     run_id: str
     data: Any
     host: Host
-    journal: Journal
+    store: RunStore
     control: Control
     notes: Notes
     attributes: dict[str, object]
@@ -80,7 +80,7 @@ class RunState:
 
     def note_progress(self) -> None:
         self.has_progressed = True
-        self.journal.commit_soon()
+        self.store.commit_soon()
 
 
 @dataclass

@@ -79,7 +79,7 @@ class Scope:
 
     async def commit(self) -> None:
         """Store the run so far. Every side effect comes right after one of these."""
-        await self.run.journal.commit()
+        await self.run.store.commit()
         self.run.control.signal.raise_if_aborted()
 
     async def call(self, function: Callable[..., Any], *args: Any, is_work: bool = False) -> Any:
@@ -95,7 +95,7 @@ class Scope:
 
         async def in_task() -> Any:
             # The process may have frozen since the commit. A thread is checked as it is lent.
-            if is_work and not self.run.journal.is_surely_held:
+            if is_work and not self.run.store.has_fresh_lease:
                 await self.commit()
             try:
                 return await function(*args)

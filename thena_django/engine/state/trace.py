@@ -10,7 +10,7 @@ from typing import Any
 from ..events import ExecutionEvent, StepKind, StepRecord, now
 from ..support.secrets import mask_named_secrets, trace_without_text
 from ..support.values import clean_text, shorten, to_json
-from .host import Host, Journal
+from .host import Host, RunStore
 
 logger = logging.getLogger("thena_django")
 
@@ -38,13 +38,13 @@ class Trace:
         self,
         run_id: str,
         host: Host,
-        journal: Journal,
+        store: RunStore,
         unfinished: Iterable[StepRecord],
         last_number: int,
     ) -> None:
         self.run_id = run_id
         self.host = host
-        self.journal = journal
+        self.store = store
         self.is_observed = host.record_steps or bool(host.listeners)
         self._last_number = last_number
         self._unfinished = {(record.path, record.kind): record for record in unfinished}

@@ -12,7 +12,7 @@ from ...runtime.loop import spawn
 from ...runtime.pools import caller_pool
 from ..journal.load import Claim
 from ..worker.attempt import Attempt, SendAtEnd
-from ..worker.runner import Runner, new_holder_name
+from ..worker.runner import Runner, new_worker_name
 
 CANCELLED = "The caller was cancelled."
 #: How long a cancelled caller waits for its run's abort to be stored.
@@ -31,10 +31,10 @@ _shared: dict[object, _Shared] = {}
 
 
 def inline_name() -> str:
-    return new_holder_name("inline")
+    return new_worker_name("inline")
 
 
-async def hold(
+async def execute_inline(
     claims: Sequence[Claim],
     listeners: Sequence[Listener],
     *,

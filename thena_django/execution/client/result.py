@@ -7,7 +7,7 @@ from uuid import UUID
 
 from pydantic import ValidationError
 
-from ...db.compiled import instance_from, prepared
+from ...db.compiled import compiled_query, instance_from
 from ...engine.budget import BudgetUsage
 from ...engine.definition.registry import registry
 from ...engine.errors import RunAborted, RunFailed, UnknownRun
@@ -43,7 +43,7 @@ def read_outcomes(run_ids: list[UUID]) -> list[Run | None]:
     return [instance_from(Run, rows[pk]) if pk in rows else None for pk in run_ids]
 
 
-@prepared
+@compiled_query
 def _outcomes(*, run_ids: Any) -> Any:
     return Run.objects.filter(pk__in=run_ids).values(
         *("id", "workflow", "status", "epoch", "started_at", "finished_at"),

@@ -27,13 +27,13 @@ from ...runtime.topics import RUNS
 from ..changes import ERASED_REASON
 from ..files.move import move_to_storage
 from ..intake.arrival import Accepted
-from ..intake.enqueue import Holder, accept_to_hold
+from ..intake.enqueue import InlineLease, accept_inline
 from ..intake.request import RunOptions, read_request
 from ..journal.load import Claim
 from ..worker.attempt import Attempt
 from ..worker.claim import open_claims
 from .handle import RunHandle, refuse_inside_a_run
-from .inline import CANCELLED, hold, inline_name
+from .inline import CANCELLED, execute_inline, inline_name
 from .result import RunResult, result_of
 
 LOOK_AGAIN_SECONDS = 0.1
@@ -49,7 +49,7 @@ def run(
         time.sleep(LOOK_AGAIN_SECONDS)
     if isinstance(found, RunResult):
         return found
-    (attempt,) = hold_from_sync([found], call.listeners)
+    (attempt,) = execute_from_sync([found], call.listeners)
     if call.has_files_to_move(attempt):
         _move_files(attempt.run_id)
     with _ending_of(attempt) as result:
@@ -66,24 +66,26 @@ async def arun(
         await asyncio.sleep(LOOK_AGAIN_SECONDS)
     if isinstance(found, RunResult):
         return found
-    (attempt,) = await hold([found], call.listeners, is_atomic=found.run.lease_expires_at is None)
+    (attempt,) = await execute_inline(
+        [found], call.listeners, is_atomic=found.run.lease_expires_at is None
+    )
     if call.has_files_to_move(attempt):
         await call_on(upload_pool, _move_files, attempt.run_id)
     with _ending_of(attempt) as result:
         return result or await RunHandle(attempt.run_id).aresult()
 
 
-def hold_from_sync(claims: Sequence[Claim], listeners: Sequence[Listener] = ()) -> list[Attempt]:
+def execute_from_sync(claims: Sequence[Claim], listeners: Sequence[Listener] = ()) -> list[Attempt]:
     if in_transaction():
         # A loop of its own, on which Django's async ORM also comes back to this thread.
-        return async_to_sync(hold, force_new_loop=True)(claims, listeners, is_atomic=True)
+        return async_to_sync(execute_inline, force_new_loop=True)(claims, listeners, is_atomic=True)
     task: Future[asyncio.Task[list[Attempt]]] = Future()
     signals: list[
         Callable[[], None]
     ] = []  # For this thread, where slow receivers delay nobody else.
 
     async def on_background_loop() -> list[Attempt]:
-        executing = hold(claims, listeners, is_atomic=False, send_at_end=signals.append)
+        executing = execute_inline(claims, listeners, is_atomic=False, send_at_end=signals.append)
         task.set_result(asyncio.create_task(executing))
         return await task.result()
 
@@ -123,7 +125,7 @@ class _Call:
         """The run to execute, the result of one that needs no executing, or None to look again."""
         request = self._read()
         lease = None if in_transaction() else get_settings().LEASE_SECONDS
-        found = accept_to_hold(request, Holder(inline_name(), lease))
+        found = accept_inline(request, InlineLease(inline_name(), lease))
         if isinstance(found, Accepted):
             if not (found.is_repeat or found.is_for_staff):
                 return open_claims([found.run_id], [found.run_id], inline_name())[0]
@@ -166,7 +168,7 @@ def _move_files(run_id: str) -> None:
 async def _abort_unbegun(claim: Claim) -> None:
     # As if it had been asked through the row, which an attempt reads before it begins.
     claim.run.abort_requested_at, claim.run.abort_reason = timezone.now(), CANCELLED
-    await hold([claim], (), is_atomic=claim.run.lease_expires_at is None)
+    await execute_inline([claim], (), is_atomic=claim.run.lease_expires_at is None)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from ...conf import get_settings
 from ...db.clock import database_now
-from ...db.compiled import instance_from, prepared
+from ...db.compiled import compiled_query, instance_from
 from ...db.errors import may_have_committed
 from ...db.transactions import give_up_waiting, writes
 from ...engine.errors import IdempotencyConflict, QueueFull, SessionBusy
@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Holder:
+class InlineLease:
     """A caller that executes the run itself. In a transaction it needs no lease."""
 
     name: str
@@ -52,9 +52,9 @@ def accept_together(requests: Sequence[RunRequest]) -> list[Accepted]:
         return []
 
 
-def accept_to_hold(request: RunRequest, holder: Holder) -> Accepted | Run:
+def accept_inline(request: RunRequest, lease: InlineLease) -> Accepted | Run:
     """Store the run as running or, storing nothing, return the run that is in its way."""
-    return _once(request, partial(_accept_to_hold, holder=holder))
+    return _once(request, partial(_accept_inline, lease=lease))
 
 
 def _once(request: RunRequest, store: Callable[[RunRequest], T]) -> T | Accepted:
@@ -99,7 +99,7 @@ def _in_waves(requests: Sequence[RunRequest]) -> Iterator[list[RunRequest]]:
 
 def _accept(requests: Sequence[RunRequest]) -> list[Accepted]:
     conversations = _enter(requests)
-    lines = _lines_of(conversations)
+    lines = _queues_of(conversations)
     placed = [
         _find_repeat(request) or _place(request, conversation, line)
         for request, conversation, line in zip(requests, conversations, lines, strict=True)
@@ -126,7 +126,7 @@ def _place(request: RunRequest, conversation: Conversation | None, line: list[Ru
 
 
 @writes
-def _accept_to_hold(request: RunRequest, holder: Holder) -> Accepted | Run:
+def _accept_inline(request: RunRequest, lease: InlineLease) -> Accepted | Run:
     (conversation,) = _enter([request])
     if repeat := _find_repeat(request):
         return repeat
@@ -142,19 +142,19 @@ def _accept_to_hold(request: RunRequest, holder: Holder) -> Accepted | Run:
             exchange=conversation.last_number if conversation else 1,
             due_at=database_now(),
             started_at=timezone.now(),
-            worker=holder.name,
+            worker=lease.name,
             epoch=1,
-            lease_expires_at=database_now(holder.lease) if holder.lease else None,
+            lease_expires_at=database_now(lease.lease) if lease.lease else None,
         )
     store_arrivals([arrival])
     return arrival.accepted()
 
 
 def _first_that_stays(request: RunRequest, conversation: Conversation) -> Run | None:
-    (line,) = _lines_of([conversation])
+    (line,) = _queues_of([conversation])
     if line:
         _make_way(request, conversation, line)
-        (line,) = _lines_of([conversation])
+        (line,) = _queues_of([conversation])
     return line[0] if line else None
 
 
@@ -183,16 +183,16 @@ def _left_for_staff(request: RunRequest, conversation: Conversation) -> Arrival:
     )
 
 
-def _lines_of(conversations: Sequence[Conversation | None]) -> list[list[Run]]:
+def _queues_of(conversations: Sequence[Conversation | None]) -> list[list[Run]]:
     lines: dict[int, list[Run]] = {c.pk: [] for c in conversations if c and c.last_number > 1}
-    for row in _in_line(conversations=list(lines)):
+    for row in _queued_in(conversations=list(lines)):
         lines[row["conversation_id"]].append(instance_from(Run, row))
     return [lines.get(each.pk, []) if each else [] for each in conversations]
 
 
-@prepared
-def _in_line(*, conversations: Any) -> Any:
-    return queue.in_line(conversations).values("id", "conversation_id", "status", "exchange")
+@compiled_query
+def _queued_in(*, conversations: Any) -> Any:
+    return queue.queued_in(conversations).values("id", "conversation_id", "status", "exchange")
 
 
 def _find_repeat(request: RunRequest) -> Accepted | None:

@@ -11,7 +11,7 @@ from uuid import UUID
 
 from ...db.bulk import Row, Upsert, as_json, given, is_postgresql, update_rows
 from ...db.clock import database_now
-from ...db.compiled import prepared
+from ...db.compiled import compiled_query
 from ...db.server_prepare import execute
 from ...db.transactions import writes
 from ...engine.budget import BudgetUsage
@@ -26,7 +26,7 @@ _messages = Upsert(Message, key=("run_id", "sequence"), changing=("is_hidden", "
 _steps = Upsert(step.Step, key=("run_id", "number"), changing=step.CHANGING_COLUMNS)
 
 
-class Held(NamedTuple):
+class LeasedRun(NamedTuple):
     """A run that was written to, and what has been asked of it."""
 
     id: UUID
@@ -40,10 +40,12 @@ class Held(NamedTuple):
 
 def store_progress(
     runs: Sequence[Row], messages: Sequence[Row], steps: Sequence[Row], lease: float
-) -> dict[UUID, Held]:
+) -> dict[UUID, LeasedRun]:
     """Renew each run's lease too. A run that is locked, or under another epoch, is left out."""
     write = _in_one_statement if is_postgresql() else _under_the_write_lock
-    return {held.id: held for held in write(runs, {_messages: messages, _steps: steps}, lease)}
+    return {
+        leased.id: leased for leased in write(runs, {_messages: messages, _steps: steps}, lease)
+    }
 
 
 _ADVANCE = f"""
@@ -57,41 +59,43 @@ _ADVANCE = f"""
             SELECT id FROM {Run._meta.db_table} WHERE id = ANY(%s::uuid[])
             FOR NO KEY UPDATE SKIP LOCKED
         ))
-    RETURNING {", ".join(f"run.{name}" for name in Held._fields[:-1])}, STATEMENT_TIMESTAMP()
+    RETURNING {", ".join(f"run.{name}" for name in LeasedRun._fields[:-1])}, STATEMENT_TIMESTAMP()
 """
 
 
 def _in_one_statement(
     runs: Sequence[Row], children: dict[Upsert, Sequence[Row]], lease: float
-) -> list[Held]:
-    parts = [f"held AS ({_ADVANCE})"]
+) -> list[LeasedRun]:
+    parts = [f"leased AS ({_ADVANCE})"]
     params: list[Any] = [lease, as_json(runs), [run["id"] for run in runs]]
     for upsert, rows in children.items():
         if rows:
-            sql = upsert.from_json(rows[0], where="run_id IN (SELECT id FROM held)")
+            sql = upsert.from_json(rows[0], where="run_id IN (SELECT id FROM leased)")
             parts.append(f"{upsert.model._meta.model_name}s AS ({sql})")
             params.append(as_json(rows))
-    return [Held(*row) for row in execute(f"WITH {', '.join(parts)} SELECT * FROM held", params)]
+    return [
+        LeasedRun(*row) for row in execute(f"WITH {', '.join(parts)} SELECT * FROM leased", params)
+    ]
 
 
 @writes
 def _under_the_write_lock(
     runs: Sequence[Row], children: dict[Upsert, Sequence[Row]], lease: float
-) -> list[Held]:
+) -> list[LeasedRun]:
     claims = {(run["id"], run["epoch"]): run for run in runs}
     found, changes = {}, []
     for row in _running(ids=[run["id"] for run in runs]):
         if run := claims.get((row["id"], row.pop("epoch"))):
-            held = found[row["id"]] = Held(**row | {"revision": row["revision"] + 1})
-            expiry = held.now + timedelta(seconds=lease)
-            changes.append({**run, "revision": held.revision, "lease_expires_at": expiry})
+            leased = found[row["id"]] = LeasedRun(**row | {"revision": row["revision"] + 1})
+            expiry = leased.now + timedelta(seconds=lease)
+            changes.append({**run, "revision": leased.revision, "lease_expires_at": expiry})
     update_rows(Run, changes)
     for upsert, rows in children.items():
         upsert([row for row in rows if row["run_id"] in found])
     return list(found.values())
 
 
-@prepared
+@compiled_query
 def _running(*, ids: Any) -> Any:
     rows = Run.objects.filter(pk__in=ids, status=Status.RUNNING)
-    return rows.annotate(now=database_now()).values("epoch", *Held._fields)
+    return rows.annotate(now=database_now()).values("epoch", *LeasedRun._fields)

@@ -33,7 +33,7 @@ LOST = "This worker no longer holds the run."
 class RunJournal:
     """One claimed run's side of the journal."""
 
-    def __init__(self, journal: "Journal", run: Run, control: Control) -> None:
+    def __init__(self, journal: "GroupCommitter", run: Run, control: Control) -> None:
         self._journal = journal
         self._control = control
         self._waiters: list[asyncio.Future[None]] = []
@@ -57,11 +57,11 @@ class RunJournal:
             await self._stored()
             if self.receipt:
                 raise Aborted(LOST)
-            if self.is_surely_held:
+            if self.has_fresh_lease:
                 return
 
     @property
-    def is_surely_held(self) -> bool:
+    def has_fresh_lease(self) -> bool:
         """False after a freeze or a long wait: the last write then no longer proves the claim."""
         return time.monotonic() - self._renewed_at < get_settings().LEASE_SECONDS * 0.8
 
@@ -138,7 +138,7 @@ class RunJournal:
                 waiter.set_result(None)
 
 
-class Journal:
+class GroupCommitter:
     """While one transaction is in flight the next gathers, so the busier, the larger the batch."""
 
     def __init__(self, offload: Offload, *, may_retry: bool) -> None:

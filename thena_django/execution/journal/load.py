@@ -8,7 +8,7 @@ from uuid import UUID
 
 from django.db.models import prefetch_related_objects
 
-from ...db.compiled import instance_from, prepared
+from ...db.compiled import compiled_query, instance_from
 from ...engine.budget import Budget
 from ...engine.definition.registry import registry
 from ...engine.errors import DefinitionError
@@ -32,7 +32,7 @@ class Claim:
 
 
 def load_claims(run_ids: list[UUID], begun: Collection[UUID], worker: str) -> list[Claim]:
-    if not (runs := [instance_from(Run, row) for row in _held(ids=run_ids, worker=worker)]):
+    if not (runs := [instance_from(Run, row) for row in _leased(ids=run_ids, worker=worker)]):
         return []
     prefetch_related_objects([run for run in runs if run.user_id is not None], "user")
     resumed = [run.pk for run in runs if run.position]
@@ -71,28 +71,28 @@ def load_claims(run_ids: list[UUID], begun: Collection[UUID], worker: str) -> li
     ]
 
 
-@prepared
-def _held(*, ids: Any, worker: Any) -> Any:
-    return queue.held_by(worker).filter(pk__in=ids).order_by("due_at").values()
+@compiled_query
+def _leased(*, ids: Any, worker: Any) -> Any:
+    return queue.leased_to(worker).filter(pk__in=ids).order_by("due_at").values()
 
 
-@prepared
+@compiled_query
 def _messages(*, run_ids: Any) -> Any:
     return Message.objects.filter(run_id__in=run_ids).values("run_id", *ENTRY_COLUMNS)
 
 
-@prepared
+@compiled_query
 def _notes(*, ids: Any) -> Any:
     entries = MemoryEntry.objects.filter(run_id__in=ids)
     return entries.order_by("pk").values("run_id", "bucket", "text")
 
 
-@prepared
+@compiled_query
 def _open_steps(*, run_ids: Any) -> Any:
     return Step.objects.filter(run_id__in=run_ids).exclude(status=Step.Status.COMPLETED).values()
 
 
-@prepared
+@compiled_query
 def _decided(*, run_ids: Any) -> Any:
     approvals = Approval.objects.filter(run_id__in=run_ids)
     return approvals.exclude(status=Approval.Status.PENDING).values()
@@ -143,7 +143,7 @@ def past_of(run: Run) -> list[Entry]:
     return earlier + said[:limit][::-1]
 
 
-@prepared
+@compiled_query
 def _newest(limit: int, *, conversation: Any, before: Any) -> Any:
     rows = Message.objects.in_history().filter(conversation_id=conversation, exchange__lt=before)
     return rows.order_by("-exchange", "-sequence").values(*ENTRY_COLUMNS)[:limit]

@@ -21,7 +21,7 @@ from ...models.status import UNFINISHED
 from ...outbox.replies import queue_replies
 from ..files.save import save_files
 from ..transitions import close_loose_ends
-from .fence import Held, store_progress
+from .fence import LeasedRun, store_progress
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,8 +100,8 @@ def _store(batch: Sequence[Write], lease: float) -> dict[Write, Receipt]:
     # A worker that took back its own abandoned run may have two writes for it.
     newest = {write.run.pk: write for write in sorted(batch, key=lambda write: write.run.epoch)}
     claims = list(newest.values())
-    held = store_progress(_positions(claims), _messages(claims), _steps(claims), lease)
-    receipts = {newest[pk]: _settle(newest[pk], row) for pk, row in held.items()}
+    leased = store_progress(_positions(claims), _messages(claims), _steps(claims), lease)
+    receipts = {newest[pk]: _settle(newest[pk], row) for pk, row in leased.items()}
     if endings := {write: receipt for write, receipt in receipts.items() if write.ending}:
         _store_endings(endings)
     return receipts
@@ -189,7 +189,7 @@ def _store_files(run: Run, entries: list[Entry]) -> None:
     save_files((pk, parts[sequence]) for pk, sequence in rows.values_list("pk", "sequence"))
 
 
-def _settle(write: Write, row: Held) -> Receipt:
+def _settle(write: Write, row: LeasedRun) -> Receipt:
     """Store what is left of a write whose progress was taken, and say how the run now stands."""
     if write.past_kept is not None and write.run.conversation_id:
         _hide_past(write.run, write.past_kept)
@@ -200,7 +200,7 @@ def _settle(write: Write, row: Held) -> Receipt:
     columns = {"id": row.id, "status": Status.RUNNING.value, "revision": row.revision}
     new_approvals: tuple[str, ...] = ()
     if ending := write.ending:
-        ending, new_approvals = _as_requests_leave_it(ending, write.run, row)
+        ending, new_approvals = _apply_requests(ending, write.run, row)
         columns |= _ending_columns(ending, row) | (vars(write.latest.usage) if write.latest else {})
     return Receipt(
         "stored",
@@ -211,7 +211,7 @@ def _settle(write: Write, row: Held) -> Receipt:
     )
 
 
-def _as_requests_leave_it(ending: Ending, run: Run, row: Held) -> tuple[Ending, tuple[str, ...]]:
+def _apply_requests(ending: Ending, run: Run, row: LeasedRun) -> tuple[Ending, tuple[str, ...]]:
     """Whoever was told that an abort or stop was taken must see the run end that way."""
     if row.abort_requested_at:
         return Ending(status="aborted", abort_reason=row.abort_reason), ()
@@ -239,7 +239,7 @@ def _ask_for_approval(run: Run, calls: Sequence[ToolCall], now: datetime) -> tup
     return "queued" if is_decided else "waiting", tuple(approval.call_id for approval in new)
 
 
-def _ending_columns(ending: Ending, row: Held) -> dict[str, Any]:
+def _ending_columns(ending: Ending, row: LeasedRun) -> dict[str, Any]:
     columns: dict[str, Any] = {
         "status": ending.status,
         "lease_expires_at": None,

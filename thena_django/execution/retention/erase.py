@@ -9,7 +9,7 @@ from ...db.transactions import writes
 from ...engine.errors import InvalidInput
 from ...engine.support.values import clean_identifier
 from ...models import ContactId, Conversation, InboundMessage, Run
-from ...models.contact_columns import is_same_phone, phone_key, phone_line
+from ...models.contact_columns import canonical_phone, is_same_phone, phone_key
 from ...models.contact_id import lock_contact_ids
 from ...runtime.bridge import call_on
 from ...runtime.pools import upload_pool
@@ -90,7 +90,7 @@ def _is_about(rows: QuerySet[Any], session_id: str | None, phone: str | None, us
 
 
 def _links_of(phone: str | None, conversations: QuerySet[Conversation]) -> list[ContactId]:
-    links = ContactId.objects.filter(kind=ContactId.Kind.PHONE, value=phone_line(phone or ""))
+    links = ContactId.objects.filter(kind=ContactId.Kind.PHONE, value=canonical_phone(phone or ""))
     return list(links.filter(conversation__in=conversations))
 
 
@@ -117,7 +117,7 @@ def _stray_items(
     strays = InboundMessage.objects.filter(within, conversation=None)
     ids = list(ContactId.objects.filter(conversation__in=conversations))
     lines = [(each.value, each.retired_at) for each in ids if each.kind == ContactId.Kind.PHONE]
-    lines += [(phone_line(phone), None)] if phone else []
+    lines += [(canonical_phone(phone), None)] if phone else []
     user_ids = {each.value for each in ids if each.kind == ContactId.Kind.USER}
     matches = Q(pk__in=[])
     for line, retired_at in lines:

@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from ...conf import get_settings
 from ...db.clock import database_now
-from ...db.compiled import prepared
+from ...db.compiled import compiled_query
 from ...db.transactions import release_locks_if_frozen, writes
 from ...engine.definition.registry import registry
 from ...engine.llm.summary import SUMMARISER, SummaryCall, due_through
@@ -91,7 +91,7 @@ def _due(workflows: Any) -> QuerySet[Summary]:
     )
 
 
-@prepared
+@compiled_query
 def _first_due(*, workflows: Any) -> Any:
     return _due(workflows).values("conversation_id")[:1]
 
@@ -240,7 +240,7 @@ def withdraw(instance: Run, **kwargs: object) -> None:
             Message.objects.filter(pk=row["message_id"] or 0).delete()
 
 
-@prepared
+@compiled_query
 def _lock_summary_of(*, run_id: Any) -> Any:
     conversation = Run.objects.filter(pk=run_id).values("conversation_id")
     rows = Summary.objects.filter(conversation__in=conversation).select_for_update()

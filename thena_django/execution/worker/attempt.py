@@ -28,7 +28,7 @@ from ..events import finished_event, started_event, waiting_event
 from ..files.input import get_limits
 from ..files.load import load_files
 from ..host import get_host
-from ..journal.group_commit import Journal, RunJournal
+from ..journal.group_commit import GroupCommitter, RunJournal
 from ..journal.load import Claim
 from ..journal.write import Ending, Receipt
 
@@ -45,7 +45,7 @@ class Attempt:
     def __init__(
         self,
         claim: Claim,
-        journal: Journal,
+        journal: GroupCommitter,
         callers_thread: Offload | None = None,
         listeners: Sequence[Listener] = (),
         send_at_end: SendAtEnd = call_unawaited,
@@ -110,21 +110,21 @@ class Attempt:
         if thread := self._callers_thread:
             host = replace(host, offload_work=thread, offload_hooks=thread)
         else:
-            host = replace(host, offload_work=self._work_while_held)
+            host = replace(host, offload_work=self._call_while_leased)
         if self._listeners:
             host = replace(host, listeners=[*host.listeners, *self._listeners])
         return host
 
-    def _work_while_held(self, function: Callable[[], T], /) -> Awaitable[T]:
+    def _call_while_leased(self, function: Callable[[], T], /) -> Awaitable[T]:
         """A tool may queue for a thread, or freeze, until another worker has taken the run."""
         loop = asyncio.get_running_loop()
 
-        def if_still_held() -> T:
-            if not self.journal.is_surely_held:
+        def if_still_leased() -> T:
+            if not self.journal.has_fresh_lease:
                 asyncio.run_coroutine_threadsafe(self.journal.commit(), loop).result()
             return function()
 
-        return tool_pool(if_still_held)
+        return tool_pool(if_still_leased)
 
     def _ending_of(self, outcome: Outcome) -> Ending:
         if error := outcome.error:

@@ -36,7 +36,7 @@ def _recover_runs(lease: float) -> None:
         announce_change(run)
 
 
-def settle_approvals(lease: float) -> None:
+def close_stale_approvals(lease: float) -> None:
     waiting = queue.unfinished().filter(status=Status.WAITING)
     overdue = Approval.objects.filter(
         run=OuterRef("pk"), status=Approval.Status.PENDING, expires_at__lte=database_now()
@@ -71,7 +71,7 @@ def fail_unserved_runs(lease: float) -> None:
 def _fail_as_unserved(run: Run) -> bool:
     if is_queued := run.status == Status.QUEUED:
         error = f"UnknownWorkflow: No worker knows {run.workflow!r}, and messages wait behind it."
-        transitions.end_unheld(run, Status.FAILED, error=error)
+        transitions.end_unleased(run, Status.FAILED, error=error)
     return is_queued
 
 

@@ -13,7 +13,7 @@ from typing import Any
 from django.db import Error
 
 from ...conf import get_settings
-from ...db.compiled import prepared
+from ...db.compiled import compiled_query
 from ...engine.state.host import Listener, Offload
 from ...engine.support.secrets import locate_error
 from ...models import Run, Status
@@ -25,14 +25,14 @@ from ...runtime.poller import Poller
 from ...runtime.pools import worker_pool
 from ...runtime.topics import CONTROL, News
 from .. import queue
-from ..journal.group_commit import Journal
+from ..journal.group_commit import GroupCommitter
 from ..journal.load import Claim
 from .attempt import Attempt, SendAtEnd
 
 logger = logging.getLogger("thena_django")
 
 
-def new_holder_name(kind: str = "") -> str:
+def new_worker_name(kind: str = "") -> str:
     return f"{socket.gethostname()[:200]}:{os.getpid()}:{kind or secrets.token_hex(3)}"
 
 
@@ -53,7 +53,9 @@ class Runner:
         self._callers_thread = callers_thread
         self._on_room = on_room
         self._renewed_at = time.monotonic()
-        self._journal = Journal(callers_thread or worker_pool, may_retry=callers_thread is None)
+        self._journal = GroupCommitter(
+            callers_thread or worker_pool, may_retry=callers_thread is None
+        )
 
     def begin(
         self,
@@ -121,7 +123,7 @@ def _read_requests(run_ids: list[Any]) -> dict[tuple[Any, int], Any]:
     return {(row["id"], row["epoch"]): row for row in _running(ids=run_ids)}
 
 
-@prepared
+@compiled_query
 def _running(*, ids: Any) -> Any:
     runs = Run.objects.filter(pk__in=ids, status=Status.RUNNING)
     return runs.values("id", "epoch", "abort_requested_at", "abort_reason", "stop_requested_at")

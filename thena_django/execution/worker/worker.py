@@ -21,7 +21,7 @@ from ...runtime.poller import Poller
 from ...runtime.pools import worker_pool
 from . import maintenance
 from .claim import claim_runs
-from .runner import Runner, new_holder_name
+from .runner import Runner, new_worker_name
 
 logger = logging.getLogger("thena_django")
 
@@ -38,7 +38,7 @@ class Worker:
     """Claims and executes runs, and does the background jobs that `ThenaConfig` lists."""
 
     def __init__(self, *, is_embedded: bool = False, capacity: int | None = None) -> None:
-        self.name = new_holder_name()
+        self.name = new_worker_name()
         self._is_embedded = is_embedded
         self._capacity = capacity or get_settings().MAX_CONCURRENT_RUNS
         self._is_draining = False
@@ -125,7 +125,7 @@ class Worker:
         self._report()
         if trusts_leases:
             maintenance.recover_runs(lease)
-        maintenance.settle_approvals(lease)
+        maintenance.close_stale_approvals(lease)
         if time.monotonic() - self._looked_for_unserved_at > 60:
             self._looked_for_unserved_at = time.monotonic()
             maintenance.fail_unserved_runs(lease)

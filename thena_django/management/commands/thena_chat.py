@@ -15,7 +15,7 @@ from ...engine.support.values import to_text
 from ...execution import queue
 from ...execution.client.handle import RunHandle
 from ...execution.client.inline import inline_name
-from ...execution.client.run import hold_from_sync, run
+from ...execution.client.run import execute_from_sync, run
 from ...execution.intake.request import RunOptions, read_request
 from ...execution.journal.load import Claim
 from ...execution.worker.claim import open_claims
@@ -79,7 +79,7 @@ class Command(BaseCommand):
                 if not claims:
                     self._screen.note(f"Run {handle.run_id} is out of this chat's hands.")
                     return
-                hold_from_sync(claims, [self._screen.show])
+                execute_from_sync(claims, [self._screen.show])
         except (EOFError, KeyboardInterrupt):
             if handle.abort("Nobody approved it at the terminal."):
                 self._screen.note("Aborted.", is_error=True)
@@ -108,10 +108,10 @@ def _decide(handle: RunHandle, answers: dict[str, bool]) -> list[Claim]:
             handle.approve(call_id)
         else:
             handle.reject(call_id, "The operator did not allow it.")
-    run_id, holder = UUID(handle.run_id), inline_name()
-    if not queue.resume(run_id, holder, get_settings().LEASE_SECONDS):
+    run_id, worker = UUID(handle.run_id), inline_name()
+    if not queue.resume(run_id, worker, get_settings().LEASE_SECONDS):
         return []
-    return open_claims([run_id], [], holder)
+    return open_claims([run_id], [], worker)
 
 
 def _json(text: str) -> Any:

@@ -15,9 +15,9 @@ from typing import Any
 
 from django.db.models import F, Min
 
-from ...db.compiled import instance_from, prepared
+from ...db.compiled import compiled_query, instance_from
 from ...models import ContactId, Conversation, InboundMessage
-from ...models.contact_columns import phone_key, phone_line
+from ...models.contact_columns import canonical_phone, phone_key
 from ...transports.events import Contact
 from ...transports.inboxes import Inbox
 
@@ -54,7 +54,7 @@ class Directory:
             _take_back(by_user, at)
         if by_phone and by_phone.conversation_id != conversation.pk:
             return _unite(conversation, by_phone.conversation)
-        if by_phone or not (line := phone_line(contact.phone_number)):
+        if by_phone or not (line := canonical_phone(contact.phone_number)):
             return conversation
         if at and (by_user or owners):
             self._move_phone(line, owners, conversation, by_user, at)
@@ -105,7 +105,7 @@ class Directory:
         return [instance_from(ContactId, row) for row in found]
 
     def _owners(self, contact: Contact) -> list[ContactId]:
-        return self._ids(PHONE, phone_line(contact.phone_number))
+        return self._ids(PHONE, canonical_phone(contact.phone_number))
 
     def _user(self, user_id: str) -> ContactId | None:
         return next(iter(self._ids(USER, user_id)), None)
@@ -154,7 +154,7 @@ class Directory:
             self._record(USER, contact.user_id, conversation, at)
         elif user and user.retired_at and user.retired_at <= at:
             _take_back(user, at)
-        if line := phone_line(contact.phone_number):
+        if line := canonical_phone(contact.phone_number):
             self._move_phone(line, self._owners(contact), conversation, user, at)
 
     def _move_phone(
@@ -226,7 +226,7 @@ def note_contact(conversation: Conversation, contact: Contact) -> None:
     """Take on the name and the address of a message, unless its ids are out of date."""
     current = {(row["kind"], row["value"]) for row in _current_ids(conversation=conversation.pk)}
     phone, columns = contact.phone_number, {}
-    if (PHONE, phone_line(phone)) in current:
+    if (PHONE, canonical_phone(phone)) in current:
         columns = {"phone_number": phone, "phone_key": phone_key(phone)}
         columns["reply_to"] = contact.reply_to
     elif (USER, contact.user_id) in current:
@@ -236,12 +236,12 @@ def note_contact(conversation: Conversation, contact: Contact) -> None:
         conversation.change(**columns)
 
 
-@prepared
+@compiled_query
 def _matching_ids(**columns: Any) -> Any:
     return ContactId.objects.filter(**columns).values()
 
 
-@prepared
+@compiled_query
 def _current_ids(*, conversation: Any) -> Any:
     rows = ContactId.objects.filter(conversation_id=conversation, retired_at=None)
     return rows.values("kind", "value")
@@ -256,7 +256,7 @@ def _address(conversation: Conversation, phone_number: str, reply_to: str) -> No
 def _drop_stale_phone(conversation: Conversation) -> None:
     # Locked before it is read: another worker may be writing the phone of a message to it.
     conversation.refresh_from_db(from_queryset=Conversation.objects.select_for_update(no_key=True))
-    line, ids = phone_line(conversation.phone_number), conversation.contact_ids
+    line, ids = canonical_phone(conversation.phone_number), conversation.contact_ids
     if line and not ids.in_use().filter(value=line).exists():
         user_ids = ids.filter(kind=USER).order_by(F("retired_at").asc(nulls_last=True), "pk")
         _address(conversation, "", user_ids.values_list("value", flat=True).last() or "")

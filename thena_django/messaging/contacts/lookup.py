@@ -5,7 +5,7 @@ import re
 from ...engine.ambient import current_session, current_tenant
 from ...engine.errors import InvalidInput
 from ...models import ContactId, Conversation
-from ...models.contact_columns import phone_line
+from ...models.contact_columns import canonical_phone
 from ...phones import full_number_digits
 from ...runtime.bridge import database_call
 from ...transports.events import Contact
@@ -74,7 +74,7 @@ def _numbers(inbox: Inbox, contact: Contact, given: str | None) -> set[str]:
     own = {each for each in listed if tenant and tenant == inbox.for_number(each).TENANT}
     if default is not None and (default in own or not own):
         return {default}
-    value = contact.user_id or phone_line(contact.phone_number)
+    value = contact.user_id or canonical_phone(contact.phone_number)
     ids = ContactId.objects.filter(inbox=inbox.name, value=value)
     known = set(ids.values_list("business_id", flat=True))
     return known & own or own or {each for each in known if not _is_anothers(inbox, each)}

@@ -40,7 +40,7 @@ def lock_conversation(which: Conversation | str, tenant: str | None = None) -> C
     return found[0]
 
 
-def hold(conversation: Conversation, by: Any = None) -> None:
+def silence_bot(conversation: Conversation, by: Any = None) -> None:
     """Keep runs from beginning, and restart the idle time. The caller holds the lock."""
     seconds = _idle_seconds(conversation)
     Conversation.objects.filter(pk=conversation.pk).update(
@@ -49,7 +49,7 @@ def hold(conversation: Conversation, by: Any = None) -> None:
     if conversation.is_held:
         return
     conversation.change(held_at=timezone.now(), hold_number=conversation.last_number)
-    for queued in queue.in_line([conversation]).filter(exchange=None, run_at=None, retries=0):
+    for queued in queue.queued_in([conversation]).filter(exchange=None, run_at=None, retries=0):
         run = transitions.lock_run(queued.pk)
         if not run.is_finished:  # What the contact wrote is now for staff to read.
             run.messages.update(exchange=conversation.take_number())

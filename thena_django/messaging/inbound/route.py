@@ -34,25 +34,25 @@ ORIGINAL_PATIENCE = timedelta(minutes=10)
 Kind, Status = InboundMessage.Kind, InboundMessage.Status
 
 
-def _unsorted() -> QuerySet[InboundMessage]:
+def _unrouted() -> QuerySet[InboundMessage]:
     return InboundMessage.objects.filter(
         status=Status.NEW, due_at__lte=database_now(), inbox__in=inbox_names()
     )
 
 
 @writes
-def sort_next() -> int:
+def route_next() -> int:
     """Sort a batch and return its size: 0 if there is none, or another worker is at it."""
     release_locks_if_frozen(get_settings().LEASE_SECONDS)
     if not lock_contact_ids(wait=False):
         return 0
-    rows = _unsorted().order_by("pk").select_for_update(skip_locked=True, no_key=True)[:BATCH]
+    rows = _unrouted().order_by("pk").select_for_update(skip_locked=True, no_key=True)[:BATCH]
     for row in rows:
-        _sort(row)
+        _route(row)
     return len(rows)
 
 
-def _sort(row: InboundMessage) -> None:
+def _route(row: InboundMessage) -> None:
     same = InboundMessage.objects.filter(pk=row.pk)
     try:
         with transaction.atomic():
@@ -60,7 +60,7 @@ def _sort(row: InboundMessage) -> None:
             if row.attempts > 1:  # Its problem is the last attempt's.
                 row.problem = ""
                 same.update(problem="", attempts=0)
-            if not _SORTERS[row.kind](inbox, row):
+            if not _ROUTERS[row.kind](inbox, row):
                 same.update(due_at=database_now(POSTPONE_SECONDS))
     except Exception as error:
         if is_transient(error):
@@ -158,7 +158,7 @@ def _lock(conversation: Conversation) -> Conversation | None:
 
 
 #: Each returns False to be called again in a moment.
-_SORTERS: dict[str, Callable[[Inbox, InboundMessage], bool]] = {
+_ROUTERS: dict[str, Callable[[Inbox, InboundMessage], bool]] = {
     Kind.MESSAGE: _message,
     Kind.EDIT: _message,
     Kind.ECHO: _echo,

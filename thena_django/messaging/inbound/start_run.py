@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from ...conf import get_settings
 from ...db.clock import database_now
-from ...db.compiled import instance_from, prepared
+from ...db.compiled import compiled_query, instance_from
 from ...db.errors import is_transient
 from ...db.transactions import release_locks_if_frozen, writes
 from ...engine.errors import LimitExceeded
@@ -51,7 +51,7 @@ def ripe_conversations() -> list[int]:
     return [row["conversation"] for row in _ripe("inbox__in", value=inbox_names())]
 
 
-@prepared
+@compiled_query
 def _ripe(lookup: str, *, value: Any) -> Any:
     waiting = InboundMessage.objects.unfinished().filter(
         conversation__isnull=False, **{lookup: value}
@@ -109,7 +109,7 @@ def leave_for_staff(conversation: Conversation) -> bool:
     return bool(rows)
 
 
-@prepared
+@compiled_query
 def _ready(*, within: Any) -> Any:
     rows = InboundMessage.objects.filter(conversation_id=within, status=Status.READY.value)
     return rows.order_by("written_at", "pk").values()

@@ -10,7 +10,7 @@ from ...models import Conversation, Run
 from ...outbox import enqueue
 from ...outbox.enqueue import FROM_THE_BOT, Status
 from ...outbox.replies import withhold_answers
-from ..contacts.takeover import hold
+from ..contacts.takeover import silence_bot
 from .start_run import leave_for_staff
 
 _TAKEN_OVER_NOTE = "A member of staff took over. Until they hand back, the answers are theirs."
@@ -18,7 +18,7 @@ _TAKEN_OVER_NOTE = "A member of staff took over. Until they hand back, the answe
 
 def seize(conversation: Conversation, *, by: Any, has_answered: bool) -> None:
     """Put a person in charge. The caller holds the lock."""
-    hold(conversation, by)
+    silence_bot(conversation, by)
     is_unanswered = leave_for_staff(conversation)
     if conversation.taken_over_at is None:
         is_unanswered |= _silence_the_bot(conversation, by)
