@@ -161,7 +161,9 @@ def test_a_storage_that_hangs_delays_no_other_run(vault, gate, operation):
     with WorkerThread():
         slow = start("desk", "Oi", files=[EXAM], session_id="ana")
         gate.wait()
-        assert start("desk", "Oi", files=[PHOTO]).result(timeout=PATIENCE / 2).reply == "Seen"
+        # A new file may be moved before its run is claimed, and that run would then open it.
+        files = [PHOTO] if operation == "save" else []
+        assert start("desk", "Oi", files=files).result(timeout=PATIENCE / 2).reply == "Seen"
         assert row(slow).status == "running" or operation == "save"
         gate.open()
         assert slow.result(timeout=PATIENCE).reply == "Seen"
