@@ -128,8 +128,12 @@ class InvalidOutput(AgentError):
 class ProviderError(ThenaError):
     """A model call failed. `transient` means that the same call may work later."""
 
-    def __init__(self, message: str, *, transient: bool = False) -> None:
-        super().__init__(message)
+    def __init__(self, message: str, *, transient: bool = False, details: str = "") -> None:
+        super().__init__(f"{message} Details: {details}" if details else message)
+        #: What went wrong, without the details, so that it is fit for a log.
+        self.summary = message
+        #: The server's own words, which may quote the request.
+        self.details = details
         self.transient = transient
 
 

@@ -53,8 +53,7 @@ class Embedding:
         except ProviderError as error:
             if error.transient:
                 self._resting_until = time.monotonic() + REST_SECONDS
-            cause = str(error).partition(" Details:")[0]  # The details may quote the text.
-            logger.warning("Memory goes on by keyword alone. %s", cause)
+            logger.warning("Memory goes on by keyword alone. %s", error.summary)
             return None
 
     def _call(self, embed: Callable[[], Vectors], count: int) -> list[Embedded]:
@@ -64,8 +63,9 @@ class Embedding:
         except (ProviderError, FatalError):
             raise
         except Exception as error:
-            problem = f"The embedder {name!r} raised {type(error).__name__}. Details: {error}"
-            raise ProviderError(problem, transient=isinstance(error, OSError)) from error
+            problem = f"The embedder {name!r} raised {type(error).__name__}."
+            transient = isinstance(error, OSError)
+            raise ProviderError(problem, transient=transient, details=str(error)) from error
         if len(embedded) != count:
             raise ProviderError(f"{name!r} gave {len(embedded)} vectors for {count} texts.")
         return embedded

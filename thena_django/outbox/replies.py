@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from uuid import UUID
 
 from ..conf import get_settings
-from ..engine.state.transcript import sequence_of
+from ..engine.state.transcript import AFTER_THE_RUN
 from ..engine.support.secrets import locate_error
 from ..models import Conversation, InboundMessage, Message, OutboundMessage, Run, Status
 from ..transports.inboxes import get_inbox
@@ -13,8 +13,6 @@ from . import enqueue
 from .enqueue import Origin
 
 logger = logging.getLogger("thena_django")
-
-_AFTER_THE_RUN = sequence_of(999_999)
 
 
 def queue_replies(runs: Sequence[Run]) -> None:
@@ -101,7 +99,7 @@ def _record_stand_in(run: Run, text: str) -> Message:
     return Message.objects.create(
         conversation_id=run.conversation_id,
         exchange=run.exchange,
-        sequence=_AFTER_THE_RUN,
+        sequence=AFTER_THE_RUN,
         role=Message.Role.ASSISTANT,
         content=text,
         is_hidden=True,

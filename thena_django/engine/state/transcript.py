@@ -17,6 +17,9 @@ from ..support.values import in_jsonb_order
 #: The last place of an exchange. An entry there stands for that exchange and all before it: it is
 #: their summary or, with no text, a mark that they were not loaded.
 EARLIER = "999999"
+#: The place before it, for what the contact is told when the run gave no reply. Release 0.1.0 put
+#: those at EARLIER; they are hidden from the history, so none is taken for a summary.
+AFTER_THE_RUN = "999998"
 
 
 def sequence_of(number: int, parent: str = "") -> str:

@@ -105,6 +105,10 @@ def in_jsonb_order(value: Any) -> Any:
     return [in_jsonb_order(item) for item in value] if isinstance(value, list) else value
 
 
+class TooDeep(str):
+    """What `find_non_json` says of a value that is past its `max_depth`."""
+
+
 def find_non_json(value: object, where: str, max_depth: int = MAX_NESTING) -> str | None:
     """Say where `value` stops being JSON, without quoting any of it. None means it is JSON."""
     if value is None or isinstance(value, str | bool | int):
@@ -114,7 +118,7 @@ def find_non_json(value: object, where: str, max_depth: int = MAX_NESTING) -> st
     if not isinstance(value, dict | list | tuple):
         return f"{where} is of type {type(value).__name__}"
     if max_depth <= 0:
-        return f"{where[:60]} is nested too deeply"
+        return TooDeep(f"{where[:60]} is nested too deeply")
     if isinstance(value, dict) and not all(isinstance(key, str) for key in value):
         return f"{where} has a key that is not a string"
     for key, item in list(value.items() if isinstance(value, dict) else enumerate(value)):

@@ -24,6 +24,7 @@ from ...engine.support.values import (
     clean_identifier,
     clean_text,
     describe_invalid,
+    TooDeep,
     find_non_json,
     to_json,
 )
@@ -141,7 +142,7 @@ def _data(data: Any, data_class: type | None) -> dict[str, Any]:
     if not isinstance(data := {} if data is None else data, dict):
         raise InvalidInput(f"data must be a dict, not {type(data).__name__}.")
     if problem_text := find_non_json(data, "data", settings.MAX_JSON_DEPTH):
-        if problem_text.endswith("too deeply"):
+        if isinstance(problem_text, TooDeep):
             limit = settings.MAX_JSON_DEPTH
             raise LimitExceeded(f"data is nested more than {limit} deep (MAX_JSON_DEPTH).")
         raise InvalidInput(f"data must be JSON, but {problem_text}.")

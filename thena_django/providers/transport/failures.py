@@ -86,9 +86,8 @@ class Failure(Exception):
             text += f" It asked for a wait of {self.retry_after:.0f} s."
         text += f" {advice}".rstrip()
         # Redacted before it is cut, so that no half of a key is left.
-        if detail := " ".join(endpoint.redact(clean_text(self.detail)).split()):
-            text += f" Details: {detail[:MAX_DETAIL_LENGTH]}"
-        return self.kind(text, transient=self.transient)
+        detail = " ".join(endpoint.redact(clean_text(self.detail)).split())
+        return self.kind(text, transient=self.transient, details=detail[:MAX_DETAIL_LENGTH])
 
 
 def http_failure(status: int, body: object, headers: Mapping[str, str]) -> Failure:
