@@ -104,7 +104,7 @@ def test_only_the_newest_facts_that_fit_enter_the_bucket(db, configure, sessions
     notes = ["More is remembered than is shown here.", "Fact 8", "Fact 9"]
     expected = [f"[Remembered about this contact] {note}" for note in notes]
     claims = claim_runs(10, "test", 30)
-    assert [claim.stored.notes["memory"] for claim in claims] == [expected] * len(sessions)
+    assert [claim.stored.facts for claim in claims] == [expected] * len(sessions)
 
 
 @pytest.mark.parametrize(("has_facts", "queries"), [(False, 0), (True, 1)])
@@ -132,6 +132,16 @@ def test_a_forgotten_or_replaced_fact_does_not_come_back_with_a_resumed_run(ana)
         "- [Remembered about this contact] Prefers evenings (key: time)",
         "- Own note",
     ]
+
+
+def test_a_note_that_reads_like_a_fact_is_still_the_runs_own(ana):
+    note = "[Remembered about this contact] Seeded"
+    with pytest.raises(RunPaused) as paused:
+        converse(call(jot), call(book), state=[note])
+    RunHandle(paused.value.run_id).approve(paused.value.call_ids[0])
+    with scripted("Done") as model:
+        run_queued()
+    assert system_of(model.requests[0]).splitlines()[3:] == [f"- {note}", "- Own note"]
 
 
 def test_a_first_run_that_resumes_sees_what_it_remembered(db):

@@ -11,18 +11,14 @@ from ..conf import get_settings
 from ..engine.state.scope import current_scope
 from ..models import MemoryEntry
 
-#: Tells the model what the note is, and tells us that the note is not the run's own.
-MARK = "[Remembered about this contact] "
-LEFT_OUT = f"{MARK}More is remembered than is shown here."
+#: Tells the model what the note is.
+LABEL = "[Remembered about this contact] "
+LEFT_OUT = f"{LABEL}More is remembered than is shown here."
 NEWEST_FIRST = ("-updated_at", "-pk")
 
 
 def as_note(key: str, text: str) -> str:
-    return f"{MARK}{text} (key: {key})" if key else f"{MARK}{text}"
-
-
-def without_facts(notes: Iterable[str]) -> list[str]:
-    return [note for note in notes if not note.startswith(MARK)]
+    return f"{LABEL}{text} (key: {key})" if key else f"{LABEL}{text}"
 
 
 def notes_by_conversation(conversation_ids: Collection[int]) -> dict[int, list[str]]:
@@ -30,7 +26,7 @@ def notes_by_conversation(conversation_ids: Collection[int]) -> dict[int, list[s
     room = get_settings().MEMORY_PROMPT_LENGTH
     if not conversation_ids or not room:
         return {}
-    most = room // len(MARK) + 1  # So many never fit.
+    most = room // len(LABEL) + 1  # So many never fit.
     facts = MemoryEntry.objects.unexpired().filter(conversation__in=conversation_ids)
     facts = facts.order_by(*NEWEST_FIRST)
     if len(conversation_ids) == 1:  # A limit is cheaper than a window, which ranks every row.

@@ -11,7 +11,7 @@ from ..engine.definition.tool import NeedsApproval, Tool, tool
 from ..engine.errors import DefinitionError, InvalidInput, MissingAmbientValue, ToolError
 from .ambient import forget, recall, remember
 from .entries import read_string
-from .facts import MARK
+from .facts import LABEL
 from .index.ranking import check_limit
 from .scope import MemoryScope
 
@@ -72,7 +72,7 @@ def forget_fact(key_or_fact: str) -> str:
         key_or_fact: The fact's key or, if it has none, its exact text.
     """
     with _told_to_the_model():
-        if forget(key_or_fact) or forget(text=key_or_fact.removeprefix(MARK)):
+        if forget(key_or_fact) or forget(text=key_or_fact.removeprefix(LABEL)):
             return "Forgotten."
     raise ToolError("No fact has that key or that exact text.")
 

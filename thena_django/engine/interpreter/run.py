@@ -41,6 +41,8 @@ class StoredRun:
     past: Sequence[Entry]
     entries: Sequence[Entry]
     notes: dict[str, list[str]]
+    #: What is remembered about the contact, as notes for the `memory` bucket.
+    facts: Sequence[str] = ()
     unfinished_steps: Sequence[StepRecord]
     decisions: Mapping[str, Decision]
 
@@ -109,7 +111,7 @@ class Execution:
             host=host,
             store=store,
             control=self._control,
-            notes=Notes(stored.notes),
+            notes=Notes.restore(stored.notes, stored.facts),
             attributes=root.keep("attributes", Attributes).values,
             codec=codec,
             retries=stored.retries,

@@ -20,8 +20,15 @@ class Notes:
     """The run's `memory` and `tasks`, which all its steps share."""
 
     buckets: dict[str, list[str]] = field(default_factory=dict)
+    #: Those that are the conversation's facts. They are read anew for each attempt and never
+    #: stored with the run, as a copy could not be forgotten.
+    facts: frozenset[str] = frozenset()
     _changed: set[str] = field(default_factory=set)
     _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    @classmethod
+    def restore(cls, own: dict[str, list[str]], facts: Sequence[str]) -> "Notes":
+        return cls(own | {"memory": [*facts, *own.get("memory", ())]}, frozenset(facts))
 
     def read(self, bucket: str) -> list[str]:
         return self.buckets.get(bucket, [])
@@ -34,7 +41,10 @@ class Notes:
     def take_changes(self) -> dict[str, list[str]]:
         with self._lock:
             changed, self._changed = self._changed, set()
-            return {bucket: self.buckets[bucket] for bucket in changed}
+            return {
+                bucket: [text for text in self.buckets[bucket] if text not in self.facts]
+                for bucket in changed
+            }
 
 
 class _ReadOnly(list[T]):

@@ -15,7 +15,7 @@ from ...engine.errors import DefinitionError
 from ...engine.interpreter.run import StoredRun
 from ...engine.messages import ChatMessage
 from ...engine.state.transcript import EARLIER, Entry
-from ...memory.facts import notes_by_conversation, without_facts
+from ...memory.facts import notes_by_conversation
 from ...models import Approval, MemoryEntry, Message, Run, Step
 from ...models.message import ENTRY_COLUMNS, entry_from
 from .. import queue
@@ -61,7 +61,8 @@ def load_claims(run_ids: list[UUID], begun: Collection[UUID], worker: str) -> li
                 retries=run.retries,
                 past=_past_of(run),
                 entries=entries[run.pk],
-                notes=_buckets_of(run, notes[run.pk], facts),
+                notes=dict(_grouped(notes[run.pk])),
+                facts=facts.get(run.conversation_id, ()) if run.conversation_id else (),
                 unfinished_steps=steps[run.pk],
                 decisions={each.call_id: each.as_decision() for each in approvals[run.pk]},
             ),
@@ -101,19 +102,6 @@ def _decided(*, run_ids: Any) -> Any:
 def _is_first(run: Run) -> bool:
     # The first arrival takes number 1 and its exchange number 2, so nothing comes before it.
     return run.number == 1 and (run.exchange or 0) <= 2
-
-
-def _buckets_of(
-    run: Run, notes: Iterable[tuple[str, str]], facts: dict[int, list[str]]
-) -> dict[str, list[str]]:
-    buckets = dict(_grouped(notes))
-    if run.conversation_id is None:
-        return buckets
-    own = buckets.get("memory", [])
-    # Facts are read anew: one that was stored with the bucket may have been forgotten since.
-    if run.position:
-        own = without_facts(own)
-    return buckets | {"memory": facts.get(run.conversation_id, []) + own}
 
 
 def _past_of(run: Run) -> list[Entry]:

@@ -15,7 +15,6 @@ from ...db.transactions import release_locks_if_frozen, writes
 from ...engine.interpreter.run import Snapshot
 from ...engine.messages import ToolCall
 from ...engine.state.transcript import Entry
-from ...memory.facts import without_facts
 from ...models import Approval, MemoryEntry, Message, Run, Status, message, step
 from ...models.status import UNFINISHED
 from ...outbox.replies import queue_replies
@@ -171,7 +170,6 @@ def _hide_past(run: Run, kept: list[Entry]) -> None:
 
 
 def _store_notes(run: Run, bucket: str, texts: list[str]) -> None:
-    texts = without_facts(texts)  # They are the conversation's, and a copy could not be forgotten.
     stored = MemoryEntry.objects.filter(run_id=run.pk, bucket=bucket)
     known = list(stored.order_by("pk").values_list("text", flat=True))
     if known != texts[: len(known)]:
