@@ -8,20 +8,30 @@ from pathlib import Path
 
 import pytest
 from django.core.management import call_command
-from django.utils import translation
+from django.test import Client
+from django.utils import timezone, translation
 
 import thena_django
-from tests.admin.helpers import ADMIN, UPDATE, executed, failed, queued, run_url, text_of, waiting
-from tests.messaging.conftest import cloud, open_inbox  # noqa: F401
-from tests.messaging.helpers import post
-from tests.messaging.payloads import meta, text
+from tests.admin.helpers import (
+    ADMIN,
+    UPDATE,
+    executed,
+    failed,
+    make_user,
+    queued,
+    run_url,
+    text_of,
+    waiting,
+)
+from tests.messaging.conftest import cloud, model, open_inbox  # noqa: F401
+from tests.messaging.helpers import exchange, post
+from tests.messaging.payloads import meta, status, text
 from tests.support.needs import need_program
 from tests.support.waiting import eventually
-from thena_django import Budget, start
-from thena_django.admin.generic.sentences import translated
-from thena_django.messaging import take_over
-from thena_django.models import Conversation, Run, Step
-from thena_django.testing import call, scripted
+from thena_django import Agent, Budget, FatalToolError, RunHandle, register, start, tool
+from thena_django.messaging import resend, take_over
+from thena_django.models import Approval, Conversation, InboundMessage, OutboundMessage, Run, Step
+from thena_django.testing import call, run_queued, scripted
 
 PACKAGE = Path(thena_django.__file__).parent
 CATALOGUE = PACKAGE / "locale/pt_BR/LC_MESSAGES/django.po"
@@ -86,10 +96,12 @@ def test_our_stored_reasons_are_translated_only_where_they_are_shown(recepcao):
     assert Run.objects.get(pk=cut.pk).abort_reason == "Staff took over the conversation."
 
 
-def test_an_interruption_is_translated():
+def test_an_interruption_is_translated(recepcao):
+    first = waiting(session_id="ana")
     with translation.override("pt-br"):
-        assert (stored := Run.EndCause.INTERRUPTED.reason) == "A newer message interrupted it."
-        assert translated(stored) == "Uma mensagem mais nova a interrompeu."
+        start("admin_desk", "Oi?", session_id="ana", on_busy="interrupt")
+    assert Run.objects.get(pk=first.pk).abort_reason == "A newer message interrupted it."
+    assert "Uma mensagem mais nova a interrompeu." in text_of(recepcao.get(run_url(first)))
 
 
 def test_refusals_are_translated(recepcao, configure):
@@ -110,10 +122,131 @@ def test_a_spent_budget_is_translated(recepcao):
     assert "O limite max_chat_calls do orçamento, de 1," in text_of(recepcao.get(run_url(run)))
 
 
-def test_a_typed_reason_is_shown_as_typed(recepcao):
+@pytest.mark.parametrize("verb", ["abort", "stop"])
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "Nothing yet.",
+        "Staff took over the conversation.",
+        "The budget's max_chat_calls of 1 was reached.",
+    ],
+)
+def test_a_typed_reason_is_shown_as_typed(recepcao, verb, typed):
     run = queued()
-    recepcao.post(run_url(run, "abort"), {"reason": "Nothing yet."})
-    assert "Nothing yet." in text_of(recepcao.get(run_url(run)))
+    recepcao.post(run_url(run, verb), {"reason": typed})
+    assert typed in text_of(recepcao.get(run_url(run)))
+    assert typed in text_of(recepcao.get(f"{ADMIN}/run/"))
+
+
+def test_our_reason_for_an_approval_is_translated_and_a_typed_one_is_not(recepcao):
+    clerk = Client()  # Whoever may see runs is sent from an approval's page to its run's.
+    clerk.force_login(make_user("clerk", "view_approval"))
+    late, typed = waiting(), waiting()
+    late.approvals.update(expires_at=timezone.now().replace(year=2000))
+    for each in (late, typed):
+        RunHandle(each.pk).reject(each.approvals.get().call_id, "Nobody decided in time.")
+    assert {each.reason for each in Approval.objects.all()} == {"Nobody decided in time."}
+    for each, expected in {late: "Ninguém decidiu a tempo.", typed: "Nobody decided in"}.items():
+        assert expected in text_of(recepcao.get(run_url(each)))
+        assert expected in text_of(clerk.get(f"{ADMIN}/approval/{each.approvals.get().pk}/change/"))
+
+
+def test_a_budgets_reason_keeps_its_code_in_a_stored_position(recepcao):
+    faults = [FatalToolError("Down.")]
+
+    @tool(idempotent=True)
+    def flaky() -> str:
+        """Fail once."""
+        if faults:
+            raise faults.pop()
+        return "Done."
+
+    @register("flaky_desk")
+    class Desk(Agent):
+        tools = [flaky]
+
+    budget = Budget(max_tool_calls=1)
+    run = executed([call(flaky), call(flaky)], workflow="flaky_desk", budget=budget)
+    assert run.status == "failed" and "was reached" in run.position
+    RunHandle(run.pk).retry()
+    with scripted():
+        run_queued()
+    assert "O limite max_tool_calls do orçamento, de 1," in text_of(recepcao.get(run_url(run)))
+
+
+@pytest.fixture
+def service(request):
+    request.getfixturevalue("model")
+    return request.getfixturevalue("cloud")
+
+
+def pages_of(client, row):
+    listing = f"{ADMIN}/{row._meta.model_name}/"
+    urls = [listing, f"{listing}{row.pk}/change/"]
+    if row.conversation_id:
+        urls.append(f"{ADMIN}/conversation/{row.conversation_id}/change/")
+    return [text_of(client.get(url)) for url in urls]
+
+
+def failed_delivery(service):
+    exchange(meta(text("Oi")))
+    exchange(meta(status(OutboundMessage.objects.get().external_id, "failed"), key="statuses"))
+    return OutboundMessage.objects.get()
+
+
+def test_a_delivery_error_is_in_each_readers_language(recepcao, settings, service):
+    row = failed_delivery(service)
+    assert row.error == "The service gave no reason."
+    assert all("O serviço não informou" in page for page in pages_of(recepcao, row))
+    settings.LANGUAGE_CODE = "en"
+    assert all(row.error in page for page in pages_of(recepcao, row))
+    resend(row)
+    assert OutboundMessage.objects.values_list("error", "coded_error").get() == ("", None)
+
+
+def test_an_inbound_problem_is_in_each_readers_language(recepcao, settings, service):
+    exchange(meta(text("Oi") | {"type": "hologram"}))
+    row = InboundMessage.objects.get()
+    assert row.problem == "A message of the kind “hologram” could not be read."
+    assert all("do tipo “hologram”" in page for page in pages_of(recepcao, row))
+    settings.LANGUAGE_CODE = "en"
+    assert all(row.problem in page for page in pages_of(recepcao, row))
+
+
+def test_a_problem_keeps_its_code_while_the_message_is_put_off(recepcao, service, request):
+    request.getfixturevalue("open_inbox")(service, WORKFLOW="missing")
+    exchange(meta(text("Oi") | {"type": "hologram"}))
+    assert "UnknownWorkflow" in pages_of(recepcao, InboundMessage.objects.get())[0]
+    request.getfixturevalue("open_inbox")(service)
+    exchange()
+    assert "do tipo “hologram”" in pages_of(recepcao, InboundMessage.objects.get())[0]
+
+
+def test_a_sentence_within_another_is_translated(recepcao, service):
+    exchange(meta(status("wamid.stray", "failed"), key="statuses"))
+    for page in pages_of(recepcao, InboundMessage.objects.get()):
+        assert re.search(r"falhou: (\d+ )?O serviço não informou", page)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"coded_error": None}, {"error": "The service is closed."}, {"coded_error": "unknown code"}],
+    ids=["an old row", "changed by an old worker", "from a later release"],
+)
+def test_a_text_without_a_fitting_code_is_shown_as_stored(recepcao, service, change):
+    row = failed_delivery(service)
+    if change.get("coded_error"):
+        change = {"coded_error": row.coded_error | {"code": "yet_to_come"}}
+    OutboundMessage.objects.update(**change)
+    row.refresh_from_db()
+    assert all(row.error in page for page in pages_of(recepcao, row))
+
+
+def test_a_codes_parameters_keep_no_secret(recepcao, service):
+    error = {"title": "Bad password=hunter2"}
+    exchange(meta(status("wamid.stray", "failed") | {"errors": [error]}, key="statuses"))
+    coded = InboundMessage.objects.get().coded_problem
+    assert coded["params"] == {"error": "Bad password=***"}
 
 
 def test_text_has_decimal_commas_and_markup_has_none(recepcao):

@@ -10,7 +10,7 @@ from tests.messaging.stand_ins import evolution_error, meta_error
 from thena_django import Agent, ChatResponse, ProviderError, context, register, run, send, start
 from thena_django.messaging import resend
 from thena_django.messaging.testing import process_messages
-from thena_django.models import Conversation, InboundMessage, OutboundMessage, Run
+from thena_django.models import Conversation, InboundMessage, Message, OutboundMessage, Run
 from thena_django.outbox import deliver
 
 SORRY = "Sorry, I could not answer that. Please try again in a moment."
@@ -54,6 +54,16 @@ def test_a_failed_or_empty_run_sends_the_fallback(cloud, model, answer):
     assert (cloud.texts, transcript()) == ([SORRY], ["Oi", SORRY])
     model.answers.clear()
     exchange(meta(text("Again")))
+    assert SORRY not in repr(model.requests[-1])
+
+
+def test_a_fallback_that_the_release_stored_is_not_taken_for_a_summary(cloud, model):
+    model.answers.append(RuntimeError("down"))
+    exchange(meta(text("Oi")))
+    assert Message.objects.filter(content=SORRY).update(sequence="999999") == 1
+    exchange(meta(text("Again")))
+    assert transcript() == ["Oi", SORRY, "Again", "Olá!"]
+    assert [each.content for each in model.requests[-1].messages[-2:]] == ["Oi", "Again"]
     assert SORRY not in repr(model.requests[-1])
 
 

@@ -25,8 +25,8 @@ from ..models.access import visible_to
 from ..models.contact_columns import MAX_LENGTH
 from .generic import display
 from .generic.deletion import DeletingAdmin, delete_verb
+from .generic.display import translated
 from .generic.filters import DatasetFilter, MemoryKindFilter, TenantFilter
-from .generic.sentences import translated
 
 _HITS = 20
 _FORM = "admin/thena_django/memory_entry.html"

@@ -9,6 +9,7 @@ from decimal import Decimal, InvalidOperation
 from typing import Any, Literal
 
 from .errors import BudgetExceeded, InvalidInput
+from .wording import Code, decode, with_code
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class Meter:
             self.unpriced_calls = self.chat_calls  # Release 0.1.0 counted them as free.
         self.estimated_calls: int = stored.get("estimated_calls", 0)
         #: Why a budget in "stop" mode ran out, once one has.
-        self.spent: str = stored.get("spent", "")
+        self.spent = decode(stored.get("spent", ""), stored.get("coded_spent"))
         self._zero = time.monotonic() - float(stored.get("elapsed", 0))
 
     @property
@@ -172,13 +173,14 @@ class Meter:
         return min(timed, key=lambda budget: budget.limits()["max_duration"], default=None)
 
     def run_out(self, budget: Budget, name: str) -> None:
-        reason = f"The budget's {name} of {budget.limits()[name]} was reached."
+        reason = Code.BUDGET_REACHED(name=name, limit=str(budget.limits()[name]))
         if budget.mode == "raise":
             raise BudgetExceeded(reason)
         self.spent = self.spent or reason
 
     def as_json(self) -> dict[str, Any]:
-        return vars(self.usage()) | {"cost_usd": str(self.cost_usd), "spent": self.spent}
+        spent = with_code("spent", self.spent) if self.spent else {"spent": ""}
+        return vars(self.usage()) | {"cost_usd": str(self.cost_usd)} | spent
 
     def _all_budgets(self) -> Iterator[tuple["Meter", Budget]]:
         return ((meter, budget) for meter in self.chain for budget in meter.budgets)

@@ -8,6 +8,7 @@ from ..db.transactions import writes
 from ..engine.errors import UnknownApproval
 from ..engine.support.secrets import summarise_error
 from ..engine.support.values import clean_text
+from ..engine.wording import keep_code
 from ..models import Run, Status
 from . import transitions
 from .changes import announce_change
@@ -59,7 +60,7 @@ def decide(run_id: UUID, call_id: str, status: str, reason: object, by: Any) -> 
 def describe_reason(reason: object) -> str:
     if isinstance(reason, BaseException):
         return summarise_error(reason, get_mask())[:MAX_REASON_LENGTH]
-    return "" if reason is None else clean_text(str(reason))[:MAX_REASON_LENGTH]
+    return "" if reason is None else keep_code(reason, clean_text(str(reason))[:MAX_REASON_LENGTH])
 
 
 def _announced(run: Run, has_changed: bool) -> bool:

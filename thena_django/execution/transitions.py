@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from ..db.clock import database_now
 from ..engine.errors import UnknownRun
+from ..engine.wording import Code, with_code
 from ..models.approval import Approval
 from ..models.run import Run
 from ..models.status import EndCause, Status
@@ -54,8 +55,7 @@ def request_stop(run: Run, why: str | EndCause, by: Any) -> bool:
     if run.exchange is None:
         end_unleased(run, Status.STOPPED)
     else:  # A worker ends the turn, so that the model's calls get their results.
-        too_late = "The run was stopped before it was approved."
-        decide(run, run.approvals.all(), Approval.Status.CANCELLED, too_late, by)
+        decide(run, run.approvals.all(), Approval.Status.CANCELLED, Code.STOPPED_UNDECIDED(), by)
     return True
 
 
@@ -75,6 +75,7 @@ def retry(run: Run) -> bool:
         traceback="",
         stop_requested_at=None,
         stop_reason="",
+        coded_reason=None,
         end_cause="",
         ended_by=None,
     )
@@ -84,7 +85,7 @@ def retry(run: Run) -> bool:
 def decide(run: Run, approvals: QuerySet[Approval], status: str, reason: str, by: Any) -> bool:
     """Settle those of the run's `approvals` that are pending, and let it go on."""
     decided = approvals.filter(status=Approval.Status.PENDING).update(
-        status=status, reason=reason, decided_by=by, decided_at=timezone.now()
+        status=status, decided_by=by, decided_at=timezone.now(), **with_code("reason", reason)
     )
     if decided and run.status == Status.WAITING:
         requeue(run)
@@ -94,13 +95,12 @@ def decide(run: Run, approvals: QuerySet[Approval], status: str, reason: str, by
 
 
 def reject_for_new_message(run: Run) -> bool:
-    why = "The user sent a new message before anyone decided."
-    return decide(run, run.approvals.all(), Approval.Status.REJECTED, why, None)
+    return decide(run, run.approvals.all(), Approval.Status.REJECTED, Code.WROTE_UNDECIDED(), None)
 
 
 def expire_approvals(run: Run) -> bool:
     overdue = run.approvals.filter(expires_at__lte=database_now())
-    return decide(run, overdue, Approval.Status.EXPIRED, "Nobody decided in time.", None)
+    return decide(run, overdue, Approval.Status.EXPIRED, Code.NOBODY_DECIDED(), None)
 
 
 def requeue(run: Run, **changes: Any) -> None:

@@ -14,6 +14,7 @@ from ..db.transactions import writes
 from ..engine.errors import InvalidInput, LimitExceeded, UnknownRun
 from ..engine.state.scope import current_scope
 from ..engine.support.values import clean_text
+from ..engine.wording import Code
 from ..models import MemoryEntry, Run
 from ..models.contact_columns import MAX_LENGTH
 from ..models.memory_entry import MemoryEntryQuerySet
@@ -82,7 +83,7 @@ def _edit(scope: MemoryScope, id: int, columns: Columns) -> MemoryEntry:
     scope.lock()
     entry = scope.entries().select_for_update().get(pk=id)
     if (key := columns.get("key")) and scope.entries().filter(key=key).exclude(pk=id).exists():
-        raise InvalidInput(f"Another entry has the key {key!r}.")
+        raise InvalidInput(Code.KEY_TAKEN(key=repr(key)))
     return _save(scope, entry, columns)
 
 

@@ -15,6 +15,7 @@ from ..engine.ambient import (
 )
 from ..engine.errors import InvalidInput, MissingAmbientValue
 from ..engine.support.values import clean_identifier, clean_text
+from ..engine.wording import Code
 from ..models import Conversation, MemoryEntry
 from ..models.contact_columns import MAX_LENGTH
 from ..models.conversation import Visitor
@@ -36,12 +37,9 @@ class MemoryScope:
                 raise InvalidInput(f"{name} must be a string of at most {MAX_LENGTH} characters.")
             object.__setattr__(self, name, clean_identifier(value))
         if self.dataset and not re.fullmatch(r"[A-Za-z0-9][\w-]{0,49}", str(self.dataset), re.A):
-            raise InvalidInput(
-                f"{self.dataset!r:.80} cannot be a dataset's name. "
-                "Use at most 50 ASCII letters, digits, '_' and '-'."
-            )
+            raise InvalidInput(Code.BAD_DATASET_NAME(name=repr(self.dataset)[:80]))
         if bool(self.session_id) == bool(self.dataset):
-            raise InvalidInput("Memory belongs to a session_id or to a dataset. Give one of them.")
+            raise InvalidInput(Code.NO_MEMORY_SCOPE())
 
     @classmethod
     def current(cls, dataset: str | None = None) -> "MemoryScope":

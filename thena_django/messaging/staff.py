@@ -14,7 +14,6 @@ from ..execution.intake.request import read_message
 from ..models import Conversation, Message, OutboundMessage
 from ..models.message import STAFF
 from ..outbox import enqueue
-from ..outbox.deliver import NO_ERROR, requeued
 from ..outbox.enqueue import FROM_THE_BOT, Origin
 from ..runtime.bridge import control_call, database_call
 from ..runtime.notify import wake_on_commit
@@ -83,7 +82,7 @@ def resend(outbound: OutboundMessage) -> bool:
         origin=Origin.STAFF
     )
     wake_on_commit(OUTBOUND)
-    return bool(same.update(attempts=0, **requeued(), **NO_ERROR))
+    return bool(same.resend())
 
 
 async def atake_over(

@@ -26,6 +26,8 @@ class Approval(models.Model):
     status = models.CharField(_("status"), max_length=16, choices=Status, default=Status.PENDING)
     #: The model reads this when the call is not made.
     reason = models.TextField(_("reason"), blank=True)
+    #: Its code, if it is ours. See `engine.wording`.
+    coded_reason = models.JSONField(null=True, blank=True, editable=False)
     created_at = models.DateTimeField(_("requested"), default=timezone.now)
     expires_at = models.DateTimeField(_("expires"))
     decided_at = models.DateTimeField(_("decided"), null=True, blank=True)

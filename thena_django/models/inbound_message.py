@@ -1,9 +1,13 @@
+from typing import Any
+
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
 
+from ..db.clock import database_now
+from ..engine.wording import decode, with_code
 from .contact_columns import MAX_LENGTH
 
 
@@ -17,7 +21,11 @@ class InboundMessageQuerySet(models.QuerySet["InboundMessage"]):
 
 
 class InboundMessage(models.Model):
-    """One item of a webhook, stored before it is acknowledged."""
+    """One item of a webhook, stored before it is acknowledged.
+
+    `admit`, `finish_fetching` and `finish` change its status. Each is one write, and returns False
+    if the row is gone or has moved on.
+    """
 
     class Kind(models.TextChoices):
         MESSAGE = "message", _("Message")
@@ -58,6 +66,8 @@ class InboundMessage(models.Model):
     #: The item as it came, without credentials.
     payload = models.TextField(_("payload"), blank=True)
     problem = models.TextField(_("problem"), blank=True)
+    #: Its code, if it is ours. See `engine.wording`.
+    coded_problem = models.JSONField(null=True, blank=True, editable=False)
 
     conversation = models.ForeignKey(
         "Conversation",
@@ -103,9 +113,49 @@ class InboundMessage(models.Model):
     def __str__(self) -> str:
         return f"{capfirst(self._meta.verbose_name)} {self.pk}"
 
-    def finish(self) -> None:
-        self.status, self.due_at = self.Status.DONE, None
-        self.details.pop("media", None)  # It may hold the file itself, or the key to it.
-        self.save(
-            update_fields=["status", "due_at", "details", "problem", "conversation", "message"]
+    @property
+    def own_problem(self) -> str:
+        """The item's own problem, apart from any error for which it is put off."""
+        if "problem_before" in self.details:
+            return decode(self.details["problem_before"], self.details.get("coded_problem_before"))
+        return decode(self.problem, self.coded_problem)
+
+    def admit(self, debounce: float) -> bool:
+        """Put a new message in its `conversation`, to have its media fetched or else to wait."""
+        has_media = "media" in self.details
+        return self._move(
+            [self.Status.NEW],
+            self.Status.FETCHING if has_media else self.Status.READY,
+            conversation_id=self.conversation_id,
+            due_at=database_now(0 if has_media else debounce),
         )
+
+    def finish_fetching(self, details: dict[str, Any], problem: str, debounce: float) -> bool:
+        """Let a message go on, with its file or without."""
+        return self._move(
+            [self.Status.FETCHING],
+            self.Status.READY,
+            due_at=database_now(debounce),
+            details=details,
+            **with_code("problem", problem or self.own_problem),
+        )
+
+    def finish(self, problem: str = "") -> bool:
+        """Mark it done, storing its `conversation` and `message`."""
+        # The media may hold the file itself, or the key to it.
+        spent = ("media", "problem_before", "coded_problem_before")
+        return self._move(
+            [self.Status.NEW, self.Status.FETCHING, self.Status.READY],
+            self.Status.DONE,
+            due_at=None,
+            details={key: value for key, value in self.details.items() if key not in spent},
+            conversation_id=self.conversation_id,
+            message_id=self.message_id,
+            **with_code("problem", problem or self.own_problem),
+        )
+
+    def _move(self, sources: list[str], status: str, **columns: Any) -> bool:
+        same = InboundMessage.objects.filter(pk=self.pk, status__in=sources)
+        if has_moved := bool(same.update(status=status, **columns)):
+            vars(self).update(columns, status=status)
+        return has_moved

@@ -1,21 +1,87 @@
 import uuid
+from collections.abc import Sequence
+from typing import Any
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import F, Q
 from django.utils import timezone
 from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
 
+from ..db.clock import database_now
+from ..engine.wording import Code, with_code
 from .contact_columns import MAX_LENGTH
+
+#: A service's statuses come in any order, so what it reports only moves a row to the right.
+_PROGRESS = ("sending", "unknown", "sent", "failed", "delivered", "read")
+_UNANSWERED = ("sending", "unknown")
+_PROBLEMS = ("failed", "unknown")
+
+
+def _before(status: str) -> Sequence[str]:
+    return _PROGRESS[: _PROGRESS.index(status)]
+
+
+def _error(text: str = "", code: str = "") -> dict[str, Any]:
+    return {"error_code": code} | with_code("error", text)
+
+
+def _next_attempt(wait: float) -> dict[str, Any]:
+    """New ids, so that a repeated status of the last attempt finds nothing."""
+    return {"reference": uuid.uuid4(), "external_id": "", "due_at": database_now(wait)}
 
 
 class OutboundMessageQuerySet(models.QuerySet["OutboundMessage"]):
+    """Each change of status is one write, which returns how many rows were in a state for it."""
+
     def unfinished(self) -> "OutboundMessageQuerySet":
         return self.filter(due_at__isnull=False)
 
     def with_problem(self) -> "OutboundMessageQuerySet":
         """What the contact did not get, or may not have got."""
-        return self.filter(status__in=["failed", "unknown"])
+        return self.filter(status__in=_PROBLEMS)
+
+    def unanswered(self) -> "OutboundMessageQuerySet":
+        """Those whose request has left, and of which the service has said nothing."""
+        return self.filter(status__in=_UNANSWERED)
+
+    def start_sending(self, patience: float) -> int:
+        return self._move(
+            ["pending"],
+            "sending",
+            attempts=F("attempts") + 1,
+            attempted_at=database_now(),
+            due_at=database_now(patience),
+        )
+
+    def advance(self, status: str, external_id: str) -> int:
+        """Record that they were sent, delivered or read."""
+        return self._move(_before(status), status, external_id=external_id, **_error())
+
+    def fail(self, error: str, code: str, external_id: str) -> int:
+        return self._move(
+            _before("failed"), "failed", external_id=external_id, **_error(error, code)
+        )
+
+    def retry(self, error: str, code: str, wait: float) -> int:
+        """Queue them again after a failure that may pass."""
+        return self._move(
+            _before("failed"), "pending", **_next_attempt(wait), **_error(error, code)
+        )
+
+    def mark_unknown(self, error: str, code: str) -> int:
+        return self._move(_UNANSWERED, "unknown", **_error(error, code))
+
+    def cancel(self) -> int:
+        """Drop those that have not left, because staff hold the conversation."""
+        return self._move(["pending"], "cancelled", **with_code("error", Code.STAFF_TOOK_OVER()))
+
+    def resend(self) -> int:
+        """Queue failed and unknown ones again, with all their attempts before them."""
+        return self._move(_PROBLEMS, "pending", attempts=0, **_next_attempt(0), **_error())
+
+    def _move(self, sources: Sequence[str], status: str, due_at: Any = None, **columns: Any) -> int:
+        return self.filter(status__in=sources).update(status=status, due_at=due_at, **columns)
 
 
 class OutboundMessage(models.Model):
@@ -74,6 +140,8 @@ class OutboundMessage(models.Model):
     attempts = models.PositiveIntegerField(_("attempts"), default=0)
     error_code = models.CharField(_("error code"), max_length=32, blank=True)
     error = models.TextField(_("error"), blank=True)
+    #: The code of an `error` that is ours; `error_code` is the service's. See `engine.wording`.
+    coded_error = models.JSONField(null=True, blank=True, editable=False)
 
     created_at = models.DateTimeField(_("created"), default=timezone.now)
     attempted_at = models.DateTimeField(_("last attempt"), null=True, blank=True)
@@ -97,3 +165,7 @@ class OutboundMessage(models.Model):
 
     def __str__(self) -> str:
         return f"{capfirst(self._meta.verbose_name)} {self.pk}"
+
+    def is_before(self, status: str) -> bool:
+        """Whether a report of `status` is news."""
+        return self.status in _before(status)

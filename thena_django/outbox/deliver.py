@@ -6,11 +6,9 @@ A row is committed as "sending" before its request leaves, so a crash makes it "
 import asyncio
 import logging
 import random
-import uuid
 from typing import Any
 
-from django.db.models import Exists, F, OuterRef, Q
-from django.utils.translation import gettext as _
+from django.db.models import Exists, OuterRef, Q
 
 from ..conf import get_settings
 from ..db.clock import database_now
@@ -18,11 +16,13 @@ from ..db.compiled import compiled_query
 from ..db.transactions import release_locks_if_frozen, writes
 from ..engine.support.secrets import locate_error
 from ..engine.support.values import clean_identifier
+from ..engine.wording import Code, text_of, with_code
 from ..models import Conversation, OutboundMessage
 from ..models.contact_columns import MAX_LENGTH
+from ..models.outbound_message import OutboundMessageQuerySet
 from ..transports.base import OutcomeUnknown, Outgoing, Template, TransportError
 from ..transports.inboxes import describe_error, fault_of, get_inbox, inbox_names
-from .enqueue import FROM_THE_BOT, Status, cancelled
+from .enqueue import FROM_THE_BOT, Status
 from .replies import withhold_answers
 
 logger = logging.getLogger("thena_django")
@@ -34,7 +34,6 @@ MAX_RETRY_SECONDS = 300
 PATIENCE_SECONDS = 65
 #: Between looks at an inbox that cannot be built.
 BROKEN_INBOX_SECONDS = 5.0
-NO_ERROR = {"error_code": "", "error": ""}
 
 
 def is_any_due(within_seconds: float = 0) -> bool:
@@ -68,8 +67,7 @@ def claim(limit: int) -> list[OutboundMessage]:
     for row in due:
         same = OutboundMessage.objects.filter(pk=row.pk)
         if row.status == Status.SENDING:
-            lost = _("The worker was lost while it sent this.")
-            same.update(status=Status.UNKNOWN, due_at=None, error=lost)
+            same.mark_unknown(Code.WORKER_LOST(), row.error_code)
         elif successor := row.conversation.continued_in_id:
             # It takes its turn there, with that conversation's address and hold.
             unsent = row.conversation.outbound_messages.filter(status=Status.PENDING)
@@ -78,18 +76,15 @@ def claim(limit: int) -> list[OutboundMessage]:
             problem = describe_error(row.conversation.inbox, fault)
             if row.error != problem:
                 logger.error("Outbound message %s is put off: %s", row.pk, locate_error(fault))
-            same.update(due_at=database_now(BROKEN_INBOX_SECONDS), error=problem)
+            same.update(due_at=database_now(BROKEN_INBOX_SECONDS), **with_code("error", problem))
         elif row.origin in FROM_THE_BOT and row.conversation.taken_over_at:
-            same.update(**cancelled())
+            same.cancel()
             withhold_answers([row.run_id] if row.run_id else [])
         else:
             row.attempts += 1
             claimed.append(row)
-    OutboundMessage.objects.filter(pk__in=[row.pk for row in claimed]).update(
-        status=Status.SENDING,
-        attempts=F("attempts") + 1,
-        attempted_at=database_now(),
-        due_at=database_now(PATIENCE_SECONDS + 5),
+    OutboundMessage.objects.filter(pk__in=[row.pk for row in claimed]).start_sending(
+        PATIENCE_SECONDS + 5
     )
     return claimed
 
@@ -98,7 +93,7 @@ async def attempt(row: OutboundMessage) -> str | TransportError:
     """The service's id for the message, or why there is none."""
     conversation, inbox = row.conversation, get_inbox(row.conversation.inbox)
     if not conversation.reply_to:
-        return TransportError(_("The contact's number now belongs to someone else."))
+        return TransportError(Code.NUMBER_REASSIGNED())
     outgoing = Outgoing(
         business_id=conversation.business_id,
         to=conversation.reply_to,
@@ -119,30 +114,27 @@ async def attempt(row: OutboundMessage) -> str | TransportError:
 @writes
 def settle(row: OutboundMessage, outcome: str | TransportError) -> None:
     # A delivery status may have overtaken the answer, and then knows better.
-    same = OutboundMessage.objects.filter(
-        reference=row.reference, status__in=[Status.SENDING, Status.UNKNOWN]
-    )
+    same = OutboundMessage.objects.unanswered().filter(reference=row.reference)
     if isinstance(outcome, str):
-        external_id = clean_identifier(outcome)[:MAX_LENGTH]
-        same.update(status=Status.SENT, due_at=None, external_id=external_id, **NO_ERROR)
+        same.advance(Status.SENT, clean_identifier(outcome)[:MAX_LENGTH])
     else:
-        same.update(**after_failure(row, outcome))
+        record_failure(same, row, outcome, row.external_id)
 
 
-def after_failure(row: OutboundMessage, error: TransportError) -> dict[str, Any]:
-    """The row's new columns."""
-    columns = {"error_code": clean_identifier(str(error.code))[:32], "error": str(error)}
-    is_unknown = isinstance(error, OutcomeUnknown)
-    if error.transient and not is_unknown and row.attempts < MAX_ATTEMPTS:
+def record_failure(
+    same: OutboundMessageQuerySet, row: OutboundMessage, error: TransportError, external_id: str
+) -> None:
+    """Try `row` again or give it up. `same` selects it, if it is still as it was read."""
+    text, code = text_of(error), clean_identifier(str(error.code))[:32]
+    if isinstance(error, OutcomeUnknown):
+        status = Status.UNKNOWN
+        same.mark_unknown(text, code)
+    elif error.transient and row.attempts < MAX_ATTEMPTS:
         wait = min(RETRY_SECONDS * 4 ** (row.attempts - 1), MAX_RETRY_SECONDS)
-        return columns | requeued(wait * random.uniform(1, 1.25))
-    status = Status.UNKNOWN if is_unknown else Status.FAILED
+        same.retry(text, code, wait * random.uniform(1, 1.25))
+        return
+    else:
+        status = Status.FAILED
+        same.fail(text, code, external_id)
     extra = {"run_id": str(row.run_id or "")}
     logger.warning("Outbound message %s is %s (%s).", row.pk, status, error.code, extra=extra)
-    return columns | {"status": status, "due_at": None}
-
-
-def requeued(wait: float = 0) -> dict[str, Any]:
-    """With new ids, so that a repeated status of the last attempt finds nothing."""
-    ids = {"reference": uuid.uuid4(), "external_id": ""}
-    return ids | {"status": Status.PENDING, "due_at": database_now(wait)}

@@ -3,8 +3,6 @@
 from dataclasses import asdict
 from typing import Any
 
-from django.utils.translation import gettext as _
-
 from ..db.clock import database_now
 from ..engine.support.chunks import chunks
 from ..models import Conversation, OutboundMessage
@@ -47,11 +45,6 @@ def enqueue(parts: list[OutboundMessage]) -> None:
     if parts:
         OutboundMessage.objects.bulk_create(parts)
         wake_on_commit(OUTBOUND)
-
-
-def cancelled() -> dict[str, Any]:
-    """The columns of a reply that is not sent, because staff hold its conversation."""
-    return {"status": Status.CANCELLED, "due_at": None, "error": _("Staff had taken over.")}
 
 
 def split(text: str, limit: int) -> list[str]:

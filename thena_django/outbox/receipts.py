@@ -4,24 +4,14 @@ from contextlib import suppress
 from uuid import UUID
 
 from django.db.models import Q, QuerySet
-from django.utils.translation import gettext as _
 
 from ..db.clock import database_now
+from ..engine.wording import Code, joined
 from ..models import Conversation, InboundMessage, OutboundMessage
 from ..transports.base import TransportError
 from ..transports.inboxes import Inbox
-from .deliver import NO_ERROR, after_failure
+from .deliver import record_failure
 from .enqueue import Status
-
-#: Statuses come in any order, so a row only moves to the right.
-_PROGRESS: list[str] = [
-    Status.SENDING,
-    Status.UNKNOWN,
-    Status.SENT,
-    Status.FAILED,
-    Status.DELIVERED,
-    Status.READ,
-]
 
 
 def apply(inbox: Inbox, receipt: InboundMessage) -> bool:
@@ -33,12 +23,9 @@ def apply(inbox: Inbox, receipt: InboundMessage) -> bool:
     row = _sent_by(receipt).filter(is_it).select_for_update(no_key=True, of=["self"]).first()
     if row is None and must_wait:
         return False
-    said = inbox.describe(TransportError(details["error"] or _("The service gave no reason.")))
+    said = inbox.describe(TransportError(details["error"] or Code.NO_REASON()))
     if row is None and details["status"] == Status.FAILED:
-        receipt.problem = _("A message that is not in the outbox failed: %(error)s") % {
-            "error": f"{details['error_code']} {said}".strip()
-        }
-        receipt.finish()
+        receipt.finish(Code.STRAY_FAILURE(error=joined(details["error_code"], said)))
         return True
     if row:
         error = TransportError(said, code=details["error_code"], transient=details["is_transient"])
@@ -73,8 +60,10 @@ def _sent_by(item: InboundMessage) -> QuerySet[OutboundMessage]:
 def _advance(
     row: OutboundMessage, status: str, external_id: str, error: TransportError | None
 ) -> None:
-    if row.status in _PROGRESS[: _PROGRESS.index(status)]:
-        columns = {"status": status, "external_id": external_id, "due_at": None, **NO_ERROR}
-        if error and status == Status.FAILED:
-            columns |= after_failure(row, error)
-        OutboundMessage.objects.filter(pk=row.pk).update(**columns)
+    if not row.is_before(status):
+        return
+    same = OutboundMessage.objects.filter(pk=row.pk)
+    if error and status == Status.FAILED:
+        record_failure(same, row, error, external_id)
+    else:
+        same.advance(status, external_id)

@@ -16,13 +16,14 @@ _SCRIPTS = ("morph", "live", "controls", "selection")
 
 # Django imports every tag library, also on a site that has no admin.
 if apps.is_installed("django.contrib.admin"):
-    from ..admin.generic import costs, display, icons, sentences
+    from ..admin.generic import costs, display, icons
     from ..admin.live import views
 
     for function in (
         costs.cost_figure,
         costs.cost_in_full,
         costs.tokens_used,
+        display.abort_reason,
         display.approval_badge,
         display.contact_lines,
         display.count,
@@ -33,8 +34,9 @@ if apps.is_installed("django.contrib.admin"):
         display.money,
         display.pretty,
         display.run_badge,
+        display.stop_reason,
         display.stopwatch,
-        sentences.translated,
+        display.translated,
     ):
         register.filter(function.__name__, function)
     for tag in (display.bar, display.badge, icons.icon):

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed
-from django.utils.translation import gettext as _
 
 from ..engine.errors import ThenaError
 from ..engine.support.secrets import MASK
+from ..engine.wording import Code
 from .events import Event
 from .whatsapp_markup import to_whatsapp
 
@@ -95,7 +95,7 @@ class Transport(ABC):
 
     async def fetch_media(self, business_id: str, reference: Any, max_bytes: int) -> bytes:
         """The file for `Media.reference`, or raise TransportError."""
-        raise TransportError(_("This service cannot fetch media."))
+        raise TransportError(Code.NO_MEDIA_SUPPORT())
 
 
 def is_secret(given: str, expected: str) -> bool:

@@ -7,10 +7,10 @@ from typing import Any
 from urllib.parse import quote
 
 from django.http import HttpRequest
-from django.utils.translation import gettext as _
 
 from ..engine.support.secrets import MASK
 from ..engine.support.values import to_text
+from ..engine.wording import Code
 from . import http
 from .base import OutcomeUnknown, Outgoing, Transport, TransportError, hide, is_secret
 from .events import Event
@@ -58,7 +58,7 @@ class Evolution(Transport):
         message = {"number": _number(outgoing.to), "text": outgoing.text, "linkPreview": False}
         answer = await self._post("message/sendText", message)
         if not (message_id := answer.json["key"]["id"].text):
-            raise OutcomeUnknown(_("The service's answer has no message id."))
+            raise OutcomeUnknown(Code.NO_MESSAGE_ID())
         return message_id
 
     async def show_typing(self, business_id: str, to: str, message_id: str) -> None:
@@ -79,7 +79,7 @@ class Evolution(Transport):
         except ValueError:
             content = b""
         if not content:
-            raise TransportError(_("The service sent no file."))
+            raise TransportError(Code.NO_FILE_SENT())
         if len(content) > max_bytes:
             raise http.TooLarge
         return content

@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from django.utils.translation import gettext as _
-
+from ..engine.wording import Code
 from . import labels
 from .events import Contact, DeliveryReceipt, Event, Incoming, Media, Oddity
 from .json_fields import Loose
@@ -48,10 +47,9 @@ def read_webhook(body: bytes, instance: str) -> Iterator[Event]:
     if _EVENTS_OF_NO_USE.fullmatch(name):
         return
     if name not in _READERS or not root["data"]:
-        problem = _("An update of the kind “%(kind)s” was not understood.")
-        yield Oddity(payload=safe, problem=problem % {"kind": name[:50]})
+        yield Oddity(payload=safe, problem=Code.UNKNOWN_UPDATE(kind=name[:50]))
     elif root["instance"].text not in ("", instance):  # We would answer from the wrong number.
-        yield Oddity(payload=safe, problem=_("The webhook is for another instance."))
+        yield Oddity(payload=safe, problem=Code.OTHER_INSTANCE())
     else:
         for data in root["data"].items:
             is_chat = not (data["key"] or data)["remoteJid"].text.endswith(_NOT_A_CHAT)
@@ -91,7 +89,7 @@ def _message(data: Loose) -> Event | None:
             event, kind="reaction", text=body["text"].text, about_id=body["key"]["id"].text
         )
     if not kind:
-        return Oddity(problem=_("The message has no content."))
+        return Oddity(problem=Code.NO_CONTENT())
     quoted = body["contextInfo"]["stanzaId"] or data["contextInfo"]["stanzaId"]
     content = labels.or_unreadable(_content(kind, body, data), kind)
     return replace(event, about_id=quoted.text, **vars(content))
@@ -168,7 +166,7 @@ def _deletion(data: Loose) -> Event | None:
 
 def _connection(data: Loose) -> Event | None:
     if data["state"].text in ("close", "refused"):
-        return Oddity(problem=_("The instance is disconnected from WhatsApp."))
+        return Oddity(problem=Code.DISCONNECTED())
     return None
 
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from django.utils.translation import gettext as _
-
+from ..engine.wording import Code, joined
 from .base import OutcomeUnknown, TransportError
 from .json_fields import Loose
 
@@ -30,7 +29,7 @@ class Answer:
 
     def as_error(self, said: str = "") -> TransportError:
         """The error that the status alone implies."""
-        text = f"{_('The service answered %(status)s.') % {'status': self.status}} {said}".strip()
+        text = joined(Code.SERVICE_ANSWERED(status=str(self.status)), said.rstrip())
         if self.status >= 500 and self.status != 503:  # A gateway may have passed the request on.
             return OutcomeUnknown(text, code=str(self.status))
         return TransportError(text, code=str(self.status), transient=self.status in (408, 429, 503))
@@ -38,7 +37,7 @@ class Answer:
 
 class TooLarge(TransportError):
     def __init__(self) -> None:
-        super().__init__(_("The file is larger than MAX_MEDIA_BYTES."))
+        super().__init__(Code.LARGE_FILE())
 
 
 async def request(
@@ -68,11 +67,10 @@ async def request(
                     raise TooLarge
             return Answer(response.status, bytes(body))
     except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-        problem = _("The service could not be reached: %(cause)s.")
-        raise TransportError(problem % {"cause": type(error).__name__}, transient=True) from None
+        problem = Code.SERVICE_UNREACHABLE(cause=type(error).__name__)
+        raise TransportError(problem, transient=True) from None
     except (aiohttp.ClientError, OSError) as error:
-        problem = _("The service did not answer: %(cause)s.")
-        raise OutcomeUnknown(problem % {"cause": type(error).__name__}) from None
+        raise OutcomeUnknown(Code.SERVICE_SILENT(cause=type(error).__name__)) from None
 
 
 def origin_of(url: str) -> tuple[str, str, int | None] | None:

@@ -6,7 +6,9 @@ from ..conf import build_backend, from_settings, get_settings
 from ..conf.functions import get_mask
 from ..conf.messaging import InboxSettings
 from ..engine.errors import InvalidInput, did_you_mean
-from ..engine.support.secrets import summarise_error
+from ..engine.support.secrets import error_text, summarise_error
+from ..engine.support.values import clean_text
+from ..engine.wording import keep_code
 from ..providers.transcription import Transcriber
 from .base import Transport, TransportError
 
@@ -31,10 +33,10 @@ class Inbox:
 
     def describe(self, error: BaseException) -> str:
         """An error as staff may read it."""
-        text = summarise_error(error, get_mask())
-        if isinstance(error, TransportError):
-            text = text.partition(": ")[2]
-        return self.transport.redact(text)[:MAX_ERROR_LENGTH]
+        said, mask = error_text(error), get_mask()
+        is_plain = isinstance(error, TransportError)  # Its class would tell staff nothing.
+        text = mask(clean_text(said)) if is_plain else summarise_error(error, mask)
+        return keep_code(said, self.transport.redact(text)[:MAX_ERROR_LENGTH])
 
 
 def inbox_names() -> list[str]:

@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from django.utils.translation import gettext as _
-
+from ..engine.wording import Code
 from .events import Media
 
 
@@ -47,8 +46,7 @@ def or_unreadable(content: Content | None, kind: str) -> Content:
     """The contact is answered even if we cannot tell what they sent."""
     if content and (content.text.strip() or content.media):
         return content
-    problem = _("A message of the kind “%(kind)s” could not be read.") % {"kind": kind[:50]}
-    return Content(unsupported(kind).text, problem=problem)
+    return Content(unsupported(kind).text, problem=Code.UNREADABLE_MESSAGE(kind=kind[:50]))
 
 
 def _labelled(label: str, text: str) -> Content:

@@ -10,9 +10,9 @@ from urllib.parse import quote
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse, HttpResponseForbidden
 from django.http.request import validate_host
-from django.utils.translation import gettext as _
 from django.utils.translation import to_locale
 
+from ..engine.wording import Code
 from . import http
 from .base import OutcomeUnknown, Outgoing, Template, Transport, TransportError, hide, is_secret
 from .events import Event
@@ -86,7 +86,7 @@ class MetaCloud(Transport):
             message |= {"type": "text", "text": {"body": outgoing.text, "preview_url": False}}
         answer = await self._post(outgoing.business_id, message)
         if not (message_id := answer.json["messages"].first["id"].text):
-            raise OutcomeUnknown(_("The service's answer has no message id."))
+            raise OutcomeUnknown(Code.NO_MESSAGE_ID())
         return message_id
 
     async def show_typing(self, business_id: str, to: str, message_id: str) -> None:
@@ -96,12 +96,12 @@ class MetaCloud(Transport):
     async def fetch_media(self, business_id: str, reference: Any, max_bytes: int) -> bytes:
         # The URL in the webhook lasts five minutes, so ask for a fresh one.
         if not re.fullmatch(r"\w[\w.-]{0,254}", media_id := str(reference), re.ASCII):
-            raise TransportError(_("The message names no file."))
+            raise TransportError(Code.NO_FILE_NAMED())
         about = (await self._request(f"{self._base_url}/{media_id}")).json
         if re.fullmatch(r"[0-9]{1,18}", size := about["file_size"].text) and int(size) > max_bytes:
             raise http.TooLarge
         if not self._is_own(url := about["url"].text):
-            raise TransportError(_("The file is not at one of the service's own addresses."))
+            raise TransportError(Code.FOREIGN_FILE())
         return (await self._request(url, max_bytes=max_bytes)).body
 
     def _is_own(self, url: str) -> bool:

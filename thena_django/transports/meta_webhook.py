@@ -6,8 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from django.utils.translation import gettext as _
-
+from ..engine.wording import Code
 from . import labels
 from .base import TransportError
 from .events import Contact, DeliveryReceipt, Event, IdChange, Incoming, Media, Oddity
@@ -25,10 +24,10 @@ _STATUSES: dict[str, Any] = {"played": "read"} | {
 
 def read_webhook(body: bytes) -> Iterator[Event]:
     if not (entries := Loose.parse(body)["entry"].items):
-        yield Oddity(payload=body, problem=_("The webhook has no entries."))
+        yield Oddity(payload=body, problem=Code.NO_ENTRIES())
     for entry in entries:
         if not (changes := entry["changes"].items):
-            yield Oddity(payload=entry.value, problem=_("The entry has no changes."))
+            yield Oddity(payload=entry.value, problem=Code.NO_CHANGES())
         for change in changes:
             if change["field"].text not in _FIELDS_OF_NO_USE:
                 business_id = change["value"]["metadata"]["phone_number_id"].text
@@ -52,14 +51,14 @@ def _read_change(change: Loose, business_id: str) -> Iterator[Event]:
     }
     items = [(read, item) for key, read in readers.items() for item in value[key].items]
     if not (items and business_id):
-        problem = _("An update of the kind “%(kind)s” was not understood.")
-        yield Oddity(payload=change.value, problem=problem % {"kind": change["field"].text[:50]})
+        problem = Code.UNKNOWN_UPDATE(kind=change["field"].text[:50])
+        yield Oddity(payload=change.value, problem=problem)
         return
     for read, item in items:
         if not item["group_id"] and (event := read(item)):
             yield replace(event, payload=item.value, at=item["timestamp"].time)
     for error in value["errors"].items:
-        yield Oddity(payload=error.value, problem=str(read_error(error)) or _("Unknown error."))
+        yield Oddity(payload=error.value, problem=str(read_error(error)) or Code.UNKNOWN_ERROR())
 
 
 def _by_id(contacts: Loose) -> dict[str, Loose]:
@@ -106,13 +105,13 @@ def _id_change(item: Loose, sender: Contact) -> Event:
         phone_number=(system["wa_id"] or system["new_wa_id"]).phone, user_id=system["user_id"].text
     )
     if system["type"].text not in ("user_changed_number", "user_changed_user_id"):
-        return Oddity(problem=_("A system message was not understood."))
+        return Oddity(problem=Code.UNKNOWN_SYSTEM_MESSAGE())
     return IdChange(id=item["id"].text, old=old, new=new)
 
 
 def _receipt(item: Loose) -> Event:
     if (status := _STATUSES.get(item["status"].text)) is None:
-        return Oddity(problem=_("A delivery status was not understood."))
+        return Oddity(problem=Code.UNKNOWN_STATUS())
     error = read_error(item["errors"].first)
     return DeliveryReceipt(
         message_id=item["id"].text,

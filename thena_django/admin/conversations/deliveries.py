@@ -18,8 +18,9 @@ def add_traffic(request: HttpRequest, transcript: Transcript) -> None:
     lines = {line.message.pk: line for line in transcript.lines}
     _add_deliveries(request, lines)
     sources = visible_to(request.user, InboundMessage.objects.filter(message__in=list(lines)))
-    for message_id, problem in sources.with_problem().values_list("message", "problem"):
-        lines[message_id].problems.append(problem)
+    problems = sources.with_problem().values_list("message", "problem", "coded_problem")
+    for message_id, text, coded in problems:
+        lines[message_id].problems.append(display.translated(text, coded))
 
 
 def arriving(conversation: Conversation) -> QuerySet[InboundMessage]:

@@ -27,7 +27,7 @@ class InboundMessageAdmin(ThenaAdmin):
     search_fields = ("external_id",)
     search_help_text = _("Name, phone or id at the service")
     fields = (
-        *("conversation", "kind", "status", "problem", "whole_text", "contact_name"),
+        *("conversation", "kind", "status", "shown_problem", "whole_text", "contact_name"),
         *("phone_number", "inbox", "business_id", "external_id", "written_at", "received_at"),
     )
     readonly_fields = (*fields, "whole_payload")
@@ -60,7 +60,11 @@ class InboundMessageAdmin(ThenaAdmin):
 
     @admin.display(description=_("text"))
     def note(self, row: InboundMessage) -> str:
-        return display.with_problem(row.text, row.problem)
+        return display.with_problem(row.text, display.translated(row.problem, row.coded_problem))
+
+    @admin.display(description=_("problem"))
+    def shown_problem(self, row: InboundMessage) -> str:
+        return display.translated(row.problem, row.coded_problem) or "–"
 
     @admin.display(description=_("text"))
     def whole_text(self, row: InboundMessage) -> str:

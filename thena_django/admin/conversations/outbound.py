@@ -46,7 +46,7 @@ def verbs_for(row: OutboundMessage) -> list[Verb]:
 
 
 def failure_of(row: OutboundMessage) -> str:
-    return ": ".join(filter(None, (row.error_code, row.error)))
+    return ": ".join(filter(None, (row.error_code, display.translated(row.error, row.coded_error))))
 
 
 class OutboundMessageAdmin(ThenaAdmin):
@@ -58,8 +58,8 @@ class OutboundMessageAdmin(ThenaAdmin):
     search_fields = ("external_id",)
     search_help_text = _("Name, phone or id at the service")
     fields = (
-        *("conversation", "state", "whole_text", "template", "origin", "error_code", "error"),
-        *("attempts", "created_at", "attempted_at", "external_id", "run"),
+        *("conversation", "state", "whole_text", "template", "origin", "error_code"),
+        *("shown_error", "attempts", "created_at", "attempted_at", "external_id", "run"),
     )
     readonly_fields = fields
 
@@ -107,6 +107,10 @@ class OutboundMessageAdmin(ThenaAdmin):
     @admin.display(description=_("text"))
     def whole_text(self, row: OutboundMessage) -> str:
         return format_html('<div class="thena-text" dir="auto">{}</div>', row.text or "–")
+
+    @admin.display(description=_("error"))
+    def shown_error(self, row: OutboundMessage) -> str:
+        return display.translated(row.error, row.coded_error) or "–"
 
     @admin.display(description=_("created"))
     def created(self, row: OutboundMessage) -> str:

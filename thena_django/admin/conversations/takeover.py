@@ -19,7 +19,7 @@ from ...messaging.contacts.takeover import lock_conversation
 from ...models import Conversation
 from ..generic import display
 from ..generic.actions import Outcome, Verb, button, report
-from ..generic.sentences import translated
+from ..generic.display import translated
 
 if TYPE_CHECKING:
     from ..generic.model_admin import ThenaAdmin

@@ -17,6 +17,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import pgettext
 
 from ...db.clock import as_aware
+from ...engine.wording import decode, text_of, translate
 from ...models import Approval, Conversation, OutboundMessage, Run, Status
 from .icons import icon
 
@@ -71,6 +72,23 @@ def hold_badge(conversation: Conversation) -> SafeString:
     if conversation.is_held or conversation.waiting_since:
         return badge("waiting", _("Needs a person"))
     return badge("queued", _("With the bot"), "agent")
+
+
+def translated(said: object, coded: Any = None) -> str:
+    """An exception, or a stored text with its code: in the reader's language if it is ours."""
+    return translate(decode(text_of(said), coded), _, count)
+
+
+def abort_reason(run: Run) -> str:
+    if run.end_cause and run.abort_requested_at:
+        return run.get_end_cause_display()
+    return translated(run.abort_reason, run.coded_reason)
+
+
+def stop_reason(run: Run) -> str:
+    if run.end_cause and not run.abort_requested_at:  # An abort replaces the stop's cause.
+        return run.get_end_cause_display()
+    return translated(run.stop_reason, run.coded_reason)
 
 
 def with_problem(text: str, problem: str) -> SafeString:

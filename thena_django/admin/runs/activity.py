@@ -6,9 +6,8 @@ from django.utils.html import format_html
 from django.utils.translation import gettext as _
 
 from ...models import Approval, Run, Status, Step
-from ..generic.display import excerpt, is_scheduled, moment
+from ..generic.display import abort_reason, excerpt, is_scheduled, moment, stop_reason
 from ..generic.icons import icon
-from ..generic.sentences import translated
 
 
 def activities(runs: Sequence[Run]) -> dict[object, str]:
@@ -31,7 +30,7 @@ def _describe(run: Run, step: tuple[str, str] | None, awaited_tool: str | None) 
         return _line("tool", _("%s needs approval") % awaited_tool)
     if is_scheduled(run):
         return format_html(_("Starts at {}"), moment(run.due_at))
-    text = translated(run.error or run.abort_reason or run.stop_reason) or run.reply
+    text = run.error or abort_reason(run) or stop_reason(run) or run.reply
     line = format_html('<span class="thena-line thena-quiet"><bdi>{}</bdi></span>', excerpt(text))
     if run.is_cut:
         mark = '<span class="thena-line thena-caveat">{} {}</span> {}'

@@ -105,7 +105,7 @@ class ApprovalAdmin(ThenaAdmin):
     list_filter = ("status",)
     search_fields = ("tool",)
     search_help_text = _("Tool, name, phone or run id")
-    fields = ("run", "tool", "all_arguments", "state", "reason", "requested", "decision")
+    fields = ("run", "tool", "all_arguments", "state", "shown_reason", "requested", "decision")
     readonly_fields = fields
 
     def has_decide_permission(self, request: HttpRequest) -> bool:
@@ -156,6 +156,10 @@ class ApprovalAdmin(ThenaAdmin):
     @admin.display(description=_("contact"))
     def contact(self, approval: Approval) -> str:
         return display.contact_lines(approval.run)
+
+    @admin.display(description=_("reason"))
+    def shown_reason(self, approval: Approval) -> str:
+        return display.translated(approval.reason, approval.coded_reason) or "–"
 
     @admin.display(description=_("status"))
     def state(self, approval: Approval) -> str:

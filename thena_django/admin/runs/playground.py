@@ -21,8 +21,8 @@ from ...models.contact_columns import MAX_LENGTH
 from ..conversations.transcript import read_transcript
 from ..generic import display
 from ..generic.actions import button, report
+from ..generic.display import translated
 from ..generic.pages import PageAdmin
-from ..generic.sentences import translated
 from ..live.changes import ChangeToken, token_of_few
 from .actions import verbs_for
 from .approvals import approval_cards

@@ -4,6 +4,7 @@ import re
 import traceback
 from collections.abc import Callable
 
+from ..wording import text_of
 from .values import clean_text
 
 MASK = "***"
@@ -50,11 +51,14 @@ def mask_named_secrets(value: object) -> object:
 
 def summarise_error(error: BaseException, mask: Mask) -> str:
     """The error's class and text."""
+    return mask(clean_text(f"{type(error).__name__}: {error_text(error)}".removesuffix(": ")))
+
+
+def error_text(error: BaseException) -> str:
     try:
-        text = str(error)
+        return text_of(error)
     except Exception:  # It may hold a model instance, whose text would query on the event loop.
-        text = ""
-    return mask(clean_text(f"{type(error).__name__}: {text}".removesuffix(": ")))
+        return ""
 
 
 def format_traceback(error: BaseException, mask: Mask) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ...engine.state.host import Listener
 from ...engine.support.tasks import wait_through_cancellation
+from ...engine.wording import Code
 from ...runtime.bridge import CallersThread
 from ...runtime.loop import spawn
 from ...runtime.pools import caller_pool
@@ -14,7 +15,7 @@ from ..journal.load import Claim
 from ..worker.attempt import Attempt, SendAtEnd
 from ..worker.runner import Runner, new_worker_name
 
-CANCELLED = "The caller was cancelled."
+CANCELLED = Code.CALLER_CANCELLED()
 #: How long a cancelled caller waits for its run's abort to be stored.
 PATIENCE_SECONDS = 35.0
 

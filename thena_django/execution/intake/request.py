@@ -21,13 +21,14 @@ from ...engine.messages import File, Image
 from ...engine.state.files import Part
 from ...engine.state.position import NotJson, dump_typed, load_typed
 from ...engine.support.values import (
+    TooDeep,
     clean_identifier,
     clean_text,
     describe_invalid,
-    TooDeep,
     find_non_json,
     to_json,
 )
+from ...engine.wording import Code
 from ...models.contact_columns import MAX_LENGTH
 from ..files.input import read_files
 
@@ -103,14 +104,11 @@ def read_message(message: object, *, may_be_empty: bool = False) -> str:
     if not isinstance(message, str):
         raise InvalidInput(f"The message must be a string, not {type(message).__name__}.")
     if len(message) > (limit := get_settings().MAX_MESSAGE_LENGTH):
-        raise LimitExceeded(
-            f"The message has {len(message):,} characters; the limit is {limit:,} "
-            "(MAX_MESSAGE_LENGTH)."
-        )
+        raise LimitExceeded(Code.LONG_MESSAGE(length=len(message), limit=limit))
     if (text := clean_text(message)).strip():
         return text
     if not may_be_empty:
-        raise InvalidInput("The message is empty.")
+        raise InvalidInput(Code.EMPTY_MESSAGE())
     return ""
 
 

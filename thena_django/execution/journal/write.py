@@ -15,6 +15,7 @@ from ...db.transactions import release_locks_if_frozen, writes
 from ...engine.interpreter.run import Snapshot
 from ...engine.messages import ToolCall
 from ...engine.state.transcript import Entry
+from ...engine.wording import encode
 from ...models import Approval, MemoryEntry, Message, Run, Status, message, step
 from ...models.status import UNFINISHED
 from ...outbox.replies import queue_replies
@@ -245,7 +246,8 @@ def _ending_columns(ending: Ending, row: LeasedRun) -> dict[str, Any]:
     }
     if ending.status in UNFINISHED:
         return columns
-    columns |= vars(ending) | {"finished_at": row.now}
+    coded_reason = encode(ending.abort_reason or ending.stop_reason)
+    columns |= vars(ending) | {"finished_at": row.now, "coded_reason": coded_reason}
     del columns["awaiting_approval"]
     # Only a failed run can go on, so only it keeps its position.
     return columns if ending.status == Status.FAILED else columns | {"position": ""}

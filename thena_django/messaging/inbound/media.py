@@ -91,12 +91,8 @@ def settle(claimed: InboundMessage, fetched: Fetched) -> None:
             content=content,
             move_at=when_to_move(),
         )
-    same.update(
-        status=Status.READY,
-        due_at=database_now(get_inbox(row.inbox).settings.DEBOUNCE_SECONDS),
-        details={"file": file, "transcript": fetched.transcript},
-        problem=fetched.problem or row.details.get("problem_before", row.problem),
-    )
+    details = {"file": file, "transcript": fetched.transcript}
+    row.finish_fetching(details, fetched.problem, get_inbox(row.inbox).settings.DEBOUNCE_SECONDS)
 
 
 def _content_type(row: InboundMessage) -> str:

@@ -13,6 +13,7 @@ from ...db.clock import database_now
 from ...db.errors import is_transient
 from ...db.transactions import release_locks_if_frozen, writes
 from ...engine.support.secrets import locate_error
+from ...engine.wording import with_code
 from ...models import Conversation, InboundMessage, Message
 from ...models.contact_id import lock_contact_ids
 from ...models.message import STAFF
@@ -59,7 +60,7 @@ def _route(row: InboundMessage) -> None:
             inbox = get_inbox(row.inbox)
             if row.attempts > 1:  # Its problem is the last attempt's.
                 row.problem = ""
-                same.update(problem="", attempts=0)
+                same.update(attempts=0, **with_code("problem", ""))
             if not _ROUTERS[row.kind](inbox, row):
                 same.update(due_at=database_now(POSTPONE_SECONDS))
     except Exception as error:
@@ -67,9 +68,9 @@ def _route(row: InboundMessage) -> None:
             raise
         logger.error("Inbound item %s is put off: %s", row.pk, locate_error(error))
         # The first time, it may only have lost a race with `send` for a new contact.
-        problem = describe_error(row.inbox, error) if row.attempts else row.problem
+        problem = describe_error(row.inbox, error) if row.attempts else row.own_problem
         due_at = database_now(RETRY_SECONDS if row.attempts else 0)
-        same.update(problem=problem, due_at=due_at, attempts=F("attempts") + 1)
+        same.update(due_at=due_at, attempts=F("attempts") + 1, **with_code("problem", problem))
 
 
 def _message(inbox: Inbox, row: InboundMessage) -> bool:
@@ -79,10 +80,7 @@ def _message(inbox: Inbox, row: InboundMessage) -> bool:
         row.conversation = original.conversation.continued_in or original.conversation
     else:
         return _wait_for(original, row)
-    has_media = "media" in row.details
-    row.status = Status.FETCHING if has_media else Status.READY
-    row.due_at = database_now(0 if has_media else inbox.settings.DEBOUNCE_SECONDS)
-    row.save(update_fields=["conversation", "status", "due_at"])
+    row.admit(inbox.settings.DEBOUNCE_SECONDS)
     return True
 
 

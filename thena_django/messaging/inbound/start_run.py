@@ -16,6 +16,7 @@ from ...db.errors import is_transient
 from ...db.transactions import release_locks_if_frozen, writes
 from ...engine.errors import LimitExceeded
 from ...engine.support.secrets import locate_error
+from ...engine.wording import with_code
 from ...execution.intake.enqueue import accept
 from ...execution.intake.request import RunOptions, read_request
 from ...models import Conversation, InboundMessage, Message
@@ -165,8 +166,8 @@ def _finish(row: InboundMessage, message_id: int | None) -> None:
     row.message_id = message_id
     if message_id and "file" in row.details:
         Message.objects.filter(pk=message_id).update(has_files=True)
-    row.problem = row.details.pop("problem_before", row.problem)
-    row.finish()
+    if not row.finish():  # Raised, so that the message that was made of it is rolled back.
+        raise InboundMessage.DoesNotExist(f"Inbound item {row.pk} is gone, or is done already.")
 
 
 def put_off(rows: list[InboundMessage], error: Exception) -> None:
@@ -177,6 +178,6 @@ def put_off(rows: list[InboundMessage], error: Exception) -> None:
             logger.log(level, "Inbound item %s is put off: %s", row.pk, locate_error(error))
         InboundMessage.objects.filter(pk=row.pk).update(
             due_at=database_now(RETRY_SECONDS),
-            problem=describe_error(row.inbox, error),
-            details={"problem_before": row.problem} | row.details,
+            details=row.details | with_code("problem_before", row.own_problem),
+            **with_code("problem", describe_error(row.inbox, error)),
         )

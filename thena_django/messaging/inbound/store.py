@@ -8,12 +8,12 @@ from dataclasses import asdict
 from typing import Any
 
 from django.utils import timezone
-from django.utils.translation import gettext as _
 
 from ...db.clock import as_stored, database_now
 from ...db.transactions import writes
 from ...engine.support.secrets import locate_error
 from ...engine.support.values import clean_identifier, clean_text, shorten, to_json
+from ...engine.wording import Code, keep_code, text_of, with_code
 from ...models import InboundMessage
 from ...models.contact_columns import MAX_LENGTH, phone_key
 from ...runtime.notify import wake_on_commit
@@ -55,18 +55,21 @@ def _rows_of(inbox: Inbox, body: bytes) -> Iterator[InboundMessage]:
 def _row(inbox: Inbox, event: Event) -> InboundMessage:
     payload, now = inbox.transport.redact(_as_text(event.payload)), timezone.now()
     business_id = _label(event.business_id)
+    said = text_of(event.problem)
+    problem = keep_code(said, clean_text(inbox.transport.redact(said)))
     columns = {
         "inbox": inbox.name,
         "business_id": business_id,
         "tenant": inbox.for_number(business_id).TENANT,
         "payload": shorten(payload, MAX_PAYLOAD_LENGTH),
-        "problem": clean_text(inbox.transport.redact(str(event.problem))),
         "written_at": as_stored(event.at) if event.at else now,
         "received_at": now,
     }
     if own := _columns_of(event):
-        return InboundMessage(**columns, **own, due_at=database_now())
-    columns["problem"] = columns["problem"] or _("The item has no id, or names no contact.")
+        return InboundMessage(
+            **columns, **own, **with_code("problem", problem), due_at=database_now()
+        )
+    columns |= with_code("problem", problem or Code.NO_ID_OR_CONTACT())
     # With the day, so that a retry is dropped but the same trouble is reported again next week.
     digest = hashlib.sha256(f"{now.date()}{payload}".encode()).hexdigest()
     return InboundMessage(

@@ -7,7 +7,6 @@ from django.utils import timezone
 from ...execution import queue, transitions
 from ...execution.changes import announce_change
 from ...models import Conversation, Run
-from ...outbox import enqueue
 from ...outbox.enqueue import FROM_THE_BOT, Status
 from ...outbox.replies import withhold_answers
 from ..contacts.takeover import silence_bot
@@ -41,6 +40,6 @@ def _silence_the_bot(conversation: Conversation, by: Any) -> bool:
     # Only now: the lock on a run waited out the transaction that may have queued its reply.
     unsent = conversation.outbound_messages.filter(status=Status.PENDING, origin__in=FROM_THE_BOT)
     run_ids = list(unsent.values_list("run_id", flat=True))
-    unsent.update(**enqueue.cancelled())
+    unsent.cancel()
     withhold_answers(run_ids)
     return bool(at_work or run_ids)

@@ -1,0 +1,152 @@
+"""Our own sentences that staff read, each with a code, so that a page can translate them.
+
+A text column holds the English sentence, and a JSON column beside it, `coded_NAME`, its code and
+parameters. Text that has no code is someone else's, and is shown as it is.
+"""
+
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from enum import Enum, unique
+from typing import Any
+
+
+def gettext_noop(text: str) -> str:
+    """Mark a text for `makemessages`, as Django's does. The engine cannot import that one."""
+    return text
+
+
+class Sentence(str):
+    """English text that knows its code and parameters. Calling a `Code` makes one."""
+
+    code: "Code"
+    params: dict[str, str | int]
+
+
+@unique
+class Code(Enum):
+    """The catalogue. Rows store these names and those of the parameters, so neither may change."""
+
+    # Why a run or an approval ended. `Run.end_cause` has the reasons that code compares.
+    BUDGET_REACHED = gettext_noop("The budget's %(name)s of %(limit)s was reached.")
+    CALLER_CANCELLED = gettext_noop("The caller was cancelled.")
+    STOPPED_UNDECIDED = gettext_noop("The run was stopped before it was approved.")
+    WROTE_UNDECIDED = gettext_noop("The user sent a new message before anyone decided.")
+    NOBODY_DECIDED = gettext_noop("Nobody decided in time.")
+
+    # Refused input.
+    EMPTY_MESSAGE = gettext_noop("The message is empty.")
+    LONG_MESSAGE = gettext_noop(
+        "The message has %(length)s characters; the limit is %(limit)s (MAX_MESSAGE_LENGTH)."
+    )
+    NO_MEMORY_SCOPE = gettext_noop(
+        "Memory belongs to a session_id or to a dataset. Give one of them."
+    )
+    KEY_TAKEN = gettext_noop("Another entry has the key %(key)s.")
+    BAD_DATASET_NAME = gettext_noop(
+        "%(name)s cannot be a dataset's name. Use at most 50 ASCII letters, digits, '_' and '-'."
+    )
+
+    # Sending.
+    WORKER_LOST = gettext_noop("The worker was lost while it sent this.")
+    NUMBER_REASSIGNED = gettext_noop("The contact's number now belongs to someone else.")
+    STAFF_TOOK_OVER = gettext_noop("Staff had taken over.")
+    SERVICE_ANSWERED = gettext_noop("The service answered %(status)s.")
+    SERVICE_UNREACHABLE = gettext_noop("The service could not be reached: %(cause)s.")
+    SERVICE_SILENT = gettext_noop("The service did not answer: %(cause)s.")
+    NO_MESSAGE_ID = gettext_noop("The service's answer has no message id.")
+    NO_REASON = gettext_noop("The service gave no reason.")
+    STRAY_FAILURE = gettext_noop("A message that is not in the outbox failed: %(error)s")
+
+    # Fetching media.
+    NO_MEDIA_SUPPORT = gettext_noop("This service cannot fetch media.")
+    LARGE_FILE = gettext_noop("The file is larger than MAX_MEDIA_BYTES.")
+    NO_FILE_SENT = gettext_noop("The service sent no file.")
+    NO_FILE_NAMED = gettext_noop("The message names no file.")
+    FOREIGN_FILE = gettext_noop("The file is not at one of the service's own addresses.")
+
+    # Reading webhooks.
+    NO_ID_OR_CONTACT = gettext_noop("The item has no id, or names no contact.")
+    UNREADABLE_MESSAGE = gettext_noop("A message of the kind “%(kind)s” could not be read.")
+    UNKNOWN_UPDATE = gettext_noop("An update of the kind “%(kind)s” was not understood.")
+    UNKNOWN_SYSTEM_MESSAGE = gettext_noop("A system message was not understood.")
+    UNKNOWN_STATUS = gettext_noop("A delivery status was not understood.")
+    UNKNOWN_ERROR = gettext_noop("Unknown error.")
+    NO_ENTRIES = gettext_noop("The webhook has no entries.")
+    NO_CHANGES = gettext_noop("The entry has no changes.")
+    NO_CONTENT = gettext_noop("The message has no content.")
+    OTHER_INSTANCE = gettext_noop("The webhook is for another instance.")
+    DISCONNECTED = gettext_noop("The instance is disconnected from WhatsApp.")
+
+    JOINED = "%(first)s %(second)s"
+
+    def __call__(self, **params: str | int) -> Sentence:
+        """The sentence. An int is a count, written with separators; a text may be a Sentence."""
+        sentence = Sentence(_fill(self, params, str, "{:,}".format))
+        sentence.code, sentence.params = self, params
+        return sentence
+
+
+def joined(first: str, second: str) -> str:
+    """Two texts with a space between them, keeping the code of each."""
+    return Code.JOINED(first=first, second=second) if first and second else first or second
+
+
+def translate(text: str, gettext: Callable[[str], str], count: Callable[[int], str]) -> str:
+    return _fill(text.code, text.params, gettext, count) if isinstance(text, Sentence) else text
+
+
+def text_of(said: object) -> str:
+    """`str(said)`, keeping the code of a Sentence, or of an exception that was raised with one."""
+    text = str(said)
+    inner = said.args[0] if isinstance(said, BaseException) and said.args else said
+    return keep_code(inner, text)
+
+
+def keep_code(original: object, cleaned: str) -> str:
+    """`cleaned`, with the original's code unless the parameters hold what was masked or cut."""
+    return original if isinstance(original, Sentence) and original == cleaned else cleaned
+
+
+def with_code(name: str, text: str) -> dict[str, Any]:
+    """The two columns, or JSON keys, that store `text` under `name`."""
+    return {name: str(text), f"coded_{name}": encode(text)}
+
+
+def encode(text: object) -> dict[str, Any] | None:
+    if not isinstance(text, Sentence):
+        return None
+    params = {name: encode(value) or value for name, value in text.params.items()}
+    return {"code": text.code.name.lower(), "params": params, "checksum": _checksum(text)}
+
+
+def decode(text: str, coded: dict[str, Any] | None) -> str:
+    """The stored `text`, as a Sentence if `coded` was stored for it."""
+    # An earlier release's worker, or the site's code, changes the text and leaves the code.
+    if coded and coded.get("checksum") == _checksum(text):
+        with suppress(KeyError):  # A later release has codes that this one lacks.
+            return _sentence_from(coded)
+    return text
+
+
+def _sentence_from(coded: dict[str, Any]) -> Sentence:
+    params = coded["params"].items()
+    return Code[coded["code"].upper()](
+        **{name: _sentence_from(v) if isinstance(v, dict) else v for name, v in params}
+    )
+
+
+def _fill(
+    code: Code,
+    params: dict[str, str | int],
+    gettext: Callable[[str], str],
+    count: Callable[[int], str],
+) -> str:
+    return gettext(code.value) % {
+        name: count(value) if isinstance(value, int) else translate(value, gettext, count)
+        for name, value in params.items()
+    }
+
+
+def _checksum(text: str) -> int:
+    return zlib.crc32(text.encode(errors="replace"))
