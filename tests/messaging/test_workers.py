@@ -19,6 +19,8 @@ from thena_django.messaging.inbound import route
 from thena_django.messaging.testing import process_messages
 from thena_django.models import Conversation, InboundMessage, OutboundMessage, Run
 from thena_django.outbox import deliver
+from thena_django.outbox.poller import outbox_poller
+from thena_django.runtime.pools import messaging_pool
 
 from .helpers import post, transcript
 from .payloads import ANA, ANA_ID, BIA, echo, item, meta, text
@@ -143,13 +145,14 @@ def test_a_worker_that_leaves_finishes_its_send(cloud, worker):
     assert OutboundMessage.objects.get().status == "sent"
 
 
-async def test_with_no_inboxes_the_duties_ask_the_database_nothing(monkeypatch):
-    asked, leaving = [], asyncio.Event()
-    monkeypatch.setattr(pollers, "_pool", asked.append)
-    every = (pollers.receive_messages, pollers.deliver_messages, pollers.hand_back_idle)
-    running = asyncio.gather(*(duty(leaving) for duty in every))
+async def test_with_no_inboxes_the_pollers_ask_the_database_nothing(monkeypatch):
+    asked = []
+    monkeypatch.setattr(messaging_pool, "submit", asked.append)
+    every = [pollers.inbound_poller(), pollers.idle_takeover_poller(), outbox_poller()]
+    running = asyncio.gather(*(each.run() for each in every))
     await asyncio.sleep(0)
-    leaving.set()
+    for each in every:
+        each.stop()
     await running
     assert asked == []
 
