@@ -5,6 +5,7 @@ import dataclasses
 import pytest
 
 from tests.execution.helpers import agent, echo, row, said, workflow
+from tests.execution.worker.helpers import crash_at
 from tests.support import model_server as wire
 from tests.support.waiting import PATIENCE, eventually, reaches
 from tests.support.workers import WorkerThread, expire_leases
@@ -34,18 +35,6 @@ from thena_django.runtime.poller import Poller
 from thena_django.testing import call, run_queued, scripted
 
 pytestmark = pytest.mark.django_db(transaction=True)
-
-
-def crash_at(gate, *, once=lambda: True, **options):
-    """Start "desk", kill its worker at the gate, and have another finish it."""
-    with WorkerThread() as first:
-        handle = start("desk", "Oi", **options)
-        gate.wait()
-        eventually(once)
-        first.crash()
-    gate.open()
-    run_queued()
-    return handle
 
 
 def test_a_model_call_that_was_cut_is_made_again_and_finished_tools_are_not(gate):
