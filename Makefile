@@ -7,12 +7,13 @@ ARGS ?=
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo test lint chaos bench install
+.PHONY: help demo test lint guards chaos bench install
 
 help:
 	@echo "make demo     serve the demo clinic at http://127.0.0.1:$(PORT)/ (PORT=...)"
 	@echo "make test     run the tests on SQLite, or on DATABASE_URL and REDIS_URL"
 	@echo "make lint     check style, types, layers and migrations"
+	@echo "make guards   take out each guard behind the guarantees, and see a test fail (needs DATABASE_URL)"
 	@echo "make chaos    break servers and workers under load, and check what was stored"
 	@echo "make bench    run the benchmarks"
 	@echo "make install  only install the pinned packages into $(VENV)"
@@ -33,6 +34,9 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	env -u DATABASE_URL $(BIN)/python -m django makemigrations --check --dry-run --settings tests.settings
+
+guards: install
+	$(BIN)/python -m tests.guards $(ARGS)
 
 chaos: install
 	$(BIN)/python -m chaos $(ARGS)

@@ -1,0 +1,1 @@
+"""Shows that each guard behind the guarantees has a test that fails without it."""
