@@ -77,4 +77,4 @@ if os.environ.get("CHAOS_WITHOUT_FENCING"):
 
     before, after = fence._ADVANCE.split(" AND run.epoch = given.epoch AND run.status = 'running'")
     vars(fence)["_ADVANCE"] = before + after
-    vars(runner)["_apply"] = lambda row, attempt: None
+    vars(runner)["_apply_row"] = lambda row, attempt: None

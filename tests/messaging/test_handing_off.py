@@ -184,7 +184,7 @@ def test_an_echo_of_ours_may_overtake_the_answer_or_replace_it(evolution):
     send("clinic", f"+{ANA}", "first")
     (row,) = deliver.claim(1)
     exchange(upsert("first", from_me=True, id="QUICK"))
-    deliver.settle(row, "QUICK")
+    deliver.record_outcome(row, "QUICK")
     evolution.faults.append("hang up")
     send("clinic", f"+{ANA}", "second")
     exchange()

@@ -128,7 +128,7 @@ def test_a_worker_rides_out_the_database(cloud, model, configure, monkeypatch):
 
     configure(POLL_SECONDS=0.05)
     monkeypatch.setattr(route, "route_next", failing_once(route.route_next))
-    monkeypatch.setattr(deliver, "settle", failing_once(deliver.settle))
+    monkeypatch.setattr(deliver, "record_outcome", failing_once(deliver.record_outcome))
     with WorkerThread():
         post(meta(text("Oi")))
         settled(1)

@@ -239,7 +239,7 @@ def test_a_status_that_overtakes_the_sends_answer_waits_for_it(cloud):
     (row,) = deliver.claim(1)
     post(meta(status("wamid.quick", "delivered"), key="statuses"))
     process_messages()
-    deliver.settle(row, "wamid.quick")
+    deliver.record_outcome(row, "wamid.quick")
     process_messages()
     assert outcomes() == [("delivered", "")]
 

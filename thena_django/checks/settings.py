@@ -9,7 +9,7 @@ from django.core.files.storage import storages
 
 from ..conf import Settings, get_settings, load
 from ..conf.functions import get_mask
-from ..engine.definition.middleware import call_centre
+from ..engine.definition.middleware import call_innermost
 from ..engine.errors import did_you_mean
 from ..engine.support.secrets import mask_secrets, summarise_error
 from ..execution.host import get_run_scope, load_listener, load_middleware
@@ -28,7 +28,7 @@ def check_settings(**kwargs: object) -> list[CheckMessage]:
 
 def _check_named_code(settings: Settings) -> Iterator[CheckMessage]:
     loaders: list[tuple[str, Callable[[], object]]] = [
-        *(("MIDDLEWARE", partial(load_middleware, m, call_centre)) for m in settings.MIDDLEWARE),
+        *(("MIDDLEWARE", partial(load_middleware, m, call_innermost)) for m in settings.MIDDLEWARE),
         *(("LISTENERS", partial(load_listener, each)) for each in settings.LISTENERS),
         ("MASK_SECRETS", get_mask),
         ("RUN_SCOPE", get_run_scope),

@@ -118,7 +118,7 @@ def get_settings() -> Settings:
 
 
 def load(value: Importable, key: str) -> Any:
-    """The object that a setting names. `key` is the setting as an error should spell it."""
+    """Import the object that a setting names. `key` is the setting as an error should spell it."""
     if not isinstance(value, str):
         return value
     try:

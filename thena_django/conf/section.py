@@ -1,4 +1,4 @@
-"""What every part of the `THENA` setting is made of."""
+"""The base class of every part of the `THENA` setting."""
 
 from collections.abc import Callable
 from typing import Any

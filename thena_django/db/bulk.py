@@ -21,7 +21,9 @@ Row = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Upsert:
-    """An insert. A row with the same `key` has its `changing` columns set, and `adding` added to.
+    """An insert that updates on conflict.
+
+    A row with the same `key` has its `changing` columns set, and `adding` added to.
 
     Every row of one call has the same columns.
     """
@@ -78,7 +80,7 @@ def update_rows(model: type[models.Model], rows: Iterable[Row]) -> None:
 
 
 def insert_instances(instances: Sequence[models.Model]) -> None:
-    """What `bulk_create` does, with less work on PostgreSQL."""
+    """Insert as `bulk_create` does, with less work on PostgreSQL."""
     if not instances:
         return
     model, rows = type(instances[0]), [row_of(instance) for instance in instances]

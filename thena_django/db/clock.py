@@ -14,7 +14,7 @@ from .django_internals import as_sqlite_time
 
 @dataclass(frozen=True)
 class _SQLiteNow:
-    """SQLite runs in this process, and its own clock ignores USE_TZ.
+    """The present time as a query parameter for SQLite, whose own clock ignores USE_TZ.
 
     The time is read when the statement runs, so that a compiled query does not keep an old one.
     """

@@ -69,7 +69,7 @@ def commit_hooks() -> list[Callable[[], object]]:
 
 
 def is_in_atomic_block(alias: str = DEFAULT_DB_ALIAS) -> bool:
-    """Unlike `get_autocommit`, this opens no connection."""
+    """Whether an `atomic` block is open. Unlike `get_autocommit`, this opens no connection."""
     return connections[alias].in_atomic_block
 
 

@@ -24,7 +24,7 @@ def _diagnostics(error: BaseException) -> object:
 
 
 def can_prepare(driver: Any) -> bool:
-    """False for psycopg 2."""
+    """Whether the driver can prepare statements on the server. psycopg 2 cannot."""
     return hasattr(driver, "prepare_threshold")
 
 

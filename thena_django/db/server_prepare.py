@@ -30,7 +30,10 @@ _this_thread = _Thread()
 
 
 def prepare_on_this_thread() -> None:
-    """For a thread of ours, whose connection lasts and is not the site's to reset."""
+    """Let this thread prepare statements.
+
+    Only for a thread of ours, whose connection lasts and is not the site's to reset.
+    """
     _this_thread.may_prepare = True
 
 

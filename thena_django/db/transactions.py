@@ -57,7 +57,7 @@ def _begin() -> None:
         # whatever the timeout. One that begins with a write waits.
         _send("DELETE FROM thena_django_worker WHERE 0")
     elif connection.settings_dict["OPTIONS"].get("isolation_level") and is_outermost_block():
-        # We lock a row and then read what its last holder wrote, which a stricter level refuses.
+        # We lock a row and then read what was last written to it, which a stricter level refuses.
         _send("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
 
 

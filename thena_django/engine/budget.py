@@ -135,7 +135,7 @@ class Meter:
         return any(name in budget.limits() for _, budget in self._all_budgets())
 
     def check(self) -> None:
-        """Run out if time, tokens or money are used up."""
+        """Mark a budget as spent, or raise, if its time, tokens or money are used up."""
         for name in ("max_duration", "max_tokens", "max_cost_usd"):
             self.has_room(name)
 

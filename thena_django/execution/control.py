@@ -29,13 +29,13 @@ def abort(run_id: UUID, reason: object, by: Any) -> bool:
 @writes
 def stop(run_id: UUID, reason: object, by: Any) -> bool:
     run = transitions.lock_run(run_id)
-    return _announced(run, transitions.request_stop(run, describe_reason(reason), by))
+    return _announce_if_changed(run, transitions.request_stop(run, describe_reason(reason), by))
 
 
 @writes
 def retry(run_id: UUID) -> bool:
     run = transitions.lock_run(run_id)
-    return _announced(run, transitions.retry(run))
+    return _announce_if_changed(run, transitions.retry(run))
 
 
 @writes
@@ -54,7 +54,9 @@ def decide(run_id: UUID, call_id: str, status: str, reason: object, by: Any) -> 
         raise UnknownApproval(f"Run {run_id} never asked for approval of {call_id!r:.100}.")
     if transitions.expire_approvals(run):  # Late is late, even if no worker has said so yet.
         announce_change(run)
-    return _announced(run, transitions.decide(run, approval, status, describe_reason(reason), by))
+    return _announce_if_changed(
+        run, transitions.decide(run, approval, status, describe_reason(reason), by)
+    )
 
 
 def describe_reason(reason: object) -> str:
@@ -63,7 +65,7 @@ def describe_reason(reason: object) -> str:
     return "" if reason is None else keep_code(reason, clean_text(str(reason))[:MAX_REASON_LENGTH])
 
 
-def _announced(run: Run, has_changed: bool) -> bool:
+def _announce_if_changed(run: Run, has_changed: bool) -> bool:
     if has_changed:
         announce_change(run)
     return has_changed

@@ -12,7 +12,7 @@ from django.template.loader import get_template
 from ..conf import from_settings, get_settings, load
 from ..conf.functions import get_mask, load_plain_function, name_in_settings
 from ..conf.section import Importable
-from ..engine.definition.middleware import Handler, Middleware, call_centre
+from ..engine.definition.middleware import Handler, Middleware, call_innermost
 from ..engine.provider import Price
 from ..engine.state.host import Host, Listener
 from ..engine.state.user_code import is_async
@@ -74,7 +74,7 @@ def load_middleware(configured: Importable, get_response: Handler) -> Handler:
 
 
 def render_prompt(name: str, values: Mapping[str, Any]) -> str:
-    """A prompt is not HTML: "D'Ávila" must reach the model as it was written."""
+    """Render a prompt's template without escaping: "D'Ávila" must reach the model as written."""
     template = get_template(name)
     if isinstance(inner := getattr(template, "template", None), Template):
         return str(inner.render(Context(dict(values), autoescape=False)))
@@ -82,7 +82,7 @@ def render_prompt(name: str, values: Mapping[str, Any]) -> str:
 
 
 def _build_middleware() -> Handler:
-    handler: Handler = call_centre
+    handler: Handler = call_innermost
     for each in reversed(get_settings().MIDDLEWARE):
         handler = load_middleware(each, handler)
     return handler

@@ -1,4 +1,4 @@
-"""Which run goes next, and who holds it."""
+"""The queue of runs: claiming them, and renewing and recovering their leases."""
 
 import random
 from collections.abc import Collection
@@ -39,7 +39,7 @@ def queued_in(conversations: Any) -> QuerySet[Run]:
 
 
 def claimable(workflows: Collection[str]) -> QuerySet[Run]:
-    """Due runs that hold their conversation already, or are first in line for a free one."""
+    """Due runs that have begun already, or are first in the queue of a free conversation."""
     ahead = unfinished().filter(
         Q(exchange__isnull=False)
         | Q(due_at__lt=OuterRef("due_at"))

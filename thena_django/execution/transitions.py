@@ -1,4 +1,4 @@
-"""What can be done to a run from outside the worker that holds it.
+"""Changes of a run's status that come from outside the worker that has its lease.
 
 Each function takes a run that the caller's transaction has locked with `lock_run`.
 """
@@ -28,7 +28,10 @@ def lock_run(run_id: UUID) -> Run:
 
 
 def request_abort(run: Run, why: str | EndCause, by: Any) -> bool:
-    """False means that it was asked before, or that the run has ended."""
+    """Record an abort, and end the run at once if no worker has a live lease on it.
+
+    False means that it was asked before, or that the run has ended.
+    """
     if run.is_finished:
         return False
     is_first = run.abort_requested_at is None
@@ -47,7 +50,10 @@ def request_abort(run: Run, why: str | EndCause, by: Any) -> bool:
 
 
 def request_stop(run: Run, why: str | EndCause, by: Any) -> bool:
-    """False means that a stop or an abort was asked before, or that the run has ended."""
+    """Record a stop, and end the run at once if it has not begun.
+
+    False means that a stop or an abort was asked before, or that the run has ended.
+    """
     if run.is_finished or run.stop_requested_at or run.abort_requested_at:
         return False
     reason, cause = _reason_and_cause(why)
@@ -60,7 +66,7 @@ def request_stop(run: Run, why: str | EndCause, by: Any) -> bool:
 
 
 def retry(run: Run) -> bool:
-    """Put a failed run at the end of its conversation's line, with its position kept."""
+    """Put a failed run at the end of its conversation's queue, with its position kept."""
     if run.status != Status.FAILED:
         return False
     run.approvals.filter(status=Approval.Status.CANCELLED).delete()  # They are asked again.
@@ -83,13 +89,13 @@ def retry(run: Run) -> bool:
 
 
 def decide(run: Run, approvals: QuerySet[Approval], status: str, reason: str, by: Any) -> bool:
-    """Settle those of the run's `approvals` that are pending, and let it go on."""
+    """Decide those of the run's `approvals` that are pending, and let it go on."""
     decided = approvals.filter(status=Approval.Status.PENDING).update(
         status=status, decided_by=by, decided_at=timezone.now(), **with_code("reason", reason)
     )
     if decided and run.status == Status.WAITING:
         requeue(run)
-    elif decided:  # Its holder looks at the approvals again before it lets the run wait.
+    elif decided:  # Its worker looks at the approvals again before it lets the run wait.
         _change(run)
     return bool(decided)
 
@@ -108,7 +114,7 @@ def requeue(run: Run, **changes: Any) -> None:
 
 
 def end_unleased(run: Run, status: str, **changes: Any) -> None:
-    """End a run that no live worker holds. The new epoch fences one that only seems dead."""
+    """End a run that has no live lease. The new epoch fences a worker that only seems dead."""
     _change(
         run,
         status=status,

@@ -83,7 +83,7 @@ def _deliver(is_real: bool) -> list[OutboundMessage]:
     while delivering.is_any_due():
         for row in delivering.claim(_BATCH):
             outcome = _wait_for(delivering.attempt, row) if is_real else f"test.{row.reference}"
-            delivering.settle(row, outcome)
+            delivering.record_outcome(row, outcome)
             tried.append(row.pk)
     sent = OutboundMessage.objects.filter(pk__in=tried, status=OutboundMessage.Status.SENT)
     return list(sent.select_related("conversation").order_by("pk"))

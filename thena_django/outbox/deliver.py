@@ -69,7 +69,7 @@ def claim(limit: int) -> list[OutboundMessage]:
         if row.status == Status.SENDING:
             same.mark_unknown(Code.WORKER_LOST(), row.error_code)
         elif successor := row.conversation.continued_in_id:
-            # It takes its turn there, with that conversation's address and hold.
+            # It takes its turn there, with that conversation's address and takeover.
             unsent = row.conversation.outbound_messages.filter(status=Status.PENDING)
             unsent.update(conversation=successor)
         elif fault := fault_of(row.conversation.inbox):
@@ -90,7 +90,7 @@ def claim(limit: int) -> list[OutboundMessage]:
 
 
 async def attempt(row: OutboundMessage) -> str | TransportError:
-    """The service's id for the message, or why there is none."""
+    """Send the row. Return the service's id for the message, or why there is none."""
     conversation, inbox = row.conversation, get_inbox(row.conversation.inbox)
     if not conversation.reply_to:
         return TransportError(Code.NUMBER_REASSIGNED())
@@ -112,7 +112,7 @@ async def attempt(row: OutboundMessage) -> str | TransportError:
 
 
 @writes
-def settle(row: OutboundMessage, outcome: str | TransportError) -> None:
+def record_outcome(row: OutboundMessage, outcome: str | TransportError) -> None:
     # A delivery status may have overtaken the answer, and then knows better.
     same = OutboundMessage.objects.unanswered().filter(reference=row.reference)
     if isinstance(outcome, str):

@@ -26,7 +26,10 @@ def parts_of(
     template: Template | None = None,
     **links: Any,
 ) -> list[OutboundMessage]:
-    """Unsaved rows; none if there is nothing to say. Staff write in WhatsApp's own formatting."""
+    """Build the unsaved rows for a text; none if there is nothing to say.
+
+    Staff write in WhatsApp's own formatting, so their text is not converted.
+    """
     transport = get_inbox(conversation.inbox).transport
     if template:
         texts, links = [text], links | {"template": asdict(template)}

@@ -31,6 +31,6 @@ async def _send_due(poller: Poller) -> float | None:
 
 
 async def _send(row: OutboundMessage, poller: Poller) -> None:
-    store = partial(deliver.settle, row, await deliver.attempt(row))
+    store = partial(deliver.record_outcome, row, await deliver.attempt(row))
     # Only this worker knows how the request went.
     await poller.outage.wait_out(partial(messaging_pool, store))

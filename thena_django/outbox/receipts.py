@@ -15,7 +15,10 @@ from .enqueue import Status
 
 
 def apply(inbox: Inbox, receipt: InboundMessage) -> bool:
-    """False if it may be about a send whose id we have yet to learn."""
+    """Apply a delivery status to its row in the outbox.
+
+    False means that it must wait: it may be about a send whose id we have yet to learn.
+    """
     must_wait = is_in_flight(receipt)  # Asked first: the send may end between the two queries.
     details, is_it = receipt.details, Q(external_id=receipt.about_id)
     with suppress(ValueError):

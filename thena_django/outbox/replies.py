@@ -24,7 +24,7 @@ def queue_replies(runs: Sequence[Run]) -> None:
         # From the rows: a worker's copy of a run is older than the request to abort it.
         cut = Run.objects.filter(pk__in=aborted, end_cause=Run.EndCause.TAKEN_OVER)
         withhold_answers(list(cut.values_list("pk", flat=True)))
-    if not (runs := [run for run in runs if _may_concern_us(run)]):
+    if not (runs := [run for run in runs if _may_need_reply(run)]):
         return
     with_successors = Conversation.objects.select_related("continued_in")
     conversations = with_successors.in_bulk([run.conversation_id for run in runs])
@@ -32,7 +32,7 @@ def queue_replies(runs: Sequence[Run]) -> None:
     for run in runs:
         own = conversations[run.conversation_id]
         conversation = own.continued_in or own
-        # Exchanges are numbered within one conversation, so another's hold spares none.
+        # Exchanges are numbered within one conversation, so another's takeover spares none.
         may_finish = conversation is own and (run.exchange or 0) <= own.hold_number
         if conversation.is_held and not may_finish:
             withhold_answers([run.pk])
@@ -43,18 +43,21 @@ def queue_replies(runs: Sequence[Run]) -> None:
 
 
 def withhold_answers(run_ids: Collection[UUID]) -> None:
-    """The contact never got these, so later runs must not think that they were said."""
+    """Mark the runs' final answers as internal.
+
+    The contact never got them, so later runs must not think that they were said.
+    """
     answers = Message.objects.filter(run_id__in=run_ids, role=Message.Role.ASSISTANT)
     final = [pk for pk, calls in answers.values_list("pk", "tool_calls") if not calls]
     Message.objects.filter(pk__in=final).update(is_internal=True)
 
 
-def _may_concern_us(run: Run) -> bool:
+def _may_need_reply(run: Run) -> bool:
     if run.conversation_id is None or run.status == Status.ABORTED:
         return False
     if run.end_cause == Run.EndCause.HELD:  # It never began, and staff will answer.
         return False
-    # Only a scheduled or a retried run can begin in a conversation that is held.
+    # Only a scheduled or a retried run can begin in a conversation that staff have taken over.
     has_inbox = run.session_id.partition(":")[0] in get_settings().INBOXES
     return has_inbox or bool(run.run_at or run.retries)
 
@@ -64,18 +67,21 @@ def _parts_of(run: Run, conversation: Conversation) -> list[OutboundMessage]:
         answers = Message.objects.filter(run_id=run.pk, role=Message.Role.ASSISTANT)
         answers.filter(is_cut=True).update(is_internal=True)
     elif run.reply.strip() and run.status != Status.FAILED:
-        return _safely(run, conversation, Origin.BOT, run.reply)
+        return _parts_or_failure(run, conversation, Origin.BOT, run.reply)
     if not InboundMessage.objects.filter(message__run=run.pk).exists():
         return []  # The site began this run, so the contact waits for no answer.
-    return _safely(run, conversation, Origin.FALLBACK, None)
+    return _parts_or_failure(run, conversation, Origin.FALLBACK, None)
 
 
-def _safely(
+def _parts_or_failure(
     run: Run, conversation: Conversation, origin: str, text: str | None
 ) -> list[OutboundMessage]:
-    """A fault in the inbox's settings or its transport must not keep the run from ending."""
+    """Build the parts of a reply or, if that fails, one failed row.
+
+    A fault in the inbox's settings or its transport must not keep the run from ending.
+    """
     try:
-        text = text or _stand_in(conversation)
+        text = text or _fallback_text(conversation)
         parts = enqueue.parts_of(conversation, origin, text, run_id=run.pk)
     except Exception as error:
         problem = locate_error(error)
@@ -83,19 +89,22 @@ def _safely(
         failed = {"status": OutboundMessage.Status.FAILED, "error": problem, "text": text or ""}
         return [OutboundMessage(conversation=conversation, run_id=run.pk, origin=origin, **failed)]
     if origin == Origin.FALLBACK and parts and run.exchange:
-        message = _record_stand_in(run, text)
+        message = _record_fallback(run, text)
         for part in parts:
             part.message = message
     return parts
 
 
-def _stand_in(conversation: Conversation) -> str:
+def _fallback_text(conversation: Conversation) -> str:
     settings = get_inbox(conversation.inbox).for_number(conversation.business_id)
     return str(settings.HAND_OFF_REPLY if conversation.is_held else settings.FALLBACK_REPLY)
 
 
-def _record_stand_in(run: Run, text: str) -> Message:
-    """For staff to see. It is not the run's, which may be retried, and no model should copy it."""
+def _record_fallback(run: Run, text: str) -> Message:
+    """Store a fallback reply as a hidden message, for staff to see.
+
+    It is not the run's, which may be retried, and no model should copy it.
+    """
     return Message.objects.create(
         conversation_id=run.conversation_id,
         exchange=run.exchange,

@@ -43,7 +43,7 @@ class Finding:
     text: str
 
 
-class _Pieces:
+class _PieceCounter:
     """A sink that counts the pieces of an answer."""
 
     count = 0
@@ -55,13 +55,13 @@ class _Pieces:
         self.count = 0
 
 
-class Examination:
+class ProviderTrial:
     """One round trip through a provider. It spends a few hundred tokens."""
 
     def __init__(self, provider: Provider, prices: Mapping[str, Price]) -> None:
         self._provider = provider
         self._bill = Bill(prices)
-        self._pieces = _Pieces()
+        self._pieces = _PieceCounter()
 
     async def findings(self) -> AsyncIterator[Finding]:
         if problems := self._provider.check():

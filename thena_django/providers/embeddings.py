@@ -4,11 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..engine.errors import ProviderError
 from ..runtime.loop import background_loop
 from .guard import real_models
 from .transport.connection import Connection
-from .transport.failures import Failure, reported_failure
+from .transport.failures import Failure, refuse_call, reported_failure
 from .transport.post import Post, encode_body
 from .transport.retries import RetryPolicy
 
@@ -79,8 +78,7 @@ class OpenAIEmbedder(Embedder):
 
     def _request(self, texts: list[str]) -> Vectors:
         real_models.check(self.model)
-        if problems := self.check():
-            raise ProviderError(f"The model {self.model!r} cannot be called. {' '.join(problems)}")
+        refuse_call(self.model, self.check())
         fields = {"model": self.model, "input": texts} | self._options
         post = Post("/embeddings", encode_body(fields), self.timeout)
         # Connections belong to a loop, so one that lasts lets every thread reuse them.

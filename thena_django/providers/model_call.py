@@ -18,7 +18,7 @@ from .shaping.quirks import Quirk, Quirks, recall, remember
 from .shaping.remedies import remedies_for
 from .transport.body import BodyReader
 from .transport.connection import Connection, Server
-from .transport.failures import Failure, is_output_filtered
+from .transport.failures import Failure, is_output_filtered, refuse_call
 from .transport.post import Post, encode_body
 from .transport.retries import RetryPolicy
 from .wire import WireFormat
@@ -72,10 +72,10 @@ class ModelCall:
     sink: TextSink
 
     async def answer(self, problems: list[str]) -> ChatResponse:
-        """Fails at once if there are `problems` with the provider's options."""
+        """Call the model, reshaping and retrying. Fail at once if its options have `problems`."""
         provider = self.provider
         real_models.check(provider.model)
-        self._refuse(problems + self._files_that_cannot_go())
+        refuse_call(provider.model, problems + self._files_that_cannot_go())
         server = await self.connection.open()
         policy = RetryPolicy(provider.max_retries, provider.retry_delay, provider.max_retry_after)
         negotiation, attempts = _Negotiation(self, server), 0
@@ -99,7 +99,7 @@ class ModelCall:
 
     def write(self, server: Server, quirks: Quirks) -> _Draft:
         provider, wire = self.provider, self.wire_for(quirks)
-        self._refuse(wire.problems(self.options))
+        refuse_call(provider.model, wire.problems(self.options))
         chosen = {
             Quirk.NO_SCHEMA: not provider.send_response_format,
             Quirk.NO_IMAGES: not provider.vision,
@@ -146,11 +146,6 @@ class ModelCall:
             if part.is_required and not getattr(self.provider, option)
         ]
 
-    def _refuse(self, problems: list[str]) -> None:
-        if problems:
-            model = self.provider.model
-            raise ProviderError(f"The model {model!r} cannot be called. {' '.join(problems)}")
-
 
 class _Negotiation:
     """Finds the shape of the request that a server takes, starting from what it took before."""
@@ -184,7 +179,7 @@ class _Negotiation:
         return False
 
     def conclude(self) -> None:
-        """The server has taken the draft."""
+        """Remember the quirks of the draft that the server took, and note them for staff."""
         if self._lasting != self._known:
             remember(self._key, self._lasting)
         for quirk in sorted(self.draft.quirks):

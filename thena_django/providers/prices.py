@@ -117,7 +117,7 @@ def _find_entry(vendor: "Vendor", name: str) -> "ModelInfo | None":
 
 
 def _consistent_counts(usage: TokenUsage) -> dict[str, int]:
-    """The package refuses a part that exceeds its whole, so the whole grows to hold it."""
+    """Return the counts with each whole grown to hold its parts, as the package demands."""
     read, written_1h = _count(usage.cached_tokens), _count(usage.cache_write_1h_tokens)
     written = max(_count(usage.cache_write_tokens), written_1h)
     reasoning = _count(usage.reasoning_tokens)

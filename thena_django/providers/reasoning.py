@@ -114,7 +114,10 @@ class VisibleText:
                 scanner.unread("".join(block))
 
     def _take_back(self) -> Scan[None]:
-        """Some chat templates open the block in the prompt, so only its end tells us of it."""
+        """Treat the text so far as reasoning, after a closing tag that had no opening one.
+
+        Some chat templates open the block in the prompt, so only its end tells us of it.
+        """
         if self._thoughts:
             # After a whole block, this may instead be a stray tag at the end of the answer.
             yield from self._scanner.read_while(_SPACE, self._show)
@@ -143,7 +146,7 @@ class VisibleText:
             self._scanner.unread(end)
 
     def _read_bare_analysis(self) -> Scan[None]:
-        """A server that drops gpt-oss's special tokens leaves `analysisWe…assistantfinalHi`."""
+        """Read `analysisWe…assistantfinalHi`, from a server that drops gpt-oss's tokens."""
         if not (yield from self._scanner.take("analysis")):
             return
         if not (yield from self._scanner.peek()).isupper():

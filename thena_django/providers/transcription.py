@@ -4,10 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from ..engine.errors import ProviderError
 from .guard import real_models
 from .transport.connection import Connection, Server
-from .transport.failures import Failure
+from .transport.failures import Failure, refuse_call
 from .transport.post import Post, encode_body
 
 __all__ = ["OpenAITranscriber", "Transcriber"]
@@ -23,7 +22,7 @@ _NOT_AT_OPENAI = ("aac", "amr")
 class Transcriber(ABC):
     @abstractmethod
     async def transcribe(self, audio: bytes, content_type: str) -> str:
-        """What was said. Raises ProviderError."""
+        """Return what was said in the audio, or raise ProviderError."""
 
     def check(self) -> list[str]:
         """What is wrong with the options, for the system check."""
@@ -59,8 +58,7 @@ class OpenAITranscriber(Transcriber):
 
     async def transcribe(self, audio: bytes, content_type: str) -> str:
         real_models.check(self.model)
-        if problems := self.check():
-            raise ProviderError(f"The model {self.model!r} cannot be called. {' '.join(problems)}")
+        refuse_call(self.model, self.check())
         server = await self._connection.open()
         extension = _EXTENSIONS.get(content_type.rpartition("/")[2], "ogg")
         try:

@@ -1,4 +1,4 @@
-"""What every wire format is made of."""
+"""What the wire formats share: `WireFormat`, `AnswerReader`, and helpers for their JSON."""
 
 import base64
 import json
@@ -19,7 +19,7 @@ _encode_arguments = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class AnswerReader(ABC):
-    """One attempt's answer. A field of an unexpected type counts as missing."""
+    """Reads the answer to one request. A field of an unexpected type counts as missing."""
 
     def __init__(self, sink: TextSink) -> None:
         self.sink = sink
@@ -40,7 +40,7 @@ class AnswerReader(ABC):
         """Read an answer that came whole."""
 
     def read_done(self, token_limit: int | None) -> None:  # noqa: B027
-        """The stream ended with `[DONE]`."""
+        """Note that the stream ended with `[DONE]`."""
 
     @abstractmethod
     def conclude(self) -> tuple[tuple[ToolCall, ...], Json]:
@@ -91,9 +91,7 @@ class WireFormat:
 
 def read_call(name: object, arguments: object, call_id: object, *, may_be_cut: bool) -> ToolCall:
     """A call whose arguments are JSON text. Empty ones are none, unless they may have been cut."""
-    if not isinstance(arguments, str):
-        arguments = "" if arguments is None else json.dumps(arguments)
-    written = clean_text(arguments)
+    written = clean_text(arguments_as_text(arguments))
     parsed = parse_arguments(written) if written.strip() or may_be_cut else {}
     return ToolCall(
         name=clean_text(str(name or "")),
@@ -101,6 +99,12 @@ def read_call(name: object, arguments: object, call_id: object, *, may_be_cut: b
         id=clean_text(str(call_id or "")),
         malformed_arguments=written if parsed is None else None,
     )
+
+
+def arguments_as_text(arguments: object) -> str:
+    if isinstance(arguments, str):
+        return arguments
+    return "" if arguments is None else json.dumps(arguments)
 
 
 def parse_arguments(arguments: str) -> Json | None:
@@ -126,7 +130,7 @@ def as_data_url(part: Image | File) -> str:
 
 
 def file_name_of(file: File) -> str:
-    """OpenAI tells a file's kind by its name, and refuses one with a slash."""
+    """Make a PDF's name fit OpenAI, which tells the kind by it and refuses a slash."""
     name = clean_text(file.name).replace("/", "_") or "document"
     return name if name.lower().endswith(".pdf") else f"{name}.pdf"
 
@@ -134,7 +138,10 @@ def file_name_of(file: File) -> str:
 def usage_of(
     inputs: int, outputs: int, *, cached: int, written: int, reasoning: int, for_an_hour: int = 0
 ) -> TokenUsage | None:
-    """With no part larger than its whole. All zeros is how some servers say they do not count."""
+    """Build a TokenUsage in which no part is larger than its whole.
+
+    Return None for all zeros, which is how some servers say that they do not count.
+    """
     cached = min(cached, inputs)
     written = min(written, inputs - cached)
     parts = cached, written, min(reasoning, outputs), min(for_an_hour, written)

@@ -23,19 +23,19 @@ class Batcher(Generic[T, R]):
     def __init__(self, call_batch: Callable[[list[T]], Sequence[R]]) -> None:
         self._call_batch = call_batch
         self._queues: dict[asyncio.AbstractEventLoop, dict[asyncio.Future[R], T]] = {}
-        self._servers: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
 
     async def __call__(self, item: T) -> R:
         loop = asyncio.get_running_loop()
         if (queue := self._queues.get(loop)) is None:
             queue = self._queues[loop] = {}
-            self._servers.add(server := spawn(self._serve(queue)))
-            server.add_done_callback(partial(self._leave, queue))
+            self._tasks.add(task := spawn(self._call_batches(queue)))
+            task.add_done_callback(partial(self._forget, queue))
         answer: asyncio.Future[R] = loop.create_future()
         queue[answer] = item
         return await answer
 
-    async def _serve(self, queue: dict[asyncio.Future[R], T]) -> None:
+    async def _call_batches(self, queue: dict[asyncio.Future[R], T]) -> None:
         while waiting := [answer for answer in queue if not answer.done()][:MAX_BATCH]:
             try:
                 results = await client_pool(partial(self._call_batch, [queue[w] for w in waiting]))
@@ -51,9 +51,9 @@ class Batcher(Generic[T, R]):
                 del queue[answer]
         del self._queues[asyncio.get_running_loop()]
 
-    def _leave(self, queue: dict[asyncio.Future[R], T], server: asyncio.Task[None]) -> None:
-        self._servers.discard(server)
-        if self._queues.get(server.get_loop()) is queue:  # Cancelled, as when its loop shuts down.
-            del self._queues[server.get_loop()]
+    def _forget(self, queue: dict[asyncio.Future[R], T], task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if self._queues.get(task.get_loop()) is queue:  # Cancelled, as when its loop shuts down.
+            del self._queues[task.get_loop()]
             for answer in queue:
                 answer.cancel()

@@ -41,7 +41,7 @@ async def call_on(
 
 
 async def database_call(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-    """Call code that may wait for a lock, or run the site's."""
+    """Call blocking code that may wait for a lock, or run the site's code."""
     return await call_on(caller_pool, function, *args, **kwargs)
 
 

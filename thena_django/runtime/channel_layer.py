@@ -38,11 +38,11 @@ def reaches_other_processes() -> bool:
 
 
 class Relay:
-    """Sends and receives on the background loop, so that a slow layer delays no caller."""
+    """Sends and receives announcements on the background loop, so a slow layer delays no caller."""
 
     def __init__(self, deliver: Callable[[str, News], None]) -> None:
         self._deliver = deliver
-        atexit.register(self._let_messages_leave)
+        atexit.register(self._flush_at_exit)
         self._pid = os.getpid()
         self._origin = secrets.token_hex(8)
         self._lock = threading.Lock()
@@ -85,7 +85,7 @@ class Relay:
                 except ChannelFull:
                     pass  # Unread wakes are waiting, and one is as good as many.
                 except Exception as error:
-                    self._note_down(error)
+                    self._log_outage(error)
 
     def _take_outgoing(self) -> dict[str, dict[str, Any]]:
         with self._lock:
@@ -94,7 +94,7 @@ class Relay:
                 self._is_idle.set()
         return outgoing
 
-    def _let_messages_leave(self) -> None:
+    def _flush_at_exit(self) -> None:
         if self._pid == os.getpid():  # A forked child inherits this hook, but not the sender.
             self._is_idle.wait(TIMEOUT_SECONDS)
 
@@ -104,7 +104,7 @@ class Relay:
         self._listener = self._listener or spawn(self._listen_for_ever())
 
     async def _listen_for_ever(self) -> None:
-        # Without Redis the layer logs a traceback a second, where `_note_down` says it once.
+        # Without Redis the layer logs a traceback a second, where `_log_outage` says it once.
         _is_listening.set(True)
         logging.getLogger("channels_redis.pubsub").addFilter(_is_from_another_layer)
         while True:
@@ -114,7 +114,7 @@ class Relay:
                 layer = channel_layers.make_backend("default")
                 await self._listen(layer)
             except Exception as error:
-                self._note_down(error)
+                self._log_outage(error)
             await _disconnect(layer)
             await asyncio.sleep(1)
 
@@ -146,7 +146,7 @@ class Relay:
             if topic and message.get("from") != self._origin:
                 self._deliver(topic, message.get("news", {}))
 
-    def _note_down(self, error: BaseException) -> None:
+    def _log_outage(self, error: BaseException) -> None:
         while isinstance(error, ExceptionGroup):
             error = error.exceptions[0]
         if not self._is_down:

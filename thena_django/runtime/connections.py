@@ -24,7 +24,7 @@ _shared_check_lock = per_process(threading.Lock)
 
 
 def outage_count() -> int:
-    """How often the database was seen to fail. A connection from before that is not trusted."""
+    """Count the database failures seen so far. A connection older than the last is not trusted."""
     return _outages
 
 

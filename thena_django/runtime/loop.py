@@ -24,9 +24,9 @@ def on_this_loop(function: Callable[..., object]) -> Callable[..., None]:
 
     def call(*args: Any) -> None:
         # Waking a loop takes a system call, which its own thread can do without.
-        is_at_home = threading.current_thread() is thread
+        is_loop_thread = threading.current_thread() is thread
         with suppress(RuntimeError):  # The loop has closed, so nobody is waiting.
-            (loop.call_soon if is_at_home else loop.call_soon_threadsafe)(function, *args)
+            (loop.call_soon if is_loop_thread else loop.call_soon_threadsafe)(function, *args)
 
     return call
 
@@ -40,21 +40,21 @@ class BackgroundLoop:
         self._thread: threading.Thread | None = None
 
     def submit(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
-        """Start `coroutine` there, in a fresh context."""
+        """Start `coroutine` on this loop, in a fresh context."""
         return Context().run(asyncio.run_coroutine_threadsafe, coroutine, self._running_loop())
 
     def call_soon(self, function: Callable[[], object]) -> None:
         self._running_loop().call_soon_threadsafe(function, context=Context())
 
     def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        """Run `coroutine` there with the caller's context, and block until it ends."""
+        """Run `coroutine` on this loop with the caller's context, and block until it ends."""
         if threading.current_thread() is self._thread:  # An async tool has made a blocking call.
             with ThreadPoolExecutor(1) as aside:
                 return aside.submit(copy_context().run, asyncio.run, coroutine).result()
         return asyncio.run_coroutine_threadsafe(coroutine, self._running_loop()).result()
 
     async def relay(self, items: AsyncGenerator[T, None]) -> AsyncGenerator[T, None]:
-        """Read `items` there with the caller's context, and yield them on the caller's loop."""
+        """Read `items` on this loop with the caller's context, and yield them on the caller's."""
         queue: asyncio.Queue[tuple[T, ...]] = asyncio.Queue()
         put = on_this_loop(queue.put_nowait)
 

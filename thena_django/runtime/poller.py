@@ -15,7 +15,7 @@ from .notify import subscribe
 
 logger = logging.getLogger("thena_django")
 
-#: Looks once. It may return the seconds until the next look, in place of the interval.
+#: Polls once. It may return the seconds until the next poll, in place of the interval.
 Poll = Callable[["Poller"], Awaitable[float | None]]
 
 
@@ -37,7 +37,7 @@ class Poller:
         survives: Callable[[Exception], bool] = lambda error: True,
         finishes_tasks: bool = True,
     ) -> None:
-        """`rest` is the least time between looks, so that many wakes are served in one."""
+        # `rest` is the least time between polls, so that many wakes are served in one.
         self.name = name
         self.outage = Outage(name)
         self._poll = poll
@@ -55,12 +55,12 @@ class Poller:
         self._is_woken.set()
 
     def stop(self) -> None:
-        """Look no more. `run` returns once its tasks have finished, or been cancelled."""
+        """Stop polling. `run` returns once its tasks have finished, or been cancelled."""
         self._is_stopped = True
         self.wake()
 
     def start(self, work: Coroutine[Any, Any, None], *, takes_slot: bool = True) -> None:
-        """Do `work` beside the polling. The end of one that takes a slot is a wake."""
+        """Run `work` as a task beside the polling. One that takes a slot wakes it by ending."""
         self._tasks[task := asyncio.create_task(work)] = takes_slot
         task.add_done_callback(self._forget)
 
@@ -73,7 +73,7 @@ class Poller:
         try:
             with subscribe(self._topic, on_this_loop(self.wake)) if self._topic else nullcontext():
                 while await self._wait(pause):
-                    pause = await self._look()
+                    pause = await self._poll_once()
             if self._finishes_tasks and self._tasks:
                 await asyncio.wait(self._tasks)
         finally:
@@ -82,13 +82,13 @@ class Poller:
             await wait_through_cancellation(list(self._tasks))
 
     async def _wait(self, seconds: float) -> bool:
-        """False means that it was stopped."""
+        """Wait for a wake, for at most `seconds`. False means that the poller was stopped."""
         if seconds and not self._is_stopped:
             await wait_until_set(self._is_woken, seconds)
         self._is_woken.clear()
         return not self._is_stopped
 
-    async def _look(self) -> float:
+    async def _poll_once(self) -> float:
         try:
             pause = await self._poll(self)
         except Exception as error:
@@ -106,5 +106,5 @@ class Poller:
         if self._tasks.pop(task):
             self.wake()
         if not task.cancelled() and (error := task.exception()):
-            # Its row's lease will run out, and a worker will see to it.
+            # Its row's lease will run out, and a worker will claim it again.
             logger.error("%s: a task was dropped. %s", self.name, locate_error(error))

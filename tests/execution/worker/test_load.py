@@ -198,7 +198,7 @@ def test_a_worker_whose_own_task_dies_raises_and_leaves_its_runs_to_others(gate,
         worker = WorkerThread().__enter__()
         handle = start("desk", "Oi")
         gate.wait()
-        monkeypatch.setattr("thena_django.execution.worker.runner._apply", None)
+        monkeypatch.setattr("thena_django.execution.worker.runner._apply_row", None)
         assert worker.ended.exception(PATIENCE) is not None
     assert row(handle).status == "running"
 

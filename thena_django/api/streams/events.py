@@ -26,7 +26,7 @@ logger = logging.getLogger("thena_django")
 
 def is_told_in_full(seen: SeenRun, after: str) -> bool:
     """Whether `after` is the run's last event. Raises InvalidInput if it is no event's id."""
-    return Cursor.parse(after).settled == seen.run.epoch + 1 and seen.run.is_finished
+    return Cursor.parse(after).ended_epoch == seen.run.epoch + 1 and seen.run.is_finished
 
 
 async def frames_of(seen: SeenRun, after: str) -> AsyncGenerator[Frame | None]:

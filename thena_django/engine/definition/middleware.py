@@ -11,8 +11,8 @@ from ..support.tasks import OrdinaryErrors
 
 Handler = Callable[[Any], Awaitable[Any]]
 
-# The layers are built once, so the call at their centre has to reach it by another way.
-_centre: ContextVar[Handler] = ContextVar("centre")
+# The layers are built once, so the innermost call has to reach it by another way.
+_innermost: ContextVar[Handler] = ContextVar("innermost")
 
 
 class GetResponse(Protocol):
@@ -42,18 +42,18 @@ class Middleware:
         return await self.get_response(call)
 
 
-async def call_centre(request: Any) -> Any:
+async def call_innermost(request: Any) -> Any:
     """The innermost `get_response`."""
-    return await _centre.get()(request)
+    return await _innermost.get()(request)
 
 
-async def call_through(layers: Handler, request: Any, centre: Handler, expected: type) -> Any:
-    token = _centre.set(centre)
+async def call_through(layers: Handler, request: Any, innermost: Handler, expected: type) -> Any:
+    token = _innermost.set(innermost)
     try:
         with OrdinaryErrors(), only_our_cancellation():
             response = await layers(request)
     finally:
-        _centre.reset(token)
+        _innermost.reset(token)
     if not isinstance(response, expected):
         raise TypeError(
             f"A middleware or provider answered a {type(request).__name__} with "

@@ -1,4 +1,4 @@
-"""What can be learnt about a workflow without running it."""
+"""A workflow's outline: what can be learnt about it without running it."""
 
 import hashlib
 from collections.abc import Iterator, Sequence

@@ -131,7 +131,10 @@ def _is_context(annotation: Any) -> bool:
 
 
 def validate_arguments(model: type[BaseModel], arguments: dict[str, Any]) -> BaseModel:
-    """Only a string that the type refused is decoded, so text that looks like JSON stays text."""
+    """Validate a call's arguments, decoding any that the model sent as JSON in a string.
+
+    Only a string that the type refused is decoded, so text that looks like JSON stays text.
+    """
     encoded = json.dumps(arguments)
     for _ in range(MAX_ENCODINGS):
         try:
@@ -154,15 +157,15 @@ def _decode_in_place(arguments: dict[str, Any], problem: ErrorDetails) -> bool:
         return False
     if not isinstance(decoded, list | dict | str | None):
         return False
-    holder: Any = arguments
+    container: Any = arguments
     for key in problem["loc"]:
         try:
-            value = holder[key]
+            value = container[key]
         except (LookupError, TypeError):  # A location also names the branches of unions.
             continue
         if value == text:
-            holder[key] = to_json(decoded)
+            container[key] = to_json(decoded)
             return True
         if isinstance(value, list | dict):
-            holder = value
+            container = value
     return False

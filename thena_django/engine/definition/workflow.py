@@ -173,5 +173,5 @@ def name_of(named: Any) -> str:
 
 
 def steps_of(runnable: Runnable) -> Sequence[Step]:
-    """An Agent alone is a one-step workflow."""
+    """Return a workflow's steps. An Agent alone is a one-step workflow."""
     return runnable.steps if issubclass(runnable, Workflow) else (runnable,)

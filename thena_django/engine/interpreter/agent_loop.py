@@ -93,7 +93,7 @@ class AgentLoop:
             )
 
     async def _call_model(self) -> bool:
-        """Take the first half of a turn. True means that the agent is done."""
+        """Call the model, as the first half of a turn. True means that the agent is done."""
         agent, scope = self.agent, self.scope
         provider = await provider_for(agent, scope)
         system = await build_system_message(agent, scope)
@@ -157,10 +157,10 @@ class AgentLoop:
             place = self._say(text, self._fresh_calls, response.reasoning)
             places = self.strand.history.reserve(len(calls))
             self.progress["tools_due"] = {"message": place, "places": places, "source": source}
-            live.settle(text, place)
+            live.finish(text, place)
             return False
         is_cut = response.finish_reason == "length"
-        live.settle(text, self._say(text, (), response.reasoning, is_cut=is_cut) if text else "")
+        live.finish(text, self._say(text, (), response.reasoning, is_cut=is_cut) if text else "")
         self._end_turn(TurnInfo(response=text, is_cut=is_cut))
         if self.agent.output_type:
             return self._accept_structured(text, self.agent.output_type)
@@ -185,7 +185,7 @@ class AgentLoop:
         return False
 
     async def _call_tools(self) -> None:
-        """Take the second half of a turn. Calls that have a result already are not repeated."""
+        """Run the due tools, as the second half of a turn. A call with a result is not repeated."""
         due, entries = self.progress["tools_due"], self.strand.history.transcript.entries
         request, turn = entries[due["message"]].message, self.frame.child(self.progress["turn"])
         runners = [
@@ -243,7 +243,7 @@ class AgentLoop:
             return
         text = clean_text(answer)
         with self.scope.step("function", "on_error", self.frame.child("on_error")) as node:
-            self._live_text(node).settle(text, self._say(text) if text.strip() else "")
+            self._live_text(node).finish(text, self._say(text) if text.strip() else "")
         self.strand.turn = TurnInfo(response=text)
         self._answer(text)
 
@@ -257,10 +257,13 @@ class AgentLoop:
             # Text that was held back, as for a guardrail, is for staff only.
             entry = self.strand.history.add(message, internal=not live.is_shown, partial=True)
             if live.is_shown:
-                live.settle(live.written, entry.sequence)
+                live.finish(live.written, entry.sequence)
 
     def _with_usable_ids(self, calls: list[ToolCall]) -> list[ToolCall]:
-        """Some servers send no id, or the same one each time; an approval must find its call."""
+        """Give each call a unique id and a storable name.
+
+        Some servers send no id, or the same one each time, and an approval must find its call.
+        """
         history = self.strand.history
         with history.transcript.lock:
             earlier = [*history.entries(), *history.transcript.entries.values()]

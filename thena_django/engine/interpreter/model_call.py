@@ -148,7 +148,10 @@ def _charge(bill: Bill, scope: Scope, node: Node) -> None:
 
 
 class CallInFlight:
-    """A crash cannot be recorded when it happens, so the call is stored as unpriced in advance."""
+    """Counts a model call as unpriced for as long as it is in flight.
+
+    A crash cannot be recorded when it happens, so the count is stored in advance.
+    """
 
     def __init__(self, meter: Meter, node: Node) -> None:
         self._meter = meter

@@ -148,7 +148,7 @@ async def _run_loop(step: Loop, scope: Scope, frame: Frame) -> None:
             await run_sequence(step.steps, scope, frame.child(iteration))
             if scope.is_stopping:
                 progress["ended"] = "stopped"
-            elif step.until and await _holds(step.until, scope):
+            elif step.until and await _is_true(step.until, scope):
                 progress["ended"] = "until"
             elif iteration >= step.max_iterations:
                 progress["ended"] = "max_iterations"
@@ -161,7 +161,7 @@ async def _run_loop(step: Loop, scope: Scope, frame: Frame) -> None:
         node.output = scope.strand.output
 
 
-async def _holds(condition: OfContext, scope: Scope) -> bool:
+async def _is_true(condition: OfContext, scope: Scope) -> bool:
     return await scope.convert(bool, await scope.call(condition, context_of(scope)))
 
 

@@ -38,7 +38,10 @@ OUTCOME_UNKNOWN = (
 
 @dataclass
 class ToolCallRunner:
-    """Its frame holds the call as the hook left it, and whether the tool has started."""
+    """Runs one tool call through the hooks, any approval and the middleware.
+
+    Its frame holds the call as the hook left it, and whether the tool has started.
+    """
 
     agent: Agent
     call: ToolCall
@@ -169,7 +172,9 @@ class ToolCallRunner:
         timeout = asyncio.timeout(None)
         try:
             async with timeout:
-                value = await self._call_function(tool, call, _starter(timeout, tool.timeout))
+                value = await self._call_function(
+                    tool, call, _timeout_starter(timeout, tool.timeout)
+                )
         except ToolError as error:
             return self._result(str(error), is_error=True)
         except TimeoutError:
@@ -221,7 +226,7 @@ class ToolCallRunner:
         return ToolResult(to_text(content), is_error, self.call.name, self.call.id)
 
 
-def _starter(timeout: asyncio.Timeout, seconds: float | None) -> Callable[[], None]:
+def _timeout_starter(timeout: asyncio.Timeout, seconds: float | None) -> Callable[[], None]:
     """A function that starts the timeout from any thread, so that queueing does not count."""
     loop = asyncio.get_running_loop()
 
@@ -237,11 +242,13 @@ def _starter(timeout: asyncio.Timeout, seconds: float | None) -> Callable[[], No
 
 
 def read_result(value: object, original: ToolResult | None = None) -> ToolResult:
-    """Each Image or File within `value` is taken out, and leaves its label in the text.
+    """Turn what a tool, hook or middleware returned into a ToolResult.
 
-    `original` is the result that a hook or middleware was given. One that says nothing of its
-    files keeps them only if it leaves the text as it was: a change may be a redaction, by code
-    that cannot see into a file.
+    Each Image or File within `value` is taken out, and leaves its label in the text.
+
+    `original` is the result that a hook or middleware was given. One that says nothing of its files
+    keeps them only if it leaves the text as it was: a change may be a redaction, by code that
+    cannot see into a file.
     """
     parts: list[Part] = []
     is_error, is_silent = bool(original and original.is_error), True

@@ -20,7 +20,7 @@ _ALWAYS_SHOWN = ("input_tokens", "output_tokens", "cached_tokens")
 
 @dataclass(frozen=True)
 class Charge:
-    """One request to a model's server."""
+    """The usage and cost of one request to a model's server."""
 
     usage: TokenUsage
     #: None when the model has no price.
@@ -30,7 +30,7 @@ class Charge:
 
 @dataclass
 class Bill:
-    """All that one call to a model came to, with its retries and fallbacks."""
+    """The charges for one call to a model, with its retries and fallbacks."""
 
     prices: Mapping[str, Price]
     charges: list[Charge] = field(default_factory=list)
@@ -67,7 +67,7 @@ class Bill:
         }
 
     def details(self) -> dict[str, Any]:
-        """For the step's `meta`."""
+        """Return the token counts and the finish reason, for the step's `meta`."""
         details: dict[str, Any] = dict.fromkeys(_ALWAYS_SHOWN, 0)
         if self.finish_reason:
             details["finish_reason"] = self.finish_reason
@@ -124,7 +124,7 @@ class Tally:
             self.bill.add(self.provider, "", replace(usage, output_tokens=output), is_estimate=True)
         self.is_spending = False
 
-    def settle(self, response: ChatResponse) -> None:
+    def charge(self, response: ChatResponse) -> None:
         if not self.is_charged:
             usage = response.usage or _estimate(self.request, response)
             self.bill.add(self.provider, response.model, usage, is_estimate=not response.usage)
@@ -153,7 +153,7 @@ async def charged_chat(provider: Provider, request: ChatRequest, sink: TextSink)
         tally.attempt = None  # It writes to the tally, and a cycle would wait for the collector.
     if not isinstance(response, ChatResponse):
         raise TypeError(f"A provider answered with {type(response).__name__}, not ChatResponse.")
-    tally.settle(response)
+    tally.charge(response)
     if isinstance(payer, Tally):
         payer.is_charged = True
     return response
@@ -180,7 +180,7 @@ def unpriced_models(provider: Provider, prices: Mapping[str, object]) -> list[st
 
 
 def _estimate(request: ChatRequest, response: ChatResponse) -> TokenUsage:
-    """For servers that report no usage, where a limit on tokens would otherwise never fire."""
+    """Estimate usage for a server that reports none, or a limit on tokens would never fire."""
     thoughts = response.reasoning.text if response.reasoning else ""
     answer = ChatMessage("assistant", thoughts + response.text, response.tool_calls)
     return TokenUsage(sum(map(_tokens_of, request.messages)), _tokens_of(answer))

@@ -37,7 +37,9 @@ def length_of(message: ChatMessage) -> int:
 
 
 class WindowSizer:
-    """Weighs each end of `turns`, together with the `fixed` messages that stay whatever is cut.
+    """Chooses how many of the latest `turns` fit in a request.
+
+    The `fixed` messages stay whatever is cut, and count towards the bounds.
 
     `unread` is the number of the latest turn that was not loaded, if there are any.
     """
@@ -88,7 +90,7 @@ class WindowSizer:
     def _add(
         self, size: tuple[int, int, int], messages: Sequence[ChatMessage]
     ) -> tuple[int, int, int]:
-        """A size is messages, characters once shortened, and characters that shortening spares."""
+        """Add messages to a size: a count, characters once shortened, and characters so spared."""
         count, length, spare = size
         for message in messages:
             spared = self._spared(message)

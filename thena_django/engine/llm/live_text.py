@@ -9,7 +9,7 @@ class LiveText:
     """The `TextSink` of one model call. Viewers end up with exactly the stored answer."""
 
     def __init__(self, node: Node, *, for_contact: bool, may_rescue: bool) -> None:
-        #: False holds everything back until `settle`.
+        #: False holds everything back until `finish`.
         self.is_live = True
         self._shown = ""
         self._node = node
@@ -36,7 +36,7 @@ class LiveText:
         self._pieces, self._gate = [], None
         self._show("")
 
-    def settle(self, text: str, message_sequence: str) -> None:
+    def finish(self, text: str, message_sequence: str) -> None:
         """Show the accepted text, which from now on is read from its message."""
         self._show(text)
         self._node.record.draft = ""

@@ -62,7 +62,7 @@ class Window:
         return len(self.messages), sum(map(length_of, self.messages))
 
     def after(self, system: str) -> tuple[ChatMessage, ...]:
-        """A request's messages."""
+        """Return a request's messages: the system message, and then this window."""
         system = "\n\n".join(filter(None, [system, LEFT_OUT if self.is_cut else ""]))
         return (*([ChatMessage("system", system)] if system else []), *self.messages)
 
@@ -76,9 +76,9 @@ def window(
     past = Past.of([*earlier, *entries], with_summary=agent.summary_provider is not None)
     if past.summary and not WindowSizer((), [*past.summary, *fixed], bounds).has_room:
         past = Past.of([*earlier, *entries], with_summary=False)
-    scale = WindowSizer(past.turns, [*past.summary, *fixed], bounds, past.unread)
-    if scale.has_room:
-        kept, is_cut = scale.cut()
+    sizer = WindowSizer(past.turns, [*past.summary, *fixed], bounds, past.unread)
+    if sizer.has_room:
+        kept, is_cut = sizer.cut()
         # The past must begin with the user: an answer without its question misleads.
         kept = kept if past.summary else list(dropwhile(lambda t: not t.is_from_user, kept))
         messages = [*past.summary, *_messages_of(kept), *fixed]

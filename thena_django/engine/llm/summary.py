@@ -50,7 +50,7 @@ def due_through(past: Sequence[Entry], agent: type[Agent]) -> int | None:
 
 @dataclass
 class SummaryCall:
-    """One summary's writing. What it has cost is known even if it fails."""
+    """The model call that writes one summary. Its cost is known even if it fails."""
 
     agent: type[Agent]
     host: Host
@@ -61,7 +61,7 @@ class SummaryCall:
         self.bill = Bill(self.host.prices)
 
     async def write(self, notes: str, messages: Sequence[ChatMessage]) -> str:
-        """New notes, from the old ones and as many of the latest `messages` as fit."""
+        """Write new notes from the old ones and as many of the latest `messages` as fit."""
         bounds = Bounds.of(self.agent)
         lines = _latest([_as_line(each, bounds) for each in messages], bounds.length)
         while True:
@@ -90,7 +90,7 @@ class SummaryCall:
         provider: Provider = self.host.resolve_provider(self.agent.summary_provider or "")
         self.bill.model = provider.model
         with self.bill.collecting():
-            return await charged_chat(provider, request, _Unseen())
+            return await charged_chat(provider, request, _NullSink())
 
     def _accept(self, response: ChatResponse) -> str:
         text = clean_text(response.text).strip()
@@ -105,14 +105,14 @@ class SummaryCall:
         return text
 
 
-class _Unseen:
+class _NullSink:
     def write(self, text: str) -> None: ...
 
     def reset(self) -> None: ...
 
 
 def _as_line(message: ChatMessage, bounds: Bounds) -> str:
-    """JSON, so that no text can pass for another speaker's line."""
+    """Write a message as a line of JSON, so that no text can pass for another speaker's."""
     limit = bounds.old_result_length if message.role == "tool" else MAX_MESSAGE_LENGTH
     calls = [f"{call.name}({call.arguments!s:.{limit}})" for call in message.tool_calls]
     speaker = "note" if message.role == "system" else message.role

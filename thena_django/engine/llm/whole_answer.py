@@ -26,7 +26,7 @@ BE_BRIEF = (
 
 
 async def whole_answer(provider: Provider, request: ChatRequest, sink: TextSink) -> ChatResponse:
-    """An answer that is finished, or that the site's own token limit cut."""
+    """Ask for an answer that is finished, or that the site's own token limit cut."""
     attempts = 0
     while True:
         attempts += 1
@@ -51,8 +51,16 @@ def token_limit_in(options: Mapping[str, Any]) -> int | None:
     return min((each for each in limits if isinstance(each, int) and each > 0), default=None)
 
 
+def pop_token_limit(options: dict[str, Any]) -> int | None:
+    """Take the limit out of `options`, under whichever names it has there."""
+    return token_limit_in({name: options.pop(name, None) for name in LIMIT_OPTIONS})
+
+
 def _ends_in_call(request: ChatRequest, response: ChatResponse) -> bool:
-    """A call that was cut is marked as malformed: it does not run, and the model is told so."""
+    """Whether the answer that was cut ends in a tool call.
+
+    A call that was cut is marked as malformed: it does not run, and the model is told so.
+    """
     if response.tool_calls:
         return True
     _, written = rescue_calls(response.text, [tool.name for tool in request.tools])

@@ -9,7 +9,7 @@ from ..errors import Aborted
 
 
 class AbortSignal:
-    """Set once, and never cleared."""
+    """The flag that says that a run was aborted. It is set once, and never cleared."""
 
     def __init__(self) -> None:
         self._event = threading.Event()

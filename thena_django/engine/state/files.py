@@ -61,7 +61,10 @@ current_limits: ContextVar[FileLimits] = ContextVar("file_limits")
 
 
 def content_type_of(content: bytes) -> str:
-    """By the first bytes, as a name or a declared type is only the sender's word. "" if unknown."""
+    """Tell a file's type by its first bytes, or return "" if it is unknown.
+
+    A name or a declared type is only the sender's word.
+    """
     return next((kind for kind, start in _SIGNATURES.items() if start.match(content)), "")
 
 

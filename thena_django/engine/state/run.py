@@ -1,4 +1,4 @@
-"""The live state of a run, by who shares it: all steps, one line of work, or one workflow."""
+"""The live state of a run, by who shares it: all steps, one strand, or one workflow."""
 
 import asyncio
 from collections.abc import Callable, Mapping
@@ -85,7 +85,7 @@ class RunState:
 
 @dataclass
 class Strand:
-    """One line of work, in which steps follow each other: the run, a branch or a sub-workflow."""
+    """A series of steps with one history and output: the run, a branch or a sub-workflow."""
 
     history: History
     codec: OutputCodec

@@ -77,7 +77,7 @@ class Transcript:
 
 
 class History:
-    """What one line of work sees: the messages that it began with, then its own."""
+    """One strand's view of the messages: those that it began with, then its own."""
 
     def __init__(
         self,
@@ -166,7 +166,10 @@ class History:
 
 
 def _as_read_back(message: ChatMessage) -> ChatMessage:
-    """Were storage to reorder a call's arguments, the next run would miss the provider's cache."""
+    """Order the calls' arguments as the database will return them.
+
+    Were storage to reorder them, the next run would miss the provider's cache.
+    """
     calls = [replace(each, arguments=in_jsonb_order(each.arguments)) for each in message.tool_calls]
     return replace(message, tool_calls=tuple(calls))
 

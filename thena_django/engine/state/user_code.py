@@ -53,7 +53,10 @@ async def _await_apart(work: Awaitable[Any]) -> Any:
 
 @contextmanager
 def only_our_cancellation() -> Iterator[None]:
-    """Code that awaits another's cancelled future has failed; it must not pass for a hand-over."""
+    """Turn a CancelledError into a RuntimeError, unless this task was cancelled.
+
+    Code that awaits another's cancelled future has failed; it must not pass for a hand-over.
+    """
     task = asyncio.current_task()
     try:
         yield

@@ -1,1 +1,1 @@
-"""Helpers that know nothing of agents: JSON values, secrets, types and tasks."""
+"""General helpers: JSON, secrets, types, tasks, and scanning and cutting text."""

@@ -26,7 +26,9 @@ def json_schema_of(annotation: Any) -> dict[str, Any]:
 
 
 def readable_by_pydantic(annotation: Any) -> Any:
-    """Before Python 3.12 pydantic refuses `typing.TypedDict`, wherever it stands in a type.
+    """Make each `typing.TypedDict` in an annotation acceptable to pydantic.
+
+    Before Python 3.12 pydantic refuses one, wherever it stands in a type.
 
     A dataclass around one cannot be swapped for a copy, so each is given pydantic's own hook.
     """

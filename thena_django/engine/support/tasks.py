@@ -24,7 +24,7 @@ class OrdinaryErrors:
 
 
 async def run_together(coroutines: Sequence[Coroutine[Any, Any, None]]) -> None:
-    """Run all to their end. One that fails cancels the rest; one that is suspended does not."""
+    """Run coroutines at once. One that fails cancels the rest; one that is suspended does not."""
     if len(coroutines) == 1:
         await coroutines[0]
         return

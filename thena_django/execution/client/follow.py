@@ -27,13 +27,13 @@ SEPARATOR = "\n\n"
 
 @dataclass
 class Cursor:
-    """How far a follower has come. Its text is an event's id."""
+    """A follower's position in a run's events. Its text is an event's id."""
 
     has_started: bool = False
     #: The last start or end of a step that was told.
     number: int = 0
     #: One more than the epoch whose pause or end was told.
-    settled: int = 0
+    ended_epoch: int = 0
     #: For each step whose text may yet grow or be taken back: its version and length so far.
     texts: dict[int, tuple[int, int]] = field(default_factory=dict)
 
@@ -48,14 +48,14 @@ class Cursor:
 
     def __str__(self) -> str:
         texts = (f"-{step}.{version}.{n}" for step, (version, n) in self.texts.items())
-        return f"{self.number}.{self.settled}{''.join(texts)}"
+        return f"{self.number}.{self.ended_epoch}{''.join(texts)}"
 
 
 @dataclass(frozen=True)
-class _News:
+class _Changes:
     run: Run
     steps: list[StepRecord]
-    #: Settled text, by the sequence of its message.
+    #: Stored text, by the sequence of its message.
     texts: dict[str, str]
     approvals: list[dict[str, Any]]
 
@@ -65,15 +65,15 @@ async def follow(run_id: UUID, after: str) -> AsyncIterator[ExecutionEvent]:
     with watch_run(str(run_id), on_this_loop(lambda status: has_changed.set())):
         while True:
             has_changed.clear()
-            news = await call_on(client_pool, _read, run_id, cursor)
-            for event in _events(news, cursor):
+            changes = await call_on(client_pool, _read, run_id, cursor)
+            for event in _events(changes, cursor):
                 yield replace(event, id=str(cursor))
-            if news.run.is_finished:
+            if changes.run.is_finished:
                 return
             await has_changed.wait()
 
 
-def _read(run_id: UUID, cursor: Cursor) -> _News:
+def _read(run_id: UUID, cursor: Cursor) -> _Changes:
     # The run first: if it has ended, all its steps are there to be read after it.
     run = read_outcome(run_id)
     is_new = Q(number__gt=cursor.number) | Q(end_number__gt=cursor.number)
@@ -85,36 +85,36 @@ def _read(run_id: UUID, cursor: Cursor) -> _News:
     if run.status != Status.WAITING:
         pending = pending.none()
     approvals = [dict(row) for row in pending.values("call_id", "tool", "arguments")]
-    return _News(run, steps, dict(messages.values_list("sequence", "content")), approvals)
+    return _Changes(run, steps, dict(messages.values_list("sequence", "content")), approvals)
 
 
-def _events(news: _News, cursor: Cursor) -> Iterator[ExecutionEvent]:
-    """Yields each event with `cursor` moved just past it."""
-    run, run_id = news.run, str(news.run.pk)
+def _events(changes: _Changes, cursor: Cursor) -> Iterator[ExecutionEvent]:
+    """Yield each event with `cursor` moved just past it."""
+    run, run_id = changes.run, str(changes.run.pk)
     if run.started_at and not cursor.has_started:
         cursor.has_started = True
         yield replace(started_event(run), at=as_aware(run.started_at))
-    moments = {step.number: step for step in news.steps}
-    moments |= {step.end_number: step for step in news.steps if step.end_number}
+    moments = {step.number: step for step in changes.steps}
+    moments |= {step.end_number: step for step in changes.steps if step.end_number}
     for number, step in sorted(item for item in moments.items() if item[0] > cursor.number):
         if number == step.end_number:
-            yield from _text_events(run_id, step, news, cursor)
+            yield from _text_events(run_id, step, changes, cursor)
             if step.status == "completed":  # Any other may be opened again, and start afresh.
                 cursor.texts.pop(step.number, None)
         cursor.number = number
         yield step.started_event(run_id) if number == step.number else step.finished_event(run_id)
-    for step in sorted(news.steps, key=lambda step: step.number):
+    for step in sorted(changes.steps, key=lambda step: step.number):
         if step.end_number is None:
-            yield from _text_events(run_id, step, news, cursor)
-    if (run.is_finished or news.approvals) and cursor.settled != run.epoch + 1:
-        cursor.settled = run.epoch + 1
-        yield finished_event(run) if run.is_finished else waiting_event(run, news.approvals)
+            yield from _text_events(run_id, step, changes, cursor)
+    if (run.is_finished or changes.approvals) and cursor.ended_epoch != run.epoch + 1:
+        cursor.ended_epoch = run.epoch + 1
+        yield finished_event(run) if run.is_finished else waiting_event(run, changes.approvals)
 
 
 def _text_events(
-    run_id: str, step: StepRecord, news: _News, cursor: Cursor
+    run_id: str, step: StepRecord, changes: _Changes, cursor: Cursor
 ) -> Iterator[ExecutionEvent]:
-    text = news.texts.get(step.message_sequence, step.draft)
+    text = changes.texts.get(step.message_sequence, step.draft)
     version, told = cursor.texts.get(step.number, (step.draft_version, 0))
     if version != step.draft_version:
         del cursor.texts[step.number]
@@ -133,7 +133,10 @@ class _Answer:
 
 
 async def text_of(events: AsyncIterator[ExecutionEvent]) -> AsyncIterator[str]:
-    """Answers come one after another, a blank line apart, even if they are written at once."""
+    """Yield the text of a run's answers as it is written.
+
+    Answers come one after another, a blank line apart, even if they are written at once.
+    """
     answers: dict[int | None, _Answer] = {}
     has_given = False
     async for event in events:

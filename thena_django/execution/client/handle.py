@@ -29,7 +29,9 @@ _read_with_others = Batcher(read_outcomes)
 
 
 class RunHandle:
-    """Each request returns False, and changes nothing, if it comes twice or too late.
+    """A reference to a run, by which to wait for it, follow it or steer it.
+
+    Each request returns False, and changes nothing, if it comes twice or too late.
 
     `by` is the user who asks, for the record.
     """
@@ -58,7 +60,7 @@ class RunHandle:
         with watch_for_end(self.run_id, may_have_ended.set):
             while (run := self._read_if_finished()) is None:
                 if not may_have_ended.wait(deadline and max(0, deadline - time.monotonic())):
-                    return self._last_look(timeout)
+                    return self._result_or_timeout(timeout)
                 may_have_ended.clear()
         return result_of(run)
 
@@ -72,14 +74,14 @@ class RunHandle:
                     await may_have_ended.wait()
                     may_have_ended.clear()
                 return result_of(run)
-        return await call_on(client_pool, self._last_look, timeout)
+        return await call_on(client_pool, self._result_or_timeout, timeout)
 
     def events(self, after: str = "") -> AsyncIterator[ExecutionEvent]:
-        """What has happened, then what happens, up to the end. `after` is an event's `id`."""
+        """Yield the run's events, past and new, up to its end. `after` is an event's `id`."""
         return follow(self._id, after)
 
     def text(self) -> AsyncIterator[str]:
-        """The text for the contact, as it is written."""
+        """Yield the text for the contact, as it is written."""
         return text_of(self.events())
 
     def abort(self, reason: object = None, *, by: Any = None) -> bool:
@@ -95,7 +97,7 @@ class RunHandle:
         return control.decide(self._id, call_id, Approval.Status.APPROVED, None, by)
 
     def reject(self, call_id: str, reason: str = "", *, by: Any = None) -> bool:
-        """The model is told `reason` in place of the tool's result."""
+        """Refuse a call that waits for approval. The model is told `reason` as its result."""
         return control.decide(self._id, call_id, Approval.Status.REJECTED, reason, by)
 
     def retry(self) -> bool:
@@ -139,7 +141,7 @@ class RunHandle:
             return run if run.is_finished else None
         return await call_on(client_pool, self._read_if_finished)
 
-    def _last_look(self, timeout: float | None) -> RunResult:
+    def _result_or_timeout(self, timeout: float | None) -> RunResult:
         if (run := self._read_if_finished()) is None:
             raise TimeoutError(f"Run {self.run_id} did not end in {timeout:g} seconds. It goes on.")
         return result_of(run)

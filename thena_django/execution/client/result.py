@@ -17,7 +17,7 @@ from ...models import Run, Status
 
 @dataclass(frozen=True, kw_only=True)
 class RunResult:
-    """How a run that completed or was stopped came out."""
+    """The result of a run that completed or was stopped."""
 
     run_id: str
     #: "completed" or "stopped".
@@ -54,7 +54,10 @@ def _outcomes(*, run_ids: Any) -> Any:
 
 
 def result_of(run: Run, outcome: Outcome | None = None) -> RunResult:
-    """The row holds text and JSON. Whoever executed the run has the objects, in `outcome`."""
+    """Build an ended run's result, or raise RunAborted or RunFailed.
+
+    The row holds text and JSON. Whoever executed the run has the objects, in `outcome`.
+    """
     run_id = str(run.pk)
     if run.status == Status.ABORTED:
         if outcome is None or (reason := outcome.given_reason) is None:

@@ -44,8 +44,8 @@ def run(
 ) -> RunResult:
     """Execute a workflow and return its result. `on_event` is called with each ExecutionEvent."""
     refuse_inside_a_run("run()")
-    call = _Call(workflow, message, options, on_event)
-    while (found := call.take_turn()) is None:
+    call = _InlineCall(workflow, message, options, on_event)
+    while (found := call.try_claim()) is None:
         time.sleep(LOOK_AGAIN_SECONDS)
     if isinstance(found, RunResult):
         return found
@@ -61,8 +61,8 @@ async def arun(
 ) -> RunResult:
     """The async twin of `run`, on the caller's event loop. Cancelling it aborts the run."""
     refuse_inside_a_run("arun()")
-    call = _Call(workflow, message, options, on_event)
-    while (found := await call.atake_turn()) is None:
+    call = _InlineCall(workflow, message, options, on_event)
+    while (found := await call.atry_claim()) is None:
         await asyncio.sleep(LOOK_AGAIN_SECONDS)
     if isinstance(found, RunResult):
         return found
@@ -80,9 +80,8 @@ def execute_from_sync(claims: Sequence[Claim], listeners: Sequence[Listener] = (
         # A loop of its own, on which Django's async ORM also comes back to this thread.
         return async_to_sync(execute_inline, force_new_loop=True)(claims, listeners, is_atomic=True)
     task: Future[asyncio.Task[list[Attempt]]] = Future()
-    signals: list[
-        Callable[[], None]
-    ] = []  # For this thread, where slow receivers delay nobody else.
+    # For this thread, where slow receivers delay nobody else.
+    signals: list[Callable[[], None]] = []
 
     async def on_background_loop() -> list[Attempt]:
         executing = execute_inline(claims, listeners, is_atomic=False, send_at_end=signals.append)
@@ -103,7 +102,7 @@ def execute_from_sync(claims: Sequence[Claim], listeners: Sequence[Listener] = (
             send()
 
 
-class _Call:
+class _InlineCall:
     """One call of `run` or `arun`, which differ only in how they wait."""
 
     def __init__(
@@ -115,14 +114,17 @@ class _Call:
                 "use start() and `async for event in handle.events()`."
             )
         self.listeners = [on_event] if on_event else []
-        # Read with the first turn, on a thread: `user` may be lazy.
+        # Read at the first try, on a thread: `user` may be lazy.
         self._read = cache(partial(read_request, workflow, message, options))
         self._has_files = bool(options.get("files"))
         self._patience = get_settings().BUSY_WAIT_SECONDS
         self._deadline = time.monotonic() + self._patience
 
-    def take_turn(self) -> Claim | RunResult | None:
-        """The run to execute, the result of one that needs no executing, or None to look again."""
+    def try_claim(self) -> Claim | RunResult | None:
+        """Try to store the run and claim it.
+
+        Return the claim, the result of a run that needs no executing, or None to try again.
+        """
         request = self._read()
         lease = None if in_transaction() else get_settings().LEASE_SECONDS
         found = accept_inline(request, InlineLease(inline_name(), lease))
@@ -142,16 +144,16 @@ class _Call:
             )
         return None
 
-    async def atake_turn(self) -> Claim | RunResult | None:
+    async def atry_claim(self) -> Claim | RunResult | None:
         pool = upload_pool if self._has_files else caller_pool
-        taking = asyncio.create_task(call_on(pool, self.take_turn))
+        claiming = asyncio.create_task(call_on(pool, self.try_claim))
         try:
-            return await asyncio.shield(taking)
+            return await asyncio.shield(claiming)
         except asyncio.CancelledError:
             # The thread goes on. A run that it stores would block its conversation until the
             # lease ran out, and then be executed by a worker.
-            await wait_through_cancellation([taking])
-            if not taking.exception() and isinstance(claim := taking.result(), Claim):
+            await wait_through_cancellation([claiming])
+            if not claiming.exception() and isinstance(claim := claiming.result(), Claim):
                 await _abort_unbegun(claim)
             raise
 
@@ -161,7 +163,7 @@ class _Call:
 
 
 def _move_files(run_id: str) -> None:
-    """A site that only calls `run` may have no worker to do it."""
+    """Move the run's files to the storage. A site that only calls `run` may have no worker."""
     transaction.on_commit(lambda: move_to_storage(message__run=run_id), robust=True)
 
 
@@ -173,7 +175,7 @@ async def _abort_unbegun(claim: Claim) -> None:
 
 @contextmanager
 def _ending_of(attempt: Attempt) -> Iterator[RunResult | None]:
-    """The attempt's result, or None if a worker has taken the run over: wait for that within."""
+    """Yield the attempt's result, or None if a worker now has the run and must be waited for."""
     try:
         yield None if attempt.is_lost else _result_here(attempt)
     except UnknownRun:

@@ -54,5 +54,5 @@ def _runs_site_code(workflow: str, options: RunOptions) -> bool:
 
 @Batcher
 def _accept_with_others(requests: list[RunRequest]) -> Sequence[Accepted | None]:
-    """Store them in one commit. None means that nothing was, and the caller is to try alone."""
+    """Store the requests in one commit. None means that a caller is to try again alone."""
     return accept_together(requests) or [None] * len(requests)

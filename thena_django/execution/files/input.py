@@ -55,7 +55,10 @@ def _read_path(path: Path, most: int) -> bytes:
 
 
 def _read_django(file: Any, most: int) -> Any:
-    """From its start, and left as the caller had it: a form may have read it, or save it next."""
+    """Read a Django file from its start, and leave it as the caller had it.
+
+    A form may have read it, or may save it next.
+    """
     if file.closed:
         with file.open("rb") as opened:
             return opened.read(most)

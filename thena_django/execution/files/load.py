@@ -1,4 +1,4 @@
-"""Puts their files into a claimed run's messages.
+"""Loads the files of a claimed run's messages.
 
 Each run does so for itself, after the claim, so that large files and slow storage delay no other.
 """
@@ -20,7 +20,7 @@ from ...models import Run
 from ...models.stored_file import read_from_storage
 from ...runtime.connections import Outage
 from ...runtime.pools import file_row_pool, storage_pool
-from .select import Found, entries_with_files, find_files
+from .select import EntryFile, entries_with_files, find_files
 
 logger = logging.getLogger("thena_django")
 
@@ -32,7 +32,7 @@ _CONTACT_TYPES = {"image": ("image/jpeg", "image/png", "image/webp"), "document"
 async def load_files(
     run: Run, stored: StoredRun, signal: AbortSignal, callers_thread: Offload | None
 ) -> None:
-    """An abort ends the wait."""
+    """Attach the stored files to the run's messages. An abort ends the wait."""
     if not (entries := entries_with_files(stored.past, stored.entries)):
         return
     find = partial(find_files, run, entries, stored.past)
@@ -47,7 +47,10 @@ async def load_files(
 
 
 async def _load(
-    run: Run, entries: list[Entry], find: Callable[[], list[Found]], callers_thread: Offload | None
+    run: Run,
+    entries: list[Entry],
+    find: Callable[[], list[EntryFile]],
+    callers_thread: Offload | None,
 ) -> None:
     if callers_thread:
         found = await callers_thread(find)
@@ -58,7 +61,7 @@ async def _load(
         _attach(entry, [each for each in found if each.entry is entry])
 
 
-async def _fetch(run: Run, found: Found) -> None:
+async def _fetch(run: Run, found: EntryFile) -> None:
     read = partial(read_from_storage, found.storage, found.path, found.row.size)
     try:
         async with asyncio.timeout(PATIENCE_SECONDS):
@@ -71,7 +74,7 @@ async def _fetch(run: Run, found: Found) -> None:
         )
 
 
-def _attach(entry: Entry, found: Sequence[Found]) -> None:
+def _attach(entry: Entry, found: Sequence[EntryFile]) -> None:
     parts = [part for each in found if (part := _as_part(each))]
     if not found and not entry.message.content:  # Its rows were deleted.
         parts = [File(PDF, b"")]
@@ -79,7 +82,7 @@ def _attach(entry: Entry, found: Sequence[Found]) -> None:
     entry.message = without_files(whole, lambda part: bool(part.content))
 
 
-def _as_part(found: Found) -> Part | None:
+def _as_part(found: EntryFile) -> Part | None:
     row, content = found.row, found.content or b""
     cls = Image if row.kind == "image" else File
     if not row.inbound_id:

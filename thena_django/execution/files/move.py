@@ -48,16 +48,16 @@ def _due() -> QuerySet[Attachment]:
 
 
 def _upload(pk: int, file: StoredFile, content: bytes) -> bool:
-    """False means that the storage failed."""
+    """Save an attachment's bytes to the storage. False means that the storage failed."""
     try:
         file.path = storages[file.storage].save(file.path, ContentFile(content))
     except Exception as error:
         logger.warning("Attachment %s stays in the database for now: %s", pk, locate_error(error))
         _unmoved(pk).update(move_at=database_now(RETRY_SECONDS))
-        _give_up(file)  # A part of it may have been written.
+        _discard_upload(file)  # A part of it may have been written.
         return False
-    if not _settle(pk, file):
-        _give_up(file)
+    if not _link_upload(pk, file):
+        _discard_upload(file)
     return True
 
 
@@ -79,8 +79,11 @@ def _claim(pk: int, alias: str) -> tuple[StoredFile, bytes] | None:
 
 
 @writes
-def _settle(pk: int, file: StoredFile) -> bool:
-    """False if the attachment was deleted or moved meanwhile, or the upload was given up on."""
+def _link_upload(pk: int, file: StoredFile) -> bool:
+    """Link the uploaded file to its attachment, and drop the bytes from the database.
+
+    False means that the attachment was deleted or moved meanwhile, or the upload was given up on.
+    """
     if not _unmoved(pk).select_for_update(no_key=True).values_list("pk"):
         return False
     ours = StoredFile.objects.filter(pk=file.pk, is_abandoned=False)
@@ -90,7 +93,7 @@ def _settle(pk: int, file: StoredFile) -> bool:
     return True
 
 
-def _give_up(file: StoredFile) -> None:
+def _discard_upload(file: StoredFile) -> None:
     # A new row: after a very slow upload, the first may have been removed before the file came.
     again = StoredFile.objects.create(
         storage=file.storage, path=file.path, kept_until=database_now()

@@ -19,7 +19,7 @@ BATCH = 500
 
 
 def remove_after_commit(attachment_ids: Collection[int]) -> None:
-    """For a transaction that is about to delete these attachments."""
+    """Remove these attachments' files once the transaction that is about to delete them commits."""
     ids = sorted(attachment_ids)
     for start in range(0, len(ids), BATCH):
         rows = Attachment.objects.filter(pk__in=ids[start : start + BATCH]).order_by("pk")

@@ -22,7 +22,7 @@ CONTACT_MAX_BYTES = 5 * 1024 * 1024
 
 
 @dataclass
-class Found:
+class EntryFile:
     """A file of an entry. With neither `content` nor a `storage`, it is to be a note."""
 
     entry: Entry
@@ -37,7 +37,7 @@ class Found:
 
 
 def entries_with_files(past: Sequence[Entry], own: Sequence[Entry]) -> list[Entry]:
-    """Those that a model may yet be shown, the latest first."""
+    """Return the entries with stored files that a model may yet be shown, the latest first."""
     marked = sorted((e for e in own if e.has_stored_files), key=lambda entry: entry.sequence)
     # A sub-workflow's result takes the place that names its lane.
     ended = {entry.sequence for entry in own} if marked else set()
@@ -45,10 +45,10 @@ def entries_with_files(past: Sequence[Entry], own: Sequence[Entry]) -> list[Entr
     return [entry for entry in (*past, *shown) if entry.has_stored_files][::-1]
 
 
-def find_files(run: Run, entries: Sequence[Entry], past: Sequence[Entry]) -> list[Found]:
+def find_files(run: Run, entries: Sequence[Entry], past: Sequence[Entry]) -> list[EntryFile]:
     """Every file of `entries`, in their order."""
     rows = _attachments(run, entries)
-    found = [Found(entry, row) for entry in entries for row in rows[entry]]
+    found = [EntryFile(entry, row) for entry in entries for row in rows[entry]]
     chosen = _of_contacts(found, past[-CONTACT_PAST_MESSAGES:]) + _within_limits(found)
     by_id = {each.row.pk: each for each in chosen}
     places = Attachment.objects.filter(pk__in=by_id).values_list("pk", *WHEREABOUTS)
@@ -73,7 +73,7 @@ def _attachments(run: Run, entries: Sequence[Entry]) -> dict[Entry, list[Attachm
     return rows
 
 
-def _of_contacts(found: Sequence[Found], recent: Sequence[Entry]) -> list[Found]:
+def _of_contacts(found: Sequence[EntryFile], recent: Sequence[Entry]) -> list[EntryFile]:
     offered = [
         each
         for each in sorted(found, key=lambda each: -each.row.pk)
@@ -86,8 +86,8 @@ def _of_contacts(found: Sequence[Found], recent: Sequence[Entry]) -> list[Found]
     return images[:CONTACT_MAX_FILES] + documents[:CONTACT_MAX_FILES]
 
 
-def _within_limits(found: Sequence[Found]) -> list[Found]:
-    """As a request is bounded. A sub-workflow makes requests of its own."""
+def _within_limits(found: Sequence[EntryFile]) -> list[EntryFile]:
+    """Choose the files that fit in a request. Each sub-workflow has an allowance of its own."""
     rooms: dict[str, Allowance] = defaultdict(get_limits().allowance)
     return [
         each

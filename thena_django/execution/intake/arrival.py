@@ -1,4 +1,4 @@
-"""The rows of messages that have been given their place."""
+"""Builds and stores the rows of incoming messages, once their place in the queue is known."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class Accepted:
     run_id: UUID
     #: The idempotency key had begun this run before.
     is_repeat: bool = False
-    #: Staff hold the conversation, so the run ended as it was stored.
+    #: Staff have taken the conversation over, so the run ended as it was stored.
     is_for_staff: bool = False
     #: The message that was stored, if one was.
     message_id: int | None = None

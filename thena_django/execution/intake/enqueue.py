@@ -1,4 +1,4 @@
-"""Decides where in its conversation's line a caller's message goes, and stores it."""
+"""Decides where in its conversation's queue a caller's message goes, and stores it."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -31,21 +31,21 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class InlineLease:
-    """A caller that executes the run itself. In a transaction it needs no lease."""
+    """The lease of a caller that executes the run itself. In a transaction it has no end."""
 
     name: str
-    lease: float | None
+    seconds: float | None
 
 
 def accept(request: RunRequest) -> Accepted:
     """Queue the message for a worker."""
-    return _once(request, _accept_alone)
+    return _store_once(request, _accept_alone)
 
 
 def accept_together(requests: Sequence[RunRequest]) -> list[Accepted]:
     """Queue them all in one commit. If one would fail or delay others, queue none and return []."""
     try:
-        return _accept_impatiently(requests) if requests else []
+        return _accept_without_waiting(requests) if requests else []
     except Exception as error:
         if may_have_committed(error):  # Another try could double them.
             raise
@@ -54,10 +54,10 @@ def accept_together(requests: Sequence[RunRequest]) -> list[Accepted]:
 
 def accept_inline(request: RunRequest, lease: InlineLease) -> Accepted | Run:
     """Store the run as running or, storing nothing, return the run that is in its way."""
-    return _once(request, partial(_accept_inline, lease=lease))
+    return _store_once(request, partial(_accept_inline, lease=lease))
 
 
-def _once(request: RunRequest, store: Callable[[RunRequest], T]) -> T | Accepted:
+def _store_once(request: RunRequest, store: Callable[[RunRequest], T]) -> T | Accepted:
     try:
         return store(request)
     except IntegrityError:
@@ -72,55 +72,58 @@ def _accept_alone(request: RunRequest) -> Accepted:
 
 
 @writes
-def _accept_impatiently(requests: Sequence[RunRequest]) -> list[Accepted]:
+def _accept_without_waiting(requests: Sequence[RunRequest]) -> list[Accepted]:
     give_up_waiting()
     # The site's receivers may be slow, and belong in the context of the caller who ended the run.
     has_receivers = run_finished.has_listeners(Run)
     if has_receivers and any(request.on_busy == "interrupt" for request in requests):
         return []
-    accepted = [each for wave in _in_waves(requests) for each in _accept(wave)]
+    accepted = [each for batch in _in_batches(requests) for each in _accept(batch)]
     if has_receivers and any(each.is_for_staff for each in accepted):
         transaction.set_rollback(True)
         return []
     return accepted
 
 
-def _in_waves(requests: Sequence[RunRequest]) -> Iterator[list[RunRequest]]:
-    """In their order, cut wherever one has to see an earlier one of its conversation."""
-    wave: dict[object, RunRequest] = {}
+def _in_batches(requests: Sequence[RunRequest]) -> Iterator[list[RunRequest]]:
+    """Split the requests, in order, into batches with at most one of each conversation.
+
+    A request has to see the earlier ones of its conversation.
+    """
+    batch: dict[object, RunRequest] = {}
     for number, request in enumerate(requests):
         key = (request.tenant, request.session_id) if request.session_id else number
-        if key in wave:
-            yield list(wave.values())
-            wave = {}
-        wave[key] = request
-    yield list(wave.values())
+        if key in batch:
+            yield list(batch.values())
+            batch = {}
+        batch[key] = request
+    yield list(batch.values())
 
 
 def _accept(requests: Sequence[RunRequest]) -> list[Accepted]:
     conversations = _enter(requests)
-    lines = _queues_of(conversations)
+    queues = _queues_of(conversations)
     placed = [
-        _find_repeat(request) or _place(request, conversation, line)
-        for request, conversation, line in zip(requests, conversations, lines, strict=True)
+        _find_repeat(request) or _place(request, conversation, queued)
+        for request, conversation, queued in zip(requests, conversations, queues, strict=True)
     ]
     store_arrivals([each for each in placed if isinstance(each, Arrival)])
     return [each.accepted() if isinstance(each, Arrival) else each for each in placed]
 
 
-def _place(request: RunRequest, conversation: Conversation | None, line: list[Run]) -> Arrival:
+def _place(request: RunRequest, conversation: Conversation | None, queued: list[Run]) -> Arrival:
     if conversation and request.run_at and request.run_at > timezone.now():
         _check_room(conversation.runs.filter(finished_at=None, run_at__gt=timezone.now()).count())
     elif conversation and conversation.is_for_staff():
         return _left_for_staff(request, conversation)
-    elif conversation and line:
-        _make_way(request, conversation, line)
-        if request.on_busy == "merge" and (merged := _merge(request, line[-1])):
+    elif conversation and queued:
+        _apply_on_busy(request, conversation, queued)
+        if request.on_busy == "merge" and (merged := _merge(request, queued[-1])):
             return merged
         if request.on_busy != "interrupt":
-            _check_room(sum(run.exchange is None for run in line))
+            _check_room(sum(run.exchange is None for run in queued))
     due_at = database_now()
-    if request.run_at:  # A time in the past must not jump the line.
+    if request.run_at:  # A time in the past must not jump the queue.
         due_at = Greatest(due_at, Value(request.run_at, DateTimeField()))
     return in_new_run(request, conversation, due_at=due_at)
 
@@ -132,7 +135,7 @@ def _accept_inline(request: RunRequest, lease: InlineLease) -> Accepted | Run:
         return repeat
     if conversation and conversation.is_for_staff():
         arrival = _left_for_staff(request, conversation)
-    elif conversation and (blocker := _first_that_stays(request, conversation)):
+    elif conversation and (blocker := _blocking_run(request, conversation)):
         return blocker
     else:
         arrival = in_new_run(
@@ -144,18 +147,18 @@ def _accept_inline(request: RunRequest, lease: InlineLease) -> Accepted | Run:
             started_at=timezone.now(),
             worker=lease.name,
             epoch=1,
-            lease_expires_at=database_now(lease.lease) if lease.lease else None,
+            lease_expires_at=database_now(lease.seconds) if lease.seconds else None,
         )
     store_arrivals([arrival])
     return arrival.accepted()
 
 
-def _first_that_stays(request: RunRequest, conversation: Conversation) -> Run | None:
-    (line,) = _queues_of([conversation])
-    if line:
-        _make_way(request, conversation, line)
-        (line,) = _queues_of([conversation])
-    return line[0] if line else None
+def _blocking_run(request: RunRequest, conversation: Conversation) -> Run | None:
+    (queued,) = _queues_of([conversation])
+    if queued:
+        _apply_on_busy(request, conversation, queued)
+        (queued,) = _queues_of([conversation])
+    return queued[0] if queued else None
 
 
 def _enter(requests: Sequence[RunRequest]) -> list[Conversation | None]:
@@ -169,7 +172,7 @@ def _enter(requests: Sequence[RunRequest]) -> list[Conversation | None]:
 
 
 def _left_for_staff(request: RunRequest, conversation: Conversation) -> Arrival:
-    """The message joins the history, in a run that has ended with no reply."""
+    """Put the message in the history, in a run that has ended with no reply."""
     now = timezone.now()
     return in_new_run(
         request,
@@ -184,10 +187,10 @@ def _left_for_staff(request: RunRequest, conversation: Conversation) -> Arrival:
 
 
 def _queues_of(conversations: Sequence[Conversation | None]) -> list[list[Run]]:
-    lines: dict[int, list[Run]] = {c.pk: [] for c in conversations if c and c.last_number > 1}
-    for row in _queued_in(conversations=list(lines)):
-        lines[row["conversation_id"]].append(instance_from(Run, row))
-    return [lines.get(each.pk, []) if each else [] for each in conversations]
+    queues: dict[int, list[Run]] = {c.pk: [] for c in conversations if c and c.last_number > 1}
+    for row in _queued_in(conversations=list(queues)):
+        queues[row["conversation_id"]].append(instance_from(Run, row))
+    return [queues.get(each.pk, []) if each else [] for each in conversations]
 
 
 @compiled_query
@@ -211,10 +214,10 @@ def _find_repeat(request: RunRequest) -> Accepted | None:
     return None
 
 
-def _make_way(request: RunRequest, conversation: Conversation, line: list[Run]) -> None:
+def _apply_on_busy(request: RunRequest, conversation: Conversation, queued: list[Run]) -> None:
     if request.on_busy == "reject":
-        raise SessionBusy(f"The conversation is busy: run {line[0].pk} is {line[0].status}.")
-    for each in line:
+        raise SessionBusy(f"The conversation is busy: run {queued[0].pk} is {queued[0].status}.")
+    for each in queued:
         if request.on_busy == "interrupt":
             _interrupt(transitions.lock_run(each.pk), conversation)
         elif each.status == Status.WAITING:
@@ -250,7 +253,7 @@ def _merge(request: RunRequest, last: Run) -> Arrival | None:
 
 
 def _has_room_for_files(run: Run, request: RunRequest) -> bool:
-    """All of a run's input must fit in one request to the model."""
+    """Whether the run's files and the request's together fit in one request to the model."""
     sizes = list(Attachment.objects.filter(message__run=run).values_list("size", flat=True))
     sizes += [len(part.content) for part in request.files]
     return all(map(get_limits().allowance().take, sizes))

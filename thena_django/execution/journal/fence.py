@@ -1,7 +1,7 @@
-"""The fenced write: runs' positions, messages and steps, for those whose claim still holds.
+"""The fenced write: runs' positions, messages and steps, for those whose epoch is current.
 
-It never waits for a run's lock: an abort in someone's long transaction would hold up every run
-in the batch. On PostgreSQL it is one statement, which needs no transaction around it.
+It never waits for a run's lock: an abort in someone's long transaction would hold up every run in
+the batch. On PostgreSQL it is one statement, which needs no transaction around it.
 """
 
 from collections.abc import Sequence
@@ -41,7 +41,10 @@ class LeasedRun(NamedTuple):
 def store_progress(
     runs: Sequence[Row], messages: Sequence[Row], steps: Sequence[Row], lease: float
 ) -> dict[UUID, LeasedRun]:
-    """Renew each run's lease too. A run that is locked, or under another epoch, is left out."""
+    """Store the runs' progress, renew their leases, and return those that were written to.
+
+    A run that is locked, or under another epoch, is left out.
+    """
     write = _in_one_statement if is_postgresql() else _under_the_write_lock
     return {
         leased.id: leased for leased in write(runs, {_messages: messages, _steps: steps}, lease)

@@ -31,19 +31,19 @@ LOST = "This worker no longer holds the run."
 
 
 class RunJournal:
-    """One claimed run's side of the journal."""
+    """The `RunStore` of one claimed run. It hands its writes to a `GroupCommitter`."""
 
-    def __init__(self, journal: "GroupCommitter", run: Run, control: Control) -> None:
-        self._journal = journal
+    def __init__(self, committer: "GroupCommitter", run: Run, control: Control) -> None:
+        self._committer = committer
         self._control = control
         self._waiters: list[asyncio.Future[None]] = []
-        self._being_served = 0
-        self._prepared_at = self._renewed_at = 0.0
+        self._waiters_in_write = 0
+        self._refreshed_at = self._renewed_at = 0.0
         self._ending: Ending | None = None
         self._take_snapshot: Callable[[], Snapshot] | None = None
         self.run_id = str(run.pk)
         self.write = Write(run)
-        #: The last word: the run was let go, or lost. Nothing is written after it.
+        #: The final receipt: the run was released, or lost. Nothing is written after it.
         self.receipt: Receipt | None = None
         #: Why not even a failure could be stored.
         self.failure: Exception | None = None
@@ -54,7 +54,7 @@ class RunJournal:
 
     async def commit(self) -> None:
         while True:
-            await self._stored()
+            await self._wait_for_write()
             if self.receipt:
                 raise Aborted(LOST)
             if self.has_fresh_lease:
@@ -62,40 +62,45 @@ class RunJournal:
 
     @property
     def has_fresh_lease(self) -> bool:
-        """False after a freeze or a long wait: the last write then no longer proves the claim."""
+        """Whether the last write is recent enough to prove the lease. A freeze ends that."""
         return time.monotonic() - self._renewed_at < get_settings().LEASE_SECONDS * 0.8
 
     def commit_soon(self, *, promptly: bool = False) -> None:
         if not self.receipt:
-            self._journal.write_soon(self, LAZY_SECONDS * (PROMPT_SHARE if promptly else 1))
+            self._committer.write_soon(self, LAZY_SECONDS * (PROMPT_SHARE if promptly else 1))
 
     async def finish(self, ending: Ending) -> Receipt:
         self._ending = self._ending or ending
         while not self.receipt:
-            await self._stored()
+            await self._wait_for_write()
         return self.receipt
 
     def abandon(self) -> None:
         self._close(Receipt("lost"))
 
     def lose(self) -> None:
-        """Another worker has the run, or it was erased. If it is ending, that write will tell."""
+        """Stop writing, as another worker has the run or it was erased.
+
+        If the run is ending, its last write will find that out.
+        """
         if not self._ending:
             self.abandon()
 
-    async def _stored(self) -> None:
+    async def _wait_for_write(self) -> None:
         if not self.receipt:
             self._waiters.append(waiter := asyncio.get_running_loop().create_future())
-            self._journal.write_now(self)
+            self._committer.write_now(self)
             await waiter
 
-    def prepare(self) -> Write:
-        """Bring the write up to this moment. Only those who wait already are served by it."""
-        self._being_served, self._prepared_at = len(self._waiters), time.monotonic()
+    def refresh_write(self) -> None:
+        """Refresh the pending write with the run's latest state.
+
+        Only the callers who are waiting already are released by it.
+        """
+        self._waiters_in_write, self._refreshed_at = len(self._waiters), time.monotonic()
         if self._take_snapshot:
             self.write.add(self._take_snapshot())
         self.write.ending = self._ending
-        return self.write
 
     def accept(self, receipt: Receipt) -> None:
         if receipt.abort_reason is not None:
@@ -107,11 +112,11 @@ class RunJournal:
         if receipt.state == "lost" or self.write.ending:
             self._close(receipt)
         else:
-            self.write, self._renewed_at = Write(self.write.run), self._prepared_at
-            self._release(self._being_served)
+            self.write, self._renewed_at = Write(self.write.run), self._refreshed_at
+            self._release(self._waiters_in_write)
 
     def refuse(self, error: Exception) -> None:
-        """The database will not take this write. Fail the run at its last stored position."""
+        """Fail the run at its last stored position, as the database will not take this write."""
         extra = {"run_id": self.run_id}
         logger.error("A run could not be stored: %s", locate_error(error), extra=extra)
         if self._take_snapshot is None and self.write.latest is None:
@@ -123,7 +128,7 @@ class RunJournal:
         self._take_snapshot, self.write = None, Write(self.write.run)
         self._ending = Ending(status="failed", error=problem)
         self._control.abort(problem)
-        self._journal.write_now(self)
+        self._committer.write_now(self)
 
     def _close(self, receipt: Receipt) -> None:
         self.receipt = self.receipt or receipt
@@ -139,7 +144,10 @@ class RunJournal:
 
 
 class GroupCommitter:
-    """While one transaction is in flight the next gathers, so the busier, the larger the batch."""
+    """Commits many runs' writes in each transaction.
+
+    While one transaction is in flight the next gathers, so the busier, the larger the batch.
+    """
 
     def __init__(self, offload: Offload, *, may_retry: bool) -> None:
         self._offload = offload
@@ -181,12 +189,12 @@ class GroupCommitter:
                 del self._urgent[run]
             if not self._urgent:
                 self._has_urgent.clear()
-            if ready := [run for run in batch if not run.receipt and self._prepare(run)]:
+            if ready := [run for run in batch if not run.receipt and self._refresh(run)]:
                 await self._write(ready)
 
-    def _prepare(self, run: RunJournal) -> bool:
+    def _refresh(self, run: RunJournal) -> bool:
         try:
-            run.prepare()
+            run.refresh_write()
         except Exception as error:
             run.refuse(error)
             return False

@@ -116,7 +116,7 @@ def _grouped(pairs: Iterable[tuple[Any, T]]) -> defaultdict[Any, list[T]]:
 
 
 def past_of(run: Run) -> list[Entry]:
-    """What stands for earlier exchanges, if anything, and then the latest messages in order."""
+    """Load the history before a run: its summary, if any, and then the latest messages in order."""
     try:
         limit = registry[run.workflow].outline.max_history
     except DefinitionError:

@@ -26,7 +26,7 @@ from .fence import LeasedRun, store_progress
 
 @dataclass(frozen=True, kw_only=True)
 class Ending:
-    """How the holder lets go of a run."""
+    """The status and results with which an attempt releases its run."""
 
     status: str
     output: Any = None
@@ -87,7 +87,7 @@ def store(batch: Sequence[Write], lease: float) -> list[Receipt]:
         for write in batch
     )
     receipts = _store(batch, lease) if is_progress_alone else _store_atomically(batch, lease)
-    return [receipts.get(write) or _refusal(write) for write in batch]
+    return [receipts.get(write) or _receipt_for_unwritten(write) for write in batch]
 
 
 @writes
@@ -101,7 +101,7 @@ def _store(batch: Sequence[Write], lease: float) -> dict[Write, Receipt]:
     newest = {write.run.pk: write for write in sorted(batch, key=lambda write: write.run.epoch)}
     claims = list(newest.values())
     leased = store_progress(_positions(claims), _messages(claims), _steps(claims), lease)
-    receipts = {newest[pk]: _settle(newest[pk], row) for pk, row in leased.items()}
+    receipts = {newest[pk]: _store_remainder(newest[pk], row) for pk, row in leased.items()}
     if endings := {write: receipt for write, receipt in receipts.items() if write.ending}:
         _store_endings(endings)
     return receipts
@@ -119,7 +119,7 @@ def _store_endings(receipts: dict[Write, Receipt]) -> None:
         queue_replies(list(ended.values()))
 
 
-def _refusal(write: Write) -> Receipt:
+def _receipt_for_unwritten(write: Write) -> Receipt:
     columns = Run.objects.filter(pk=write.run.pk, epoch=write.run.epoch).values().first()
     if columns and columns["status"] == Status.RUNNING:
         return Receipt("locked")
@@ -188,7 +188,7 @@ def _store_files(run: Run, entries: list[Entry]) -> None:
     save_files((pk, parts[sequence]) for pk, sequence in rows.values_list("pk", "sequence"))
 
 
-def _settle(write: Write, row: LeasedRun) -> Receipt:
+def _store_remainder(write: Write, row: LeasedRun) -> Receipt:
     """Store what is left of a write whose progress was taken, and say how the run now stands."""
     if write.past_kept is not None and write.run.conversation_id:
         _hide_past(write.run, write.past_kept)
@@ -211,7 +211,10 @@ def _settle(write: Write, row: LeasedRun) -> Receipt:
 
 
 def _apply_requests(ending: Ending, run: Run, row: LeasedRun) -> tuple[Ending, tuple[str, ...]]:
-    """Whoever was told that an abort or stop was taken must see the run end that way."""
+    """Change the ending to honour an abort or a stop, and store the approvals that it needs.
+
+    Whoever was told that an abort or stop was taken must see the run end that way.
+    """
     if row.abort_requested_at:
         return Ending(status="aborted", abort_reason=row.abort_reason), ()
     status, new_approvals = ending.status, ()

@@ -30,7 +30,7 @@ BATCH = 500
 
 @writes
 def delete_conversations(conversations: QuerySet[Conversation]) -> Deleted:
-    lock_contact_ids(wait=True)  # Sorting puts a message in a conversation without its lock.
+    lock_contact_ids(wait=True)  # Routing puts a message in a conversation without its lock.
     # Asked again: a query that waited for a lock saw the other tables as they were before.
     still = conversations.filter(pk__in=_lock(conversations))
     ids = list(still.values_list("pk", flat=True))
@@ -48,7 +48,7 @@ def delete_runs(runs: QuerySet[Run]) -> Deleted:
 
 
 def _lock(rows: QuerySet[Any]) -> list[Any]:
-    """The rows that still match once they are locked: one may be retried or written to first."""
+    """Lock the rows, and return the ids that still match: one may have changed first."""
     locked = rows.order_by("pk").select_for_update(no_key=True, of=["self"])
     return [row.pk for row in locked.select_related(None).only("pk")]
 
@@ -65,7 +65,10 @@ def delete_by_id(model: type[models.Model], ids: list[Any]) -> Deleted:
 
 
 def _delete_log_entries(cascade: Cascade) -> Deleted:
-    """The admin's log quotes names and reasons, and outlives the rows that it is about."""
+    """Delete the admin's log entries about these rows.
+
+    The log quotes names and reasons, and would outlive them.
+    """
     deleted: Deleted = Counter()
     if not apps.is_installed("django.contrib.admin"):
         return deleted
@@ -85,7 +88,7 @@ def old_runs(before: datetime) -> QuerySet[Run]:
 
 
 def idle_conversations(before: datetime) -> QuerySet[Conversation]:
-    """Those with no message since `before`, and nothing unfinished, scheduled or remembered."""
+    """Conversations silent since `before`, with nothing unfinished, scheduled or remembered."""
     kept = Run.objects.filter(Q(finished_at=None) | Q(finished_at__gte=before))
     return Conversation.objects.filter(
         ~Exists(kept.filter(conversation=OuterRef("pk"))),
@@ -98,7 +101,7 @@ def idle_conversations(before: datetime) -> QuerySet[Conversation]:
 
 
 def old_loose_rows(before: datetime) -> list[QuerySet[Any]]:
-    """What goes with no run: messages to and from staff, items that became none, expired facts."""
+    """Old rows that belong to no run: staff's messages, unused inbound items, expired facts."""
     return [
         Message.objects.filter(
             ~_is_unsent(message=OuterRef("pk")), run=None, created_at__lt=before

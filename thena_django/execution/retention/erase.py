@@ -116,17 +116,17 @@ def _stray_items(
     """The person's inbound items that are in no conversation: new ones, and unreadable ones."""
     strays = InboundMessage.objects.filter(within, conversation=None)
     ids = list(ContactId.objects.filter(conversation__in=conversations))
-    lines = [(each.value, each.retired_at) for each in ids if each.kind == ContactId.Kind.PHONE]
-    lines += [(canonical_phone(phone), None)] if phone else []
+    numbers = [(each.value, each.retired_at) for each in ids if each.kind == ContactId.Kind.PHONE]
+    numbers += [(canonical_phone(phone), None)] if phone else []
     user_ids = {each.value for each in ids if each.kind == ContactId.Kind.USER}
     matches = Q(pk__in=[])
-    for line, retired_at in lines:
+    for number, retired_at in numbers:
         # With or without the extra digit of Brazil, Mexico or Argentina.
-        spelling = rf"{line[:2]}[19]?{line[2:4]}9?{line[4:]}"
-        has_line = Q(payload__regex=rf"(^|[^0-9]){spelling}([^0-9]|$)")
-        has_line |= _is_about(strays, None, line, None)
+        spelling = rf"{number[:2]}[19]?{number[2:4]}9?{number[4:]}"
+        has_number = Q(payload__regex=rf"(^|[^0-9]){spelling}([^0-9]|$)")
+        has_number |= _is_about(strays, None, number, None)
         # What came from a number after the person gave it up is its next owner's.
-        matches |= has_line & Q(written_at__lte=retired_at) if retired_at else has_line
+        matches |= has_number & Q(written_at__lte=retired_at) if retired_at else has_number
     user_ids |= set(strays.filter(matches).values_list("contact_user_id", flat=True)) - {""}
     for user_id in user_ids:
         matches |= Q(contact_user_id=user_id) | Q(payload__contains=f'"{user_id}"')

@@ -54,7 +54,7 @@ async def _write_and_store(job: store.Job, agent: type[Agent]) -> None:
         except Exception as error:
             log.warning("The summary after run %s failed: %s", job.run.pk, locate_error(error))
             problem = summarise_error(error, call.host.mask)
-        await summary_pool(partial(store.settle, job, call, text, problem))
+        await summary_pool(partial(store.store_result, job, call, text, problem))
     except Exception as error:  # Its lease will run out, and a worker will try again.
         log.error("The summary after run %s was dropped: %s", job.run.pk, locate_error(error))
 

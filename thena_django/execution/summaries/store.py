@@ -1,4 +1,4 @@
-"""A rolling summary's way through the database: asked for, claimed, stored, withdrawn."""
+"""The database side of rolling summaries: requesting, claiming, storing and withdrawing them."""
 
 import logging
 from collections.abc import Sequence
@@ -149,7 +149,7 @@ def _read_job(summary: Summary) -> Job | None:
 
 
 @writes
-def settle(job: Job, call: SummaryCall, text: str, error: str) -> None:
+def store_result(job: Job, call: SummaryCall, text: str, error: str) -> None:
     """Charge for the call, and store `text` unless there is none or it is out of date."""
     release_locks_if_frozen(get_settings().LEASE_SECONDS)
     pk = job.run.conversation_id or 0

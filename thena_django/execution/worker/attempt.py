@@ -40,12 +40,15 @@ logger = logging.getLogger("thena_django")
 
 
 class Attempt:
-    """When `execute` returns, `run` is as it was stored, unless the claim was lost."""
+    """One claim's execution of a run.
+
+    When `execute` returns, `run` is as it was stored, unless the lease was lost.
+    """
 
     def __init__(
         self,
         claim: Claim,
-        journal: GroupCommitter,
+        committer: GroupCommitter,
         callers_thread: Offload | None = None,
         listeners: Sequence[Listener] = (),
         send_at_end: SendAtEnd = call_unawaited,
@@ -53,7 +56,7 @@ class Attempt:
         self.run = claim.run
         self.run_id = claim.stored.run_id
         self.control = Control()
-        self.journal = RunJournal(journal, claim.run, self.control)
+        self.journal = RunJournal(committer, claim.run, self.control)
         self.outcome: Outcome | None = None
         self.is_lost = False
         self._claim = claim
@@ -72,11 +75,11 @@ class Attempt:
             if self.is_lost:
                 self._log.warning("Run %s was taken from this worker.", self.run.pk)
             else:
-                await self._tell_of_ending(outcome, receipt)
+                await self._announce_ending(outcome, receipt)
         # Each leads back here, and a cycle would leave the whole run to the garbage collector.
         self._host = self._execution = None
 
-    def heed(self, *, abort: bool, reason: str) -> None:
+    def apply_request(self, *, abort: bool, reason: str) -> None:
         """Pass on an abort or a stop that was written to the row."""
         if abort:
             self.control.abort(reason or None)
@@ -90,7 +93,7 @@ class Attempt:
     async def _interpret(self) -> Outcome:
         run = self.run
         if run.abort_requested_at or run.stop_requested_at:
-            self.heed(abort=run.abort_requested_at is not None, reason=run.abort_reason)
+            self.apply_request(abort=run.abort_requested_at is not None, reason=run.abort_reason)
         try:
             host = self._host = self._build_host()
             if self._claim.is_beginning:
@@ -116,7 +119,10 @@ class Attempt:
         return host
 
     def _call_while_leased(self, function: Callable[[], T], /) -> Awaitable[T]:
-        """A tool may queue for a thread, or freeze, until another worker has taken the run."""
+        """Call a tool on its pool, first renewing a lease that has gone stale.
+
+        A tool may queue for a thread, or freeze, until another worker has taken the run.
+        """
         loop = asyncio.get_running_loop()
 
         def if_still_leased() -> T:
@@ -152,7 +158,7 @@ class Attempt:
                 return to_json(find_workflow(self.run.workflow).outline.codec.dump(output))
         return None
 
-    async def _tell_of_ending(self, outcome: Outcome, receipt: Receipt) -> None:
+    async def _announce_ending(self, outcome: Outcome, receipt: Receipt) -> None:
         self.run = receipt.applied_to(self.run)
         self._log.info("Run %s of %s is %s.", self.run.pk, self.run.workflow, self.run.status)
         if self.run.status == Status.WAITING:

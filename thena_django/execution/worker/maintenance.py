@@ -1,4 +1,4 @@
-"""What nobody else will do: take back dead workers' runs, and settle approvals left waiting."""
+"""A worker's periodic jobs: recover dead workers' runs, and close what was left waiting."""
 
 import logging
 from collections.abc import Callable
@@ -43,29 +43,32 @@ def close_stale_approvals(lease: float) -> None:
     )
     # A message that came while the run was still running found no approval to reject.
     followers = queue.due().filter(conversation=OuterRef("conversation"), run_at=None)
-    for condition, settle in (
+    for condition, change in (
         (overdue, transitions.expire_approvals),
         (followers, transitions.reject_for_new_message),
     ):
         if run_ids := list(waiting.filter(Exists(condition)).values_list("pk", flat=True)[:200]):
-            _settle(run_ids, settle, lease)
+            _change_runs(run_ids, change, lease)
 
 
 @writes
-def _settle(run_ids: list[UUID], settle: Callable[[Run], bool], lease: float) -> None:
+def _change_runs(run_ids: list[UUID], change: Callable[[Run], bool], lease: float) -> None:
     release_locks_if_frozen(lease)
     for run in Run.objects.filter(pk__in=run_ids).select_for_update(skip_locked=True, no_key=True):
-        if settle(run):
+        if change(run):
             announce_change(run)
 
 
 def fail_unserved_runs(lease: float) -> None:
-    """A run of a workflow that was removed must not silence its conversation for ever."""
+    """Fail old queued runs whose workflow no worker knows, if other runs wait behind them.
+
+    A run of a workflow that was removed must not silence its conversation for ever.
+    """
     known = {name for names in Worker.objects.values_list("workflows", flat=True) for name in names}
     behind = queue.due().filter(conversation=OuterRef("conversation"), workflow__in=known)
     stale = queue.due().filter(Exists(behind), due_at__lt=database_now(-UNSERVED_SECONDS))
     if run_ids := list(stale.exclude(workflow__in=known).values_list("pk", flat=True)[:200]):
-        _settle(run_ids, _fail_as_unserved, lease)
+        _change_runs(run_ids, _fail_as_unserved, lease)
 
 
 def _fail_as_unserved(run: Run) -> bool:

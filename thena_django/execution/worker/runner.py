@@ -1,4 +1,4 @@
-"""Executes claimed runs on one event loop, and keeps the claims alive."""
+"""Executes claimed runs on one event loop, and renews their leases."""
 
 import asyncio
 import logging
@@ -53,7 +53,7 @@ class Runner:
         self._callers_thread = callers_thread
         self._on_room = on_room
         self._renewed_at = time.monotonic()
-        self._journal = GroupCommitter(
+        self._committer = GroupCommitter(
             callers_thread or worker_pool, may_retry=callers_thread is None
         )
 
@@ -63,21 +63,24 @@ class Runner:
         listeners: Sequence[Listener] = (),
         send_at_end: SendAtEnd = call_unawaited,
     ) -> Attempt:
-        attempt = Attempt(claim, self._journal, self._callers_thread, listeners, send_at_end)
+        attempt = Attempt(claim, self._committer, self._callers_thread, listeners, send_at_end)
         task = self.attempts[attempt] = spawn(attempt.execute(), f"thena-run-{claim.run.pk}")
         task.add_done_callback(partial(self._forget, attempt))
         return attempt
 
     async def support(self) -> None:
-        """Store and watch over the runs until cancelled. If this ends, they cannot go on."""
-        with subscribe(CONTROL, on_this_loop(self._heed)):
+        """Commit the runs' progress and renew their leases until cancelled.
+
+        If this ends, the runs cannot go on.
+        """
+        with subscribe(CONTROL, on_this_loop(self._apply_requests)):
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._journal.write_for_ever())
+                tasks.create_task(self._committer.write_for_ever())
                 if self._callers_thread is None:
                     check_shared_connection()
                     heartbeat = Poller(
                         "The heartbeat",
-                        self._beat,
+                        self._heartbeat,
                         interval=_heartbeat_seconds,
                         survives=lambda error: isinstance(error, Error),
                     )
@@ -96,12 +99,12 @@ class Runner:
             logger.error("A run was dropped: %s", locate_error(error), extra=extra)
         self._on_room()
 
-    def _heed(self, requests: News) -> None:
+    def _apply_requests(self, requests: News) -> None:
         for attempt in self.attempts:
             if request := requests.get(attempt.run_id):
-                attempt.heed(**request)
+                attempt.apply_request(**request)
 
-    async def _beat(self, poller: Poller) -> None:
+    async def _heartbeat(self, poller: Poller) -> None:
         """Renew the leases when they are due, and read the requests that no wake brought."""
         check_shared_connection()
         now, attempts, lease = time.monotonic(), list(self.attempts), get_settings().LEASE_SECONDS
@@ -112,7 +115,7 @@ class Runner:
             self._renewed_at = now
         rows = await worker_pool(partial(_read_requests, run_ids)) if run_ids else {}
         for attempt in attempts:
-            _apply(rows.get((attempt.run.pk, attempt.run.epoch)), attempt)
+            _apply_row(rows.get((attempt.run.pk, attempt.run.epoch)), attempt)
 
 
 def _heartbeat_seconds() -> float:
@@ -129,8 +132,10 @@ def _running(*, ids: Any) -> Any:
     return runs.values("id", "epoch", "abort_requested_at", "abort_reason", "stop_requested_at")
 
 
-def _apply(row: Any, attempt: Attempt) -> None:
+def _apply_row(row: Any, attempt: Attempt) -> None:
     if row is None:
         attempt.journal.lose()
     elif row["abort_requested_at"] or row["stop_requested_at"]:
-        attempt.heed(abort=row["abort_requested_at"] is not None, reason=row["abort_reason"])
+        attempt.apply_request(
+            abort=row["abort_requested_at"] is not None, reason=row["abort_reason"]
+        )

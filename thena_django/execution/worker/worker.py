@@ -96,7 +96,7 @@ class Worker:
         for attempt in attempts:
             attempt.control.draining = True
         with suppress(Exception):
-            await worker_pool(self._report)
+            await worker_pool(self._update_worker_row)
         finished = asyncio.ensure_future(self._finish_runs_and_receivers())
         hurried = asyncio.ensure_future(self._must_hurry.wait())
         grace = get_settings().DRAIN_SECONDS
@@ -119,10 +119,12 @@ class Worker:
         # While the database was away nobody could renew. Let the living do so first.
         if self._outages != outage_count():
             self._outages, self._trusts_leases_at = outage_count(), time.monotonic() + lease / 2
-        await worker_pool(partial(self._tidy, lease, time.monotonic() >= self._trusts_leases_at))
+        await worker_pool(
+            partial(self._run_maintenance, lease, time.monotonic() >= self._trusts_leases_at)
+        )
 
-    def _tidy(self, lease: float, trusts_leases: bool) -> None:
-        self._report()
+    def _run_maintenance(self, lease: float, trusts_leases: bool) -> None:
+        self._update_worker_row()
         if trusts_leases:
             maintenance.recover_runs(lease)
         maintenance.close_stale_approvals(lease)
@@ -130,7 +132,7 @@ class Worker:
             self._looked_for_unserved_at = time.monotonic()
             maintenance.fail_unserved_runs(lease)
 
-    def _report(self) -> None:
+    def _update_worker_row(self) -> None:
         now = {
             "load": len(self._runner.attempts),
             "is_draining": self._is_draining,

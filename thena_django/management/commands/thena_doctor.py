@@ -8,7 +8,7 @@ from django.core.management.base import BaseCommand, CommandError
 from ...conf import get_settings
 from ...engine.errors import ThenaError
 from ...execution.host import get_host
-from ...providers.doctor import Examination
+from ...providers.doctor import ProviderTrial
 from ...providers.lookup import build_provider
 from ..terminal import one_line
 
@@ -29,7 +29,7 @@ class Command(BaseCommand):
         try:
             provider = build_provider(alias)
             self.stdout.write(f"{alias}: {type(provider).__name__}, model {provider.model!r}")
-            is_working = asyncio.run(self._report(Examination(provider, get_host().prices)))
+            is_working = asyncio.run(self._report(ProviderTrial(provider, get_host().prices)))
         except (ThenaError, ImproperlyConfigured) as error:
             raise CommandError(error) from None
         if fallback := get_settings().PROVIDERS[alias].FALLBACK:
@@ -37,14 +37,14 @@ class Command(BaseCommand):
         if not is_working:
             raise CommandError(f"Agents with tools will not work through {alias!r}.")
 
-    async def _report(self, examination: Examination) -> bool:
+    async def _report(self, trial: ProviderTrial) -> bool:
         styles = {
             "ok": self.style.SUCCESS,
             "warning": self.style.WARNING,
             "failed": self.style.ERROR,
         }
         is_working = True
-        async for finding in examination.findings():
+        async for finding in trial.findings():
             verdict = styles[finding.verdict](finding.verdict.ljust(8))
             self.stdout.write(f"  {verdict}{finding.topic:<13}{one_line(finding.text, 1_000)}")
             is_working &= finding.verdict != "failed"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...engine.llm.whole_answer import LIMIT_OPTIONS, token_limit_in
+from ...engine.llm.whole_answer import pop_token_limit
 from ...engine.messages import ChatMessage, File, Image, ToolCall
 from ...engine.provider import ChatRequest
 from ...engine.support.values import clean_text, to_json
@@ -42,12 +42,13 @@ def write_request(
 
 
 def _translated(options: Json, *, has_tools: bool) -> Json:
-    """Also takes the names of Chat Completions, so that an agent's options serve either vendor."""
-    limit = token_limit_in(options)
-    for name in (*LIMIT_OPTIONS, "stream_options"):
-        options.pop(name, None)
+    """Translate the options, which may have their names from Chat Completions.
+
+    So an agent's options serve either vendor.
+    """
+    options.pop("stream_options", None)
     budget = count(as_object(options.get("thinking")).get("budget_tokens"))
-    options["max_tokens"] = limit or DEFAULT_MAX_TOKENS + budget
+    options["max_tokens"] = pop_token_limit(options) or DEFAULT_MAX_TOKENS + budget
     if stop := options.pop("stop", None):
         options["stop_sequences"] = [stop] if isinstance(stop, str) else list(stop)
     if effort := options.pop("reasoning_effort", None):

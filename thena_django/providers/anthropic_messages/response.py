@@ -99,7 +99,7 @@ class MessagesReader(AnswerReader):
             self.finish_reason = _FINISH_REASONS.get(reason) or clean_text(reason)
 
     def _read_usage(self, given: object) -> None:
-        """A stream counts the input at its start, and the output at its end."""
+        """Merge in token counts: a stream gives the input at its start, the output at its end."""
         self._counts |= {name: v for name, v in as_object(given).items() if v is not None}
         counts = self._counts
         cached = count(counts.get("cache_read_input_tokens"))

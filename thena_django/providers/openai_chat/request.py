@@ -61,7 +61,7 @@ def _message(message: ChatMessage) -> Json:
 
 
 def _add_reasoning(written: list[Json], request: ChatRequest, quirks: Quirks) -> None:
-    """Servers need it in the turns that used tools. In others it would only be paid for."""
+    """Add reasoning to the turns that used tools. In others it would only be paid for."""
     is_demanded, role_before = Quirk.REASONING_ON_EVERY_ANSWER in quirks, ""
     for fields, message in zip(written, request.messages, strict=True):
         if message.role == "assistant" and is_demanded:

@@ -112,7 +112,7 @@ class ChatReader(AnswerReader):
             self.thoughts.append(thought)
 
     def _add_detail(self, detail: Json) -> None:
-        """A signature covers the whole of a thought, so its pieces must be joined again."""
+        """Add a piece of reasoning, joined to the rest of its thought, which a signature covers."""
         last, key = self._details[-1] if self._details else {}, _JOINED.get(str(detail.get("type")))
         is_same = all(last.get(name) == detail.get(name) for name in ("type", "index"))
         if key and is_same and not last.get("signature"):

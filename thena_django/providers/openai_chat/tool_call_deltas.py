@@ -4,13 +4,12 @@ Servers disagree on `index` and `id`: each may be missing, the same for every ca
 every fragment. So neither is trusted alone.
 """
 
-import json
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...engine.messages import ToolCall
 from ...engine.support.values import to_json
-from ..wire import parse_arguments, read_call
+from ..wire import arguments_as_text, parse_arguments, read_call
 
 _KNOWN_FIELDS = ("index", "id", "type", "function")
 
@@ -31,9 +30,7 @@ class _Part:
         extra = {key: value for key, value in given.items() if key not in _KNOWN_FIELDS}
         if inner := {key: function[key] for key in function if key not in ("name", "arguments")}:
             extra["function"] = inner
-        arguments = function.get("arguments")
-        if not isinstance(arguments, str):
-            arguments = "" if arguments is None else json.dumps(arguments)
+        arguments = arguments_as_text(function.get("arguments"))
         call_id, name = str(given.get("id") or ""), str(function.get("name") or "")
         return cls(given.get("index"), call_id, name, arguments, extra)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...engine.llm.whole_answer import LIMIT_OPTIONS, token_limit_in
+from ...engine.llm.whole_answer import pop_token_limit
 from ...engine.messages import ChatMessage, ToolCall
 from ...engine.provider import ChatRequest
 from ...engine.support.values import clean_text
@@ -38,11 +38,9 @@ def write_request(
 
 
 def _translated(options: Json) -> Json:
-    """Options are given by their names in Chat Completions, so that they serve either API."""
-    limit = token_limit_in(options)
-    for name in (*LIMIT_OPTIONS, "stream_options"):
-        options.pop(name, None)
-    options["max_output_tokens"] = limit
+    """Translate the options from their names in Chat Completions, which serve either API."""
+    options.pop("stream_options", None)
+    options["max_output_tokens"] = pop_token_limit(options)
     if form := as_object(options.pop("response_format", None)):
         options["format"] = {"type": form.get("type"), **as_object(form.get("json_schema"))}
     for name, section, key in (

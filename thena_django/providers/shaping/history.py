@@ -27,7 +27,10 @@ _ID_FORMS = {
 
 
 def vendor_of(api: str, host: str, model: str) -> str:
-    """Who may read a model's reasoning again. One gateway serves many vendors' families."""
+    """Name the vendor that may read a model's reasoning again.
+
+    The name includes the model's family, as one gateway serves many vendors.
+    """
     maker, slash, name = model.lower().rpartition("/")
     return f"{api} {host} {maker}{slash}{name.partition('-')[0]}"
 
@@ -112,7 +115,10 @@ def _calls_as_text(messages: Messages) -> Iterator[ChatMessage]:
 
 
 def _files_after_results(messages: Messages) -> Iterator[ChatMessage]:
-    """Chat Completions takes files only from the user, who may not come between two results."""
+    """Move the files of tools' results into user messages that follow the results.
+
+    Chat Completions takes files only from the user, who may not come between two results.
+    """
     waiting: list[ChatMessage] = []
     for message in messages:
         if message.role != "tool":
@@ -131,12 +137,15 @@ def _with_calls(message: ChatMessage, calls: Iterator[ToolCall]) -> ChatMessage:
 
 
 def _with_plain_name(call: ToolCall) -> ToolCall:
-    """A model may call a tool that does not exist, by any name."""
+    """Make a call's name fit any server. A model may call a tool that does not exist."""
     return replace(call, name=re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "unnamed")
 
 
 def _with_ids_of_form(messages: Messages, form: re.Pattern[str]) -> Iterator[ChatMessage]:
-    """Each id depends only on those before it, so a provider's cache goes on matching."""
+    """Replace the call ids that repeat or do not match `form`.
+
+    Each id depends only on those before it, so a provider's cache goes on matching.
+    """
     latest: dict[str, str] = {}
     taken: set[str] = set()
 
@@ -156,7 +165,7 @@ def _with_ids_of_form(messages: Messages, form: re.Pattern[str]) -> Iterator[Cha
 
 
 def _with_signature(message: ChatMessage) -> ChatMessage:
-    """Gemini signs the first call of an answer."""
+    """Give an answer's first call a placeholder signature if it has none, as Gemini demands."""
     if not message.tool_calls or "extra_content" in message.tool_calls[0].extra:
         return message
     first, *others = message.tool_calls
@@ -165,7 +174,7 @@ def _with_signature(message: ChatMessage) -> ChatMessage:
 
 
 def _alternating(messages: Messages) -> list[ChatMessage]:
-    """Nobody speaks twice in a row, and the assistant neither opens nor closes."""
+    """Make the roles alternate, with the assistant neither first nor last."""
     shaped: list[ChatMessage] = []
     for message in messages:
         before = shaped[-1].role if shaped else "system"

@@ -10,7 +10,7 @@ MAX_REMEMBERED = 2_000
 
 
 class Quirk(StrEnum):
-    """Its value is what staff see under `adapted` in a model call's step."""
+    """One way to reshape a request. Staff see its value under `adapted` in the call's step."""
 
     RESPONSES_API = auto()
     MAX_COMPLETION_TOKENS = auto()

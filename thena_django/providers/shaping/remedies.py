@@ -87,7 +87,7 @@ _TEMPLATE = re.compile("jinja|chat template", re.IGNORECASE)
 
 
 def remedies_for(failure: Failure, options: Iterable[str]) -> Iterator[Remedy]:
-    """What may mend it, the likeliest first. `options` are the names of those that the site set."""
+    """Yield what may mend a failure, likeliest first. `options` names those that the site set."""
     if failure.kind is ContextOverflow:
         # The agent cuts a long history, but the file of the message in hand stays.
         yield from _FILES if failure.status == 413 else _FILES[:2]

@@ -25,7 +25,7 @@ def schema_to_enforce(request: ChatRequest, quirks: Quirks) -> dict[str, Any] | 
 
 
 def can_be_closed(schema: dict[str, Any]) -> bool:
-    """False for one with a free-form object, which closing would force to be empty."""
+    """Whether the schema has no free-form object, which closing would force to be empty."""
     is_open = schema.get("additionalProperties") or "properties" not in schema
     if schema.get("type") == "object" and is_open:
         return False
@@ -41,7 +41,7 @@ def _inner(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def _strict(schema: Any) -> Any:
-    """Every object closed, every property required, and no defaults."""
+    """Return a copy with every object closed, every property required, and no defaults."""
     if isinstance(schema, list):
         return [_strict(each) for each in schema]
     if not isinstance(schema, dict):

@@ -41,7 +41,10 @@ class EventStream:
 
 
 class BodyReader:
-    """Tells a stream by its first bytes: servers ignore `stream`, and mislabel what they send."""
+    """Reads a response as a stream of events or as one document.
+
+    It tells which by the first bytes: servers ignore `stream`, and mislabel what they send.
+    """
 
     def __init__(self, on_event: Callable[[object], bool] = lambda event: False) -> None:
         #: Returns True for the stream's last event.
@@ -56,7 +59,7 @@ class BodyReader:
         self.is_done = False
 
     def feed(self, piece: bytes) -> bool:
-        """True means that the server has said that it is done."""
+        """Read a piece of the response. True means that the server has said that it is done."""
         if self._stream:
             return self._read(self._stream.feed(piece))
         self._pieces.append(piece)

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import sys
 from collections.abc import AsyncGenerator, Callable, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from importlib import import_module
 from importlib.util import find_spec
@@ -28,11 +28,11 @@ _loaded: dict[Sdk, Callable[..., AsyncGenerator[bytes, None]]] = {}
 
 def load_sdk(sdk: Sdk) -> None:
     """Import what a request needs, which takes too long for every `manage.py` or a running loop."""
-    from .exchange import exchange
+    from .request import send_request
 
     import_module(sdk)
     prices.load()
-    _loaded[sdk] = exchange
+    _loaded[sdk] = send_request
 
 
 @dataclass(frozen=True)
@@ -46,11 +46,11 @@ class Server:
 
     async def send(self, post: Post, reader: BodyReader) -> None:
         """Give the response to `reader` as it comes, or raise `Failure`."""
-        exchange = _loaded[self.endpoint.sdk]
+        send_request = _loaded[self.endpoint.sdk]
         if self.site_client is None:
-            pieces = exchange(self.endpoint, post)
+            pieces = send_request(self.endpoint, post)
         else:  # A client's connections belong to one loop, and runs are on many.
-            pieces = exchange(self.endpoint, post, self.site_client, self.headers)
+            pieces = send_request(self.endpoint, post, self.site_client, self.headers)
             pieces = background_loop().relay(pieces)
         async with aclosing(pieces):
             async for piece in pieces:
@@ -70,13 +70,11 @@ class Server:
 
 
 async def _linger(pieces: AsyncGenerator[bytes, None]) -> None:
-    try:
+    with suppress(Failure, TimeoutError):
         # Not `wait_for`, which before Python 3.12 may swallow an abort's cancellation.
         async with asyncio.timeout(LINGER_SECONDS):
             async for _ in pieces:
                 pass
-    except (Failure, TimeoutError):
-        pass
 
 
 class Connection:
@@ -99,7 +97,7 @@ class Connection:
 
     @property
     def base_url(self) -> str:
-        """Empty while it is not known, as before a factory has been called."""
+        """The server's address. It is empty while unknown, as before a factory is called."""
         if self._client is None:
             return self._own.endpoint.base_url
         if server := self._by_tenant.get(current_tenant()):
@@ -140,7 +138,7 @@ class Connection:
         return [f"client must be an {name} or a factory of one, not {type(client).__name__}."]
 
     def _endpoint_of(self, client: Any) -> Endpoint:
-        """For messages and prices: its address, and the secrets to hide."""
+        """Describe a site's client, for messages and prices: its address, and secrets to hide."""
         secrets = {
             name: value
             for name, value in client.default_headers.items()

@@ -47,7 +47,7 @@ class Endpoint:
         self.headers |= {name.lower(): str(value).strip() for name, value in extra_headers.items()}
 
     def url_of(self, path: str) -> str:
-        """The whole address: given a `base_url` with a query, the SDK appends the path to that."""
+        """Build a path's whole address. The SDK would append the path to `base_url`'s query."""
         return f"{self.base_url}{path}?{self._query}".removesuffix("?")
 
     @cached_property

@@ -90,6 +90,12 @@ class Failure(Exception):
         return self.kind(text, transient=self.transient, details=detail[:MAX_DETAIL_LENGTH])
 
 
+def refuse_call(model: str, problems: list[str]) -> None:
+    """Raise ProviderError if there are `problems`, before anything is sent."""
+    if problems:
+        raise ProviderError(f"The model {model!r} cannot be called. {' '.join(problems)}")
+
+
 def http_failure(status: int, body: object, headers: Mapping[str, str]) -> Failure:
     # The whole body is searched: a gateway nests the words of the server behind it.
     whole = body if isinstance(body, str) else json.dumps(body)
@@ -149,7 +155,7 @@ def reported_failure(error: object) -> Failure:
 
 
 def network_failure(error: BaseException) -> Failure:
-    """Worded from the chain of causes, in which the system's own error comes last."""
+    """Build a Failure from the chain of causes, in which the system's own error comes last."""
     chain = [error]
     while chain[-1].__cause__ is not None:
         chain.append(chain[-1].__cause__)
@@ -169,7 +175,7 @@ def network_failure(error: BaseException) -> Failure:
 
 
 def _without_urls(error: BaseException) -> str:
-    """aiohttp quotes the whole address, whose path or query may hold a key."""
+    """The error's text without URLs: aiohttp quotes the whole address, which may hold a key."""
     return re.sub(r"https?://\S+", "", str(error))
 
 

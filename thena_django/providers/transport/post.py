@@ -11,7 +11,7 @@ _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=to
 
 
 def encode_body(fields: Mapping[str, Any]) -> bytes:
-    """As JSON. A field that is None is taken out."""
+    """Encode the fields as JSON, without those that are None."""
     body = {name: value for name, value in fields.items() if value is not None}
     return _encode(body).encode(errors="replace")
 

@@ -42,12 +42,12 @@ class CallGate:
 
 
 def _pass_prose(scanner: Scanner, passed: list[str]) -> Scan[None]:
-    """Ends at the first markup. Whether that was only a mention is known with the whole answer."""
+    """Pass text on up to the first markup. Only the whole answer shows if that is a mention."""
     yield from scanner.read_until_outside_code(OPENERS, passed.append)
 
 
 def _wait_for_prose(scanner: Scanner) -> Scan[None]:
-    """Ends when the answer cannot be made of bare or fenced calls alone."""
+    """Read on until the answer can no longer be made of bare or fenced calls alone."""
     while True:
         yield from scanner.read_while(_SPACE, ignore)
         if is_fenced := (yield from scanner.take("```")):

@@ -32,7 +32,7 @@ _REST_OF_TAG = re.compile(r"[^<>\n]{0,80}>")
 
 
 def rescue_calls(text: str, tool_names: Collection[str]) -> tuple[str, list[ToolCall]]:
-    """The text before the calls, and the calls. With none, the text is returned as it is.
+    """Split `text` into what comes before its calls, and the calls. With none, it is unchanged.
 
     What follows a call is dropped: the model wrote it without knowing the result. Given the tools
     by name, an argument written as plain text gets its parameter's type.
@@ -50,7 +50,7 @@ def unfence(text: str) -> str:
 
 
 def _read_whole_answer(text: str, tools: Collection[str]) -> list[ToolCall]:
-    """Bare or fenced calls count only as the whole answer.
+    """Read bare or fenced calls, which count only if they are the whole answer.
 
     Inside prose they are examples, and running one could book what nobody asked for.
     """
@@ -73,7 +73,7 @@ def _read_whole_answer(text: str, tools: Collection[str]) -> list[ToolCall]:
 
 
 def _read_plain(block: str, tools: Collection[str]) -> list[ToolCall]:
-    """With no markup to mark it, only the name of a tool tells a call from other JSON."""
+    """Read calls that have no markup. Only a tool's name tells them from other JSON."""
     if not block.startswith(("{", "[")):
         return []
     try:

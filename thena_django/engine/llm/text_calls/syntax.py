@@ -87,7 +87,7 @@ def _as_call(item: Any) -> WrittenCall:
 
 
 def _read_python(text: str, start: int) -> tuple[list[WrittenCall], int]:
-    """Llama's `[book(slot_id=4)]`. It is parsed, and never evaluated."""
+    """Read calls such as Llama's `[book(slot_id=4)]`. They are parsed, and never evaluated."""
     if not (end := _PYTHON_END.search(text, start)):
         raise Unreadable
     try:
@@ -99,7 +99,7 @@ def _read_python(text: str, start: int) -> tuple[list[WrittenCall], int]:
 
 
 class _JsonConstants(ast.NodeTransformer):
-    """Models write `true` and `null` in Python too."""
+    """Turns `true` and `null`, which models write in Python too, into constants."""
 
     def visit_Name(self, node: ast.Name) -> ast.Constant:
         return ast.Constant(json.loads(node.id))
@@ -148,7 +148,7 @@ def _holds_parameter(value: str) -> bool:
 
 
 def _read_gemma_object(text: str, position: int) -> tuple[dict[str, Any], int]:
-    """JSON, or Gemma's likeness of it, whose keys are bare and whose quotes are tokens."""
+    """Read JSON, or Gemma's likeness of it, whose keys are bare and whose quotes are tokens."""
     if text.startswith('"', _skip(_SPACE, text, position + 1)):
         return read_json(text, position)
     parts: list[str] = []

@@ -23,13 +23,16 @@ CONNECT_SECONDS = 10
 _SDK_HEADERS = ("authorization", "x-stainless-retry-count", "x-stainless-read-timeout")
 
 
-async def exchange(
+async def send_request(
     endpoint: Endpoint,
     post: Post,
     site_client: Any = None,
     headers: Mapping[str, str] | None = None,
 ) -> AsyncGenerator[bytes, None]:
-    """Raises `Failure`. Closing it early, as an abort does, closes the connection."""
+    """Send the request and yield the bytes of its response, or raise `Failure`.
+
+    Closing the generator early, as an abort does, closes the connection.
+    """
     sdk, connect = sys.modules[endpoint.sdk], min(post.timeout, CONNECT_SECONDS)
     sent: dict[str, Any]
     if site_client is None:
