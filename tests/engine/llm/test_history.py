@@ -11,7 +11,7 @@ from thena_django import Agent, ChatMessage, ChatRequest, RunFailed, ToolCall, t
 from thena_django.engine.llm.history_window import SHORTENED, Bounds
 from thena_django.engine.llm.request import LEFT_OUT, window
 from thena_django.engine.state.transcript import EARLIER, Entry, sequence_of
-from thena_django.execution.journal import load_history
+from thena_django.execution.journal import load
 from thena_django.models import Conversation, Message
 from thena_django.testing import call, scripted
 
@@ -154,13 +154,13 @@ def conversation_of(length):
 
 
 def test_loading_reads_the_same_rows_and_makes_the_same_queries_at_any_length(db, monkeypatch):
-    loads, newest = [], load_history._newest
+    loads, newest = [], load._newest
 
     def counting(*shape, **values):
         loads.append(len(rows := newest(*shape, **values)))
         return rows
 
-    monkeypatch.setattr(load_history, "_newest", counting)
+    monkeypatch.setattr(load, "_newest", counting)
     flow = workflow(lambda ctx: [len(ctx.state.history), ctx.state.history[-2].content])
     counts = []
     for length in (200, 3_000):
