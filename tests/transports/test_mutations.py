@@ -110,7 +110,7 @@ def test_mutated_payloads(request, service, model, caplog):
     process_messages()
     assert InboundMessage.objects.count() > 50
     # An edit or a deletion waits some minutes for its message.
-    InboundMessage.objects.update(received_at=timezone.now() - route.ORIGINAL_PATIENCE)
+    InboundMessage.objects.update(received_at=timezone.now() - route.MAX_WAIT_FOR_ORIGINAL)
     process_messages()
     assert not InboundMessage.objects.unfinished().exists()
     assert [each.message for each in caplog.records if each.levelname == "ERROR"] == []

@@ -17,7 +17,7 @@ from django.views.decorators.debug import sensitive_variables
 from ..audit import actions
 from ..models import ApiKey
 from .generic import display
-from .generic.actions import Outcome, Verb
+from .generic.actions import Action, Outcome
 from .generic.model_admin import ThenaAdmin
 
 
@@ -27,11 +27,11 @@ def _revoke(key: ApiKey, reason: str, user: Any) -> Outcome:
     return Outcome(False, gettext("Nothing changed: it had been revoked."))
 
 
-REVOKE = Verb(
+REVOKE = Action(
     name="revoke",
     permission="revoke",
     label=_("Revoke"),
-    action_label=_("Revoke selected %(verbose_name_plural)s"),
+    list_label=_("Revoke selected %(verbose_name_plural)s"),
     icon="ban",
     explanation=_("The key stops working at once, and cannot be brought back."),
     perform=_revoke,
@@ -72,7 +72,7 @@ class NewKeyForm(forms.Form):
 
 
 class ApiKeyAdmin(ThenaAdmin):
-    verbs = (REVOKE,)
+    row_actions = (REVOKE,)
     list_display = ("key", "state", "user", "created", "last_used")
     list_select_related = ("user",)
     search_fields = ("name", "hint")

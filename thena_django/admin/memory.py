@@ -24,14 +24,14 @@ from ..models import MemoryEntry, Run
 from ..models.access import visible_to
 from ..models.contact_columns import MAX_LENGTH
 from .generic import display
-from .generic.deletion import DeletingAdmin, delete_verb
+from .generic.deletion import DeletingAdmin, delete_action
 from .generic.display import translated
 from .generic.filters import DatasetFilter, MemoryKindFilter, TenantFilter
 
 _HITS = 20
 _FORM = "admin/thena_django/memory_entry.html"
 
-DELETE = delete_verb(
+DELETE = delete_action(
     _("Deletes each entry for good. Past messages and steps that quote it stay as they are."),
 )
 
@@ -90,7 +90,7 @@ class SearchForm(ScopeForm):
 
 
 class MemoryEntryAdmin(DeletingAdmin):
-    verbs = (DELETE,)
+    row_actions = (DELETE,)
     change_list_template = "admin/thena_django/memory_list.html"
     list_display = ("note", "contact", "label", "updated", "expires")
     list_filter = (MemoryKindFilter, DatasetFilter, "bucket", TenantFilter)

@@ -70,12 +70,12 @@ class ContactQuery(Paging):
     phone_number: Identifier | None = Field(None, description="In full, however it is punctuated.")
     mine: bool = Field(False, description="For staff: list what an ordinary user would get.")
 
-    def narrow(self, rows: RowsT, space: str = "") -> RowsT:
-        """`space` is put before the session id, for a caller who knows it by its label."""
+    def narrow(self, rows: RowsT, prefix: str = "") -> RowsT:
+        """`prefix` is put before the session id, for a caller who knows it by its label."""
         if self.session_id:
             # Only the conversation's column has an index.
             column = "conversation__session_id" if rows.model is Run else "session_id"
-            rows = rows.filter(**{column: space + self.session_id})
+            rows = rows.filter(**{column: prefix + self.session_id})
         elif self.session_id is not None:
             rows = rows.filter(session_id="")
         if self.tenant is not None:

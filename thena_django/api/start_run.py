@@ -135,14 +135,14 @@ def _as_self(caller: Caller, asked: RunIn) -> RunOptions:
     if not registry[asked.workflow].allow_users:
         raise forbidden(f"{asked.workflow!r} is not registered with allow_users=True. {way_out}")
     label = asked.session_id or ""
-    _check_length("session_id", label, MAX_LENGTH - len(caller.space))
-    return {"session_id": label and caller.space + label, "user": caller.user}
+    _check_length("session_id", label, MAX_LENGTH - len(caller.session_prefix))
+    return {"session_id": label and caller.session_prefix + label, "user": caller.user}
 
 
 def _private_key(caller: Caller, key: str) -> str:
     """Two back ends that both count from 1 must not get each other's runs."""
     _check_length("The idempotency key", key, MAX_LENGTH)
-    return hashlib.sha256((caller.space + key).encode(errors="surrogatepass")).hexdigest()
+    return hashlib.sha256((caller.session_prefix + key).encode(errors="surrogatepass")).hexdigest()
 
 
 def _check_length(name: str, text: str, limit: int) -> None:

@@ -34,7 +34,7 @@ def _finish(request: HttpRequest, response: HttpResponseBase) -> HttpResponseBas
     return response
 
 
-def _ours(view: View) -> View:
+def _as_api_view(view: View) -> View:
     """Make `view` behave the same whatever the site's middleware and settings are."""
 
     def sync_view(request: HttpRequest, **kwargs: Any) -> HttpResponseBase:
@@ -59,5 +59,5 @@ _views = [
 app_name = "api"
 urlpatterns = [
     path("chat", socket_view(ChatConsumer.as_asgi()), name="chat"),
-    *(URLPattern(v.pattern, _ours(v.callback), v.default_args, v.name) for v in _views),
+    *(URLPattern(v.pattern, _as_api_view(v.callback), v.default_args, v.name) for v in _views),
 ]

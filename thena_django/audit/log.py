@@ -1,6 +1,6 @@
 """Writes the admin's log. A site without `django.contrib.admin` has none.
 
-Entries about a row are deleted with it (`execution/deleting.py`), so they may quote a contact.
+Entries about a row are deleted with it (`execution/retention/`), so they may quote a contact.
 """
 
 import json

@@ -20,7 +20,7 @@ Days = Annotated[int, Field(ge=1, le=36_500)]
 
 
 @contextmanager
-def _told_to_the_model() -> Iterator[None]:
+def _as_tool_errors() -> Iterator[None]:
     try:
         yield
     except InvalidInput as error:
@@ -30,7 +30,7 @@ def _told_to_the_model() -> Iterator[None]:
 
 
 @contextmanager
-def _told_to_the_author() -> Iterator[None]:
+def _as_definition_errors() -> Iterator[None]:
     try:
         yield
     except InvalidInput as error:
@@ -47,7 +47,7 @@ def remember_fact(fact: str, key: str | None = None, expires_in_days: Days | Non
             with the same key.
         expires_in_days: Only for a fact that will stop being true.
     """
-    with _told_to_the_model():
+    with _as_tool_errors():
         remember(fact, key, expires=timedelta(expires_in_days) if expires_in_days else None)
     return "Remembered."
 
@@ -59,7 +59,7 @@ def recall_facts(query: str) -> str | list[dict[str, str]]:
     Args:
         query: What to look for, in a few words.
     """
-    with _told_to_the_model():
+    with _as_tool_errors():
         hits = recall(query)
     return [{"fact": hit.text} | ({"key": hit.key} if hit.key else {}) for hit in hits] or NOTHING
 
@@ -71,7 +71,7 @@ def forget_fact(key_or_fact: str) -> str:
     Args:
         key_or_fact: The fact's key or, if it has none, its exact text.
     """
-    with _told_to_the_model():
+    with _as_tool_errors():
         if forget(key_or_fact) or forget(text=key_or_fact.removeprefix(LABEL)):
             return "Forgotten."
     raise ToolError("No fact has that key or that exact text.")
@@ -81,7 +81,7 @@ def search_tool(
     dataset: str, *, name: str | None = None, description: str | None = None, limit: int = 5
 ) -> Tool[[str], Any]:
     """A tool, `search_DATASET`, that searches the run's tenant's dataset and gives sources."""
-    with _told_to_the_author():
+    with _as_definition_errors():
         MemoryScope(dataset=dataset)
         check_limit(limit)
 
@@ -113,7 +113,7 @@ def write_tool(
     needs_approval: NeedsApproval = False,
 ) -> Tool[[str], str]:
     """A tool, `add_to_DATASET`, that lets an agent add entries. It cannot change any."""
-    with _told_to_the_author():
+    with _as_definition_errors():
         MemoryScope(dataset=dataset)
 
     def add_to_dataset(text: str) -> str:
@@ -121,7 +121,7 @@ def write_tool(
         Args:
             text: A passage that makes sense by itself.
         """
-        with _told_to_the_model():
+        with _as_tool_errors():
             entries = MemoryScope.current(dataset).entries().unexpired()
             # Storing the same text again would reset the source and expiry that staff gave it.
             if not entries.filter(text=read_string("text", text)).exists():

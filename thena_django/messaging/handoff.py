@@ -25,7 +25,7 @@ handed_off = Signal()
 def hand_off(reason: str = "") -> bool:
     """Give the current conversation to staff. The run at work may finish its goodbye.
 
-    False means that they held it already.
+    False means that they had it already.
     """
     contact = {"phone_number": current_phone(), "contact_name": current_name()}
     conversation, _ = Conversation.objects.select_for_update(no_key=True).get_or_create(

@@ -48,8 +48,8 @@ async def _process_due(poller: Poller) -> float | None:
     if InboundMessage.Status.FETCHING in statuses and (room := MAX_FETCHES - poller.slots_taken):
         for row in await messaging_pool(partial(media.claim, room)):
             poller.start(_fetch(row, poller))
-    if ripe := await messaging_pool(start_run.ripe_conversations):
-        for typing in await messaging_pool(partial(start_run.answer, ripe[:MAX_ANSWERED])):
+    if due := await messaging_pool(start_run.due_conversations):
+        for typing in await messaging_pool(partial(start_run.answer, due[:MAX_ANSWERED])):
             poller.start(typing.show(), takes_slot=False)
     return min(SOON_SECONDS, get_settings().POLL_SECONDS)
 
@@ -73,5 +73,5 @@ def _route() -> None:
 
 
 async def _fetch(row: InboundMessage, poller: Poller) -> None:
-    store = partial(media.settle, row, await media.fetch(row))
+    store = partial(media.store_result, row, await media.fetch(row))
     await poller.outage.wait_out(partial(messaging_pool, store))

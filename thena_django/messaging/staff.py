@@ -19,7 +19,7 @@ from ..runtime.bridge import control_call, database_call
 from ..runtime.notify import wake_on_commit
 from ..runtime.topics import OUTBOUND
 from .contacts.takeover import lock_conversation
-from .inbound.takeover import seize
+from .inbound.takeover import put_staff_in_charge
 
 
 @writes
@@ -29,7 +29,7 @@ def take_over(
     """Silence the bot at once, even in mid-answer. False means that `by` had it already."""
     conversation = lock_conversation(session_id, tenant)
     is_news = not conversation.taken_over_at or bool(by and conversation.held_by_id != by.pk)
-    seize(conversation, by=by, has_answered=False)
+    put_staff_in_charge(conversation, by=by, has_answered=False)
     if reason:
         conversation.change(hold_reason=describe_reason(reason))
     return is_news
@@ -41,7 +41,7 @@ def reply(
 ) -> Message:
     """Take over, and write to the contact. In an inbox, its `deliveries` tell how it fares."""
     text, conversation = read_message(text), lock_conversation(session_id, tenant)
-    seize(conversation, by=by, has_answered=True)
+    put_staff_in_charge(conversation, by=by, has_answered=True)
     message = conversation.add_message(Message.Role.ASSISTANT, text, name=STAFF, author=by)
     if conversation.inbox:
         enqueue.enqueue(enqueue.parts_of(conversation, Origin.STAFF, text, message=message))
@@ -77,7 +77,7 @@ def hand_back(session_id: Conversation | str, *, by: Any = None, tenant: str | N
 def resend(outbound: OutboundMessage) -> bool:
     """Queue a failed message again, or an unknown one, which may then arrive twice."""
     same = OutboundMessage.objects.with_problem().filter(pk=outbound.pk)
-    # It is now staff's wish, so their holding the conversation must not cancel it.
+    # It is now staff's wish, so their takeover must not cancel it.
     same.filter(origin__in=FROM_THE_BOT, conversation__taken_over_at__isnull=False).update(
         origin=Origin.STAFF
     )

@@ -61,12 +61,12 @@ def process_messages(*, deliver: bool = False) -> list[OutboundMessage]:
         pass
     while rows := media.claim(_BATCH):
         for row in rows:
-            media.settle(row, _wait_for(media.fetch, row) if deliver else media.Fetched())
+            media.store_result(row, _wait_for(media.fetch, row) if deliver else media.Fetched())
         waiting.filter(
             status=InboundMessage.Status.FETCHING, pk__in=[row.pk for row in rows]
         ).update(due_at=database_now())
     waiting.filter(status=InboundMessage.Status.READY).update(due_at=database_now())
-    for typing in start_run.answer(start_run.ripe_conversations()):
+    for typing in start_run.answer(start_run.due_conversations()):
         if deliver:
             _wait_for(typing.show)
     run_queued()

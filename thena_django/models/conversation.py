@@ -64,7 +64,7 @@ class ConversationQuerySet(models.QuerySet["Conversation"]):
         return self.filter(waiting_since__isnull=False)
 
     def waiting_first(self) -> "ConversationQuerySet":
-        """The longest wait first, then the others that staff hold, then the latest."""
+        """The longest wait first, then the others that staff have, then the latest."""
         return self.order_by(
             models.F("waiting_since").asc(nulls_last=True),
             models.F("held_at").desc(nulls_last=True),

@@ -31,7 +31,7 @@ class MessageQuerySet(models.QuerySet["Message"]):
         )
 
     def for_contact(self) -> "MessageQuerySet":
-        """What the contact said and was told: no tool traffic and no working notes."""
+        """What the contact said and was told: no tool calls or working notes."""
         return self.filter(
             role__in=["user", "assistant"], lane="", is_internal=False, is_injected=False
         ).exclude(content="", has_files=False)

@@ -73,7 +73,7 @@ class OutboundMessageQuerySet(models.QuerySet["OutboundMessage"]):
         return self._move(_UNANSWERED, "unknown", **_error(error, code))
 
     def cancel(self) -> int:
-        """Drop those that have not left, because staff hold the conversation."""
+        """Drop those that have not left, because staff have the conversation."""
         return self._move(["pending"], "cancelled", **with_code("error", Code.STAFF_TOOK_OVER()))
 
     def resend(self) -> int:
@@ -134,7 +134,7 @@ class OutboundMessage(models.Model):
     template = models.JSONField(_("template"), null=True, blank=True)
 
     status = models.CharField(_("status"), max_length=16, choices=Status, default=Status.PENDING)
-    #: Ours, and new for each attempt. A status that quotes it can settle an unknown outcome.
+    #: Ours, and new for each attempt. A status that quotes it can resolve an unknown outcome.
     reference = models.UUIDField(default=uuid.uuid4, unique=True, editable=False)
     external_id = models.CharField(_("id at the service"), max_length=MAX_LENGTH, blank=True)
     attempts = models.PositiveIntegerField(_("attempts"), default=0)
@@ -145,7 +145,7 @@ class OutboundMessage(models.Model):
 
     created_at = models.DateTimeField(_("created"), default=timezone.now)
     attempted_at = models.DateTimeField(_("last attempt"), null=True, blank=True)
-    #: When it may be sent; while it is being sent, when to stop waiting. None once settled.
+    #: When it may be sent; while it is being sent, when to stop waiting. None after that.
     due_at = models.DateTimeField(null=True, blank=True)
 
     objects = OutboundMessageQuerySet.as_manager()

@@ -52,7 +52,7 @@ class Run(ContactColumns):
     started_at = models.DateTimeField(_("started"), null=True, blank=True)
     finished_at = models.DateTimeField(_("finished"), null=True, blank=True)
 
-    # Requests stand apart from the status, which only the run's holder moves on from "running".
+    # Requests stand apart from the status, which only the worker with the lease moves on from "running".
     abort_requested_at = models.DateTimeField(null=True, blank=True)
     abort_reason = models.TextField(_("abort reason"), blank=True)
     stop_requested_at = models.DateTimeField(null=True, blank=True)

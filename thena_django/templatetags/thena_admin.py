@@ -29,7 +29,7 @@ if apps.is_installed("django.contrib.admin"):
         display.count,
         display.delivery_badge,
         display.elapsed,
-        display.hold_badge,
+        display.takeover_badge,
         display.moment,
         display.money,
         display.pretty,

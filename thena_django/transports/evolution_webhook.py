@@ -9,7 +9,7 @@ from typing import Any
 from ..engine.wording import Code
 from . import labels
 from .events import Contact, DeliveryReceipt, Event, Incoming, Media, Oddity
-from .json_fields import Loose
+from .json_fields import LenientJson
 from .labels import Content
 
 _NOT_A_CHAT = ("@g.us", "@broadcast", "@newsletter")
@@ -40,7 +40,7 @@ _STATUSES: dict[str, Any] = {
 
 
 def read_webhook(body: bytes, instance: str) -> Iterator[Event]:
-    root = Loose.parse(body)
+    root = LenientJson.parse(body)
     name = root["event"].text.lower().replace("_", ".")
     # Never the whole body, if it can be helped: it holds the instance's key.
     safe = {key: root[key].value for key in ("event", "instance", "data")} if root["data"] else body
@@ -57,18 +57,18 @@ def read_webhook(body: bytes, instance: str) -> Iterator[Event]:
                 yield replace(event, payload=_without_file(data), at=data["messageTimestamp"].time)
 
 
-def _without_file(data: Loose) -> Any:
+def _without_file(data: LenientJson) -> Any:
     if "base64" not in data["message"].fields:
         return data.value
     return data.fields | {"message": data["message"].fields | {"base64": None}}
 
 
-def _contact(key: Loose, name: str = "") -> Contact:
+def _contact(key: LenientJson, name: str = "") -> Contact:
     """Versions differ in which field has the phone and which the opaque id, so go by suffix."""
     fields = ["remoteJid", "remoteJidAlt", *([] if key["fromMe"] else ["senderPn", "senderLid"])]
     found = [re.fullmatch(r"([0-9]+)(?::[0-9]+)?@([\w.]+)", key[field].text) for field in fields]
     ids = {each[2]: each[1] for each in reversed(found) if each}
-    phone = Loose(ids.get("s.whatsapp.net")).phone
+    phone = LenientJson(ids.get("s.whatsapp.net")).phone
     return Contact(
         phone_number=phone,
         user_id=f"{ids['lid']}@lid" if "lid" in ids else "",
@@ -77,7 +77,7 @@ def _contact(key: Loose, name: str = "") -> Contact:
     )
 
 
-def _message(data: Loose) -> Event | None:
+def _message(data: LenientJson) -> Event | None:
     key, (kind, body) = data["key"], _unwrap(data["message"])
     is_echo = key["fromMe"].value is True
     if kind in _BOOKKEEPING or (is_echo and kind == "reactionMessage"):
@@ -95,14 +95,14 @@ def _message(data: Loose) -> Event | None:
     return replace(event, about_id=quoted.text, **vars(content))
 
 
-def _unwrap(message: Loose) -> tuple[str, Loose]:
+def _unwrap(message: LenientJson) -> tuple[str, LenientJson]:
     while wrapper := next((name for name in _WRAPPERS if message[name]), None):
         message = message[wrapper]["message"]
     kinds = [kind for kind in message.fields if kind not in _ENVELOPE and message[kind]]
     return (kinds[0], message[kinds[0]]) if kinds else ("", message)
 
 
-def _content(kind: str, body: Loose, data: Loose) -> Content | None:
+def _content(kind: str, body: LenientJson, data: LenientJson) -> Content | None:
     match kind:
         case "conversation" | "extendedTextMessage":
             return Content(body.text or body["text"].text)
@@ -122,7 +122,7 @@ def _content(kind: str, body: Loose, data: Loose) -> Content | None:
     return _media(kind, body, data) if kind in _MEDIA else None
 
 
-def _media(kind: str, body: Loose, data: Loose) -> Content:
+def _media(kind: str, body: LenientJson, data: LenientJson) -> Content:
     inline = data["message"]["base64"].text
     media = Media(
         kind="voice note" if body["ptt"] else _MEDIA[kind],
@@ -136,19 +136,19 @@ def _media(kind: str, body: Loose, data: Loose) -> Content:
     return Content(body["caption"].text, media)
 
 
-def _card(card: Loose) -> tuple[str, list[str]]:
+def _card(card: LenientJson) -> tuple[str, list[str]]:
     lines = (line.rpartition(":") for line in card["vcard"].text.splitlines())
     return card["displayName"].text, [value for name, _colon, value in lines if "TEL" in name]
 
 
-def _receipt(data: Loose) -> Event | None:
+def _receipt(data: LenientJson) -> Event | None:
     status = _STATUSES.get(data["status"].text)
     if status is None or data["fromMe"].value is False:
         return None
     return DeliveryReceipt(message_id=data["keyId"].text, status=status, contact=_contact(data))
 
 
-def _edit(data: Loose) -> Event | None:
+def _edit(data: LenientJson) -> Event | None:
     # Its key is as the editor sees the chat, so it cannot say who the contact is.
     about_id, (kind, body) = data["key"]["id"].text, _unwrap(data["editedMessage"])
     if not (content := _content(kind, body, data)) or not content.text:
@@ -159,18 +159,18 @@ def _edit(data: Loose) -> Event | None:
     )
 
 
-def _deletion(data: Loose) -> Event | None:
+def _deletion(data: LenientJson) -> Event | None:
     about_id = (data["key"] or data)["id"].text
     return Incoming(kind="deletion", id=f"{about_id}:deleted", contact=Contact(), about_id=about_id)
 
 
-def _connection(data: Loose) -> Event | None:
+def _connection(data: LenientJson) -> Event | None:
     if data["state"].text in ("close", "refused"):
         return Oddity(problem=Code.DISCONNECTED())
     return None
 
 
-_READERS: dict[str, Callable[[Loose], Event | None]] = {
+_READERS: dict[str, Callable[[LenientJson], Event | None]] = {
     "messages.upsert": _message,
     "messages.update": _receipt,
     "messages.edited": _edit,

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from ..engine.wording import Code, joined
 from .base import OutcomeUnknown, TransportError
-from .json_fields import Loose
+from .json_fields import LenientJson
 
 CONNECT_SECONDS = 10
 MAX_ANSWER_BYTES = 1024 * 1024
@@ -24,8 +24,8 @@ class Answer:
         return 200 <= self.status < 300
 
     @property
-    def json(self) -> Loose:
-        return Loose.parse(self.body)
+    def json(self) -> LenientJson:
+        return LenientJson.parse(self.body)
 
     def as_error(self, said: str = "") -> TransportError:
         """The error that the status alone implies."""
@@ -51,11 +51,11 @@ async def request(
     """POST `json`, or else GET. It follows no redirect, which would carry our credentials away."""
     import aiohttp  # Here, as it would slow down every `manage.py`.
 
-    patience = aiohttp.ClientTimeout(total=timeout, connect=min(CONNECT_SECONDS, timeout / 2))
+    timeouts = aiohttp.ClientTimeout(total=timeout, connect=min(CONNECT_SECONDS, timeout / 2))
     try:
         # A connection of its own: if a kept one had gone stale, the outcome would be unknown.
         async with (
-            aiohttp.ClientSession(headers=headers, timeout=patience, trust_env=True) as session,
+            aiohttp.ClientSession(headers=headers, timeout=timeouts, trust_env=True) as session,
             session.request(
                 "GET" if json is None else "POST", url, json=json, allow_redirects=False
             ) as response,

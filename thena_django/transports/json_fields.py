@@ -8,21 +8,21 @@ from typing import Any
 _LAST_SECOND = 1 << 35
 
 
-class Loose:
+class LenientJson:
     """A JSON value in which whatever is missing, or of the wrong type, reads as empty."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
 
     @classmethod
-    def parse(cls, source: bytes | str) -> "Loose":
+    def parse(cls, source: bytes | str) -> "LenientJson":
         try:
             return cls(json.loads(source))
         except (ValueError, RecursionError):
             return cls(None)
 
-    def __getitem__(self, key: str) -> "Loose":
-        return Loose(self.fields.get(key))
+    def __getitem__(self, key: str) -> "LenientJson":
+        return LenientJson(self.fields.get(key))
 
     def __bool__(self) -> bool:
         return bool(self.value)
@@ -32,15 +32,15 @@ class Loose:
         return self.value if isinstance(self.value, dict) else {}
 
     @property
-    def items(self) -> list["Loose"]:
+    def items(self) -> list["LenientJson"]:
         """A lone value counts as a list of one."""
         if isinstance(self.value, list):
-            return [Loose(item) for item in self.value]
+            return [LenientJson(item) for item in self.value]
         return [] if self.value is None else [self]
 
     @property
-    def first(self) -> "Loose":
-        return next(iter(self.items), Loose(None))
+    def first(self) -> "LenientJson":
+        return next(iter(self.items), LenientJson(None))
 
     @property
     def text(self) -> str:

@@ -100,11 +100,11 @@ class MetaCloud(Transport):
         about = (await self._request(f"{self._base_url}/{media_id}")).json
         if re.fullmatch(r"[0-9]{1,18}", size := about["file_size"].text) and int(size) > max_bytes:
             raise http.TooLarge
-        if not self._is_own(url := about["url"].text):
+        if not self._is_trusted_url(url := about["url"].text):
             raise TransportError(Code.FOREIGN_FILE())
         return (await self._request(url, max_bytes=max_bytes)).body
 
-    def _is_own(self, url: str) -> bool:
+    def _is_trusted_url(self, url: str) -> bool:
         if (origin := http.origin_of(url)) is None:
             return False
         is_media_host = origin[0] == "https" and validate_host(origin[1], self._media_hosts)

@@ -10,7 +10,7 @@ from ..engine.wording import Code
 from . import labels
 from .base import TransportError
 from .events import Contact, DeliveryReceipt, Event, IdChange, Incoming, Media, Oddity
-from .json_fields import Loose
+from .json_fields import LenientJson
 from .labels import Content
 
 #: Throttled, or down for a moment.
@@ -23,7 +23,7 @@ _STATUSES: dict[str, Any] = {"played": "read"} | {
 
 
 def read_webhook(body: bytes) -> Iterator[Event]:
-    if not (entries := Loose.parse(body)["entry"].items):
+    if not (entries := LenientJson.parse(body)["entry"].items):
         yield Oddity(payload=body, problem=Code.NO_ENTRIES())
     for entry in entries:
         if not (changes := entry["changes"].items):
@@ -35,16 +35,16 @@ def read_webhook(body: bytes) -> Iterator[Event]:
                     yield replace(event, business_id=business_id)
 
 
-def read_error(error: Loose) -> TransportError:
+def read_error(error: LenientJson) -> TransportError:
     code = error["code"].text
     said = [(error["message"] or error["title"]).text, error["error_data"]["details"].text]
     text = ": ".join(dict.fromkeys(filter(None, said)))
     return TransportError(text, code=code, transient=code in map(str, TRANSIENT_CODES))
 
 
-def _read_change(change: Loose, business_id: str) -> Iterator[Event]:
+def _read_change(change: LenientJson, business_id: str) -> Iterator[Event]:
     value = change["value"]
-    readers: dict[str, Callable[[Loose], Event | None]] = {
+    readers: dict[str, Callable[[LenientJson], Event | None]] = {
         "messages": partial(_message, _by_id(value["contacts"])),
         "message_echoes": _echo,
         "statuses": _receipt,
@@ -61,13 +61,13 @@ def _read_change(change: Loose, business_id: str) -> Iterator[Event]:
         yield Oddity(payload=error.value, problem=str(read_error(error)) or Code.UNKNOWN_ERROR())
 
 
-def _by_id(contacts: Loose) -> dict[str, Loose]:
+def _by_id(contacts: LenientJson) -> dict[str, LenientJson]:
     pairs = ((key, each) for each in contacts.items for key in ("wa_id", "user_id"))
     return {each[key].text: each for key, each in pairs if each[key].text}
 
 
-def _contact(phone: Loose, user_id: Loose, known: dict[str, Loose]) -> Contact:
-    card = known.get(user_id.text) or known.get(phone.text) or Loose(None)
+def _contact(phone: LenientJson, user_id: LenientJson, known: dict[str, LenientJson]) -> Contact:
+    card = known.get(user_id.text) or known.get(phone.text) or LenientJson(None)
     return Contact(
         phone_number=phone.phone or card["wa_id"].phone,
         user_id=user_id.text or card["user_id"].text or ("" if phone.phone else phone.text),
@@ -75,7 +75,7 @@ def _contact(phone: Loose, user_id: Loose, known: dict[str, Loose]) -> Contact:
     )
 
 
-def _message(contacts: dict[str, Loose], item: Loose) -> Event | None:
+def _message(contacts: dict[str, LenientJson], item: LenientJson) -> Event | None:
     kind, contact = item["type"].text, _contact(item["from"], item["from_user_id"], contacts)
     if kind == "system":
         return _id_change(item, contact)
@@ -91,14 +91,14 @@ def _message(contacts: dict[str, Loose], item: Loose) -> Event | None:
     return event(about_id=item["context"]["id"].text, **vars(_content(item)))
 
 
-def _echo(item: Loose) -> Event | None:
+def _echo(item: LenientJson) -> Event | None:
     if item["type"].text in ("reaction", "revoke", "edit"):
         return None
     contact = _contact(item["to"], item["to_user_id"], {})
     return Incoming(kind="echo", id=item["id"].text, contact=contact, **vars(_content(item)))
 
 
-def _id_change(item: Loose, sender: Contact) -> Event:
+def _id_change(item: LenientJson, sender: Contact) -> Event:
     system = item["system"]
     old = replace(sender, user_id=system["previous_user_id"].text or sender.user_id)
     new = Contact(
@@ -109,7 +109,7 @@ def _id_change(item: Loose, sender: Contact) -> Event:
     return IdChange(id=item["id"].text, old=old, new=new)
 
 
-def _receipt(item: Loose) -> Event:
+def _receipt(item: LenientJson) -> Event:
     if (status := _STATUSES.get(item["status"].text)) is None:
         return Oddity(problem=Code.UNKNOWN_STATUS())
     error = read_error(item["errors"].first)
@@ -124,12 +124,12 @@ def _receipt(item: Loose) -> Event:
     )
 
 
-def _content(message: Loose) -> Content:
+def _content(message: LenientJson) -> Content:
     kind = message["type"].text
     return labels.or_unreadable(_read_content(kind, message[kind]), kind)
 
 
-def _read_content(kind: str, body: Loose) -> Content | None:
+def _read_content(kind: str, body: LenientJson) -> Content | None:
     match kind:
         case "text":
             return Content(body["body"].text)
@@ -159,13 +159,13 @@ def _read_content(kind: str, body: Loose) -> Content | None:
     return None
 
 
-def _interactive(reply: Loose) -> Content:
-    if answers := Loose.parse(reply["response_json"].text).fields:
+def _interactive(reply: LenientJson) -> Content:
+    if answers := LenientJson.parse(reply["response_json"].text).fields:
         answers.pop("flow_token", None)  # The business's own, and no answer.
         return labels.form(json.dumps(answers, ensure_ascii=False))
     return labels.choice(reply["title"].text, reply["id"].text, reply["description"].text)
 
 
-def _card(card: Loose) -> tuple[str, list[str]]:
+def _card(card: LenientJson) -> tuple[str, list[str]]:
     phones = [(each["phone"] or each["wa_id"]).text for each in card["phones"].items]
     return card["name"]["formatted_name"].text, phones

@@ -23,9 +23,9 @@ def test_a_broken_inbox_waits_and_the_others_go_on(cloud, model, configure, sett
     if stage != "sorting":
         route.route_next()
     if stage in ("answering", "delivering"):
-        media.settle(media.claim(1)[0], media.Fetched())
+        media.store_result(media.claim(1)[0], media.Fetched())
     if stage == "delivering":
-        start_run.answer(start_run.ripe_conversations())
+        start_run.answer(start_run.due_conversations())
         run_queued()
 
     broken = good | {"OPTIONS": good["OPTIONS"] | {"tiemout": 1}}

@@ -7,20 +7,20 @@ from ...models import Conversation, InboundMessage, Message, OutboundMessage
 from ...models.access import visible_to
 from ..generic import display
 from ..generic.actions import button
-from .outbound import failure_of, verbs_for
+from .outbound import actions_for, failure_of
 from .takeover import may_take_over
-from .transcript import Delivery, Line, Transcript
+from .transcript import Delivery, Row, Transcript
 
 _MAX_ARRIVING = 50
 
 
-def add_traffic(request: HttpRequest, transcript: Transcript) -> None:
-    lines = {line.message.pk: line for line in transcript.lines}
-    _add_deliveries(request, lines)
-    sources = visible_to(request.user, InboundMessage.objects.filter(message__in=list(lines)))
+def add_delivery_details(request: HttpRequest, transcript: Transcript) -> None:
+    rows = {row.message.pk: row for row in transcript.rows}
+    _add_deliveries(request, rows)
+    sources = visible_to(request.user, InboundMessage.objects.filter(message__in=list(rows)))
     problems = sources.with_problem().values_list("message", "problem", "coded_problem")
     for message_id, text, coded in problems:
-        lines[message_id].problems.append(display.translated(text, coded))
+        rows[message_id].problems.append(display.translated(text, coded))
 
 
 def arriving(conversation: Conversation) -> QuerySet[InboundMessage]:
@@ -29,19 +29,21 @@ def arriving(conversation: Conversation) -> QuerySet[InboundMessage]:
     return rows.defer("payload", "details").order_by("written_at", "pk")[:_MAX_ARRIVING]
 
 
-def _add_deliveries(request: HttpRequest, lines: dict[int, Line]) -> None:
+def _add_deliveries(request: HttpRequest, rows: dict[int, Row]) -> None:
     # A run's reply has no message of its own. It goes under the last thing that the run said.
-    by_run = {line.message.run_id: line for line in lines.values()}
-    by_run |= {line.message.run_id: line for line in lines.values() if _is_answer(line)}
+    by_run = {row.message.run_id: row for row in rows.values()}
+    by_run |= {row.message.run_id: row for row in rows.values() if _is_answer(row)}
     by_run.pop(None, None)
-    shown = Q(message__in=list(lines)) | Q(message=None, run__in=list(by_run))
-    for row in visible_to(request.user, OutboundMessage.objects.filter(shown)).order_by("pk"):
-        verbs = verbs_for(row) if may_take_over(request) else []
-        buttons: list[str] = [button(request, v, row, display.excerpt(row.text, 40)) for v in verbs]
-        line = lines[row.message_id] if row.message_id else by_run[row.run_id]
-        line.deliveries.append(Delivery(row, failure_of(row), buttons))
+    shown = Q(message__in=list(rows)) | Q(message=None, run__in=list(by_run))
+    for sent in visible_to(request.user, OutboundMessage.objects.filter(shown)).order_by("pk"):
+        offered = actions_for(sent) if may_take_over(request) else []
+        buttons: list[str] = [
+            button(request, each, sent, display.excerpt(sent.text, 40)) for each in offered
+        ]
+        row = rows[sent.message_id] if sent.message_id else by_run[sent.run_id]
+        row.deliveries.append(Delivery(sent, failure_of(sent), buttons))
 
 
-def _is_answer(line: Line) -> bool:
-    message = line.message
-    return message.role == Message.Role.ASSISTANT and bool(line.text) and not message.lane
+def _is_answer(row: Row) -> bool:
+    message = row.message
+    return message.role == Message.Role.ASSISTANT and bool(row.text) and not message.lane

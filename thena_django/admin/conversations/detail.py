@@ -18,9 +18,9 @@ from ...models import Conversation, MemoryEntry, Message, Run, Summary
 from ...models.access import visible_to
 from ...transports.inboxes import get_inbox
 from ..generic import display
-from ..live.changes import ChangeToken, token_of_few
-from .deliveries import add_traffic, arriving
-from .takeover import hold_buttons, may_take_over
+from ..live.changes import ChangeToken, detail_token
+from .deliveries import add_delivery_details, arriving
+from .takeover import may_take_over, takeover_buttons
 from .transcript import Transcript, read_transcript
 
 _LISTED = 10
@@ -38,7 +38,7 @@ def conversation_context(request: HttpRequest, conversation: Conversation) -> di
         "conversation": conversation,
         "transcript": _transcript(request, conversation, runs, shows_tools=bool(runs_url)),
         "arriving": arriving(conversation) if conversation.inbox else [],
-        "buttons": hold_buttons(request, conversation),
+        "buttons": takeover_buttons(request, conversation),
         "reply_url": may_take_over(request)
         and display.admin_url(request, Conversation, "reply", conversation.pk),
         "reply_token": secrets.token_hex(16),
@@ -55,7 +55,7 @@ def conversation_context(request: HttpRequest, conversation: Conversation) -> di
 
 def conversation_token(request: HttpRequest, conversation: Conversation) -> ChangeToken:
     deliveries = conversation.outbound_messages.order_by("-pk")[:_WATCHED_DELIVERIES]
-    return token_of_few(
+    return detail_token(
         visible_to(request.user, conversation.runs.all()),
         (conversation.last_number, conversation.last_active_at),
         (conversation.held_at, conversation.held_by_id, conversation.waiting_since),
@@ -68,18 +68,18 @@ def _transcript(
     request: HttpRequest, conversation: Conversation, runs: QuerySet[Run], *, shows_tools: bool
 ) -> Transcript:
     messages = visible_to(request.user, conversation.messages.all())
-    # Tool traffic belongs to the runs, so it takes the permission to see those.
+    # Tool calls and results belong to the runs, so it takes the permission to see those.
     messages = messages if shows_tools else messages.for_contact()
     transcript = read_transcript(request, messages.in_order(), conversation.contact_name, runs=runs)
     if not shows_tools:
-        transcript.hide_tool_traffic()
-    said = [line for line in transcript.lines if (line.text or line.files) and not line.is_aside]
-    for line in reversed(said):
-        if line.message.role != Message.Role.USER:
+        transcript.hide_calls_and_reasoning()
+    said = [row for row in transcript.rows if (row.text or row.files) and not row.is_aside]
+    for row in reversed(said):
+        if row.message.role != Message.Role.USER:
             break
-        line.flags.append(_("not yet answered"))
+        row.flags.append(_("not yet answered"))
     if conversation.inbox:
-        add_traffic(request, transcript)
+        add_delivery_details(request, transcript)
     return transcript
 
 

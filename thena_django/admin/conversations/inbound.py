@@ -13,7 +13,7 @@ from ..generic import display
 from ..generic.filters import ProblemFilter
 from ..generic.model_admin import ThenaAdmin
 from ..live.changes import ChangeToken
-from .outbound import search_traffic
+from .outbound import search_inbox_messages
 
 
 class InboundMessageAdmin(ThenaAdmin):
@@ -46,7 +46,7 @@ class InboundMessageAdmin(ThenaAdmin):
     def get_search_results(
         self, request: HttpRequest, queryset: QuerySet[Any], search_term: str
     ) -> tuple[QuerySet[Any], bool]:
-        return search_traffic(request, queryset, search_term), False
+        return search_inbox_messages(request, queryset, search_term), False
 
     def list_token(self, request: HttpRequest) -> ChangeToken:
         latest = self.get_queryset(request).order_by("-pk")[: self.list_per_page]

@@ -60,13 +60,13 @@ class InboxAdmin(PageAdmin):
         return self.render_page(request, "admin/thena_django/inbox.html", _("Inbox"), context)
 
     def list_token(self, request: HttpRequest) -> ChangeToken:
-        return token_of_conversations(visible_to(request.user, Conversation.objects.all()))
+        return conversation_list_token(visible_to(request.user, Conversation.objects.all()))
 
 
-def token_of_conversations(rows: QuerySet[Conversation]) -> ChangeToken:
+def conversation_list_token(rows: QuerySet[Conversation]) -> ChangeToken:
     latest = rows.order_by("-last_active_at").values_list("pk", "last_active_at").first()
-    holds = rows.filter(WITH_STAFF).aggregate(Count("waiting_since"), Count("held_at"))
-    return ChangeToken((latest, holds, Message.objects.aggregate(Max("pk"))))
+    takeovers = rows.filter(WITH_STAFF).aggregate(Count("waiting_since"), Count("held_at"))
+    return ChangeToken((latest, takeovers, Message.objects.aggregate(Max("pk"))))
 
 
 def _sections(request: HttpRequest) -> list[Section]:

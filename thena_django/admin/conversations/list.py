@@ -12,25 +12,25 @@ from django.utils.translation import gettext_lazy as _
 from ...messaging import serve_attachment
 from ...models import Conversation
 from ..generic import display
-from ..generic.deletion import DeletingAdmin, delete_verb
-from ..generic.filters import HoldFilter, TenantFilter
+from ..generic.deletion import DeletingAdmin, delete_action
+from ..generic.filters import TakeoverFilter, TenantFilter
 from ..generic.search import search_conversations
 from ..live.changes import ChangeToken
 from .detail import conversation_context, conversation_token
-from .inbox import token_of_conversations
+from .inbox import conversation_list_token
 from .takeover import HAND_BACK, TAKE_OVER, may_take_over, reply_view
 
-DELETE = delete_verb(
+DELETE = delete_action(
     _("Deletes each conversation with its runs and messages, for good. A run in flight is cut."),
 )
 
 
 class ConversationAdmin(DeletingAdmin):
-    verbs = (TAKE_OVER, HAND_BACK, DELETE)
+    row_actions = (TAKE_OVER, HAND_BACK, DELETE)
     is_live = True
     ordering = ["-last_active_at"]
     list_display = ("contact", "state", "session", "last_active", "created")
-    list_filter = (HoldFilter, TenantFilter)
+    list_filter = (TakeoverFilter, TenantFilter)
     search_fields = ("contact_name",)
     search_help_text = _("Name, phone or session")
 
@@ -58,7 +58,7 @@ class ConversationAdmin(DeletingAdmin):
         return search_conversations(queryset, search_term), False
 
     def list_token(self, request: HttpRequest) -> ChangeToken:
-        return token_of_conversations(self.get_queryset(request))
+        return conversation_list_token(self.get_queryset(request))
 
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
@@ -81,11 +81,11 @@ class ConversationAdmin(DeletingAdmin):
         return conversation_token(request, self.get_object(request, object_id))
 
     def badge_of(self, row: Conversation) -> str:
-        return display.hold_badge(row)
+        return display.takeover_badge(row)
 
     @admin.display(description=_("status"))
     def state(self, conversation: Conversation) -> str:
-        return display.hold_badge(conversation)
+        return display.takeover_badge(conversation)
 
     @admin.display(description=_("contact"))
     def contact(self, conversation: Conversation) -> str:

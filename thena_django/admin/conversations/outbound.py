@@ -13,7 +13,7 @@ from ...audit import actions
 from ...models import Conversation, OutboundMessage
 from ...models.access import visible_to
 from ..generic import display
-from ..generic.actions import Outcome, Verb
+from ..generic.actions import Action, Outcome
 from ..generic.filters import ProblemFilter
 from ..generic.model_admin import ThenaAdmin
 from ..generic.search import clean_term, search_conversations
@@ -29,11 +29,11 @@ def _resend(row: OutboundMessage, reason: str, user: Any) -> Outcome:
     return Outcome(False, gettext("Nothing changed: it is not failed or unknown."))
 
 
-RESEND = Verb(
+RESEND = Action(
     name="resend",
     permission="resend",
     label=_("Send again"),
-    action_label=_("Send selected %(verbose_name_plural)s again"),
+    list_label=_("Send selected %(verbose_name_plural)s again"),
     icon="retry",
     explanation=_("It is queued again. One whose outcome is unknown may then arrive twice."),
     perform=_resend,
@@ -41,7 +41,7 @@ RESEND = Verb(
 )
 
 
-def verbs_for(row: OutboundMessage) -> list[Verb]:
+def actions_for(row: OutboundMessage) -> list[Action]:
     return [RESEND] if row.status in _PROBLEMS else []
 
 
@@ -50,7 +50,7 @@ def failure_of(row: OutboundMessage) -> str:
 
 
 class OutboundMessageAdmin(ThenaAdmin):
-    verbs = (RESEND,)
+    row_actions = (RESEND,)
     is_live = True
     list_display = ("contact", "state", "note", "origin", "created")
     list_filter = (ProblemFilter, "status", "origin")
@@ -73,12 +73,12 @@ class OutboundMessageAdmin(ThenaAdmin):
         columns = super().get_list_display(request)
         if not self.has_resend_permission(request):
             return columns
-        return [*columns, self.buttons_column(request, verbs_for)]
+        return [*columns, self.buttons_column(request, actions_for)]
 
     def get_search_results(
         self, request: HttpRequest, queryset: QuerySet[Any], search_term: str
     ) -> tuple[QuerySet[Any], bool]:
-        return search_traffic(request, queryset, search_term), False
+        return search_inbox_messages(request, queryset, search_term), False
 
     def list_token(self, request: HttpRequest) -> ChangeToken:
         latest = self.get_queryset(request).order_by("-pk")[: self.list_per_page]
@@ -117,7 +117,7 @@ class OutboundMessageAdmin(ThenaAdmin):
         return display.moment(row.created_at)
 
 
-def search_traffic(request: HttpRequest, rows: QuerySet[Any], term: str) -> QuerySet[Any]:
+def search_inbox_messages(request: HttpRequest, rows: QuerySet[Any], term: str) -> QuerySet[Any]:
     """Inbound or outbound rows, by their contact or by their id at the service."""
     if not (term := clean_term(term)):
         return rows

@@ -18,7 +18,7 @@ from ...messaging import UnknownConversation
 from ...messaging.contacts.takeover import lock_conversation
 from ...models import Conversation
 from ..generic import display
-from ..generic.actions import Outcome, Verb, button, report
+from ..generic.actions import Action, Outcome, button, report
 from ..generic.display import translated
 
 if TYPE_CHECKING:
@@ -58,21 +58,21 @@ def _hand_back(conversation: Conversation, user: Any) -> Outcome:
     return Outcome(True, gettext("The bot had it already. It is no longer listed as waiting."))
 
 
-TAKE_OVER = Verb(
+TAKE_OVER = Action(
     name="take_over",
     permission="take_over",
     label=_("Take over"),
-    action_label=_("Take over selected %(verbose_name_plural)s"),
+    list_label=_("Take over selected %(verbose_name_plural)s"),
     icon="person",
     explanation=_("The bot goes silent at once, and its replies that have not left are cancelled."),
     perform=_locked(_take_over),
     look="primary",
 )
-HAND_BACK = Verb(
+HAND_BACK = Action(
     name="hand_back",
     permission="take_over",
     label=_("Hand back"),
-    action_label=_("Hand back selected %(verbose_name_plural)s"),
+    list_label=_("Hand back selected %(verbose_name_plural)s"),
     icon="agent",
     explanation=_("The bot answers from the contact's next message on, knowing what staff said."),
     perform=_locked(_hand_back),
@@ -80,13 +80,15 @@ HAND_BACK = Verb(
 )
 
 
-def hold_buttons(request: HttpRequest, conversation: Conversation) -> SafeString:
-    offered = (
+def takeover_buttons(request: HttpRequest, conversation: Conversation) -> SafeString:
+    candidates = (
         (TAKE_OVER, conversation.held_by_id != request.user.pk),
         (HAND_BACK, conversation.is_held or conversation.waiting_since),
     )
-    verbs = [verb for verb, applies in offered if applies and may_take_over(request)]
-    return SafeString("".join(button(request, v, conversation, str(conversation)) for v in verbs))
+    offered = [action for action, applies in candidates if applies and may_take_over(request)]
+    return SafeString(
+        "".join(button(request, each, conversation, str(conversation)) for each in offered)
+    )
 
 
 def reply_view(model_admin: "ThenaAdmin", request: HttpRequest, object_id: str) -> HttpResponse:

@@ -40,7 +40,7 @@ class Delivery:
 
 
 @dataclass
-class Line:
+class Row:
     message: Message
     speaker: str
     text: str
@@ -48,7 +48,7 @@ class Line:
     reasoning: str
     files: list[ShownFile]
     calls: list[Call] = field(default_factory=list)
-    # In an inbox, `add_traffic` fills these.
+    # In an inbox, `add_delivery_details` fills these.
     deliveries: list[Delivery] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
@@ -72,15 +72,15 @@ class Draft:
 
 @dataclass(frozen=True)
 class Transcript:
-    lines: list[Line]
+    rows: list[Row]
     #: One for each model call under way.
     drafts: list[Draft]
     #: Whether earlier messages were left out.
     is_cut: bool
 
-    def hide_tool_traffic(self) -> None:
-        for line in self.lines:
-            line.calls, line.reasoning = [], ""
+    def hide_calls_and_reasoning(self) -> None:
+        for row in self.rows:
+            row.calls, row.reasoning = [], ""
 
 
 def read_transcript(
@@ -95,20 +95,20 @@ def read_transcript(
     latest = list(messages.select_related("author").reverse()[: limit + 1])
     shown = latest[:limit][::-1]
     files = files_by_message(request, [message.pk for message in shown])
-    lines = list(_lines(shown, contact or _("Contact"), files))
-    return Transcript(lines, [] if runs is None else _drafts(runs), len(latest) > limit)
+    rows = list(_rows(shown, contact or _("Contact"), files))
+    return Transcript(rows, [] if runs is None else _drafts(runs), len(latest) > limit)
 
 
 def _drafts(runs: QuerySet[Run]) -> list[Draft]:
     running = runs.filter(finished_at=None, status=Status.RUNNING).values("pk")
     calls = Step.objects.filter(run__in=running, kind=Step.Kind.MODEL, ended_at=None)
-    rows = calls.order_by("pk").values_list("run", "number", "draft")
-    return [Draft(draft_key(run_id, number), text) for run_id, number, text in rows]
+    drafts = calls.order_by("pk").values_list("run", "number", "draft")
+    return [Draft(draft_key(run_id, number), text) for run_id, number, text in drafts]
 
 
-def _lines(
+def _rows(
     messages: Sequence[Message], contact: str, files: dict[int, list[ShownFile]]
-) -> Iterator[Line]:
+) -> Iterator[Row]:
     """A tool's result joins the call that asked for it."""
     mask = get_mask()
     calls: dict[tuple[object, str], Call] = {}
@@ -120,11 +120,11 @@ def _lines(
             call.is_refused, call.files = message.is_refused, files[message.pk]
             continue
         speaker, reasoning = _speaker(message, contact), mask(message.reasoning_text)
-        line = Line(message, speaker, text, flags_of(message), reasoning, files[message.pk])
+        row = Row(message, speaker, text, flags_of(message), reasoning, files[message.pk])
         for index, asked in enumerate(message.tool_calls):
-            line.calls.append(_call(f"{message.pk}-{index}", asked))
-            calls[message.run_id, asked["id"]] = line.calls[-1]
-        yield line
+            row.calls.append(_call(f"{message.pk}-{index}", asked))
+            calls[message.run_id, asked["id"]] = row.calls[-1]
+        yield row
 
 
 def _call(key: str, asked: dict[str, Any]) -> Call:

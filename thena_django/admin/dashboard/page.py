@@ -14,7 +14,7 @@ from ...models.access import visible_to
 from ..generic import costs, display
 from ..generic.filters import PERIODS, Period
 from ..generic.pages import PageAdmin
-from ..live.changes import ChangeToken, token_of_many
+from ..live.changes import ChangeToken, run_list_token
 from ..live.views import wants_slow_regions
 from ..runs.activity import activities
 from ..runs.list import BULKY
@@ -45,26 +45,26 @@ class DashboardAdmin(PageAdmin):
         return visible_to(request.user, Run.objects.all())
 
     def list_token(self, request: HttpRequest) -> ChangeToken:
-        return token_of_many(self.get_runs(request), workers_state())
+        return run_list_token(self.get_runs(request), workers_state())
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         self.require_view_permission(request)
         if (chosen := request.GET.get("period", "day")) not in PERIODS:
             raise BadRequest(f"period is one of: {', '.join(PERIODS)}.")
         runs = self.get_runs(request)
-        context = _present(request, runs) | {
+        context = _live_context(request, runs) | {
             "periods": PERIODS,
             "period": chosen,
             "runs_url": display.page_url(request, Run),
             "socket_url": display.admin_url(request, self.model, "list_socket"),
         }
         if wants_slow_regions(request):
-            context |= _past(runs, PERIODS[chosen])
+            context |= _history_context(runs, PERIODS[chosen])
         template = "admin/thena_django/dashboard.html"
         return self.render_page(request, template, _("Dashboard"), context | (extra_context or {}))
 
 
-def _present(request: HttpRequest, runs: QuerySet[Run]) -> dict[str, Any]:
+def _live_context(request: HttpRequest, runs: QuerySet[Run]) -> dict[str, Any]:
     under_way = runs.filter(finished_at=None, status__in=[Status.WAITING, Status.RUNNING])
     # Those that wait for a person come first, and then the slowest.
     listed = list(under_way.defer(*BULKY).order_by("-status", "due_at")[:_LISTED])
@@ -84,7 +84,7 @@ def _present(request: HttpRequest, runs: QuerySet[Run]) -> dict[str, Any]:
     }
 
 
-def _past(runs: QuerySet[Run], period: Period) -> dict[str, Any]:
+def _history_context(runs: QuerySet[Run], period: Period) -> dict[str, Any]:
     history = statistics.read_history(runs, period)
     tools = statistics.read_tools(runs, history.starts[0])
     for tool in tools:

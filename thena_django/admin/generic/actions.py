@@ -41,14 +41,14 @@ class Outcome:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Verb:
+class Action:
     #: The end of its URL. The list action is "{name}_selected".
     name: str
     #: As in `has_{permission}_permission(request)`, a method of the admin.
     permission: str
     label: "_StrOrPromise"
     #: With %(verbose_name_plural)s.
-    action_label: "_StrOrPromise"
+    list_label: "_StrOrPromise"
     icon: str
     #: What will happen, for the confirmation page and the button's tooltip.
     explanation: "_StrOrPromise"
@@ -64,26 +64,35 @@ class Verb:
     confirms: bool = False
 
 
-def button(request: HttpRequest, verb: Verb, row: Any, about: str, form: str = "") -> SafeString:
+def button(
+    request: HttpRequest, action: Action, row: Any, about: str, form: str = ""
+) -> SafeString:
     """It submits `form`, by default the empty one that every page of ours has."""
-    if not (url := admin_url(request, type(row), verb.name, row.pk)):
+    if not (url := admin_url(request, type(row), action.name, row.pk)):
         return SafeString()
-    if verb.confirms:
+    if action.confirms:
         return format_html(
             '<a class="thena-button thena-{}" href="{}" data-key="{}" aria-label="{}">{}{}</a>',
-            *(verb.look, url, verb.name, f"{verb.label}: {about}", icon(verb.icon), verb.label),
+            *(
+                action.look,
+                url,
+                action.name,
+                f"{action.label}: {about}",
+                icon(action.icon),
+                action.label,
+            ),
         )
     return format_html(
         '<button class="thena-button thena-{}" form="{}" formaction="{}" data-key="{}" title="{}"'
         ' aria-label="{}">{}{}</button>',
-        verb.look,
+        action.look,
         form or "thena-act",
         url,
-        verb.name,
-        verb.explanation,
-        f"{verb.label}: {about}",
-        icon(verb.icon),
-        verb.label,
+        action.name,
+        action.explanation,
+        f"{action.label}: {about}",
+        icon(action.icon),
+        action.label,
     )
 
 
@@ -93,7 +102,7 @@ class ActionAdmin(Protocol):
     model: Any
     opts: Any
 
-    def may(self, request: HttpRequest, verb: Verb) -> bool: ...
+    def may(self, request: HttpRequest, action: Action) -> bool: ...
     def has_view_permission(self, request: HttpRequest) -> bool: ...
     def require_view_permission(self, request: HttpRequest) -> None: ...
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]: ...
@@ -106,20 +115,20 @@ class ActionAdmin(Protocol):
 
 
 def act_on_one(
-    model_admin: ActionAdmin, verb: Verb, request: HttpRequest, object_id: str
+    model_admin: ActionAdmin, action: Action, request: HttpRequest, object_id: str
 ) -> HttpResponse:
-    if not model_admin.may(request, verb):
+    if not model_admin.may(request, action):
         raise PermissionDenied
-    if verb.confirms:
+    if action.confirms:
         model_admin.require_view_permission(request)
-        return _confirm(model_admin, verb, request, [model_admin.get_object(request, object_id)])
+        return _confirm(model_admin, action, request, [model_admin.get_object(request, object_id)])
     if request.method != "POST":
         return HttpResponseNotAllowed(["POST"])
     row = model_admin.get_object(request, object_id)
     about = model_admin.describe(row) if model_admin.has_view_permission(request) else str(row)
-    outcome = _perform(verb, request, row)
+    outcome = _perform(action, request, row)
     level = messages.SUCCESS if outcome.is_done else messages.WARNING
-    return report(request, level, f"{about}: {outcome.text}", _way_back(request, model_admin))
+    return report(request, level, f"{about}: {outcome.text}", _return_url(request, model_admin))
 
 
 def report(request: HttpRequest, level: int, text: str, next_url: str) -> HttpResponse:
@@ -131,28 +140,30 @@ def report(request: HttpRequest, level: int, text: str, next_url: str) -> HttpRe
     return HttpResponseRedirect(next_url)
 
 
-def list_action(verb: Verb) -> Callable[..., HttpResponse | None]:
-    @admin.action(description=verb.action_label, permissions=[verb.permission])
-    def action(model_admin: Any, request: HttpRequest, rows: QuerySet[Any]) -> HttpResponse | None:
+def list_action(action: Action) -> Callable[..., HttpResponse | None]:
+    @admin.action(description=action.list_label, permissions=[action.permission])
+    def run_action(
+        model_admin: Any, request: HttpRequest, rows: QuerySet[Any]
+    ) -> HttpResponse | None:
         if "confirmed" in request.POST:
-            return _act_on_many(model_admin, verb, request)
+            return _act_on_many(model_admin, action, request)
         if request.POST.get("select_across") in ("1", "True"):
-            rows = rows.filter(verb.applies_to)
+            rows = rows.filter(action.applies_to)
         if chosen := list(rows[: MAX_ROWS + 1]):
-            return _confirm(model_admin, verb, request, chosen)
+            return _confirm(model_admin, action, request, chosen)
         messages.warning(request, _("This action applies to none of the selected rows."))
         return None
 
-    action.__name__ = f"{verb.name}_selected"
-    return action
+    run_action.__name__ = f"{action.name}_selected"
+    return run_action
 
 
 def _confirm(
-    model_admin: ActionAdmin, verb: Verb, request: HttpRequest, rows: list[Any]
+    model_admin: ActionAdmin, action: Action, request: HttpRequest, rows: list[Any]
 ) -> HttpResponse:
     chosen = rows[:MAX_ROWS]
     context = {
-        "verb": verb,
+        "action": action,
         # The ids go along, so that rows which arrive after the count was shown are left alone.
         "ids": [str(row.pk) for row in chosen],
         "rows": [_summary(model_admin, request, row) for row in chosen[:_LISTED_ROWS]],
@@ -160,14 +171,14 @@ def _confirm(
         "is_cut": len(rows) > MAX_ROWS,
     }
     title = _("%(verb)s %(count)s %(rows)s?") % {
-        "verb": verb.label,
+        "verb": action.label,
         "count": count(len(chosen)),
         "rows": model_admin.opts.verbose_name_plural if rows[1:] else model_admin.opts.verbose_name,
     }
     return model_admin.render_page(request, "admin/thena_django/confirm.html", title, context)
 
 
-def _act_on_many(model_admin: ActionAdmin, verb: Verb, request: HttpRequest) -> HttpResponse:
+def _act_on_many(model_admin: ActionAdmin, action: Action, request: HttpRequest) -> HttpResponse:
     ids = set(request.POST["confirmed"].split())
     if len(ids) > MAX_ROWS:
         raise BadRequest(f"An action takes at most {MAX_ROWS} rows.")
@@ -176,14 +187,14 @@ def _act_on_many(model_admin: ActionAdmin, verb: Verb, request: HttpRequest) -> 
     results = []
     for row in rows:
         summary = _summary(model_admin, request, row)
-        results.append(summary | {"outcome": _perform(verb, request, row)})
+        results.append(summary | {"outcome": _perform(action, request, row)})
     done = sum(result["outcome"].is_done for result in results)
     title = _("%(verb)s: %(done)s of %(count)s done") % {
-        "verb": verb.label,
+        "verb": action.label,
         "done": count(done),
         "count": count(len(ids)),
     }
-    context = {"verb": verb, "rows": results, "missing": len(ids) - len(results)}
+    context = {"action": action, "rows": results, "missing": len(ids) - len(results)}
     return model_admin.render_page(request, "admin/thena_django/outcomes.html", title, context)
 
 
@@ -196,15 +207,15 @@ def _summary(model_admin: ActionAdmin, request: HttpRequest, row: Any) -> dict[s
 
 
 @writes
-def _perform(verb: Verb, request: HttpRequest, row: Any) -> Outcome:
-    reason = describe_reason(request.POST.get("reason", "")).strip() if verb.reason_help else ""
+def _perform(action: Action, request: HttpRequest, row: Any) -> Outcome:
+    reason = describe_reason(request.POST.get("reason", "")).strip() if action.reason_help else ""
     try:
-        return verb.perform(row, reason, request.user)
+        return action.perform(row, reason, request.user)
     except (UnknownRun, UnknownApproval):
         return Outcome(False, _("It no longer exists."))
 
 
-def _way_back(request: HttpRequest, model_admin: ActionAdmin) -> str:
+def _return_url(request: HttpRequest, model_admin: ActionAdmin) -> str:
     wanted = request.POST.get("next", "")
     if url_has_allowed_host_and_scheme(wanted, {request.get_host()}, request.is_secure()):
         return wanted

@@ -8,11 +8,11 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, pgettext_lazy
 
 from ...audit import actions
-from .actions import Outcome, Verb, act_on_one
+from .actions import Action, Outcome, act_on_one
 from .model_admin import ThenaAdmin
 
 
-def delete_verb(explanation: Any) -> Verb:
+def delete_action(explanation: Any) -> Action:
     def perform(row: Any, reason: str, user: Any) -> Outcome:
         try:
             deleted = actions.delete(user, row)
@@ -22,12 +22,12 @@ def delete_verb(explanation: Any) -> Verb:
             Outcome(True, _("Deleted.")) if deleted else Outcome(False, _("It no longer exists."))
         )
 
-    return Verb(
+    return Action(
         name="delete",
         permission="delete",
         label=gettext_lazy("Delete"),
         # Without a context, Django's own translation would win, whatever the rows' gender.
-        action_label=pgettext_lazy("list action", "Delete selected %(verbose_name_plural)s"),
+        list_label=pgettext_lazy("list action", "Delete selected %(verbose_name_plural)s"),
         icon="bin",
         explanation=explanation,
         perform=perform,
@@ -37,7 +37,7 @@ def delete_verb(explanation: Any) -> Verb:
 
 
 class DeletingAdmin(ThenaAdmin):
-    """An admin with a `delete_verb` among its verbs, in place of Django's own deletion."""
+    """An admin with a `delete_action` among its offered, in place of Django's own deletion."""
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return request.user.has_perm(f"{self.opts.app_label}.delete_{self.opts.model_name}")
@@ -45,5 +45,5 @@ class DeletingAdmin(ThenaAdmin):
     def delete_view(
         self, request: HttpRequest, object_id: str, extra_context: Any = None
     ) -> HttpResponse:
-        verb = next(verb for verb in self.verbs if verb.name == "delete")
-        return act_on_one(self, verb, request, object_id)
+        action = next(action for action in self.row_actions if action.name == "delete")
+        return act_on_one(self, action, request, object_id)

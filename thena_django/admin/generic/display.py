@@ -64,7 +64,7 @@ def delivery_badge(row: OutboundMessage) -> SafeString:
     return badge(_DELIVERY_LOOKS.get(row.status, "completed"), row.get_status_display())
 
 
-def hold_badge(conversation: Conversation) -> SafeString:
+def takeover_badge(conversation: Conversation) -> SafeString:
     """Who answers the contact."""
     if conversation.taken_over_at:
         label = _("With %s") % conversation.held_by if conversation.held_by else _("With staff")

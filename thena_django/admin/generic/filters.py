@@ -82,7 +82,7 @@ class ProblemFilter(admin.SimpleListFilter):
         return queryset.with_problem() if self.value() else queryset
 
 
-class HoldFilter(admin.SimpleListFilter):
+class TakeoverFilter(admin.SimpleListFilter):
     title = _("with")
     parameter_name = "with"
 

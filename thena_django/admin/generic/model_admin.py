@@ -21,7 +21,7 @@ from django.utils.translation import gettext as _
 from ...models.access import visible_to
 from ..live.changes import ChangeToken
 from ..live.views import is_update, socket_path
-from .actions import Verb, act_on_one, button, list_action
+from .actions import Action, act_on_one, button, list_action
 from .display import admin_url
 from .pagination import LookaheadList, LookaheadPaginator
 from .search import clean_term
@@ -40,7 +40,7 @@ _FILTER_SUFFIXES = ("", "__exact", "__id__exact", "__isnull", "__isempty", "__gt
 class ThenaAdmin(ModelAdmin):
     """Read-only, under the access policy, and quick on a large table."""
 
-    verbs: Sequence[Verb] = ()
+    row_actions: Sequence[Action] = ()
     #: Whether the list updates by itself, when `list_token` changes.
     is_live = False
     #: What a link may filter by, besides `list_filter`.
@@ -61,7 +61,7 @@ class ThenaAdmin(ModelAdmin):
     def __init__(self, model: type[Model], admin_site: admin.AdminSite) -> None:
         super().__init__(model, admin_site)
         if self.actions is not None:
-            self.actions = [*map(list_action, self.verbs), *self.actions]
+            self.actions = [*map(list_action, self.row_actions), *self.actions]
 
     # Access
 
@@ -86,8 +86,8 @@ class ThenaAdmin(ModelAdmin):
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
 
-    def may(self, request: HttpRequest, verb: Verb) -> bool:
-        return bool(getattr(self, f"has_{verb.permission}_permission")(request))
+    def may(self, request: HttpRequest, action: Action) -> bool:
+        return bool(getattr(self, f"has_{action.permission}_permission")(request))
 
     def require_view_permission(self, request: HttpRequest) -> None:
         if not self.has_view_permission(request):
@@ -118,11 +118,11 @@ class ThenaAdmin(ModelAdmin):
         """Extend this, not `get_urls`: Django's last pattern matches everything."""
         urls = [
             self.view_path(
-                f"<str:object_id>/{verb.name}/",
-                partial(act_on_one, self, verb),
-                verb.name,
+                f"<str:object_id>/{action.name}/",
+                partial(act_on_one, self, action),
+                action.name,
             )
-            for verb in self.verbs
+            for action in self.row_actions
         ]
         if self.is_live:
             urls.append(self.socket_path("socket/", self._checked_list_token, "list_socket"))
@@ -220,21 +220,21 @@ class ThenaAdmin(ModelAdmin):
         return ""
 
     def buttons(
-        self, request: HttpRequest, row: Any, verbs: Sequence[Verb], form: str = ""
+        self, request: HttpRequest, row: Any, offered: Sequence[Action], form: str = ""
     ) -> SafeString:
-        allowed = [verb for verb in verbs if self.may(request, verb)]
+        allowed = [action for action in offered if self.may(request, action)]
         return SafeString(
-            "".join(button(request, v, row, self.describe(row), form) for v in allowed)
+            "".join(button(request, each, row, self.describe(row), form) for each in allowed)
         )
 
     def buttons_column(
-        self, request: HttpRequest, verbs_for: Callable[[Any], Sequence[Verb]]
+        self, request: HttpRequest, actions_for: Callable[[Any], Sequence[Action]]
     ) -> Callable[[Any], SafeString]:
         """For `get_list_display`, as a plain column cannot know who is looking."""
 
         @admin.display(description=_("actions"))
         def buttons(row: Any) -> SafeString:
-            found = self.buttons(request, row, verbs_for(row))
+            found = self.buttons(request, row, actions_for(row))
             return format_html('<span class="thena-buttons">{}</span>', found)
 
         return buttons

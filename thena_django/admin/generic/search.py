@@ -108,11 +108,11 @@ def _phone_matches(rows: QuerySet[Any], term: str) -> Q:
     digits = _digits_of(term)
     alike = rows.order_by().filter(phone_key=phone_key(digits))
     spellings = alike.values_list("phone_number", flat=True).distinct()
-    same = [spelling for spelling in spellings if _could_be(digits, phone_digits(spelling))]
+    same = [spelling for spelling in spellings if _is_phone_match(digits, phone_digits(spelling))]
     return Q(phone_key=phone_key(digits), phone_number__in=same)
 
 
-def _could_be(typed: str, stored: str) -> bool:
+def _is_phone_match(typed: str, stored: str) -> bool:
     """Whether, in some spelling of each, they agree as far as both go."""
     return any(
         other.endswith(one) or one.endswith(_national(other))

@@ -24,7 +24,7 @@ def draft_key(run_id: object, step_number: int) -> str:
     return f"{run_id}-{step_number}"
 
 
-def token_of_few(runs: QuerySet[Run], *also: object) -> ChangeToken:
+def detail_token(runs: QuerySet[Run], *also: object) -> ChangeToken:
     """For a page that shows the steps and the streaming text of a run or of a conversation."""
     columns = ("pk", "revision", "status", "stop_requested_at", "abort_requested_at", "tool_calls")
     rows = list(runs.order_by("-pk").values_list(*columns)[:_WATCHED_RUNS])
@@ -37,7 +37,7 @@ def token_of_few(runs: QuerySet[Run], *also: object) -> ChangeToken:
     return ChangeToken((shape, [step[:2] for step in open_steps], also), drafts)
 
 
-def token_of_many(runs: QuerySet[Run], *also: object) -> ChangeToken:
+def run_list_token(runs: QuerySet[Run], *also: object) -> ChangeToken:
     """For a list. It reads only unfinished and just-finished runs, however many there are."""
     unfinished = runs.order_by().filter(finished_at=None)
     totals = unfinished.values_list("status").annotate(

@@ -81,11 +81,11 @@ class LiveConsumer(AsyncJsonWebsocketConsumer):  # type: ignore[misc]
             await self.close(BROKEN)
 
     async def _send_changes(self) -> None:
-        poller = Poller("A live page", self._look, survives=is_transient)
+        poller = Poller("A live page", self._poll, survives=is_transient)
         with subscribe(CHANGES, self._listener(on_this_loop(poller.wake))):
             await poller.run()
 
-    async def _look(self, poller: Poller) -> None:
+    async def _poll(self, poller: Poller) -> None:
         began = time.monotonic()
         await self._send_difference(await database_call(self._check_and_read))
         # However busy the site, a viewer keeps a thread for a third of the time at most.

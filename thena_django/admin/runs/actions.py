@@ -8,8 +8,8 @@ from django.utils.translation import gettext_lazy
 
 from ...audit import actions
 from ...models import Run, Status
-from ..generic.actions import Outcome, Verb
-from ..generic.deletion import delete_verb
+from ..generic.actions import Action, Outcome
+from ..generic.deletion import delete_action
 
 
 def _abort(run: Run, reason: str, user: Any) -> Outcome:
@@ -42,11 +42,11 @@ def _too_late(run: Run) -> Outcome:
 
 _FOR_THE_RECORD = gettext_lazy("It is kept with the run. The contact does not see it.")
 
-ABORT = Verb(
+ABORT = Action(
     name="abort",
     permission="abort",
     label=gettext_lazy("Abort"),
-    action_label=gettext_lazy("Abort selected %(verbose_name_plural)s"),
+    list_label=gettext_lazy("Abort selected %(verbose_name_plural)s"),
     icon="ban",
     explanation=gettext_lazy(
         "Cuts the run at once, even mid-sentence. What tools have done is not undone."
@@ -56,11 +56,11 @@ ABORT = Verb(
     reason_help=_FOR_THE_RECORD,
     look="danger",
 )
-STOP = Verb(
+STOP = Action(
     name="stop",
     permission="stop",
     label=gettext_lazy("Stop"),
-    action_label=gettext_lazy("Stop selected %(verbose_name_plural)s"),
+    list_label=gettext_lazy("Stop selected %(verbose_name_plural)s"),
     icon="square",
     explanation=gettext_lazy(
         "Lets the turn in flight finish, keeps its output and skips the rest."
@@ -69,11 +69,11 @@ STOP = Verb(
     applies_to=Q(finished_at=None),
     reason_help=_FOR_THE_RECORD,
 )
-RETRY = Verb(
+RETRY = Action(
     name="retry",
     permission="retry",
     label=gettext_lazy("Retry"),
-    action_label=gettext_lazy("Retry selected %(verbose_name_plural)s"),
+    list_label=gettext_lazy("Retry selected %(verbose_name_plural)s"),
     icon="retry",
     explanation=gettext_lazy(
         "Goes on from the last good position. Finished calls are not repeated."
@@ -81,7 +81,7 @@ RETRY = Verb(
     perform=_retry,
     applies_to=Q(status=Status.FAILED),
 )
-DELETE = delete_verb(
+DELETE = delete_action(
     gettext_lazy(
         "Deletes each run with its messages, steps, approvals and memory, for good. "
         "A run in flight is cut."
@@ -89,7 +89,7 @@ DELETE = delete_verb(
 )
 
 
-def verbs_for(run: Run) -> list[Verb]:
+def actions_for(run: Run) -> list[Action]:
     """Those that would change this run."""
     if run.is_finished:
         return [RETRY] if run.status == Status.FAILED else []

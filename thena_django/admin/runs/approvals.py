@@ -15,7 +15,7 @@ from ...audit import actions
 from ...engine.support.secrets import mask_named_secrets
 from ...models import Approval, Run
 from ..generic import display
-from ..generic.actions import Outcome, Verb, button
+from ..generic.actions import Action, Outcome, button
 from ..generic.model_admin import ThenaAdmin
 from ..generic.search import run_matches
 from ..live.changes import ChangeToken
@@ -42,22 +42,22 @@ def _too_late(approval: Approval) -> Outcome:
     return Outcome(False, text)
 
 
-APPROVE = Verb(
+APPROVE = Action(
     name="approve",
     permission="decide",
     label=_("Approve"),
-    action_label=_("Approve selected %(verbose_name_plural)s"),
+    list_label=_("Approve selected %(verbose_name_plural)s"),
     icon="tick",
     explanation=_("The tool is called with these arguments, and the run goes on."),
     perform=_approve,
     applies_to=PENDING,
     look="primary",
 )
-REJECT = Verb(
+REJECT = Action(
     name="reject",
     permission="decide",
     label=_("Reject"),
-    action_label=_("Reject selected %(verbose_name_plural)s"),
+    list_label=_("Reject selected %(verbose_name_plural)s"),
     icon="cross",
     explanation=_("The tool is not called. The run goes on, and the model is told why."),
     perform=_reject,
@@ -82,9 +82,11 @@ def approval_cards(request: HttpRequest, approvals: QuerySet[Approval]) -> list[
     may_decide = request.user.has_perm("thena_django.decide_approval")
 
     def card(approval: Approval) -> Card:
-        verbs = (APPROVE, REJECT) if may_decide else ()
+        offered = (APPROVE, REJECT) if may_decide else ()
         form = f"thena-approval-form-{approval.pk}"
-        buttons = "".join(button(request, verb, approval, approval.tool, form) for verb in verbs)
+        buttons = "".join(
+            button(request, action, approval, approval.tool, form) for action in offered
+        )
         arguments = [(name, display.pretty(value)) for name, value in _arguments(approval).items()]
         return Card(approval, arguments, SafeString(buttons))
 
@@ -99,7 +101,7 @@ def _arguments(approval: Approval) -> Any:
 
 
 class ApprovalAdmin(ThenaAdmin):
-    verbs = (APPROVE, REJECT)
+    row_actions = (APPROVE, REJECT)
     is_live = True
     list_display = ("contact", "state", "call", "requested", "decision")
     list_filter = ("status",)
@@ -120,7 +122,7 @@ class ApprovalAdmin(ThenaAdmin):
         columns = super().get_list_display(request)
         if not self.has_decide_permission(request):
             return columns
-        return [*columns, self.buttons_column(request, self._verbs_for)]
+        return [*columns, self.buttons_column(request, self._actions_for)]
 
     def get_search_results(
         self, request: HttpRequest, queryset: QuerySet[Approval], search_term: str
@@ -150,7 +152,7 @@ class ApprovalAdmin(ThenaAdmin):
     def badge_of(self, row: Approval) -> str:
         return display.approval_badge(row)
 
-    def _verbs_for(self, approval: Approval) -> list[Verb]:
+    def _actions_for(self, approval: Approval) -> list[Action]:
         return [APPROVE, REJECT] if approval.status == Approval.Status.PENDING else []
 
     @admin.display(description=_("contact"))

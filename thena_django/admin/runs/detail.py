@@ -9,7 +9,7 @@ from django.http import HttpRequest
 from ...memory import recalled_by
 from ...models import Conversation, Message, Run, Status
 from ...models.access import visible_to
-from ..conversations.deliveries import add_traffic
+from ..conversations.deliveries import add_delivery_details
 from ..conversations.transcript import Transcript, read_transcript
 from ..generic.display import is_scheduled, is_stalled, page_url
 from .approvals import approval_cards
@@ -29,7 +29,7 @@ def run_context(request: HttpRequest, run: Run) -> dict[str, Any]:
         request, run.messages.order_by("sequence"), run.contact_name, runs=itself
     )
     if run.conversation_id:
-        add_traffic(request, transcript)
+        add_delivery_details(request, transcript)
     return {
         "run": run,
         "is_scheduled": is_scheduled(run),
@@ -57,7 +57,7 @@ def _earlier(request: HttpRequest, run: Run) -> Transcript:
         said = said.filter(exchange__lt=run.exchange)
     said = visible_to(request.user, said.exclude(run=run)).in_order()
     transcript = read_transcript(request, said, run.contact_name, limit=_EARLIER_MESSAGES)
-    transcript.hide_tool_traffic()
+    transcript.hide_calls_and_reasoning()
     return transcript
 
 

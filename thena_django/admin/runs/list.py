@@ -18,8 +18,8 @@ from ..generic.deletion import DeletingAdmin
 from ..generic.filters import CreatedFilter, StatusFilter, TenantFilter, WorkflowFilter
 from ..generic.pagination import LookaheadList
 from ..generic.search import search_runs
-from ..live.changes import ChangeToken, token_of_few, token_of_many
-from .actions import ABORT, DELETE, RETRY, STOP, verbs_for
+from ..live.changes import ChangeToken, detail_token, run_list_token
+from .actions import ABORT, DELETE, RETRY, STOP, actions_for
 from .activity import activities
 from .detail import run_context
 from .workers import stranded_warning
@@ -38,7 +38,7 @@ class RunList(LookaheadList):
 
 
 class RunAdmin(DeletingAdmin):
-    verbs = (ABORT, STOP, RETRY, DELETE)
+    row_actions = (ABORT, STOP, RETRY, DELETE)
     is_live = True
     list_display = ("contact", "state", "flow", "activity", "took", "cost")
     list_filter = (StatusFilter, WorkflowFilter, CreatedFilter, TenantFilter)
@@ -82,8 +82,8 @@ class RunAdmin(DeletingAdmin):
 
     def get_list_display(self, request: HttpRequest) -> Any:
         columns = super().get_list_display(request)
-        if any(self.may(request, verb) for verb in (ABORT, STOP, RETRY)):
-            return [*columns, self.buttons_column(request, verbs_for)]
+        if any(self.may(request, action) for action in (ABORT, STOP, RETRY)):
+            return [*columns, self.buttons_column(request, actions_for)]
         return columns
 
     def get_search_results(
@@ -92,7 +92,7 @@ class RunAdmin(DeletingAdmin):
         return search_runs(queryset, search_term, request.user), False
 
     def list_token(self, request: HttpRequest) -> ChangeToken:
-        return token_of_many(self.get_queryset(request))
+        return run_list_token(self.get_queryset(request))
 
     @admin.display(description=_("contact"))
     def contact(self, run: Run) -> str:
@@ -137,10 +137,10 @@ class RunAdmin(DeletingAdmin):
         run = self.get_object(request, unquote(object_id))
         if request.method not in ("GET", "HEAD"):
             return HttpResponseNotAllowed(["GET", "HEAD"])
-        verbs = [verb for verb in verbs_for(run) if self.may(request, verb)]
+        offered = [action for action in actions_for(run) if self.may(request, action)]
         context = run_context(request, run) | {
-            "buttons": self.buttons(request, run, verbs, "thena-run-form"),
-            "asks_reason": any(verb.reason_help for verb in verbs),
+            "buttons": self.buttons(request, run, offered, "thena-run-form"),
+            "asks_reason": any(action.reason_help for action in offered),
             "socket_url": display.admin_url(request, Run, "socket", run.pk),
             "delete_url": self.has_delete_permission(request)
             and display.admin_url(request, Run, "delete", run.pk),
@@ -152,4 +152,4 @@ class RunAdmin(DeletingAdmin):
         self.require_view_permission(request)
         if not self.get_queryset(request).filter(pk=run_id).exists():
             raise Http404
-        return token_of_few(Run.objects.filter(pk=run_id))
+        return detail_token(Run.objects.filter(pk=run_id))

@@ -23,8 +23,8 @@ from ..generic import display
 from ..generic.actions import button, report
 from ..generic.display import translated
 from ..generic.pages import PageAdmin
-from ..live.changes import ChangeToken, token_of_few
-from .actions import verbs_for
+from ..live.changes import ChangeToken, detail_token
+from .actions import actions_for
 from .approvals import approval_cards
 from .gauges import read_gauges
 from .timeline import read_timeline
@@ -97,16 +97,18 @@ class PlaygroundAdmin(PageAdmin):
         runs = self._runs(request, chat)
         last = runs.latest("pk")
         if request.method == "POST":
-            return self._go_on(request, chat, last)
+            return self._send_next(request, chat, last)
         # The one at work, if a later message is waiting for it.
         run = runs.filter(finished_at=None).order_by("pk").first() or last
         said = Message.objects.filter(run__in=runs).in_order()
-        allowed = [v for v in verbs_for(run) if request.user.has_perm(f"thena_django.{v.name}_run")]
+        allowed = [
+            v for v in actions_for(run) if request.user.has_perm(f"thena_django.{v.name}_run")
+        ]
         pending = Approval.objects.filter(run=run, status=Approval.Status.PENDING)
         context = {
             "run": run,
             "run_url": display.page_url(request, Run, run.pk),
-            "buttons": [button(request, verb, run, str(run)) for verb in allowed],
+            "buttons": [button(request, action, run, str(run)) for action in allowed],
             "stranded": stranded_warning(request.user, runs),
             "approvals": approval_cards(request, pending),
             "transcript": read_transcript(request, said, run.contact_name, runs=runs),
@@ -118,9 +120,9 @@ class PlaygroundAdmin(PageAdmin):
         return self.render_page(request, "admin/thena_django/playground_chat.html", title, context)
 
     def chat_token(self, request: HttpRequest, chat: str) -> ChangeToken:
-        return token_of_few(self._runs(request, chat))
+        return detail_token(self._runs(request, chat))
 
-    def _go_on(self, request: HttpRequest, chat: str, last: Run) -> HttpResponse:
+    def _send_next(self, request: HttpRequest, chat: str, last: Run) -> HttpResponse:
         contact = {name: getattr(last, name) for name in _CONTACT}
         try:
             self._send(request, chat, last.workflow, request.POST.get("message", ""), **contact)

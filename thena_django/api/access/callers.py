@@ -41,7 +41,7 @@ class Caller:
         is_in_session = session is not None and auth.SESSION_KEY in session
         return cls(user, session_key=session.session_key if is_in_session else None)
 
-    def afresh(self) -> "Caller":
+    def reloaded(self) -> "Caller":
         """As they stand now: a socket or a stream can outlive a login, a key or a permission."""
         if self.session_key:
             user: Any = reload_session(self.session_key).user
@@ -66,13 +66,17 @@ class Caller:
         return visible_to(self.user, rows)
 
     @property
-    def space(self) -> str:
+    def session_prefix(self) -> str:
         """How their own session ids start. The key is quoted, so that it holds no colon."""
         return f"user:{quote(str(self.user.pk), safe='')}:"
 
     def label_of(self, session_id: str) -> str:
         """What they call a session. One that the site's code named is not theirs to see."""
-        return session_id.removeprefix(self.space) if session_id.startswith(self.space) else ""
+        return (
+            session_id.removeprefix(self.session_prefix)
+            if session_id.startswith(self.session_prefix)
+            else ""
+        )
 
 
 def needs(*permissions: str) -> str:

@@ -22,7 +22,7 @@ from ..pagination import RowId
 from ..parser import Input, read_object
 from ..start_run import RunIn, start_run
 from ..streams.events import Frame, explain, frames_of
-from .messages import Place, messages_of, place_after, place_in
+from .messages import MessageCursor, cursor_after, cursor_in, messages_of
 
 MAX_FOLLOWED_RUNS = 100
 MAX_CONVERSATIONS = 100
@@ -112,9 +112,9 @@ class ChatConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
         elif isinstance(request, Control):
             await self._send(await control_call(_control, caller, request) | {"ref": ref})
         elif isinstance(request, Listen):
-            conversation, place = await database_call(_find_place, caller, request)
+            conversation, cursor = await database_call(_find_cursor, caller, request)
             await self._send({"type": "conversation", "ref": ref, "conversation": conversation})
-            self._listen(caller, place)
+            self._listen(caller, cursor)
         else:
             self._check_room(request)
             seen, own = await database_call(_open, caller, request)
@@ -123,7 +123,7 @@ class ChatConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
             await self._send({"type": "run", "ref": ref, "run": seen.show()})
             after = request.after if isinstance(request, Follow) else ""
             self._followers[seen.run.pk] = asyncio.create_task(
-                self._pass_on(frames_of(seen, after))
+                self._forward(frames_of(seen, after))
             )
             if own and not self._is_listening(own.conversation_id):
                 self._listen(caller, own)
@@ -131,13 +131,13 @@ class ChatConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
     def _is_listening(self, conversation_id: int) -> bool:
         return conversation_id in self._listeners and not self._listeners[conversation_id].done()
 
-    def _listen(self, caller: Caller, place: Place) -> None:
-        if earlier := self._listeners.pop(place.conversation_id, None):
+    def _listen(self, caller: Caller, cursor: MessageCursor) -> None:
+        if earlier := self._listeners.pop(cursor.conversation_id, None):
             earlier.cancel()
         if len(self._listeners) >= MAX_CONVERSATIONS:
             self._listeners.pop(next(iter(self._listeners))).cancel()
-        listener = asyncio.create_task(self._pass_on(messages_of(caller, place)))
-        self._listeners[place.conversation_id] = listener
+        listener = asyncio.create_task(self._forward(messages_of(caller, cursor)))
+        self._listeners[cursor.conversation_id] = listener
 
     def _check_room(self, request: Start | Follow) -> None:
         self._followers = {pk: task for pk, task in self._followers.items() if not task.done()}
@@ -146,7 +146,7 @@ class ChatConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
             detail = f"A socket follows at most {MAX_FOLLOWED_RUNS} unfinished runs."
             raise Refusal(429, "too_many_runs", detail)
 
-    async def _pass_on(self, frames: AsyncGenerator[Frame | None]) -> None:
+    async def _forward(self, frames: AsyncGenerator[Frame | None]) -> None:
         async with aclosing(frames):
             async for frame in frames:
                 if frame:
@@ -189,22 +189,22 @@ def _read_request(frame: Frame) -> Request:
         raise invalid_fields(problems) from None
 
 
-def _find_place(caller: Caller, request: Listen) -> tuple[object, Place]:
-    return place_in(caller.afresh(), request.conversation_id, request.after)
+def _find_cursor(caller: Caller, request: Listen) -> tuple[object, MessageCursor]:
+    return cursor_in(caller.reloaded(), request.conversation_id, request.after)
 
 
-def _open(caller: Caller, request: Start | Follow) -> tuple[SeenRun, Place | None]:
+def _open(caller: Caller, request: Start | Follow) -> tuple[SeenRun, MessageCursor | None]:
     """The run and, for a user who writes, where to listen for staff's answer."""
     if isinstance(request, Start):
-        seen, _is_repeat = start_run(caller.afresh(), request, request.idempotency_key)
-        return seen, place_after(seen)
+        seen, _is_repeat = start_run(caller.reloaded(), request, request.idempotency_key)
+        return seen, cursor_after(seen)
     Cursor.parse(request.after)  # A bad one is refused before the frame is acknowledged.
-    return find_run(caller.afresh(), request.run_id, prefer_own=True), None
+    return find_run(caller.reloaded(), request.run_id, prefer_own=True), None
 
 
 def _control(caller: Caller, request: Control) -> Frame:
     run = control_run(
-        caller.afresh(), request.run_id, request.type, request.reason, prefer_own=True
+        caller.reloaded(), request.run_id, request.type, request.reason, prefer_own=True
     )
     if isinstance(run, RunConflict):
         refusal = Refusal(409, run.code, run.detail).as_frame()

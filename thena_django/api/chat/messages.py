@@ -21,31 +21,31 @@ _BATCH = 100
 
 
 @dataclass(frozen=True)
-class Place:
+class MessageCursor:
     conversation_id: int
     #: The id of the last message that the listener has.
     after: int
 
 
-def place_in(caller: Caller, pk: int, after: int | None) -> tuple[ConversationOut, Place]:
+def cursor_in(caller: Caller, pk: int, after: int | None) -> tuple[ConversationOut, MessageCursor]:
     """With no `after`, only what is written from now on is told."""
     conversation = read_conversation(caller, pk, prefer_own=True)
     if after is None:
         after = Message.objects.filter(conversation=pk).aggregate(last=Max("pk"))["last"] or 0
-    return conversation, Place(pk, after)
+    return conversation, MessageCursor(pk, after)
 
 
-def place_after(seen: SeenRun) -> Place | None:
+def cursor_after(seen: SeenRun) -> MessageCursor | None:
     """Just after a run's message, if the conversation is the caller's own."""
     pk = seen.run.conversation_id
     if pk is None or seen.view != "own" or not own_conversations(seen.caller).filter(pk=pk):
         return None
-    return Place(pk, seen.run.messages.aggregate(first=Min("pk"))["first"] or 0)
+    return MessageCursor(pk, seen.run.messages.aggregate(first=Min("pk"))["first"] or 0)
 
 
-async def messages_of(caller: Caller, place: Place) -> AsyncGenerator[Frame]:
+async def messages_of(caller: Caller, cursor: MessageCursor) -> AsyncGenerator[Frame]:
     """Replay, then follow for ever. A fault becomes a last frame."""
-    pk, after = place.conversation_id, place.after
+    pk, after = cursor.conversation_id, cursor.after
     has_changed = asyncio.Event()
     try:
         with _watcher().watch(str(pk), on_this_loop(lambda _: has_changed.set())):
@@ -66,7 +66,7 @@ def _read(caller: Caller, pk: int, after: int) -> list[Message]:
         conversation=pk, run=None, role=Message.Role.ASSISTANT, pk__gt=after
     )
     if found := list(news.order_by("pk")[:_BATCH]):
-        read_conversation(caller.afresh(), pk, prefer_own=True)  # Raises if they have lost it.
+        read_conversation(caller.reloaded(), pk, prefer_own=True)  # Raises if they have lost it.
     return found
 
 

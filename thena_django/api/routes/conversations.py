@@ -42,7 +42,7 @@ class ConversationQuery(ContactQuery):
     waiting: bool | None = Field(None, description="For staff: the contact waits for a person.")
     held: bool | None = Field(None, description="For staff: the bot is silent.")
 
-    def by_hold(self, rows: QuerySet[Conversation]) -> QuerySet[Conversation]:
+    def by_takeover(self, rows: QuerySet[Conversation]) -> QuerySet[Conversation]:
         asked = {"waiting_since__isnull": self.waiting, "held_at__isnull": self.held}
         return rows.filter(**{name: not yes for name, yes in asked.items() if yes is not None})
 
@@ -58,9 +58,9 @@ def list_conversations(
     if caller.may("view_conversation") and not query.mine:
         rows = query.narrow(visible_to(caller.user, Conversation.objects.all()))
         return query.page(
-            query.by_hold(rows).select_related("held_by"), ConversationOut.model_validate
+            query.by_takeover(rows).select_related("held_by"), ConversationOut.model_validate
         )
-    own = query.narrow(own_conversations(caller), caller.space)
+    own = query.narrow(own_conversations(caller), caller.session_prefix)
     return query.page(own, lambda conversation: _as_own(caller, conversation))
 
 
@@ -110,7 +110,9 @@ def as_staff(caller: Caller, pk: int, *permissions: str) -> Conversation | None:
 
 def own_conversations(caller: Caller) -> QuerySet[Conversation]:
     # `user` alone would not do: it is only the latest writer, in a session that others may share.
-    return Conversation.objects.filter(user=caller.user, session_id__startswith=caller.space)
+    return Conversation.objects.filter(
+        user=caller.user, session_id__startswith=caller.session_prefix
+    )
 
 
 def find_own(caller: Caller, pk: int) -> Conversation:

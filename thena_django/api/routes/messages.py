@@ -65,7 +65,7 @@ class MessageOut(Output):
         None, description="The model's content filter refused it, so later runs leave it out."
     )
     reasoning: str | None = Field(
-        None, description="What the model thought first. Only with tool traffic."
+        None, description="What the model thought first. Only for a caller who sees tool calls."
     )
 
     @model_validator(mode="before")

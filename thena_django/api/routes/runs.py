@@ -18,7 +18,7 @@ from ..control_run import ReasonIn, RunChange, RunConflict, control_run
 from ..errors import or_errors
 from ..pagination import ContactQuery, Identifier, Page, RowId
 from ..start_run import RunIn, start_run
-from ..streams.events import frames_of, is_told_in_full
+from ..streams.events import frames_of, is_last_event
 from ..streams.sse import event_stream
 from ..streams.wait import wait_for_end
 
@@ -35,7 +35,7 @@ _KEY = functions.Header(
 _LAST_EVENT = functions.Header("", alias="Last-Event-ID")
 _AFTER = functions.Query("", description="As `Last-Event-ID`, which a new EventSource cannot set.")
 _OUTCOMES = {200: RunChange, 202: RunChange, 409: RunConflict}
-_STEERED = or_errors(_OUTCOMES, 404, 413)
+_CONTROL_RESPONSES = or_errors(_OUTCOMES, 404, 413)
 _EVENT = {
     "type": "object",
     "required": ["event", "data"],
@@ -84,7 +84,7 @@ def list_runs(request: ApiRequest, query: Query[RunQuery]) -> Page[RunOut]:
     )
     if caller.may(*READ) and not query.mine:
         return query.page(query.narrow(caller.reach(runs, *READ)), RunOut.model_validate)
-    own = query.narrow(runs.filter(user=caller.user), caller.space)
+    own = query.narrow(runs.filter(user=caller.user), caller.session_prefix)
     return query.page(own, lambda run: SeenRun(run, caller, "own").show())
 
 
@@ -101,13 +101,13 @@ def delete_run(request: ApiRequest, run_id: UUID) -> Reply[None]:
     return Reply(204, None)
 
 
-@router.post("/runs/{run_id}/abort", response=_STEERED)
+@router.post("/runs/{run_id}/abort", response=_CONTROL_RESPONSES)
 def abort_run(request: ApiRequest, run_id: UUID, payload: ReasonIn | None = None) -> Reply[RunOut]:
     """Cut the run at once. 202 until its worker has done so, and 409 if it had ended."""
     return _reply(control_run(request.auth, run_id, "abort", payload.reason if payload else None))
 
 
-@router.post("/runs/{run_id}/stop", response=_STEERED)
+@router.post("/runs/{run_id}/stop", response=_CONTROL_RESPONSES)
 def stop_run(request: ApiRequest, run_id: UUID, payload: ReasonIn | None = None) -> Reply[RunOut]:
     """Let the turn in flight finish and skip the rest. 409 if the run had ended."""
     return _reply(control_run(request.auth, run_id, "stop", payload.reason if payload else None))
@@ -130,7 +130,7 @@ def follow_run(
 ) -> HttpResponseBase:
     """Server-sent events: what has happened, then what happens, up to the run's end."""
     seen, after = find_run(request.auth, run_id), last_event_id or after
-    if is_told_in_full(seen, after):
+    if is_last_event(seen, after):
         return HttpResponse(status=204)  # This tells an EventSource not to come back.
     return event_stream(request, frames_of(seen, after))
 

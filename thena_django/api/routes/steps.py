@@ -31,7 +31,7 @@ class StepOut(Output):
 
     @model_validator(mode="before")
     @classmethod
-    def _named_as_a_run_is(cls, step: Any) -> Any:
+    def _from_row(cls, step: Any) -> Any:
         if not isinstance(step, Step):
             return step
         return vars(step) | {"finished_at": step.ended_at, "usage": vars(step)}

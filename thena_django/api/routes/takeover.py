@@ -12,8 +12,8 @@ from ..errors import not_found, or_errors
 from ..output import Moment, Output, Username
 from ..parser import Input
 from .conversations import find_conversation
+from .inboxes import OutboundMessageOut
 from .messages import MessageOut
-from .traffic import OutboundMessageOut
 
 router = Router(tags=["conversations"])
 
@@ -41,10 +41,10 @@ class ReplyOut(MessageOut):
     )
 
 
-_HOLD = or_errors({200: HoldOut}, 404, 413)
+_RESPONSES = or_errors({200: HoldOut}, 404, 413)
 
 
-@router.post("/conversations/{conversation_id}/take_over", response=_HOLD)
+@router.post("/conversations/{conversation_id}/take_over", response=_RESPONSES)
 def take_over_conversation(
     request: ApiRequest, conversation_id: int, payload: ReasonIn | None = None
 ) -> HoldOut:
@@ -52,15 +52,15 @@ def take_over_conversation(
     found = find_conversation(request.auth, conversation_id, _PERMISSION)
     reason = (payload.reason if payload else None) or ""
     changed = actions.take_over(request.auth.user, found, reason)
-    return _hold(conversation_id, changed)
+    return _takeover_state(conversation_id, changed)
 
 
-@router.post("/conversations/{conversation_id}/hand_back", response=_HOLD)
+@router.post("/conversations/{conversation_id}/hand_back", response=_RESPONSES)
 def hand_back_conversation(request: ApiRequest, conversation_id: int) -> HoldOut:
     """The bot answers from the contact's next message on."""
     found = find_conversation(request.auth, conversation_id, _PERMISSION)
     changed = actions.hand_back(request.auth.user, found)
-    return _hold(conversation_id, changed)
+    return _takeover_state(conversation_id, changed)
 
 
 @router.post(
@@ -81,7 +81,7 @@ def reply_in_conversation(
     return Reply(201 if is_new else 200, shown)
 
 
-def _hold(pk: int, changed: bool) -> HoldOut:
+def _takeover_state(pk: int, changed: bool) -> HoldOut:
     # Not through the policy again: one that goes by `held_by` may hide what was just handed back.
     if (found := Conversation.objects.filter(pk=pk).first()) is None:
         raise not_found("conversation")

@@ -24,7 +24,7 @@ Frame = dict[str, Any]
 logger = logging.getLogger("thena_django")
 
 
-def is_told_in_full(seen: SeenRun, after: str) -> bool:
+def is_last_event(seen: SeenRun, after: str) -> bool:
     """Whether `after` is the run's last event. Raises InvalidInput if it is no event's id."""
     return Cursor.parse(after).ended_epoch == seen.run.epoch + 1 and seen.run.is_finished
 
@@ -67,7 +67,7 @@ def explain(error: Exception, run_id: str = "") -> Refusal:
 
 
 def _check_again(seen: SeenRun) -> SeenRun:
-    return find_run(seen.caller.afresh(), seen.run.pk, prefer_own=seen.view == "own")
+    return find_run(seen.caller.reloaded(), seen.run.pk, prefer_own=seen.view == "own")
 
 
 def _frame(seen: SeenRun, event: ExecutionEvent) -> Frame | None:

@@ -16,11 +16,11 @@ async def wait_for_end(run_id: UUID, seconds: float) -> None:
     """Return when the run has ended or the time is up."""
     has_ended = asyncio.Event()
     with watch_for_end(str(run_id), on_this_loop(has_ended.set)):
-        if await sync_to_async(_goes_on)(run_id):
+        if await sync_to_async(_is_unfinished)(run_id):
             await wait_until_set(has_ended, seconds)
 
 
-def _goes_on(run_id: UUID) -> bool:
-    goes_on = queue.unfinished().filter(pk=run_id).exists()
+def _is_unfinished(run_id: UUID) -> bool:
+    is_unfinished = queue.unfinished().filter(pk=run_id).exists()
     release_connections()
-    return goes_on
+    return is_unfinished

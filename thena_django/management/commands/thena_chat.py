@@ -64,13 +64,13 @@ class Command(BaseCommand):
         try:
             run(workflow, message, on_event=self._screen.show, **contact)
         except RunPaused as paused:
-            self._see_through(RunHandle(paused.run_id))
+            self._resolve_approvals(RunHandle(paused.run_id))
         except (RunAborted, RunFailed, KeyboardInterrupt):
             pass  # The run's last event has said so.
         except ThenaError as error:
             self._screen.note(str(error), is_error=True)
 
-    def _see_through(self, handle: RunHandle) -> None:
+    def _resolve_approvals(self, handle: RunHandle) -> None:
         """Ask about each call that needs approval, and go on with the run here."""
         pending = Approval.objects.filter(run_id=handle.run_id, status=Approval.Status.PENDING)
         try:

@@ -87,7 +87,7 @@ class ScopeIndex:
         self.vectors = {label: vectors for label, vectors in self.vectors.items() if vectors}
 
 
-class _Kept:
+class _IndexCache:
     """The indexes of the scopes that were searched last."""
 
     def __init__(self) -> None:
@@ -110,11 +110,11 @@ class _Kept:
             self._indexes.pop(scope, None)
 
 
-_kept_here = per_process(lambda: from_settings(_Kept))
+_process_cache = per_process(lambda: from_settings(_IndexCache))
 
 
-def _kept() -> _Kept:
-    return _kept_here()()
+def _cache() -> _IndexCache:
+    return _process_cache()()
 
 
 @contextmanager
@@ -122,11 +122,11 @@ def current_index(scope: MemoryScope) -> Iterator[ScopeIndex]:
     """The scope's index as this connection sees the rows, for this thread alone."""
     entries = scope.entries().unexpired()
     found = entries.aggregate(count=Count("*"), sum=Sum("stamp"))
-    index = _kept().index_of(scope, found["count"])
+    index = _cache().index_of(scope, found["count"])
     with index.lock:
         try:
             index.catch_up(entries, (found["count"], int(found["sum"] or 0)))
         except BaseException:
-            _kept().drop(scope)  # It may be half changed.
+            _cache().drop(scope)  # It may be half changed.
             raise
         yield index

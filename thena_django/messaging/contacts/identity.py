@@ -24,7 +24,7 @@ from ...transports.inboxes import Inbox
 PHONE, USER = ContactId.Kind.PHONE, ContactId.Kind.USER
 #: How much of a conversation that is left behind the agent is told of.
 CARRIED_MESSAGES = 20
-_NO_HOLD = dict.fromkeys(["held_at", "hold_expires_at", "taken_over_at", "held_by_id"])
+_NO_TAKEOVER = dict.fromkeys(["held_at", "hold_expires_at", "taken_over_at", "held_by_id"])
 
 
 @dataclass(frozen=True)
@@ -51,16 +51,16 @@ class Directory:
         if contact.user_id and not by_user:
             self._record(USER, contact.user_id, conversation, at)
         elif by_user and at and _is_after(at, by_user.retired_at):
-            _take_back(by_user, at)
+            _reinstate(by_user, at)
         if by_phone and by_phone.conversation_id != conversation.pk:
             return _unite(conversation, by_phone.conversation)
-        if by_phone or not (line := canonical_phone(contact.phone_number)):
+        if by_phone or not (canonical := canonical_phone(contact.phone_number)):
             return conversation
         if at and (by_user or owners):
-            self._move_phone(line, owners, conversation, by_user, at)
+            self._move_phone(canonical, owners, conversation, by_user, at)
         else:
             given_up = max(filter(None, (each.retired_at for each in owners)), default=None)
-            self._record(PHONE, line, conversation, at or given_up)
+            self._record(PHONE, canonical, conversation, at or given_up)
         return conversation
 
     def change_ids(self, old: Contact, new: Contact, at: datetime) -> Conversation:
@@ -153,13 +153,13 @@ class Directory:
         if contact.user_id and not user:
             self._record(USER, contact.user_id, conversation, at)
         elif user and user.retired_at and user.retired_at <= at:
-            _take_back(user, at)
-        if line := canonical_phone(contact.phone_number):
-            self._move_phone(line, self._owners(contact), conversation, user, at)
+            _reinstate(user, at)
+        if canonical := canonical_phone(contact.phone_number):
+            self._move_phone(canonical, self._owners(contact), conversation, user, at)
 
     def _move_phone(
         self,
-        line: str,
+        canonical: str,
         owners: list[ContactId],
         conversation: Conversation,
         user: ContactId | None,
@@ -171,17 +171,17 @@ class Directory:
         phones = list(conversation.contact_ids.filter(kind=PHONE).in_use(at))
         moved_on = [user.retired_at if user else None, *(each.since for each in phones)]
         until = _earliest_after(at, [*moved_on, *_times_of(others, at)])
-        for former in [*others, *(each for each in phones if each.value != line)]:
+        for former in [*others, *(each for each in phones if each.value != canonical)]:
             if not _is_after(former.since, at):
                 ContactId.objects.filter(pk=former.pk).update(retired_at=at)
                 _drop_stale_phone(former.conversation)
-        if not any(each.value == line for each in phones):
-            self._record(PHONE, line, conversation, at, until)
+        if not any(each.value == canonical for each in phones):
+            self._record(PHONE, canonical, conversation, at, until)
         if until:
             _drop_stale_phone(conversation)
 
 
-def _take_back(user: ContactId, at: datetime) -> None:
+def _reinstate(user: ContactId, at: datetime) -> None:
     user.since, user.retired_at = at, None
     user.save(update_fields=["since", "retired_at"])
 
@@ -256,14 +256,14 @@ def _address(conversation: Conversation, phone_number: str, reply_to: str) -> No
 def _drop_stale_phone(conversation: Conversation) -> None:
     # Locked before it is read: another worker may be writing the phone of a message to it.
     conversation.refresh_from_db(from_queryset=Conversation.objects.select_for_update(no_key=True))
-    line, ids = canonical_phone(conversation.phone_number), conversation.contact_ids
-    if line and not ids.in_use().filter(value=line).exists():
+    canonical, ids = canonical_phone(conversation.phone_number), conversation.contact_ids
+    if canonical and not ids.in_use().filter(value=canonical).exists():
         user_ids = ids.filter(kind=USER).order_by(F("retired_at").asc(nulls_last=True), "pk")
         _address(conversation, "", user_ids.values_list("value", flat=True).last() or "")
 
 
 def _unite(one: Conversation, other: Conversation) -> Conversation:
-    """Go on in one of a person's two conversations: the first, unless staff hold the second."""
+    """Go on in one of a person's two conversations: the first, unless staff have the second."""
     if one == other:
         return one
     both = Conversation.objects.select_for_update(no_key=True).order_by("pk")
@@ -276,8 +276,8 @@ def _unite(one: Conversation, other: Conversation) -> Conversation:
     Conversation.objects.filter(continued_in=left).update(continued_in=kept)
     if left.waiting_since and not kept.waiting_since:
         kept.change(waiting_since=left.waiting_since)
-    # The address and the hold are the kept one's from now on, even if that is deleted.
-    left.change(continued_in=kept, reply_to="", waiting_since=None, **_NO_HOLD)
+    # The address and the takeover are the kept one's from now on, even if that is deleted.
+    left.change(continued_in=kept, reply_to="", waiting_since=None, **_NO_TAKEOVER)
     said = left.messages.all().for_contact().in_order().reverse()[:CARRIED_MESSAGES]
     if lines := [f"{each.role}: {each.content}" for each in reversed(list(said))]:
         kept.add_note("\n".join(["This was said in another chat with the same user:", *lines]))

@@ -65,7 +65,7 @@ def has_idle_time() -> bool:
 
 
 def release_idle() -> None:
-    """For staff's eyes only: a message that arrives ends an expired hold by itself."""
+    """For staff's eyes only: a message that arrives ends an expired takeover by itself."""
     if has_idle_time() and Conversation.objects.held_too_long().exists():
         _release_idle()
 

@@ -19,7 +19,7 @@ from .start_run import put_off
 #: The contact's later messages wait for this one, so it is not tried for long.
 MAX_ATTEMPTS = 3
 RETRY_SECONDS = 1.0
-PATIENCE_SECONDS = 90
+TIMEOUT_SECONDS = 90
 Status = InboundMessage.Status
 
 
@@ -47,7 +47,7 @@ def claim(limit: int) -> list[InboundMessage]:
         else:
             rows.append(row)
     InboundMessage.objects.filter(pk__in=[row.pk for row in rows]).update(
-        attempts=F("attempts") + 1, due_at=database_now(PATIENCE_SECONDS + 10)
+        attempts=F("attempts") + 1, due_at=database_now(TIMEOUT_SECONDS + 10)
     )
     for row in rows:
         row.attempts += 1
@@ -57,7 +57,7 @@ def claim(limit: int) -> list[InboundMessage]:
 async def fetch(row: InboundMessage) -> Fetched:
     inbox, media, fetched = get_inbox(row.inbox), row.details["media"], Fetched()
     try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
+        async with asyncio.timeout(TIMEOUT_SECONDS):
             fetched.content = await inbox.transport.fetch_media(
                 row.business_id, media["reference"], get_settings().MAX_MEDIA_BYTES
             )
@@ -71,7 +71,7 @@ async def fetch(row: InboundMessage) -> Fetched:
 
 
 @writes
-def settle(claimed: InboundMessage, fetched: Fetched) -> None:
+def store_result(claimed: InboundMessage, fetched: Fetched) -> None:
     """With its file or without, the message goes on to the agent."""
     same = InboundMessage.objects.filter(
         pk=claimed.pk, status=Status.FETCHING, attempts=claimed.attempts

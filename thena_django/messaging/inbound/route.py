@@ -23,7 +23,7 @@ from ...transports.inboxes import Inbox, describe_error, get_inbox, inbox_names
 from ..contacts.identity import Directory, note_contact
 from .as_text import contact_of, excerpt, render
 from .start_run import RETRY_SECONDS
-from .takeover import seize
+from .takeover import put_staff_in_charge
 
 logger = logging.getLogger("thena_django")
 
@@ -31,7 +31,7 @@ BATCH = 25
 #: For an item that has to wait for a send in flight, or for a lock.
 POSTPONE_SECONDS = 0.25
 #: How long an edit or a deletion waits for a message that it may have overtaken.
-ORIGINAL_PATIENCE = timedelta(minutes=10)
+MAX_WAIT_FOR_ORIGINAL = timedelta(minutes=10)
 Kind, Status = InboundMessage.Kind, InboundMessage.Status
 
 
@@ -97,7 +97,7 @@ def _echo(inbox: Inbox, row: InboundMessage) -> bool:
     if (conversation := _lock(directory.open(contact_of(row), row.written_at))) is None:
         return False
     note_contact(conversation, contact_of(row))
-    seize(conversation, by=None, has_answered=True)
+    put_staff_in_charge(conversation, by=None, has_answered=True)
     row.conversation = conversation
     row.message = conversation.add_message(Message.Role.ASSISTANT, render(row), name=STAFF)
     row.finish()
@@ -142,7 +142,7 @@ def _wait_for(original: InboundMessage | None, row: InboundMessage) -> bool:
     """Put off an edit or a deletion whose message is in no conversation yet."""
     if original and original.status == Status.NEW:
         return False
-    if timezone.now() - row.received_at < ORIGINAL_PATIENCE:
+    if timezone.now() - row.received_at < MAX_WAIT_FOR_ORIGINAL:
         InboundMessage.objects.filter(pk=row.pk).update(due_at=database_now(RETRY_SECONDS))
     else:  # It is about something that the business wrote, or that we never had.
         row.delete()

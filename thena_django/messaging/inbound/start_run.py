@@ -48,12 +48,12 @@ class Typing:
             await self.inbox.transport.show_typing(self.business_id, self.to, self.message_id)
 
 
-def ripe_conversations() -> list[int]:
-    return [row["conversation"] for row in _ripe("inbox__in", value=inbox_names())]
+def due_conversations() -> list[int]:
+    return [row["conversation"] for row in _due_bursts("inbox__in", value=inbox_names())]
 
 
 @compiled_query
-def _ripe(lookup: str, *, value: Any) -> Any:
+def _due_bursts(lookup: str, *, value: Any) -> Any:
     waiting = InboundMessage.objects.unfinished().filter(
         conversation__isnull=False, **{lookup: value}
     )
@@ -76,8 +76,8 @@ def answer(conversation_ids: list[int]) -> list[Typing]:
     rows = Conversation.objects.filter(pk__in=conversation_ids)
     locked = {each.pk: each for each in rows.select_for_update(skip_locked=True, no_key=True)}
     # Asked again, as another worker may have been quicker.
-    ripe = _ripe("conversation_id__in", value=list(locked))
-    return [typing for row in ripe if (typing := _try_to_answer(locked[row["conversation"]]))]
+    due = _due_bursts("conversation_id__in", value=list(locked))
+    return [typing for row in due if (typing := _try_to_answer(locked[row["conversation"]]))]
 
 
 def _try_to_answer(conversation: Conversation) -> Typing | None:

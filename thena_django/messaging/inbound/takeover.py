@@ -15,12 +15,12 @@ from .start_run import leave_for_staff
 _TAKEN_OVER_NOTE = "A member of staff took over. Until they hand back, the answers are theirs."
 
 
-def seize(conversation: Conversation, *, by: Any, has_answered: bool) -> None:
+def put_staff_in_charge(conversation: Conversation, *, by: Any, has_answered: bool) -> None:
     """Put a person in charge. The caller holds the lock."""
     silence_bot(conversation, by)
     is_unanswered = leave_for_staff(conversation)
     if conversation.taken_over_at is None:
-        is_unanswered |= _silence_the_bot(conversation, by)
+        is_unanswered |= _cancel_bot_answers(conversation, by)
         conversation.change(taken_over_at=timezone.now())
         conversation.add_note(_TAKEN_OVER_NOTE, by)
     waiting_since = conversation.waiting_since or (timezone.now() if is_unanswered else None)
@@ -30,7 +30,7 @@ def seize(conversation: Conversation, *, by: Any, has_answered: bool) -> None:
     )
 
 
-def _silence_the_bot(conversation: Conversation, by: Any) -> bool:
+def _cancel_bot_answers(conversation: Conversation, by: Any) -> bool:
     """Whether it had an answer on the way."""
     at_work = list(queue.unfinished().filter(conversation=conversation, exchange__isnull=False))
     for each in at_work:

@@ -71,7 +71,7 @@ class InboundMessageOut(Output):
     received_at: Moment
 
 
-class TrafficQuery(Paging):
+class InboxMessageQuery(Paging):
     conversation_id: RowId | None = None
     external_id: Identifier | None = None
     has_problem: bool | None = Field(None, description="What staff should look at.")
@@ -86,7 +86,7 @@ class TrafficQuery(Paging):
         return found
 
 
-class OutboundQuery(TrafficQuery):
+class OutboundQuery(InboxMessageQuery):
     run_id: UUID | None = None
     message_id: RowId | None = None
     status: OutboundStatus | None = None
@@ -139,7 +139,7 @@ def resend_outbound_message(request: ApiRequest, outbound_id: int) -> Reply[Outb
     url_name="inbound_messages",
 )
 def list_inbound_messages(
-    request: ApiRequest, query: Query[TrafficQuery]
+    request: ApiRequest, query: Query[InboxMessageQuery]
 ) -> Page[InboundMessageOut]:
     """What the webhooks brought, also what was not understood. Newest first."""
     rows = query.narrow(InboundMessage.objects.defer("payload", "details"))
