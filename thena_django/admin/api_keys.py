@@ -94,10 +94,7 @@ class ApiKeyAdmin(ThenaAdmin):
         return request.user.has_perm("thena_django.delete_apikey")
 
     def get_list_display(self, request: HttpRequest) -> Any:
-        columns = super().get_list_display(request)
-        if not self.has_revoke_permission(request):
-            return columns
-        return [*columns, self.buttons_column(request, lambda k: [] if k.revoked_at else [REVOKE])]
+        return self.columns_with_buttons(request, lambda k: [] if k.revoked_at else [REVOKE])
 
     def describe(self, row: ApiKey) -> str:
         return f"{row.name} ({row.hint}…)" if row.name else str(row)

@@ -5,7 +5,6 @@ from typing import Any
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
-from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 
 from ...models import InboundMessage
@@ -68,11 +67,11 @@ class InboundMessageAdmin(ThenaAdmin):
 
     @admin.display(description=_("text"))
     def whole_text(self, row: InboundMessage) -> str:
-        return format_html('<div class="thena-text" dir="auto">{}</div>', row.text or "–")
+        return display.text_block(row.text)
 
     @admin.display(description=_("payload"))
     def whole_payload(self, row: InboundMessage) -> str:
-        return format_html('<pre class="thena-code">{}</pre>', row.payload or "–")
+        return display.code_block(row.payload or "–")
 
     @admin.display(description=_("received"))
     def received(self, row: InboundMessage) -> str:

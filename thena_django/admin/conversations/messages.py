@@ -75,8 +75,7 @@ class MessageAdmin(ThenaAdmin):
 
     @admin.display(description=_("content"))
     def whole_text(self, message: Message) -> str:
-        text = self._content(message) or "–"
-        return format_html('<div class="thena-text" dir="auto">{}</div>', text)
+        return display.text_block(self._content(message))
 
     @admin.display(description=_("attachments"))
     def files(self, message: Any) -> str:
@@ -100,7 +99,7 @@ class MessageAdmin(ThenaAdmin):
             return "–"
         calls = [{call["name"]: call["arguments"]} for call in message.tool_calls]
         text = get_mask()(display.pretty(mask_named_secrets(calls)))
-        return format_html('<pre class="thena-code">{}</pre>', text)
+        return display.code_block(text)
 
     @admin.display(description=_("notes"))
     def notes(self, message: Message) -> str:

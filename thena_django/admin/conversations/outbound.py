@@ -5,7 +5,6 @@ from typing import Any
 from django.contrib import admin
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
-from django.utils.html import format_html
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
@@ -70,10 +69,7 @@ class OutboundMessageAdmin(ThenaAdmin):
         return super().get_queryset(request).select_related("conversation")
 
     def get_list_display(self, request: HttpRequest) -> Any:
-        columns = super().get_list_display(request)
-        if not self.has_resend_permission(request):
-            return columns
-        return [*columns, self.buttons_column(request, actions_for)]
+        return self.columns_with_buttons(request, actions_for)
 
     def get_search_results(
         self, request: HttpRequest, queryset: QuerySet[Any], search_term: str
@@ -106,7 +102,7 @@ class OutboundMessageAdmin(ThenaAdmin):
 
     @admin.display(description=_("text"))
     def whole_text(self, row: OutboundMessage) -> str:
-        return format_html('<div class="thena-text" dir="auto">{}</div>', row.text or "–")
+        return display.text_block(row.text)
 
     @admin.display(description=_("error"))
     def shown_error(self, row: OutboundMessage) -> str:

@@ -118,6 +118,14 @@ def two_lines(first: object, second: object) -> SafeString:
     )
 
 
+def text_block(text: str) -> SafeString:
+    return format_html('<div class="thena-text" dir="auto">{}</div>', text or "–")
+
+
+def code_block(text: str) -> SafeString:
+    return format_html('<pre class="thena-code">{}</pre>', text)
+
+
 def contact_lines(row: Any) -> SafeString:
     """Of a run or a conversation."""
     known = [text for text in (row.contact_name, row.phone_number, row.session_id) if text]

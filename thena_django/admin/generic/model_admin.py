@@ -227,17 +227,23 @@ class ThenaAdmin(ModelAdmin):
             "".join(button(request, each, row, self.describe(row), form) for each in allowed)
         )
 
-    def buttons_column(
+    def columns_with_buttons(
         self, request: HttpRequest, actions_for: Callable[[Any], Sequence[Action]]
-    ) -> Callable[[Any], SafeString]:
-        """For `get_list_display`, as a plain column cannot know who is looking."""
+    ) -> Any:
+        """Return the list's columns, and one of buttons if the user may take an action.
+
+        It is for `get_list_display`, as a plain column cannot know who is looking.
+        """
+        columns = super().get_list_display(request)
+        if not any(self.may(request, each) for each in self.row_actions if each.name != "delete"):
+            return columns
 
         @admin.display(description=_("actions"))
         def buttons(row: Any) -> SafeString:
             found = self.buttons(request, row, actions_for(row))
             return format_html('<span class="thena-buttons">{}</span>', found)
 
-        return buttons
+        return [*columns, buttons]
 
 
 def _check_values(field: Any, texts: list[str]) -> None:

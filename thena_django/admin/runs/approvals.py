@@ -119,10 +119,7 @@ class ApprovalAdmin(ThenaAdmin):
         return rows.defer(*(f"run__{name}" for name in bulky))
 
     def get_list_display(self, request: HttpRequest) -> Any:
-        columns = super().get_list_display(request)
-        if not self.has_decide_permission(request):
-            return columns
-        return [*columns, self.buttons_column(request, self._actions_for)]
+        return self.columns_with_buttons(request, self._actions_for)
 
     def get_search_results(
         self, request: HttpRequest, queryset: QuerySet[Approval], search_term: str
@@ -179,7 +176,7 @@ class ApprovalAdmin(ThenaAdmin):
 
     @admin.display(description=_("arguments"))
     def all_arguments(self, approval: Approval) -> str:
-        return format_html('<pre class="thena-code">{}</pre>', display.pretty(_arguments(approval)))
+        return display.code_block(display.pretty(_arguments(approval)))
 
     @admin.display(description=_("requested"))
     def requested(self, approval: Approval) -> str:

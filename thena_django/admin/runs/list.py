@@ -81,10 +81,7 @@ class RunAdmin(DeletingAdmin):
         return RunList
 
     def get_list_display(self, request: HttpRequest) -> Any:
-        columns = super().get_list_display(request)
-        if any(self.may(request, action) for action in (ABORT, STOP, RETRY)):
-            return [*columns, self.buttons_column(request, actions_for)]
-        return columns
+        return self.columns_with_buttons(request, actions_for)
 
     def get_search_results(
         self, request: HttpRequest, queryset: QuerySet[Run], search_term: str

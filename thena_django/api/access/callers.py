@@ -2,17 +2,19 @@
 
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 from django.contrib import auth
+from django.db.models import Model, QuerySet
 from django.utils import timezone
 
 from ...models import ApiKey
 from ...models.access import RowsT, visible_to
 from ...websockets import reload_session
-from ..errors import forbidden, unauthenticated
+from ..errors import forbidden, not_found, unauthenticated
 
+ModelT = TypeVar("ModelT", bound=Model)
 #: A key's `last_used_at` is this coarse, so that reading does not mean writing.
 LAST_USED_STEP = timedelta(minutes=1)
 
@@ -64,6 +66,12 @@ class Caller:
         """The `rows` that the policy lets through, for a caller with any of `permissions`."""
         self.require(*permissions)
         return visible_to(self.user, rows)
+
+    def find(self, rows: QuerySet[ModelT], what: str, *permissions: str) -> ModelT:
+        """Return the first of `rows` within their reach, or refuse with a 404 that names `what`."""
+        if (found := self.reach(rows, *permissions).first()) is None:
+            raise not_found(what)
+        return found
 
     @property
     def session_prefix(self) -> str:

@@ -11,7 +11,7 @@ from ...models import Approval
 from ..access.auth import ApiRequest
 from ..access.callers import Caller
 from ..control_run import ReasonIn
-from ..errors import Error, not_found, or_errors
+from ..errors import Error, or_errors
 from ..output import Moment, Output, Username
 from ..pagination import Page, Paging
 
@@ -83,9 +83,7 @@ def reject_call(
 
 
 def _find(caller: Caller, pk: int, *permissions: str) -> Approval:
-    if (found := caller.reach(Approval.objects.filter(pk=pk), *permissions).first()) is None:
-        raise not_found("approval")
-    return found
+    return caller.find(Approval.objects.filter(pk=pk), "approval", *permissions)
 
 
 def _outcome(caller: Caller, pk: int, is_in_time: bool) -> Reply[ApprovalOut]:

@@ -96,10 +96,7 @@ def read_conversation(caller: Caller, pk: int, *, prefer_own: bool = False) -> C
 
 def find_conversation(caller: Caller, pk: int, *permissions: str) -> Conversation:
     """For a route that only staff with one of `permissions` may use."""
-    caller.require(*permissions)
-    if (found := as_staff(caller, pk, *permissions)) is None:
-        raise not_found("conversation")
-    return found
+    return caller.find(Conversation.objects.filter(pk=pk), "conversation", *permissions)
 
 
 def as_staff(caller: Caller, pk: int, *permissions: str) -> Conversation | None:

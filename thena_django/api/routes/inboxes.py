@@ -15,7 +15,7 @@ from ...messaging import serve_attachment
 from ...models import InboundMessage, OutboundMessage
 from ..access.auth import ApiRequest
 from ..access.callers import Caller
-from ..errors import Error, not_found, or_errors
+from ..errors import Error, or_errors
 from ..output import Moment, Output
 from ..pagination import Identifier, Page, Paging, RowId
 
@@ -162,6 +162,4 @@ def download_attachment(request: ApiRequest, attachment_id: int) -> HttpResponse
 
 
 def _find(caller: Caller, pk: int, *permissions: str) -> OutboundMessage:
-    if (found := caller.reach(OutboundMessage.objects.filter(pk=pk), *permissions).first()) is None:
-        raise not_found("outbound message")
-    return found
+    return caller.find(OutboundMessage.objects.filter(pk=pk), "outbound message", *permissions)

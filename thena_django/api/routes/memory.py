@@ -187,6 +187,5 @@ def _reach(caller: Caller, rows: QuerySet[MemoryEntry], *permissions: str) -> Qu
 
 
 def _find(caller: Caller, pk: int, *permissions: str) -> MemoryEntry:
-    if (found := _reach(caller, MemoryEntry.objects.filter(pk=pk), *permissions).first()) is None:
-        raise not_found("memory entry")
-    return found
+    entries = MemoryEntry.objects.filter(pk=pk).defer("vector")
+    return caller.find(entries, "memory entry", *permissions)
