@@ -23,7 +23,10 @@ class ThenaConfig(AppConfig):
         autodiscover_modules("agents")
 
     def background_jobs(self) -> list["Poller"]:
-        """What every worker does beside its runs. Some of it lies in the layers above workers."""
+        """List what every worker does beside its runs.
+
+        Some of it lies in the layers above workers.
+        """
         from .execution.files.move import file_poller
         from .execution.summaries.poller import summary_poller
         from .messaging.pollers import idle_takeover_poller, inbound_poller

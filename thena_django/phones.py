@@ -1,6 +1,7 @@
-"""WhatsApp and the dialler disagree about an extra digit in Brazil, Mexico and Argentina.
+"""Spell a phone number in each way that it can be written.
 
-It needs no models, so that a site's own models can use it.
+WhatsApp and the dialler disagree about an extra digit in Brazil, Mexico and Argentina. This needs
+no models, so that a site's own models can use it.
 """
 
 import re
@@ -18,7 +19,7 @@ _SHORT_IS_DIALLED = "52"
 
 
 def phone_spellings(phone_number: str) -> tuple[str, ...]:
-    """Each way to write this line as `+` and digits, the same whichever of them is given.
+    """Return each spelling of this number as `+` and digits, whichever of them is given.
 
     The first is how a mobile is dialled. "" has none, so that `phone__in=` matches nobody.
     """
@@ -32,7 +33,10 @@ def phone_spellings(phone_number: str) -> tuple[str, ...]:
 
 
 def full_number_digits(phone_number: object) -> str:
-    """Empty unless it has a "+": a national number would pass for one of another country."""
+    """Return the digits of an international number, or "" for anything else.
+
+    It needs a "+": a national number would pass for one of another country.
+    """
     if not (isinstance(phone_number, str) and re.fullmatch(r"\s*\+[0-9\s().-]+", phone_number)):
         return ""
     digits = phone_digits(phone_number)

@@ -11,7 +11,7 @@ __all__ = ["channel_routes", "embedded_worker", "router", "sockets"]
 
 
 def router(http_application: Any) -> Any:
-    """The site's ASGI application, with our sockets and the embedded worker."""
+    """Return the site's ASGI application, with our sockets and the embedded worker."""
     return ProtocolTypeRouter(
         {
             "http": http_application,
@@ -23,14 +23,20 @@ def router(http_application: Any) -> Any:
 
 
 def sockets(others: Any = None) -> Any:
-    """The application for the "websocket" scope. `others` gets the paths that are not ours."""
+    """Return the application for the "websocket" scope.
+
+    `others` gets the paths that are not ours.
+    """
     from .websockets import SocketRouter
 
     return SocketRouter(others)
 
 
 def embedded_worker() -> Any:
-    """The application for the "lifespan" scope. Daphne has none, so this call also joins it."""
+    """Return the application for the "lifespan" scope.
+
+    Daphne has none, so this call also joins it.
+    """
     from .execution.worker.embedded import EmbeddedWorker
 
     worker = EmbeddedWorker()
@@ -39,7 +45,7 @@ def embedded_worker() -> Any:
 
 
 def channel_routes() -> dict[str, Any]:
-    """For a ChannelNameRouter, so that Channels' `runworker thena.runs` executes runs."""
+    """Return a ChannelNameRouter's routes, so that `runworker thena.runs` executes runs."""
     from .execution.worker.consumer import RunConsumer
     from .runtime.topics import RUNS
 

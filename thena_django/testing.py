@@ -39,7 +39,7 @@ class ScriptExhausted(FatalError):
 
 
 def call(tool: Tool[..., Any] | str, /, **arguments: Any) -> ToolCall:
-    """An answer that calls a tool, given as itself or by name."""
+    """Build a scripted answer that calls a tool, given as itself or by name."""
     if not isinstance(tool, Tool | str):
         raise TypeError(f"call() takes a function decorated with @tool, or a name, not {tool!r}.")
     return ToolCall(tool if isinstance(tool, str) else tool.name, arguments)

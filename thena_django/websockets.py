@@ -19,7 +19,7 @@ from django.views.decorators.csrf import csrf_exempt
 
 
 def socket_view(application: Any) -> Callable[..., HttpResponse]:
-    """A view for `path()` that puts a consumer's ASGI application at that address."""
+    """Return a view for `path()` that puts a consumer's ASGI application at that address."""
 
     @csrf_exempt
     def view(request: HttpRequest, **kwargs: Any) -> HttpResponse:
@@ -39,7 +39,10 @@ def exempt_from_site_rules(view: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def reload_session(session_key: str | None) -> HttpRequest:
-    """A bare request with that session and its user as they are now. A socket outlives a login."""
+    """Return a bare request with that session and its user as they are now.
+
+    A socket outlives a login.
+    """
     request = HttpRequest()
     request.session = import_module(settings.SESSION_ENGINE).SessionStore(session_key)
     request.user = auth.get_user(request)
@@ -47,7 +50,10 @@ def reload_session(session_key: str | None) -> HttpRequest:
 
 
 class SocketRouter:
-    """Refuses a socket from another site's page, and gives the consumer the session's user."""
+    """The ASGI application that routes WebSockets.
+
+    Refuses a socket from another site's page, and gives the consumer the session's user.
+    """
 
     #: Whether this process's asgi.py has made one.
     is_in_use: ClassVar[bool] = False
@@ -81,7 +87,10 @@ def _resolve(scope: dict[str, Any]) -> ResolverMatch | None:
 
 
 def _is_from_this_site(scope: dict[str, Any]) -> bool:
-    """The rule of Django's CSRF check. Only a browser sends cookies unasked, and it says whence."""
+    """Return whether the socket passes the origin rule of Django's CSRF check.
+
+    Only a browser sends cookies unasked, and it always names the origin.
+    """
     headers = dict(scope["headers"])
     if b"origin" not in headers:
         return b"cookie" not in headers

@@ -42,7 +42,10 @@ REVOKE = Action(
 
 
 def manages_users(user: Any) -> bool:
-    """A key acts as its user, so making one for another is as much as setting their password."""
+    """Return whether the user may change users, and so make keys for them.
+
+    A key acts as its user, so making one for another is as much as setting their password.
+    """
     opts = get_user_model()._meta
     return bool(user.has_perm(f"{opts.app_label}.{get_permission_codename('change', opts)}"))
 
@@ -90,7 +93,7 @@ class ApiKeyAdmin(ThenaAdmin):
         return request.user.has_perm("thena_django.change_apikey")
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        """Django asks this before it deletes a user who has keys."""
+        # Django asks this before it deletes a user who has keys.
         return request.user.has_perm("thena_django.delete_apikey")
 
     def get_list_display(self, request: HttpRequest) -> Any:

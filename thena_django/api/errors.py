@@ -75,7 +75,7 @@ def forbidden(detail: str) -> Refusal:
 
 
 def not_found(what: str) -> Refusal:
-    """Also for a row that exists but is out of the caller's reach."""
+    """Build a 404, also for a row that exists but is out of the caller's reach."""
     return Refusal(404, "not_found", f"There is no such {what}.")
 
 
@@ -84,7 +84,7 @@ def server_error() -> Refusal:
 
 
 def invalid_fields(errors: Iterable[Mapping[str, Any]]) -> Refusal:
-    """Pydantic's complaints, without the values that it would quote: one may be `data`."""
+    """Build a 422 from Pydantic's errors, without the values they quote: one may be `data`."""
     problems = [
         # "payload" is the name of a view's parameter, and no part of the caller's JSON.
         Problem(
@@ -122,7 +122,7 @@ _KINDS: list[tuple[type[Exception] | tuple[type[Exception], ...], int, str]] = [
 
 
 def refusal_for(error: BaseException) -> Refusal | None:
-    """What to tell the caller. None means that the fault is not one that we know."""
+    """Return the refusal for an error, or None if it is not one that we know."""
     if isinstance(error, Refusal):
         return error
     if isinstance(error, InvalidParameters):
@@ -152,6 +152,6 @@ def refusal_for(error: BaseException) -> Refusal | None:
 
 
 def or_errors(responses: Mapping[int, Any], *statuses: int) -> dict[int, Any]:
-    """A route's `response=`: its own replies, `statuses`, and the refusals that any route has."""
+    """Build a route's `response=`: its replies, `statuses`, and the refusals of any route."""
     refusals = dict.fromkeys((400, 401, 403, 422, 503, *statuses), Error)
     return dict(sorted((refusals | dict(responses)).items()))

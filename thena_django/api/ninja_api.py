@@ -29,7 +29,7 @@ from .schema import with_public_names
 
 class ThenaAPI(NinjaAPI):
     def get_openapi_operation_id(self, operation: Operation) -> str:
-        """Generated clients name their methods by it, so it must not follow our modules."""
+        # Generated clients name their methods by it, so it must not follow our modules.
         return operation.view_func.__name__
 
     def get_openapi_schema(self, **options: Any) -> Any:

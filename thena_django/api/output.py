@@ -1,4 +1,4 @@
-"""What replies are made of."""
+"""The base class and field types of the API's responses."""
 
 from datetime import datetime
 from decimal import Decimal
@@ -23,7 +23,7 @@ Username = Annotated[
 
 
 class Output(BaseModel):
-    """Read from a row's attributes. Only the fields that are declared can leave."""
+    """A response read from a row's attributes. Only the fields that are declared can leave."""
 
     model_config = ConfigDict(
         from_attributes=True, json_schema_serialization_defaults_required=True

@@ -35,7 +35,10 @@ class Paging(BaseModel):
     def page(
         self, rows: QuerySet[Any], show: Callable[[Any], T], order: Sequence[str] = ("-pk",)
     ) -> Page[T]:
-        """`order` names columns that are never null, and together unique."""
+        """Return the page of `rows` that the cursor points to.
+
+        `order` names columns that are never null, and together unique.
+        """
         # Signed, so that only values which came from these columns go back into a query.
         signer = Signer(salt=f"thena_django.cursor {rows.model._meta.label} {' '.join(order)}")
         if self.cursor:
@@ -71,7 +74,10 @@ class ContactQuery(Paging):
     mine: bool = Field(False, description="For staff: list what an ordinary user would get.")
 
     def narrow(self, rows: RowsT, prefix: str = "") -> RowsT:
-        """`prefix` is put before the session id, for a caller who knows it by its label."""
+        """Filter `rows` by session, tenant and phone.
+
+        `prefix` is put before the session id, for a caller who knows it by its label.
+        """
         if self.session_id:
             # Only the conversation's column has an index.
             column = "conversation__session_id" if rows.model is Run else "session_id"

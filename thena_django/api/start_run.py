@@ -36,7 +36,7 @@ _OUTSIDE_POLICY = "The access policy does not let you reach that tenant or conve
 
 
 class BudgetIn(Input):
-    """It can only tighten the workflow's own budget."""
+    """A run's budget. It can only tighten the workflow's own."""
 
     max_duration: StrictFloat | None = Field(None, ge=0, description="Seconds.")
     max_chat_calls: StrictInt | None = Field(None, ge=0)
@@ -56,7 +56,10 @@ class FileIn(Input):
 
 
 class RunIn(Input):
-    """`phone_number`, `contact_name`, `tenant`, `data` and `state` need `act_as`."""
+    """A run to start.
+
+    `phone_number`, `contact_name`, `tenant`, `data` and `state` need `act_as`.
+    """
 
     model_config = {
         "json_schema_extra": {
@@ -85,7 +88,7 @@ class RunIn(Input):
 
 @sensitive_variables()  # Django's error reports would quote `data`.
 def start_run(caller: Caller, asked: RunIn, key: str | None) -> tuple[SeenRun, bool]:
-    """The run, and whether an earlier request with this idempotency key had started it."""
+    """Start a run. Return it, and whether an earlier request with this key had started it."""
     acts_as = caller.may("act_as") if asked.act_as is None else asked.act_as
     options = _as_contact(caller, asked) if acts_as else _as_self(caller, asked)
     options["budget"] = Budget(**asked.budget.model_dump()) if asked.budget else None
@@ -140,7 +143,10 @@ def _as_self(caller: Caller, asked: RunIn) -> RunOptions:
 
 
 def _private_key(caller: Caller, key: str) -> str:
-    """Two back ends that both count from 1 must not get each other's runs."""
+    """Make an idempotency key that is this caller's alone.
+
+    Two back ends that both count from 1 must not get each other's runs.
+    """
     _check_length("The idempotency key", key, MAX_LENGTH)
     return hashlib.sha256((caller.session_prefix + key).encode(errors="surrogatepass")).hexdigest()
 
@@ -152,7 +158,10 @@ def _check_length(name: str, text: str, limit: int) -> None:
 
 @writes
 def _accept_within_policy(caller: Caller, request: RunRequest) -> Accepted:
-    """A policy can only judge rows. So the run is stored, and rolled back if it is refused."""
+    """Accept a run if the access policy lets the caller reach it.
+
+    A policy can only judge rows. So the run is stored, and rolled back if it is refused.
+    """
     same = Conversation.objects.filter(tenant=request.tenant, session_id=request.session_id)
     if same.exists() and not visible_to(caller.user, same).exists():
         raise forbidden(_OUTSIDE_POLICY)
@@ -164,7 +173,10 @@ def _accept_within_policy(caller: Caller, request: RunRequest) -> Accepted:
 
 @writes
 def _accept_within_rate(caller: Caller, request: RunRequest) -> Accepted:
-    """Counts stored runs under the user's lock, so the limit is exact across processes."""
+    """Accept a run if it is within the user's rate limit.
+
+    Stored runs are counted under the user's lock, so the limit is exact across processes.
+    """
     rate = get_settings().USER_RATE_LIMIT
     if rate is None or caller.may("act_as"):
         return accept(request)
@@ -178,7 +190,7 @@ def _accept_within_rate(caller: Caller, request: RunRequest) -> Accepted:
 
 
 def _seconds_until_allowed(caller: Caller, rate: str) -> int:
-    """0 if the runs in the period, the new one included, are within `rate`."""
+    """Return the wait: 0 if the period's runs, the new one included, are within `rate`."""
     count, unit = rate.split("/")
     since = timezone.now() - timedelta(seconds=_SECONDS[unit])
     recent = Run.objects.filter(

@@ -1,6 +1,7 @@
-"""Each action of staff's with its log entry. Both front doors call these, and check permissions.
+"""Staff's actions, each with its log entry. The admin and the API call them.
 
-`by` is who acts. A result of False means that nothing changed, and then nothing is logged.
+The caller checks permissions. `by` is who acts. A result of False means that nothing changed, and
+then nothing is logged.
 """
 
 from collections.abc import Callable
@@ -45,7 +46,7 @@ def retry(by: Any, run: Run) -> bool:
 
 @writes
 def approve(by: Any, approval: Approval) -> bool:
-    """Logged on the run, whose page shows its log."""
+    """Approve a call, and log it on the run, whose page shows its log."""
     is_in_time = RunHandle(approval.run_id).approve(approval.call_id, by=by)
     return _logged(is_in_time, by, approval.run, f"{_('Approve')} {approval.tool}")
 
@@ -65,7 +66,10 @@ def take_over(by: Any, conversation: Conversation, reason: str = "") -> bool:
 
 @writes
 def hand_back(by: Any, conversation: Conversation) -> bool:
-    """It is also a change if the bot had it already, and the contact was listed as waiting."""
+    """Hand a conversation back to the bot.
+
+    It is also a change if the bot had it already, and the contact was listed as waiting.
+    """
     conversation = lock_conversation(conversation)
     has_changed = staff.hand_back(conversation, by=by) or conversation.waiting_since is not None
     return _logged(has_changed, by, conversation, _("Hand back"))
@@ -73,7 +77,7 @@ def hand_back(by: Any, conversation: Conversation) -> bool:
 
 @writes
 def reply(by: Any, conversation: Conversation, text: str, key: str) -> tuple[Message, bool]:
-    """The message, and whether it is new: the same `key` does not repeat it."""
+    """Reply, and return the message and whether it is new: the same `key` does not repeat it."""
     conversation = lock_conversation(conversation)
     message, is_new = staff.reply_once(conversation, text, by, key)
     return message, _logged(is_new, by, conversation, _("Reply"))
@@ -91,7 +95,10 @@ def revoke(by: Any, key: ApiKey) -> bool:
 
 @writes
 def delete(by: Any, row: Run | Conversation | MemoryEntry) -> bool:
-    """Raises ProtectedError or RestrictedError if a row of the site's own depends on it."""
+    """Delete a row, and return whether it was there.
+
+    Raises ProtectedError or RestrictedError if a row of the site's own depends on it.
+    """
     model: Any = type(row)
     if was_there := bool(_DELETE[model](model.objects.filter(pk=row.pk))):
         log.deletion(by, model, row.pk)

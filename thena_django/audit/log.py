@@ -26,7 +26,7 @@ def change(by: Any, row: Model, what: str, reason: str = "") -> None:
 
 
 def deletion(by: Any, model: type[Model], pk: object, about: str = "") -> None:
-    """Who deleted it stays on record. Whom it was about must not."""
+    """Log who deleted a row. Whom it was about must not stay on record."""
     _write(by, _DELETION, model, pk, about or f"{model._meta.verbose_name} {pk}", "")
 
 

@@ -56,7 +56,7 @@ def check_agent(agent: type[Agent]) -> Iterator[CheckMessage]:
 
 
 def check_prices(runnable: Runnable) -> Iterator[CheckMessage]:
-    """For a workflow or agent whose budget limits cost. A factory's models are not known yet."""
+    """Check that each model under a cost budget has a price. A factory's are not known yet."""
     for agent in Outline(runnable).agents:
         provider = declared_provider(agent)
         if isinstance(provider, str):

@@ -133,7 +133,7 @@ def _check_data_class(runnable: Runnable, root: Runnable) -> Iterator[CheckMessa
 
 
 def _gives(outer: Any, inner: type) -> bool:
-    """Whether data that was validated as `outer` is also an `inner`."""
+    """Return whether data that was validated as `outer` is also an `inner`."""
     if is_typeddict(inner):
         return is_typeddict(outer) and inner.__annotations__.keys() <= outer.__annotations__.keys()
     return isinstance(outer, type) and issubclass(outer, inner)

@@ -12,7 +12,7 @@ from ..engine.support.pydantic_types import adapter_for
 
 
 def report(code: str, problem: str, hint: str, obj: object = None) -> checks.CheckMessage:
-    """An error or a warning, as the first letter of `code` says."""
+    """Return an error or a warning, as the first letter of `code` says."""
     level = checks.Error if code.startswith("E") else checks.Warning
     return level(problem, hint=hint, obj=obj, id=f"thena_django.{code}")
 
@@ -24,7 +24,7 @@ def report_text(code: str, text: str, default_hint: str) -> checks.CheckMessage:
 
 
 def accepts(function: Callable[..., Any], count: int) -> bool:
-    """Whether `function` can be called with so many positional arguments."""
+    """Return whether `function` can be called with so many positional arguments."""
     try:
         # Not followed, because a decorator may supply arguments of its own.
         inspect.signature(function, follow_wrapped=False).bind(*range(count))

@@ -33,7 +33,7 @@ class LiveTranscript:
             self._show_end(event)
 
     def cost(self) -> str:
-        """Of the runs that were shown to their end, or "" if they called no model."""
+        """Describe the cost of the runs shown to their end, or "" if they called no model."""
         if not any(usage["chat_calls"] for usage in self._usages):
             return ""
         return describe_cost(

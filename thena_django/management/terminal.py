@@ -14,7 +14,7 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def printable(text: str) -> str:
-    """Text from a customer or a model, with nothing in it that a terminal would obey."""
+    """Escape the control characters in a customer's or a model's text, which a terminal obeys."""
     return _CONTROLS.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
 
 
@@ -37,7 +37,7 @@ def find_user(username: str) -> Any:
 
 
 def describe_cost(cost_usd: Decimal, unpriced_calls: int, estimated_calls: int) -> str:
-    """Not rounded, so that no price reads as zero."""
+    """Describe a cost without rounding, so that no price reads as zero."""
     estimated = f", {_calls(estimated_calls)} estimated" if estimated_calls else ""
     if unpriced_calls and not cost_usd:
         return f"unknown for {_calls(unpriced_calls)}"

@@ -12,7 +12,10 @@ from .scope import MemoryScope
 
 @writes
 def may_write(user: Any, scope: MemoryScope) -> bool:
-    """A policy can judge only a stored row, so it is shown one, which is then taken back."""
+    """Return whether the policy lets the user add to the scope.
+
+    A policy can judge only a stored row, so it is shown one, which is then taken back.
+    """
     conversations = Conversation.objects.filter(tenant=scope.tenant, session_id=scope.session_id)
     conversation = visible_to(user, conversations).first() if scope.session_id else None
     if scope.session_id and conversation is None:

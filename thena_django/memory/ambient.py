@@ -120,7 +120,7 @@ def record(scope: MemoryScope, query: str, hits: list[Hit]) -> None:
 
 
 def recalled_by(run: Run) -> list[dict[str, Any]]:
-    """The run's searches, as {step, query, dataset, hits: [{id, text, source, score}]}."""
+    """Return the run's searches, as {step, query, dataset, hits: [{id, text, source, score}]}."""
     steps = run.steps.filter(meta__has_key="recalled").order_by("number")
     return [
         {"step": number} | each

@@ -36,7 +36,7 @@ class Embedding:
         self._resting_until = 0.0
 
     def of_texts(self, texts: Sequence[str]) -> list[Embedded]:
-        """Raises ProviderError if the embedder fails."""
+        """Embed the texts, or raise ProviderError if the embedder fails."""
         return self._call(lambda: self.embedder.embed(texts), len(texts))
 
     def try_text(self, text: str) -> Embedded | None:

@@ -57,7 +57,7 @@ def edit_entry(scope: MemoryScope, id: int, **changes: Unpack[Changes]) -> Memor
 
 
 def delete_entry(scope: MemoryScope, id: int) -> bool:
-    """False means that the scope has no such entry."""
+    """Delete an entry. False means that the scope has no such entry."""
     return bool(delete_entries(scope, scope.entries().filter(pk=read_id(id))))
 
 
@@ -149,7 +149,7 @@ def read_string(name: str, value: object, limit: int | None = None, setting: str
 
 
 def read_id(id: object) -> int:
-    """Digits count too, as they come from a URL or a form."""
+    """Validate an entry's id. Digits count too, as they come from a URL or a form."""
     if isinstance(id, str) and re.fullmatch("[0-9]{1,20}", id):
         return int(id)
     if isinstance(id, bool) or not isinstance(id, int):

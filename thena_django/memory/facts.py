@@ -22,7 +22,7 @@ def as_note(key: str, text: str) -> str:
 
 
 def notes_by_conversation(conversation_ids: Collection[int]) -> dict[int, list[str]]:
-    """The newest facts that fit MEMORY_PROMPT_LENGTH, oldest first, in one query."""
+    """Return the newest facts that fit MEMORY_PROMPT_LENGTH, oldest first, in one query."""
     room = get_settings().MEMORY_PROMPT_LENGTH
     if not conversation_ids or not room:
         return {}

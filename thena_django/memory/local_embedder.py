@@ -16,7 +16,10 @@ _loading = threading.Lock()
 
 
 class LocalEmbedder(Embedder):
-    """`model` is one that fastembed lists, or any repository that has an ONNX file."""
+    """An embedder that runs its model in this process.
+
+    `model` is one that fastembed lists, or any repository that has an ONNX file.
+    """
 
     def __init__(
         self,

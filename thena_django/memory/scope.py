@@ -43,7 +43,7 @@ class MemoryScope:
 
     @classmethod
     def current(cls, dataset: str | None = None) -> "MemoryScope":
-        """The ambient tenant's `dataset` or, with none, the ambient conversation."""
+        """Return the ambient tenant's `dataset` or, with none, the ambient conversation."""
         if dataset is not None:
             return cls(tenant=current_tenant(), dataset=dataset)
         if not current_session():
@@ -55,7 +55,7 @@ class MemoryScope:
 
     @classmethod
     def of(cls, row: Conversation | MemoryEntry) -> "MemoryScope":
-        """A conversation's facts, or the scope that an entry is in."""
+        """Return a conversation's facts, or the scope that an entry is in."""
         if isinstance(row, Conversation):
             return cls(tenant=row.tenant, session_id=row.session_id)
         if row.conversation:
@@ -71,7 +71,7 @@ class MemoryScope:
         return bool(self.session_id) and ambient == (self.tenant, self.session_id)
 
     def entries(self) -> MemoryEntryQuerySet:
-        """Expired ones too. `.unexpired()` leaves them out."""
+        """Return the scope's entries, expired ones too. `.unexpired()` leaves those out."""
         if self.dataset:
             return MemoryEntry.objects.lasting().filter(tenant=self.tenant, dataset=self.dataset)
         return MemoryEntry.objects.filter(conversation=self._conversation().values("pk")[:1])

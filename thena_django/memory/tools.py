@@ -80,7 +80,7 @@ def forget_fact(key_or_fact: str) -> str:
 def search_tool(
     dataset: str, *, name: str | None = None, description: str | None = None, limit: int = 5
 ) -> Tool[[str], Any]:
-    """A tool, `search_DATASET`, that searches the run's tenant's dataset and gives sources."""
+    """Return a tool, `search_DATASET`, that searches the tenant's dataset and gives sources."""
     with _as_definition_errors():
         MemoryScope(dataset=dataset)
         check_limit(limit)
@@ -112,7 +112,7 @@ def write_tool(
     description: str | None = None,
     needs_approval: NeedsApproval = False,
 ) -> Tool[[str], str]:
-    """A tool, `add_to_DATASET`, that lets an agent add entries. It cannot change any."""
+    """Return a tool, `add_to_DATASET`, that lets an agent add entries. It cannot change any."""
     with _as_definition_errors():
         MemoryScope(dataset=dataset)
 

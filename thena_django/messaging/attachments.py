@@ -21,7 +21,7 @@ INLINE_TYPES = {
 @require_safe
 @never_cache
 def serve_attachment(request: HttpRequest, pk: int) -> HttpResponse:
-    """A view, for a user with `view_attachment` whom the access policy lets into the chat."""
+    """Serve a file to a user with `view_attachment` whom the access policy lets into the chat."""
     if not request.user.has_perm("thena_django.view_attachment"):
         raise PermissionDenied
     attachment = get_object_or_404(visible_to(request.user, Attachment.objects.all()), pk=pk)

@@ -94,7 +94,7 @@ def _send(
 
 
 def _keys(conversation: Conversation, key: object) -> list[str]:
-    """The key as this conversation stores it, and as those that were left for it did."""
+    """Return the key as this conversation stores it, and as those that were left for it did."""
     if not key:
         return []
     left = Conversation.objects.filter(continued_in=conversation).values_list("pk", flat=True)

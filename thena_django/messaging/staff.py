@@ -50,7 +50,7 @@ def reply(
 
 @writes
 def reply_once(conversation: Conversation, text: str, by: Any, key: str) -> tuple[Message, bool]:
-    """`reply`, and whether it is new: the same `key` from the same user does not repeat it."""
+    """Reply, and also return whether it is new: a user's `key` is never sent twice."""
     conversation = lock_conversation(conversation)
     identity = json.dumps(["reply", conversation.pk, str(by.pk), key])
     digest = hashlib.sha256(identity.encode()).hexdigest() if key else None
@@ -65,7 +65,10 @@ def reply_once(conversation: Conversation, text: str, by: Any, key: str) -> tupl
 
 @writes
 def hand_back(session_id: Conversation | str, *, by: Any = None, tenant: str | None = None) -> bool:
-    """The bot answers from the contact's next message on. False means that it had it already."""
+    """Give the conversation back to the bot, which answers from the contact's next message on.
+
+    False means that it had it already.
+    """
     conversation = lock_conversation(session_id, tenant)
     conversation.change(waiting_since=None, hold_reason="")
     if was_held := conversation.is_held:

@@ -18,7 +18,7 @@ RowsT = TypeVar("RowsT", bound=QuerySet[Any])
 
 
 def visible_to(user: Any, rows: RowsT) -> RowsT:
-    """The `rows` that the policy lets through. Permissions are for the caller to check.
+    """Return the `rows` that the policy lets through. Permissions are for the caller to check.
 
     The policy is `function(user, queryset) -> queryset`. It is asked about runs, conversations
     and memory entries, which all have a `tenant`; other rows follow their run or conversation.

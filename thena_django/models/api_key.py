@@ -17,13 +17,13 @@ def _digest(key: str) -> str:
 
 class ApiKeyQuerySet(models.QuerySet["ApiKey"]):
     def issue(self, user: Any, name: str = "") -> tuple["ApiKey", str]:
-        """The new row, and the key itself, which cannot be read again."""
+        """Create a key. Return its row and the key itself, which cannot be read again."""
         key = PREFIX + secrets.token_urlsafe(32)
         row = self.create(user=user, name=name, hint=key[: len(PREFIX) + 4], digest=_digest(key))
         return row, key
 
     def find(self, key: str) -> "ApiKey | None":
-        """The row of a key that is not revoked, with its user."""
+        """Return the row of a key that is not revoked, with its user."""
         return self.filter(digest=_digest(key), revoked_at=None).select_related("user").first()
 
     def revoke(self) -> int:

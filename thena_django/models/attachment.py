@@ -86,7 +86,7 @@ WHEREABOUTS = ("content", "stored_file__storage", "stored_file__path")
 def by_message(
     rows: models.QuerySet[Attachment], message_ids: Collection[int]
 ) -> dict[int, list[Attachment]]:
-    """Those of `rows` that each message has, in order."""
+    """Return those of `rows` that each message has, in order."""
     found: dict[int, list[Attachment]] = {pk: [] for pk in message_ids}
     # Two queries, as no index serves an OR across a join.
     for owner in ("message", "inbound__message"):

@@ -13,17 +13,17 @@ MAX_LENGTH = 255
 
 
 def phone_key(phone_number: str) -> str:
-    """The last eight digits: the same with or without a country code or Brazil's ninth digit."""
+    """Return the last eight digits, which no country code or Brazilian ninth digit changes."""
     return phone_digits(phone_number)[-8:]
 
 
 def canonical_phone(phone_number: str) -> str:
-    """The digits of the line's shortest spelling."""
+    """Return the digits of the number's shortest spelling."""
     return min(digit_spellings(phone_digits(phone_number)), key=len)
 
 
 def is_same_phone(one: str, other: str) -> bool:
-    """Whether two full numbers are one line, however they are punctuated."""
+    """Return whether two full numbers are the same phone, however they are written."""
     return canonical_phone(one) == canonical_phone(other) != ""
 
 

@@ -11,7 +11,7 @@ _ADVISORY_LOCK = int.from_bytes(b"thena.id")
 
 
 def lock_contact_ids(*, wait: bool) -> bool:
-    """Until commit, be the only one to move ids between conversations. Take it before any row."""
+    """Take the lock for moving ids between conversations, until commit and before any row's."""
     if connection.vendor != "postgresql":  # SQLite has one writer anyway.
         return True
     function = "pg_advisory_xact_lock" if wait else "pg_try_advisory_xact_lock"
@@ -22,7 +22,7 @@ def lock_contact_ids(*, wait: bool) -> bool:
 
 class ContactIdQuerySet(models.QuerySet["ContactId"]):
     def in_use(self, at: datetime | None = None) -> "ContactIdQuerySet":
-        """Those that had not been given up by `at`, or by now."""
+        """Return those that had not been given up by `at`, or by now."""
         return self.filter(Q(retired_at=None) | Q(retired_at__gt=at) if at else Q(retired_at=None))
 
 

@@ -23,7 +23,7 @@ def _by_session(*, tenants: Any, session_ids: Any) -> Any:
 
 
 class Visitor(NamedTuple):
-    """Who enters a conversation. What is empty leaves what the conversation knows."""
+    """The contact who enters a conversation. An empty field leaves the stored value."""
 
     tenant: str
     session_id: str
@@ -60,11 +60,11 @@ class ConversationQuerySet(models.QuerySet["Conversation"]):
         return self.held().filter(hold_expires_at__lte=database_now())
 
     def waiting(self) -> "ConversationQuerySet":
-        """Those in which the contact waits for a person."""
+        """Return those in which the contact waits for a person."""
         return self.filter(waiting_since__isnull=False)
 
     def waiting_first(self) -> "ConversationQuerySet":
-        """The longest wait first, then the others that staff have, then the latest."""
+        """Order by the longest wait, then the others that staff have, then the latest."""
         return self.order_by(
             models.F("waiting_since").asc(nulls_last=True),
             models.F("held_at").desc(nulls_last=True),
@@ -182,7 +182,10 @@ class Conversation(ContactColumns):
         self.add_message(Message.Role.SYSTEM, text, is_injected=True, author=author)
 
     def is_for_staff(self) -> bool:
-        """Whether a message that arrives now is for staff, whom the contact then waits for."""
+        """Return whether a new message is for staff, and if so mark the contact as waiting.
+
+        An expired takeover is ended first.
+        """
         if self.hold_expires_at and Conversation.objects.held_too_long().contains(self):
             self.release()
         if self.is_held and self.waiting_since is None:

@@ -16,7 +16,10 @@ class InboundMessageQuerySet(models.QuerySet["InboundMessage"]):
         return self.filter(due_at__isnull=False)
 
     def with_problem(self) -> "InboundMessageQuerySet":
-        """What staff should look at: unreadable items, missing media, messages that are stuck."""
+        """Return what staff should look at.
+
+        Unreadable items, missing media, messages that are stuck.
+        """
         return self.exclude(problem="")
 
 

@@ -12,13 +12,17 @@ NO_VECTOR: dict[str, Any] = {"vector": None, "embedded_with": ""}
 
 
 def new_stamp() -> int:
-    """Random, so that none recurs after a rollback; small, so that a scope's sum fits 63 bits."""
+    """Return a stamp for a write.
+
+    It is random, so that none recurs after a rollback, and small, so that a scope's sum fits 63
+    bits.
+    """
     return secrets.randbits(40)
 
 
 class MemoryEntryQuerySet(models.QuerySet["MemoryEntry"]):
     def lasting(self) -> Self:
-        """Facts and datasets' entries, as opposed to a run's own notes."""
+        """Filter to facts and datasets' entries, as opposed to a run's own notes."""
         return self.filter(run=None)
 
     def unexpired(self) -> Self:

@@ -19,7 +19,7 @@ REFUSED_RESULT = "This call was made, but a content filter refused its result, w
 
 class MessageQuerySet(models.QuerySet["Message"]):
     def in_history(self) -> "MessageQuerySet":
-        """What later runs of a conversation see."""
+        """Return what later runs of a conversation see."""
         return self.filter(
             # A result keeps its place, or the model would not know that its call was made.
             models.Q(is_refused=False) | models.Q(role="tool"),
@@ -31,13 +31,13 @@ class MessageQuerySet(models.QuerySet["Message"]):
         )
 
     def for_contact(self) -> "MessageQuerySet":
-        """What the contact said and was told: no tool calls or working notes."""
+        """Return what the contact said and was told: no tool calls or working notes."""
         return self.filter(
             role__in=["user", "assistant"], lane="", is_internal=False, is_injected=False
         ).exclude(content="", has_files=False)
 
     def in_order(self) -> "MessageQuerySet":
-        """As the conversation went. Messages whose run has not started come last."""
+        """Order as the conversation went. Messages whose run has not started come last."""
         exchange, run = (models.F(name).asc(nulls_last=True) for name in ("exchange", "run_id"))
         return self.order_by(exchange, run, "sequence")
 

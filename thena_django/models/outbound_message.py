@@ -27,22 +27,25 @@ def _error(text: str = "", code: str = "") -> dict[str, Any]:
 
 
 def _next_attempt(wait: float) -> dict[str, Any]:
-    """New ids, so that a repeated status of the last attempt finds nothing."""
+    """Return a new attempt's columns. Its ids are new, so a status of the last finds nothing."""
     return {"reference": uuid.uuid4(), "external_id": "", "due_at": database_now(wait)}
 
 
 class OutboundMessageQuerySet(models.QuerySet["OutboundMessage"]):
-    """Each change of status is one write, which returns how many rows were in a state for it."""
+    """Outbound messages, and their changes of status.
+
+    Each change of status is one write, which returns how many rows were in a state for it.
+    """
 
     def unfinished(self) -> "OutboundMessageQuerySet":
         return self.filter(due_at__isnull=False)
 
     def with_problem(self) -> "OutboundMessageQuerySet":
-        """What the contact did not get, or may not have got."""
+        """Return what the contact did not get, or may not have got."""
         return self.filter(status__in=_PROBLEMS)
 
     def unanswered(self) -> "OutboundMessageQuerySet":
-        """Those whose request has left, and of which the service has said nothing."""
+        """Return those whose request has left, and of which the service has said nothing."""
         return self.filter(status__in=_UNANSWERED)
 
     def start_sending(self, patience: float) -> int:
@@ -167,5 +170,5 @@ class OutboundMessage(models.Model):
         return f"{capfirst(self._meta.verbose_name)} {self.pk}"
 
     def is_before(self, status: str) -> bool:
-        """Whether a report of `status` is news."""
+        """Return whether a report of `status` is news."""
         return self.status in _before(status)

@@ -14,7 +14,7 @@ from .status import UNFINISHED, EndCause, Status
 
 
 def new_run_id() -> uuid.UUID:
-    """A UUIDv7: it cannot be guessed, and new rows stay together in every index."""
+    """Return a UUIDv7: it cannot be guessed, and new rows stay together in every index."""
     milliseconds, nanoseconds = divmod(time.time_ns(), 1_000_000)
     time_part = milliseconds << 16 | 7 << 12 | nanoseconds * 4096 // 1_000_000
     return uuid.UUID(int=time_part << 64 | 2 << 62 | secrets.randbits(62))
@@ -52,7 +52,7 @@ class Run(ContactColumns):
     started_at = models.DateTimeField(_("started"), null=True, blank=True)
     finished_at = models.DateTimeField(_("finished"), null=True, blank=True)
 
-    # Requests stand apart from the status, which only the worker with the lease moves on from "running".
+    # Requests stand apart from the status, which only the lease's owner moves on from "running".
     abort_requested_at = models.DateTimeField(null=True, blank=True)
     abort_reason = models.TextField(_("abort reason"), blank=True)
     stop_requested_at = models.DateTimeField(null=True, blank=True)

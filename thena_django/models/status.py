@@ -22,7 +22,7 @@ class EndCause(models.TextChoices):
 
     @property
     def reason(self) -> str:
-        """In English, like every reason that is stored."""
+        """The label in English, like every reason that is stored."""
         with override(None):
             return str(self.label)
 

@@ -65,7 +65,7 @@ def thena_assets(context: Any) -> SafeString:
 
 @register.inclusion_tag("admin/thena_django/parts/live.html", takes_context=True)
 def live_indicator(context: Any, socket_url: str) -> dict[str, Any]:
-    """Makes the page live: its `data-live` elements are kept up to date, by their ids."""
+    """Make the page live: its `data-live` elements are kept up to date, by their ids."""
     return {"socket_url": socket_url if views.has_sockets(context["request"]) else ""}
 
 
@@ -92,7 +92,7 @@ def filter_menu(changelist: Any, spec: Any) -> dict[str, Any]:
 
 @register.simple_tag
 def page_link(changelist: Any, step: int) -> str:
-    """The address of the next or the previous page, or "" if there is none."""
+    """Return the address of the next or the previous page, or "" if there is none."""
     number = changelist.page_num + step
     is_there = changelist.multi_page and 1 <= number <= changelist.paginator.num_pages
     return str(changelist.get_query_string({"p": number})) if is_there else ""

@@ -17,7 +17,7 @@ from .whatsapp_markup import to_whatsapp
 
 
 class TransportError(ThenaError):
-    """The service did not do it. `transient` means that the same request may work later."""
+    """A request that the service did not carry out. If `transient`, it may work later."""
 
     def __init__(self, message: str, *, code: str = "", transient: bool = False) -> None:
         super().__init__(message)
@@ -26,7 +26,7 @@ class TransportError(ThenaError):
 
 
 class OutcomeUnknown(TransportError):
-    """The request left, and nothing says whether the service acted on it."""
+    """A request that left, with nothing to say whether the service acted on it."""
 
     def __init__(self, message: str, *, code: str = "") -> None:
         super().__init__(message, code=code, transient=True)
@@ -51,7 +51,10 @@ class Outgoing:
 
 
 class Transport(ABC):
-    """Built from an inbox's `OPTIONS`, and shared by threads and event loops."""
+    """The base class of a messaging service's client.
+
+    It is built from an inbox's `OPTIONS`, and shared by threads and event loops.
+    """
 
     #: Of one message, in UTF-16 code units.
     max_length = 4096
@@ -61,11 +64,11 @@ class Transport(ABC):
 
     @abstractmethod
     def verify(self, request: HttpRequest, body: bytes) -> bool:
-        """Whether the service sent this request."""
+        """Return whether the service sent this request."""
 
     @abstractmethod
     def parse(self, body: bytes) -> Iterable[Event]:
-        """Every item of a verified request. Leave out what is of no use, such as group chats."""
+        """Return every item of a verified request. Leave out what is of no use, such as groups."""
 
     @abstractmethod
     async def send(self, outgoing: Outgoing) -> str:
@@ -75,7 +78,7 @@ class Transport(ABC):
         """
 
     def check(self) -> list[str]:
-        """What is wrong with the options, for the system check."""
+        """Return what is wrong with the options, for the system check."""
         return []
 
     def handshake(self, request: HttpRequest) -> HttpResponse:
@@ -94,12 +97,12 @@ class Transport(ABC):
         return
 
     async def fetch_media(self, business_id: str, reference: Any, max_bytes: int) -> bytes:
-        """The file for `Media.reference`, or raise TransportError."""
+        """Return the file for `Media.reference`, or raise TransportError."""
         raise TransportError(Code.NO_MEDIA_SUPPORT())
 
 
 def is_secret(given: str, expected: str) -> bool:
-    """In constant time. Nothing matches a secret that was left empty."""
+    """Compare with a secret in constant time. Nothing matches a secret that was left empty."""
     return bool(expected) and hmac.compare_digest(
         given.encode(errors="replace"), expected.encode(errors="replace")
     )

@@ -72,7 +72,7 @@ class DeliveryReceipt(Event):
 
 @dataclass(frozen=True, kw_only=True)
 class IdChange(Event):
-    """The person who had the `old` ids now has the `new` ones."""
+    """A notice that the person who had the `old` ids now has the `new` ones."""
 
     id: str
     old: Contact

@@ -98,5 +98,8 @@ class Evolution(Transport):
 
 
 def _number(to: str) -> str:
-    """The server keeps a JID as it is, and looks up bare digits under each of their spellings."""
+    """Return an address as the server takes it.
+
+    It keeps a JID as it is, and looks up bare digits under each of their spellings.
+    """
     return to.removeprefix("+")

@@ -64,7 +64,10 @@ def _without_file(data: LenientJson) -> Any:
 
 
 def _contact(key: LenientJson, name: str = "") -> Contact:
-    """Versions differ in which field has the phone and which the opaque id, so go by suffix."""
+    """Read the contact from a message's key.
+
+    Versions differ in which field has the phone and which the opaque id, so go by suffix.
+    """
     fields = ["remoteJid", "remoteJidAlt", *([] if key["fromMe"] else ["senderPn", "senderLid"])]
     found = [re.fullmatch(r"([0-9]+)(?::[0-9]+)?@([\w.]+)", key[field].text) for field in fields]
     ids = {each[2]: each[1] for each in reversed(found) if each}

@@ -28,7 +28,7 @@ class Answer:
         return LenientJson.parse(self.body)
 
     def as_error(self, said: str = "") -> TransportError:
-        """The error that the status alone implies."""
+        """Return the error that the status alone implies."""
         text = joined(Code.SERVICE_ANSWERED(status=str(self.status)), said.rstrip())
         if self.status >= 500 and self.status != 503:  # A gateway may have passed the request on.
             return OutcomeUnknown(text, code=str(self.status))
@@ -74,7 +74,7 @@ async def request(
 
 
 def origin_of(url: str) -> tuple[str, str, int | None] | None:
-    """Scheme, host and port; None unless it is a plain http or https URL."""
+    """Return the scheme, host and port, or None unless it is a plain http or https URL."""
     try:
         parts = urlsplit(url)
         origin = (parts.scheme, parts.hostname or "", parts.port)
@@ -94,5 +94,8 @@ def option_problems(base_url: str, timeout: object, **required: str) -> list[str
 
 
 def option(value: object) -> str:
-    """An unset environment variable gives None, and a secret from a file ends with a line break."""
+    """Return an option as stripped text.
+
+    An unset environment variable gives None, and a secret from a file ends with a line break.
+    """
     return str(value or "").strip()

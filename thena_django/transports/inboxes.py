@@ -32,7 +32,7 @@ class Inbox:
         return self.settings.model_copy(update={k: v for k, v in own if v is not None})
 
     def describe(self, error: BaseException) -> str:
-        """An error as staff may read it."""
+        """Describe an error for staff, without secrets."""
         said, mask = error_text(error), get_mask()
         is_plain = isinstance(error, TransportError)  # Its class would tell staff nothing.
         text = mask(clean_text(said)) if is_plain else summarise_error(error, mask)
@@ -54,7 +54,10 @@ def get_inbox(name: str) -> Inbox:
 
 
 def fault_of(name: str) -> Exception | None:
-    """Why the inbox cannot be built. Its work then waits, and the other inboxes go on."""
+    """Return the error that keeps the inbox from being built, if any.
+
+    Its work then waits, and the other inboxes go on.
+    """
     try:
         get_inbox(name)
     except Exception as error:
@@ -63,7 +66,7 @@ def fault_of(name: str) -> Exception | None:
 
 
 def describe_error(name: str, error: BaseException) -> str:
-    """`Inbox.describe`, even for an inbox that cannot be built."""
+    """Describe an error as `Inbox.describe` does, even if the inbox cannot be built."""
     if fault_of(name):
         return summarise_error(error, get_mask())[:MAX_ERROR_LENGTH]
     return get_inbox(name).describe(error)

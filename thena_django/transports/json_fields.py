@@ -33,7 +33,7 @@ class LenientJson:
 
     @property
     def items(self) -> list["LenientJson"]:
-        """A lone value counts as a list of one."""
+        """The items of a list. A lone value counts as a list of one."""
         if isinstance(self.value, list):
             return [LenientJson(item) for item in self.value]
         return [] if self.value is None else [self]
@@ -53,7 +53,7 @@ class LenientJson:
 
     @property
     def time(self) -> datetime | None:
-        """From Unix seconds, which JavaScript may write as `{"low": ..., "high": ...}`."""
+        """The time in Unix seconds, which JavaScript may write as `{"low": ..., "high": ...}`."""
         seconds = (self["low"] or self).text
         if re.fullmatch(r"[0-9]{1,11}", seconds) and 0 < int(seconds) < _LAST_SECOND:
             return datetime.fromtimestamp(int(seconds), UTC)

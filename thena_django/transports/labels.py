@@ -15,7 +15,7 @@ class Content:
 
 
 def choice(title: str, value: str, description: str = "") -> Content:
-    """A tapped button or list row. With no title and no value there is nothing to say."""
+    """Describe a tapped button or list row. With no title and no value it is empty."""
     details = _listed(description, f"id: {value}" if value and value != title else "")
     return Content(f"{title}\n[Chosen from a menu. {details}]".strip() if details else title)
 
@@ -43,7 +43,7 @@ def unsupported(kind: str) -> Content:
 
 
 def or_unreadable(content: Content | None, kind: str) -> Content:
-    """The contact is answered even if we cannot tell what they sent."""
+    """Return the content or a placeholder, so that an unreadable message is still answered."""
     if content and (content.text.strip() or content.media):
         return content
     return Content(unsupported(kind).text, problem=Code.UNREADABLE_MESSAGE(kind=kind[:50]))

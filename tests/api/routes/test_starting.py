@@ -58,7 +58,9 @@ def test_users_label_names_a_session_of_their_own(ana, backend):
 
 
 def test_no_users_space_lies_within_anothers():
-    spaces = [Caller(SimpleNamespace(pk=pk)).space for pk in ("a", "a:b", "a%3Ab", "a:", 1, 11)]
+    spaces = [
+        Caller(SimpleNamespace(pk=pk)).session_prefix for pk in ("a", "a:b", "a%3Ab", "a:", 1, 11)
+    ]
     assert all(sum(other.startswith(space) for other in spaces) == 1 for space in spaces)
 
 

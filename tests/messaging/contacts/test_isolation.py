@@ -14,13 +14,13 @@ from thena_django.testing import run_queued
 HELD, TAKEN_OVER = Run.EndCause.HELD, Run.EndCause.TAKEN_OVER
 
 
-@pytest.mark.parametrize("stage", ["sorting", "fetching", "answering", "delivering"])
+@pytest.mark.parametrize("stage", ["routing", "fetching", "answering", "delivering"])
 def test_a_broken_inbox_waits_and_the_others_go_on(cloud, model, configure, settings, stage):
     good = settings.THENA["INBOXES"]["clinic"]
     configure(INBOXES={"clinic": good, "other": good})
     cloud.files["f1"] = b"scan"
     post(meta(item("image", {"id": "f1"}, phone=BIA, user=BIA_ID)), url="/thena/webhooks/other/")
-    if stage != "sorting":
+    if stage != "routing":
         route.route_next()
     if stage in ("answering", "delivering"):
         media.store_result(media.claim(1)[0], media.Fetched())

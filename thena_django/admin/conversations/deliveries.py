@@ -24,7 +24,7 @@ def add_delivery_details(request: HttpRequest, transcript: Transcript) -> None:
 
 
 def arriving(conversation: Conversation) -> QuerySet[InboundMessage]:
-    """Messages that are stored and not yet in the history: in a burst, being fetched, or stuck."""
+    """Return stored messages not yet in the history: in a burst, being fetched, or stuck."""
     rows = InboundMessage.objects.unfinished().filter(conversation=conversation)
     return rows.defer("payload", "details").order_by("written_at", "pk")[:_MAX_ARRIVING]
 

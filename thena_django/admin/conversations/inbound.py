@@ -1,4 +1,4 @@
-"""What the webhooks brought, including what could not be understood."""
+"""The list of inbound messages, including those that could not be understood."""
 
 from typing import Any
 
@@ -16,7 +16,10 @@ from .outbound import search_inbox_messages
 
 
 class InboundMessageAdmin(ThenaAdmin):
-    """None can be deleted alone: its row is what keeps a repeated webhook from being answered."""
+    """The read-only admin of inbound messages.
+
+    None can be deleted alone: its row is what keeps a repeated webhook from being answered.
+    """
 
     actions = None
     is_live = True

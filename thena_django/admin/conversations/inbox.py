@@ -107,7 +107,7 @@ def _last_said(request: HttpRequest, conversations: Sequence[Conversation]) -> d
 
 
 def _problems(request: HttpRequest) -> list[tuple[str, str]]:
-    """Each is a sentence, and the address of the list that has the rows."""
+    """Return a sentence about each kind of recent problem, with the address of its list."""
     found = []
     if count := _count_problems(request, OutboundMessage, "created_at"):
         text = ngettext(

@@ -114,7 +114,7 @@ class OutboundMessageAdmin(ThenaAdmin):
 
 
 def search_inbox_messages(request: HttpRequest, rows: QuerySet[Any], term: str) -> QuerySet[Any]:
-    """Inbound or outbound rows, by their contact or by their id at the service."""
+    """Search inbound or outbound rows by their contact, or by their id at the service."""
     if not (term := clean_term(term)):
         return rows
     contacts = search_conversations(visible_to(request.user, Conversation.objects.all()), term)

@@ -107,7 +107,10 @@ def reply_view(model_admin: "ThenaAdmin", request: HttpRequest, object_id: str) 
 
 @writes
 def _reply_once(request: HttpRequest, row: Conversation) -> str:
-    """The form's token changes with each answer, so a repeat of both is the same submission."""
+    """Send the form's reply unless it is a repeat, and return what to tell the user.
+
+    The form's token changes with each answer, so a repeat of both is the same submission.
+    """
     conversation = lock_conversation(row)
     text, token = request.POST.get("message", "").replace("\r\n", "\n"), request.POST.get("token")
     _message, is_new = actions.reply(

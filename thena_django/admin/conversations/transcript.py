@@ -91,7 +91,7 @@ def read_transcript(
     runs: QuerySet[Run] | None = None,
     limit: int = MAX_MESSAGES,
 ) -> Transcript:
-    """The last `limit` of `messages`, which are in order, and what `runs` are writing now."""
+    """Return the last `limit` of `messages`, which are in order, and the drafts of `runs`."""
     latest = list(messages.select_related("author").reverse()[: limit + 1])
     shown = latest[:limit][::-1]
     files = files_by_message(request, [message.pk for message in shown])
@@ -109,7 +109,7 @@ def _drafts(runs: QuerySet[Run]) -> list[Draft]:
 def _rows(
     messages: Sequence[Message], contact: str, files: dict[int, list[ShownFile]]
 ) -> Iterator[Row]:
-    """A tool's result joins the call that asked for it."""
+    """Yield a row for each message. A tool's result joins the call that asked for it."""
     mask = get_mask()
     calls: dict[tuple[object, str], Call] = {}
     for message in messages:

@@ -60,7 +60,7 @@ class Chart:
 
     @property
     def has_long_labels(self) -> bool:
-        """Such as "US$0,0008", which needs a wider margin."""
+        """Whether a grid label, such as "US$0,0008", needs a wider margin."""
         return any(len(label) > _SHORT_LABEL for _, label in self.grid)
 
     @property
@@ -75,7 +75,7 @@ class Chart:
 
     @property
     def question_marks(self) -> list[tuple[str, str]]:
-        """Where each stands: on top of its bar."""
+        """The position of each question mark, on top of its bar."""
         columns = self._columns
         return [
             (self._x(index + 0.5), self._y(sum(filter(None, columns[index]))))

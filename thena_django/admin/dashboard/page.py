@@ -39,7 +39,7 @@ class DashboardAdmin(PageAdmin):
     is_live = True
 
     def get_runs(self, request: HttpRequest) -> QuerySet[Run]:
-        """Those of the site's run list, so that a site which narrows that narrows this too."""
+        """Return the runs of the site's run list, so that a site which narrows it narrows this."""
         if self.admin_site.is_registered(Run):
             return self.admin_site.get_model_admin(Run).get_queryset(request)
         return visible_to(request.user, Run.objects.all())

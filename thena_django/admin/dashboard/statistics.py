@@ -90,7 +90,10 @@ def read_history(runs: QuerySet[Run], period: Period) -> History:
 
 
 def _index_of(starts: list[datetime], low: int, high: int) -> Any:
-    """A binary search in SQL: quicker than truncating a date, and it needs no time-zone tables."""
+    """Build the SQL that finds a run's bar by binary search.
+
+    It is quicker than truncating a date, and needs no time-zone tables.
+    """
     if high - low == 1:
         return Value(low)
     middle = (low + high) // 2
@@ -111,7 +114,7 @@ def count_unfinished(runs: QuerySet[Run], now: datetime) -> dict[str, int]:
 
 
 def read_tools(runs: QuerySet[Run], since: datetime) -> list[dict[str, Any]]:
-    """Calls and failures for each tool in the latest TOOL_RUNS runs, the worst first."""
+    """Count calls and failures for each tool in the latest TOOL_RUNS runs, the worst first."""
     latest = runs.filter(finished_at__gte=as_stored(since)).order_by("-finished_at")
     calls = Step.objects.filter(run__in=latest.values("pk")[:TOOL_RUNS], kind=Step.Kind.TOOL)
     made = calls.filter(tool_calls__gt=0)  # One that was rejected or vetoed did not fail.

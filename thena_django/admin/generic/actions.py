@@ -67,7 +67,7 @@ class Action:
 def button(
     request: HttpRequest, action: Action, row: Any, about: str, form: str = ""
 ) -> SafeString:
-    """It submits `form`, by default the empty one that every page of ours has."""
+    """Render an action's button. It submits `form`, by default the empty one on every page."""
     if not (url := admin_url(request, type(row), action.name, row.pk)):
         return SafeString()
     if action.confirms:

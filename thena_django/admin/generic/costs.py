@@ -23,7 +23,7 @@ def is_unknown(spent: Spending) -> bool:
 
 
 def cost_figure(spent: Spending) -> str:
-    """The known sum, marked if it holds an estimate or leaves calls out."""
+    """Return the known sum, marked if it holds an estimate or leaves calls out."""
     if is_unknown(spent):
         return pgettext("cost", "Unknown")
     about = "≈" if spent.estimated_calls and spent.cost_usd else ""
@@ -31,7 +31,7 @@ def cost_figure(spent: Spending) -> str:
 
 
 def cost_notes(spent: Spending) -> list[str]:
-    """What the marks on the figure stand for."""
+    """Return what the marks on the figure stand for."""
     notes = []
     if calls := spent.unpriced_calls:
         if is_unknown(spent):

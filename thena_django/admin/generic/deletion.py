@@ -37,7 +37,7 @@ def delete_action(explanation: Any) -> Action:
 
 
 class DeletingAdmin(ThenaAdmin):
-    """An admin with a `delete_action` among its offered, in place of Django's own deletion."""
+    """An admin with a `delete_action` in `row_actions`, in place of Django's own deletion."""
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return request.user.has_perm(f"{self.opts.app_label}.delete_{self.opts.model_name}")

@@ -38,7 +38,10 @@ _DELIVERY_LOOKS = {
 
 
 def badge(look: str, label: object, shape: str = "") -> SafeString:
-    """`look` is the run status whose colour it takes, and its icon too unless `shape` is given."""
+    """Render a status badge.
+
+    `look` is the run status whose colour it takes, and its icon too unless `shape` is given.
+    """
     picture = icon(shape or look)
     return format_html('<span class="thena-badge thena-{}">{}{}</span>', look, picture, label)
 
@@ -65,7 +68,7 @@ def delivery_badge(row: OutboundMessage) -> SafeString:
 
 
 def takeover_badge(conversation: Conversation) -> SafeString:
-    """Who answers the contact."""
+    """Render a badge that says who answers the contact."""
     if conversation.taken_over_at:
         label = _("With %s") % conversation.held_by if conversation.held_by else _("With staff")
         return badge("waiting" if conversation.waiting_since else "running", label, "person")
@@ -75,7 +78,7 @@ def takeover_badge(conversation: Conversation) -> SafeString:
 
 
 def translated(said: object, coded: Any = None) -> str:
-    """An exception, or a stored text with its code: in the reader's language if it is ours."""
+    """Return an exception's or a stored text, in the reader's language if it is ours."""
     return translate(decode(text_of(said), coded), _, count)
 
 
@@ -104,7 +107,7 @@ def is_scheduled(run: Run) -> bool:
 
 
 def is_stalled(run: Run) -> bool:
-    """Whether its worker has gone silent, and no other has taken it back yet."""
+    """Return whether its worker has gone silent, and no other has taken it back yet."""
     expiry = run.lease_expires_at
     return run.status == Status.RUNNING and expiry is not None and expiry < timezone.now()
 
@@ -127,7 +130,7 @@ def code_block(text: str) -> SafeString:
 
 
 def contact_lines(row: Any) -> SafeString:
-    """Of a run or a conversation."""
+    """Render the contact of a run or a conversation, on two lines."""
     known = [text for text in (row.contact_name, row.phone_number, row.session_id) if text]
     return two_lines(known[0] if known else _("No contact"), known[1] if known[1:] else "")
 
@@ -151,7 +154,7 @@ def duration(seconds: float) -> str:
 
 
 def stopwatch(since: datetime) -> SafeString:
-    """The time since then, which the browser keeps counting."""
+    """Render the time since then, which the browser keeps counting."""
     seconds = max(0.0, (timezone.now() - since).total_seconds())
     minutes, rest = divmod(int(seconds), 60)
     start = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else minutes
@@ -161,7 +164,7 @@ def stopwatch(since: datetime) -> SafeString:
 
 
 def elapsed(run: Run) -> str:
-    """By the wall clock, so waiting for an approval counts."""
+    """Format a run's duration by the wall clock, so waiting for an approval counts."""
     if run.started_at is None:
         return "–"
     if run.finished_at is None:
@@ -170,7 +173,7 @@ def elapsed(run: Run) -> str:
 
 
 def moment(value: datetime | None) -> str:
-    """Short, with the whole date and time as its tooltip."""
+    """Render a short time, with the whole date and time as its tooltip."""
     if value is None:
         return "–"
     local, today = timezone.localtime(as_aware(value)), timezone.localtime(as_aware(timezone.now()))
@@ -193,7 +196,10 @@ def count(number: float) -> str:
 
 
 def money(amount: Decimal | float) -> str:
-    """A run costs a fraction of a cent, so small amounts keep more places."""
+    """Format an amount in US dollars.
+
+    A run costs a fraction of a cent, so small amounts keep more places.
+    """
     if 0 < float(amount) < 0.0001:
         return f"<{money(0.0001)}"
     places = 2 if amount >= 0.1 else max(2, len(f"{amount:.4f}".rstrip("0").partition(".")[2]))
@@ -209,12 +215,15 @@ def percent(part: float, whole: float) -> str:
 
 
 def share(part: float, whole: float) -> str:
-    """An SVG length, which no locale may touch."""
+    """Format a fraction as an SVG length, which no locale may touch."""
     return f"{min(max(100 * part / whole, 0), 100) if whole else 0:.2f}%"
 
 
 def bar(width: str, look: str, start: str = "0") -> SafeString:
-    """SVG, because a strict Content Security Policy forbids a width in a style attribute."""
+    """Render a horizontal bar.
+
+    It is SVG, because a strict Content Security Policy forbids a width in a style attribute.
+    """
     return format_html(
         '<svg class="thena-bar thena-{}" aria-hidden="true">'
         '<rect x="{}" width="{}" height="100%" rx="2"/></svg>',
@@ -244,7 +253,7 @@ def all_arguments(arguments: dict[str, Any]) -> str:
 
 
 def admin_url(request: HttpRequest, model: type[Model] | str, view: str, *ids: object) -> str:
-    """An address on the request's AdminSite, or "" if the site leaves that model out."""
+    """Return an address on the request's AdminSite, or "" if the site leaves that model out."""
     name = model if isinstance(model, str) else model._meta.model_name
     site = request.resolver_match.namespace if request.resolver_match else None
     try:
@@ -255,7 +264,7 @@ def admin_url(request: HttpRequest, model: type[Model] | str, view: str, *ids: o
 
 
 def page_url(request: HttpRequest, model: type[Model], pk: object = None) -> str:
-    """A row's page or the model's list, or "" if this user cannot open it."""
+    """Return a row's page or the model's list, or "" if this user cannot open it."""
     if not request.user.has_perm(f"{model._meta.app_label}.view_{model._meta.model_name}"):
         return ""
     if pk is None:

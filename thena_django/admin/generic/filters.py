@@ -39,7 +39,10 @@ class Period:
         return self.step * self.steps
 
     def starts(self) -> list[datetime]:
-        """Where each bar begins, at round times of the viewer's day. The last one is under way."""
+        """Return where each bar begins, at round times of the viewer's day.
+
+        The last one is under way.
+        """
         now = timezone.localtime(as_aware(timezone.now()))
         midnight = now.replace(hour=0, minute=0, second=0, microsecond=0)
         last = midnight + (now - midnight) // self.step * self.step

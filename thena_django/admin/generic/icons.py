@@ -46,7 +46,7 @@ _OF_STATUS = {
 
 
 def icon(name: str) -> SafeString:
-    """The icon of that name, status or kind of step."""
+    """Return the icon of that name, status or kind of step."""
     name = _OF_STATUS.get(name, name)
     return format_html(
         '<svg class="thena-icon thena-icon-{}" viewBox="0 0 16 16" aria-hidden="true">'

@@ -38,7 +38,7 @@ _FILTER_SUFFIXES = ("", "__exact", "__id__exact", "__isnull", "__isempty", "__gt
 
 
 class ThenaAdmin(ModelAdmin):
-    """Read-only, under the access policy, and quick on a large table."""
+    """The base admin: read-only, under the access policy, and quick on a large table."""
 
     row_actions: Sequence[Action] = ()
     #: Whether the list updates by itself, when `list_token` changes.
@@ -94,7 +94,10 @@ class ThenaAdmin(ModelAdmin):
             raise PermissionDenied
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
-        """Django allows any column, and `?data__card__startswith=4` would spell out hidden data."""
+        """Allow only the lookups of `list_filter` and `linked_lookups`.
+
+        Django allows any column, and `?data__card__startswith=4` would spell out hidden data.
+        """
         filters: Any = self.get_list_filter(request) if request else self.list_filter
         known = set(self.linked_lookups)
         for each in filters:
@@ -115,7 +118,10 @@ class ThenaAdmin(ModelAdmin):
         return urls
 
     def get_own_urls(self) -> list[URLPattern]:
-        """Extend this, not `get_urls`: Django's last pattern matches everything."""
+        """Return the URLs that this admin adds.
+
+        Extend this, not `get_urls`: Django's last pattern matches everything.
+        """
         urls = [
             self.view_path(
                 f"<str:object_id>/{action.name}/",
@@ -171,7 +177,7 @@ class ThenaAdmin(ModelAdmin):
         return response
 
     def _check_input(self, request: HttpRequest) -> None:
-        """Django would pass these to the database, and answer with a 500."""
+        """Refuse values that Django would pass to the database, and answer with a 500."""
         if any("\x00" in text for pair in request.GET.lists() for text in (pair[0], *pair[1])):
             raise BadRequest("The query holds a NUL character.")
         selected = request.POST.getlist(ACTION_CHECKBOX_NAME)
@@ -194,7 +200,10 @@ class ThenaAdmin(ModelAdmin):
         return LookaheadPaginator(queryset, per_page, request.GET.get(PAGE_VAR, ""))
 
     def list_token(self, request: HttpRequest) -> ChangeToken:
-        """Override it in a live list. Without that, the list refreshes every ten seconds."""
+        """Return a token that changes when the list does.
+
+        Override it in a live list. Without that, the list refreshes every ten seconds.
+        """
         return ChangeToken(None)
 
     def _checked_list_token(self, request: HttpRequest) -> ChangeToken:
@@ -213,7 +222,7 @@ class ThenaAdmin(ModelAdmin):
         )
 
     def describe(self, row: Any) -> str:
-        """How a message to staff names the row."""
+        """Return the row's name in a message to staff."""
         return str(row)
 
     def badge_of(self, row: Any) -> str:

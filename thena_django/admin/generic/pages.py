@@ -12,7 +12,10 @@ from .model_admin import ThenaAdmin
 
 
 def menu_entry(name: str, label: Any) -> type[models.Model]:
-    """A model in a registry of its own, so that it gets no migration, table or permission."""
+    """Make a model that only puts a page in the menu.
+
+    It is in a registry of its own, so that it gets no migration, table or permission.
+    """
     options = {
         "apps": Apps(),
         "app_label": "thena_django",
@@ -34,7 +37,7 @@ Playground = menu_entry("Playground", _("playground"))
 
 
 class PageAdmin(ThenaAdmin):
-    """`changelist_view` is the page."""
+    """An admin for a page with no table. `changelist_view` is the page."""
 
     permission: str
 

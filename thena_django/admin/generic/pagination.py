@@ -18,7 +18,7 @@ _MAX_PAGE_DIGITS = 6
 
 
 class LookaheadPaginator(Base):
-    """Finds the page's rows and counts a few pages past it, in one pass over the table."""
+    """A paginator that finds a page and counts a few past it, in one pass over the table."""
 
     def __init__(self, rows: QuerySet[Any], per_page: int, page_number: str) -> None:
         super().__init__(rows, per_page)

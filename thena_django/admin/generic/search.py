@@ -25,7 +25,10 @@ RECENT_RUNS = 10_000
 
 
 def clean_term(term: str) -> str:
-    """Numbers copied from a chat come wrapped in invisible direction marks."""
+    """Normalise and shorten a search term.
+
+    Numbers copied from a chat come wrapped in invisible direction marks.
+    """
     text = unicodedata.normalize("NFKC", term[: MAX_LENGTH * 2])
     return "".join(c for c in text if unicodedata.category(c) not in ("Cf", "Cs")).strip()[
         :MAX_LENGTH
@@ -63,7 +66,7 @@ def _text_matches(runs: QuerySet[Run], term: str, user: Any) -> Q:
 
 
 def run_matches(user: Any, term: str) -> Q:
-    """For rows that have a `run`: it is one of the latest that the term finds."""
+    """Build a filter for rows whose `run` is one of the latest that the term finds."""
     found = search_runs(visible_to(user, Run.objects.all()), term, user).order_by("-pk")
     return Q(run__in=list(found.values_list("pk", flat=True)[:_MAX_FOUND]))
 
@@ -113,7 +116,7 @@ def _phone_matches(rows: QuerySet[Any], term: str) -> Q:
 
 
 def _is_phone_match(typed: str, stored: str) -> bool:
-    """Whether, in some spelling of each, they agree as far as both go."""
+    """Return whether, in some spelling of each, two numbers agree as far as both go."""
     return any(
         other.endswith(one) or one.endswith(_national(other))
         for one in digit_spellings(typed.lstrip("0"))

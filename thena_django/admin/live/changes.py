@@ -25,7 +25,7 @@ def draft_key(run_id: object, step_number: int) -> str:
 
 
 def detail_token(runs: QuerySet[Run], *also: object) -> ChangeToken:
-    """For a page that shows the steps and the streaming text of a run or of a conversation."""
+    """Read the token of a page that shows a run's or a conversation's steps and live text."""
     columns = ("pk", "revision", "status", "stop_requested_at", "abort_requested_at", "tool_calls")
     rows = list(runs.order_by("-pk").values_list(*columns)[:_WATCHED_RUNS])
     running = runs.filter(finished_at=None, status=Status.RUNNING).values("pk")
@@ -38,7 +38,7 @@ def detail_token(runs: QuerySet[Run], *also: object) -> ChangeToken:
 
 
 def run_list_token(runs: QuerySet[Run], *also: object) -> ChangeToken:
-    """For a list. It reads only unfinished and just-finished runs, however many there are."""
+    """Read the token of a list of runs, from only the unfinished and just-finished ones."""
     unfinished = runs.order_by().filter(finished_at=None)
     totals = unfinished.values_list("status").annotate(
         Count("pk"), Max("due_at"), Count("stop_requested_at"), Count("abort_requested_at")

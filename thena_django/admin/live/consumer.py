@@ -36,7 +36,10 @@ MIN_GAP_SECONDS = 0.05
 
 
 class LiveConsumer(AsyncJsonWebsocketConsumer):  # type: ignore[misc]
-    """`read_token(request, **url_kwargs)` may raise PermissionDenied or Http404."""
+    """The consumer that tells a live page when its `ChangeToken` changes.
+
+    `read_token(request, **url_kwargs)` may raise PermissionDenied or Http404.
+    """
 
     channel_layer_alias = None
 
@@ -96,7 +99,10 @@ class LiveConsumer(AsyncJsonWebsocketConsumer):  # type: ignore[misc]
         return lambda news: wake() if not run_id or run_id in news else None
 
     def _check_and_read(self) -> ChangeToken:
-        """The session and the user are read afresh, so that losing access ends the updates."""
+        """Check the viewer's access, and read the page's token.
+
+        The session and the user are read afresh, so that losing access ends the updates.
+        """
         request = reload_session(self.scope["cookies"].get(settings.SESSION_COOKIE_NAME))
         request.method, request.path = "GET", self.scope["path"]
         request.COOKIES = self.scope["cookies"]
@@ -113,7 +119,10 @@ class LiveConsumer(AsyncJsonWebsocketConsumer):  # type: ignore[misc]
 
 
 def difference(before: ChangeToken | None, after: ChangeToken) -> dict[str, Any]:
-    """Only new text is sent, so what piles up for a viewer who does not read stays small."""
+    """Build the frame that takes a page from one token to the next.
+
+    Only new text is sent, so what piles up for a viewer who does not read stays small.
+    """
     frame: dict[str, Any] = {}
     if before is None or before.state != after.state:
         frame["stale"] = True

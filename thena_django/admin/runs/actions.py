@@ -90,7 +90,7 @@ DELETE = delete_action(
 
 
 def actions_for(run: Run) -> list[Action]:
-    """Those that would change this run."""
+    """Return the actions that would change this run."""
     if run.is_finished:
         return [RETRY] if run.status == Status.FAILED else []
     if run.abort_requested_at:

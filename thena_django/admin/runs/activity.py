@@ -11,7 +11,7 @@ from ..generic.icons import icon
 
 
 def activities(runs: Sequence[Run]) -> dict[object, str]:
-    """By the run's id, in two queries at most."""
+    """Return what each run is doing, by its id, in two queries at most."""
     running = [run.pk for run in runs if run.status == Status.RUNNING]
     waiting = [run.pk for run in runs if run.status == Status.WAITING]
     steps = Step.objects.filter(run__in=running, status=Step.Status.RUNNING).order_by("number")

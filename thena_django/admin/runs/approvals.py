@@ -78,7 +78,7 @@ class Card:
 
 
 def approval_cards(request: HttpRequest, approvals: QuerySet[Approval]) -> list[Card]:
-    """For `admin/thena_django/parts/approvals.html`, with the pending ones first."""
+    """Build the cards of `admin/thena_django/parts/approvals.html`, the pending ones first."""
     may_decide = request.user.has_perm("thena_django.decide_approval")
 
     def card(approval: Approval) -> Card:
@@ -131,7 +131,7 @@ class ApprovalAdmin(ThenaAdmin):
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
     ) -> HttpResponse:
-        """A call is best judged beside the conversation, so whoever may see that is sent there."""
+        # A call is best judged beside the conversation, so whoever may see that is sent there.
         self.require_view_permission(request)
         if run_url := display.page_url(request, Run, self.get_object(request, object_id).run_id):
             return HttpResponseRedirect(run_url)
@@ -166,7 +166,7 @@ class ApprovalAdmin(ThenaAdmin):
 
     @admin.display(description=_("call"))
     def call(self, approval: Approval) -> str:
-        """Never shortened: the row has an Approve button."""
+        # Never shortened: the row has an Approve button.
         return format_html(
             '<div class="thena-wrap thena-long"><code>{}</code> <span class="thena-quiet">{}</span>'
             "</div>",

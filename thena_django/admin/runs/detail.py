@@ -50,7 +50,7 @@ def run_context(request: HttpRequest, run: Run) -> dict[str, Any]:
 
 
 def _earlier(request: HttpRequest, run: Run) -> Transcript:
-    """The last things said before this run, without which its first message is often a riddle."""
+    """Read the last things said before this run, which its first message often depends on."""
     said = Message.objects.for_contact().filter(conversation=run.conversation_id)
     said = said.filter(exchange__isnull=False, is_partial=False)
     if run.exchange is not None:

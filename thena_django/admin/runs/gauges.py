@@ -39,7 +39,7 @@ def read_gauges(run: Run) -> list[Gauge]:
 
 
 def _limits(run: Run) -> dict[str, Any]:
-    """The tighter of the caller's and the workflow's."""
+    """Return each limit: the tighter of the caller's and the workflow's."""
     budgets = [Budget(**run.budget)] if run.budget else []
     if (known := registry.get(run.workflow)) and known.workflow.budget:
         budgets.append(known.workflow.budget)

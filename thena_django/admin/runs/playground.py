@@ -68,7 +68,10 @@ class NewChatForm(forms.Form):
 
 
 class PlaygroundAdmin(PageAdmin):
-    """A chat has a session of its own, so it never joins the history of a real conversation."""
+    """The playground's pages.
+
+    A chat has a session of its own, so it never joins the history of a real conversation.
+    """
 
     permission = "thena_django.act_as"
 

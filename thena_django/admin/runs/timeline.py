@@ -36,7 +36,7 @@ class Row:
 
     @property
     def arguments(self) -> object:
-        """A model call's input is the system prompt, which has a panel of its own."""
+        """The step's input. None for a model call, whose system prompt has a panel of its own."""
         return None if self.step.kind == Step.Kind.MODEL else self.step.input
 
     @property
@@ -45,7 +45,10 @@ class Row:
 
     @property
     def problem(self) -> str:
-        """The last line of a traceback names the error. The steps around it only repeat that."""
+        """The last line of the traceback, which names the error.
+
+        Empty for the enclosing steps, which only repeat it.
+        """
         if self.step.kind not in (Step.Kind.MODEL, Step.Kind.TOOL, Step.Kind.FUNCTION):
             return ""
         return excerpt(self.step.error.strip().rpartition("\n")[2], 200)
@@ -89,7 +92,7 @@ def _rows(steps: list[Step]) -> Iterator[Row]:
 
 
 def _without_plain_wrapper(steps: list[Step]) -> list[Step]:
-    """An agent alone runs inside a workflow of one step, which would say it all twice."""
+    """Drop the one-step workflow around a lone agent, which would say it all twice."""
     root, children = steps[0], [step for step in steps if step.parent_number == steps[0].number]
     is_plain = root.parent_number is None and not root.meta
     return steps[1:] if is_plain and [c.kind for c in children] == [Step.Kind.AGENT] else steps
@@ -141,6 +144,9 @@ def call_notes(meta: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _texts(meta: Mapping[str, Any], key: str) -> list[str]:
-    """The site's own code writes to `meta` too, so a value may have any shape."""
+    """Return the list under `key` as strings.
+
+    The site's own code writes to `meta` too, so a value may have any shape.
+    """
     values = meta.get(key)
     return [str(each) for each in values] if isinstance(values, list) else []

@@ -22,7 +22,10 @@ from ..live.changes import ChangeToken
 
 
 def stranded_warning(user: Any, among: QuerySet[Run] | None = None) -> str:
-    """It speaks only of runs that this user may reach. "" when all is well."""
+    """Return a warning about due runs that no worker serves, or "" if there are none.
+
+    It counts only runs that this user may reach.
+    """
     health = check_health()
     due = visible_to(user, queue.due()).filter(workflow__in=health.unserved_workflows)
     if among is not None:
@@ -44,7 +47,7 @@ def stranded_warning(user: Any, among: QuerySet[Run] | None = None) -> str:
 
 
 def with_liveness(workers: QuerySet[Worker]) -> QuerySet[Any]:
-    """The living first."""
+    """Annotate workers with `is_alive`, and put the living first."""
     is_alive = ExpressionWrapper(Q(expires_at__gt=database_now()), output_field=BooleanField())
     return workers.annotate(is_alive=is_alive).order_by("-is_alive", "name")
 

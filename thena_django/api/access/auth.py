@@ -10,7 +10,7 @@ from .callers import Caller
 
 
 class ApiRequest(HttpRequest):
-    """For annotations: a request that has been let in."""
+    """An authenticated request, for annotations."""
 
     auth: Caller
 

@@ -44,7 +44,7 @@ class Caller:
         return cls(user, session_key=session.session_key if is_in_session else None)
 
     def reloaded(self) -> "Caller":
-        """As they stand now: a socket or a stream can outlive a login, a key or a permission."""
+        """Reload the caller, as a socket or a stream can outlive a login, a key or a permission."""
         if self.session_key:
             user: Any = reload_session(self.session_key).user
         else:
@@ -55,7 +55,7 @@ class Caller:
         return replace(self, user=user)
 
     def may(self, *permissions: str) -> bool:
-        """Whether they have any of this app's `permissions`."""
+        """Return whether they have any of this app's `permissions`."""
         return any(self.user.has_perm(f"thena_django.{name}") for name in permissions)
 
     def require(self, *permissions: str) -> None:
@@ -63,7 +63,7 @@ class Caller:
             raise forbidden(needs(*permissions))
 
     def reach(self, rows: RowsT, *permissions: str) -> RowsT:
-        """The `rows` that the policy lets through, for a caller with any of `permissions`."""
+        """Return the `rows` that the policy lets through, given any of `permissions`."""
         self.require(*permissions)
         return visible_to(self.user, rows)
 
@@ -75,11 +75,14 @@ class Caller:
 
     @property
     def session_prefix(self) -> str:
-        """How their own session ids start. The key is quoted, so that it holds no colon."""
+        """The prefix of their own session ids. The key is quoted, so that it holds no colon."""
         return f"user:{quote(str(self.user.pk), safe='')}:"
 
     def label_of(self, session_id: str) -> str:
-        """What they call a session. One that the site's code named is not theirs to see."""
+        """Return a session id without their prefix.
+
+        One that the site's code named is not theirs to see, and gives "".
+        """
         return (
             session_id.removeprefix(self.session_prefix)
             if session_id.startswith(self.session_prefix)

@@ -113,7 +113,7 @@ def load_run(run_id: UUID) -> Run:
 def find_run(
     caller: Caller, run_id: UUID, action: Action | None = None, *, prefer_own: bool = False
 ) -> SeenRun:
-    """The run, if the caller may read it or, given an `action`, do that to it.
+    """Return the run, if the caller may read it or, given an `action`, do that to it.
 
     With `prefer_own`, staff see a run of their own as an ordinary user would.
     """

@@ -173,7 +173,7 @@ def _identify(scope: dict[str, Any]) -> Caller:
 
 
 def _take_ref(frame: Frame) -> object:
-    """The client's own name for a frame, which comes back on the answer."""
+    """Pop the client's own name for a frame, which comes back on the answer."""
     ref = frame.pop("ref", None)
     if not isinstance(ref, str | int | None) or len(str(ref)) > 255:
         raise invalid_fields([{"loc": ["ref"], "msg": "Give a short string or a whole number"}])
@@ -194,7 +194,7 @@ def _find_cursor(caller: Caller, request: Listen) -> tuple[object, MessageCursor
 
 
 def _open(caller: Caller, request: Start | Follow) -> tuple[SeenRun, MessageCursor | None]:
-    """The run and, for a user who writes, where to listen for staff's answer."""
+    """Start or find a run, and return it with where its user should listen for staff."""
     if isinstance(request, Start):
         seen, _is_repeat = start_run(caller.reloaded(), request, request.idempotency_key)
         return seen, cursor_after(seen)

@@ -28,7 +28,7 @@ class MessageCursor:
 
 
 def cursor_in(caller: Caller, pk: int, after: int | None) -> tuple[ConversationOut, MessageCursor]:
-    """With no `after`, only what is written from now on is told."""
+    """Return a conversation and a cursor in it. With no `after`, the cursor is at its end."""
     conversation = read_conversation(caller, pk, prefer_own=True)
     if after is None:
         after = Message.objects.filter(conversation=pk).aggregate(last=Max("pk"))["last"] or 0
@@ -36,7 +36,7 @@ def cursor_in(caller: Caller, pk: int, after: int | None) -> tuple[ConversationO
 
 
 def cursor_after(seen: SeenRun) -> MessageCursor | None:
-    """Just after a run's message, if the conversation is the caller's own."""
+    """Return a cursor just after a run's message, if the conversation is the caller's own."""
     pk = seen.run.conversation_id
     if pk is None or seen.view != "own" or not own_conversations(seen.caller).filter(pk=pk):
         return None
@@ -44,7 +44,7 @@ def cursor_after(seen: SeenRun) -> MessageCursor | None:
 
 
 async def messages_of(caller: Caller, cursor: MessageCursor) -> AsyncGenerator[Frame]:
-    """Replay, then follow for ever. A fault becomes a last frame."""
+    """Yield the messages after the cursor, then follow for ever. A fault is the last frame."""
     pk, after = cursor.conversation_id, cursor.after
     has_changed = asyncio.Event()
     try:

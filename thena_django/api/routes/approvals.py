@@ -50,7 +50,7 @@ _DECIDED = or_errors({200: ApprovalOut, 409: ApprovalConflict}, 404, 413)
 
 @router.get("/approvals", response=or_errors({200: Page[ApprovalOut]}), url_name="approvals")
 def list_approvals(request: ApiRequest, query: Query[ApprovalQuery]) -> Page[ApprovalOut]:
-    """Tool calls that wait, or waited, for a decision. Newest first."""
+    """List tool calls that wait, or waited, for a decision. Newest first."""
     rows = request.auth.reach(Approval.objects.select_related("decided_by"), *_READ)
     wanted = query.model_dump(include={"status", "run_id"}, exclude_none=True)
     return query.page(rows.filter(**wanted), ApprovalOut.model_validate)

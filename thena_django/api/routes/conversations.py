@@ -16,7 +16,7 @@ router = Router(tags=["conversations"])
 
 
 class ConversationOut(Output):
-    """For an ordinary user, the fields from `tenant` on are null."""
+    """A conversation. For an ordinary user, the fields from `tenant` on are null."""
 
     id: int
     session_id: str
@@ -53,7 +53,7 @@ class ConversationQuery(ContactQuery):
 def list_conversations(
     request: ApiRequest, query: Query[ConversationQuery]
 ) -> Page[ConversationOut]:
-    """Newest first. An ordinary user gets their own."""
+    """List conversations, newest first. An ordinary user gets their own."""
     caller = request.auth
     if caller.may("view_conversation") and not query.mine:
         rows = query.narrow(visible_to(caller.user, Conversation.objects.all()))
@@ -87,7 +87,10 @@ def delete_conversation(request: ApiRequest, conversation_id: int) -> Reply[None
 
 
 def read_conversation(caller: Caller, pk: int, *, prefer_own: bool = False) -> ConversationOut:
-    """With `prefer_own`, staff see one of their own as an ordinary user would."""
+    """Return a conversation as the caller may see it.
+
+    With `prefer_own`, staff see one of their own as an ordinary user would.
+    """
     is_own = prefer_own and own_conversations(caller).filter(pk=pk).exists()
     if not is_own and (found := as_staff(caller, pk, "view_conversation")):
         return ConversationOut.model_validate(found)
@@ -95,7 +98,7 @@ def read_conversation(caller: Caller, pk: int, *, prefer_own: bool = False) -> C
 
 
 def find_conversation(caller: Caller, pk: int, *permissions: str) -> Conversation:
-    """For a route that only staff with one of `permissions` may use."""
+    """Return a conversation, for a route that needs one of `permissions`."""
     return caller.find(Conversation.objects.filter(pk=pk), "conversation", *permissions)
 
 

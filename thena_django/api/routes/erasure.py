@@ -22,7 +22,7 @@ router = Router(tags=["privacy"])
 
 
 class ErasureIn(Input):
-    """Whatever matches any of the first three is erased."""
+    """The person to erase. Whatever matches any of the first three is erased."""
 
     session_id: Identifier | None = None
     phone_number: Identifier | None = None
@@ -59,9 +59,10 @@ def _find_user(user_id: int | str | None) -> Any:
 
 
 def _check_reach(caller: Caller, tenant: str | None) -> None:
-    """`erase` follows a person wherever they appear, so the caller must reach all that it might.
+    """Refuse a caller who cannot reach every row that the erasure might touch.
 
-    The answer does not depend on the person: that another tenant knows them is private.
+    `erase` follows a person wherever they appear. The answer does not depend on the person: that
+    another tenant knows them is private.
     """
     if get_settings().ACCESS_POLICY is None:
         return

@@ -1,4 +1,4 @@
-"""What an inbox receives and sends."""
+"""An inbox's inbound and outbound messages, and their attachments."""
 
 from copy import copy
 from typing import Any, Literal
@@ -100,7 +100,7 @@ class OutboundQuery(InboxMessageQuery):
 def list_outbound_messages(
     request: ApiRequest, query: Query[OutboundQuery]
 ) -> Page[OutboundMessageOut]:
-    """How each message to a contact fared. Newest first."""
+    """List messages to contacts, with how each fared. Newest first."""
     rows = request.auth.reach(query.narrow(OutboundMessage.objects.all()), *_READ_OUTBOUND)
     return query.page(rows, OutboundMessageOut.model_validate)
 
@@ -141,7 +141,7 @@ def resend_outbound_message(request: ApiRequest, outbound_id: int) -> Reply[Outb
 def list_inbound_messages(
     request: ApiRequest, query: Query[InboxMessageQuery]
 ) -> Page[InboundMessageOut]:
-    """What the webhooks brought, also what was not understood. Newest first."""
+    """List what the webhooks brought, also what was not understood. Newest first."""
     rows = query.narrow(InboundMessage.objects.defer("payload", "details"))
     rows = request.auth.reach(rows, "view_inboundmessage")
     return query.page(rows, InboundMessageOut.model_validate)
@@ -154,7 +154,7 @@ def list_inbound_messages(
     url_name="attachment",
 )
 def download_attachment(request: ApiRequest, attachment_id: int) -> HttpResponse:
-    """The bytes of a file that a message lists in its `attachments`."""
+    """Download a file that a message lists in its `attachments`."""
     request.auth.require("view_attachment")
     as_caller = copy(request)
     as_caller.user = request.auth.user

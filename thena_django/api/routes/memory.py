@@ -28,7 +28,7 @@ _READ = ("view_memoryentry", "change_memoryentry")
 
 
 class MemoryEntryOut(Output):
-    """It belongs to one of a run, a conversation and a dataset."""
+    """A memory entry. It belongs to one of a run, a conversation and a dataset."""
 
     id: int
     tenant: str
@@ -71,7 +71,7 @@ class MemoryEntryIn(ScopeIn):
 
 
 class MemoryEntryChangesIn(Input):
-    """Only the fields that are sent change."""
+    """Changes to a memory entry. Only the fields that are sent change."""
 
     text: str = ""
     key: str = ""
@@ -101,7 +101,7 @@ class MemoryHitList(BaseModel):
 
 @router.get("/memory", response=or_errors({200: Page[MemoryEntryOut]}), url_name="memory")
 def list_memory_entries(request: ApiRequest, query: Query[MemoryQuery]) -> Page[MemoryEntryOut]:
-    """Newest first, and expired entries too."""
+    """List memory entries, newest first, and expired ones too."""
     entries = _reach(request.auth, MemoryEntry.objects.all(), *_READ)
     wanted = query.model_dump(exclude={"cursor", "limit"}, exclude_none=True)
     return query.page(entries.filter(**wanted), MemoryEntryOut.model_validate)
@@ -113,7 +113,10 @@ def list_memory_entries(request: ApiRequest, query: Query[MemoryQuery]) -> Page[
     url_name="memory",
 )
 def add_memory_entry(request: ApiRequest, payload: MemoryEntryIn) -> Reply[MemoryEntryOut]:
-    """200 if it replaced the entry with the same key or, with no key, the same text."""
+    """Add a memory entry.
+
+    200 if it replaced the entry with the same key or, with no key, the same text.
+    """
     caller = request.auth
     caller.require("add_memoryentry")
     if not may_write(caller.user, scope := payload.scope()):
@@ -137,7 +140,10 @@ def add_memory_entry(request: ApiRequest, payload: MemoryEntryIn) -> Reply[Memor
 
 @router.post("/memory/search", response=or_errors({200: MemoryHitList}, 413))
 def search_memory(request: ApiRequest, payload: MemorySearchIn) -> MemoryHitList:
-    """What an agent would find, best first. A POST, so that the query stays out of access logs."""
+    """Search memory as an agent would, best first.
+
+    It is a POST, so that the query stays out of access logs.
+    """
     request.auth.require(*_READ)
     if not (entries := _reach(request.auth, payload.scope().entries(), *_READ)).exists():
         return MemoryHitList(items=[])
@@ -161,7 +167,7 @@ def get_memory_entry(request: ApiRequest, entry_id: int) -> MemoryEntryOut:
 def edit_memory_entry(
     request: ApiRequest, entry_id: int, payload: MemoryEntryChangesIn
 ) -> MemoryEntryOut:
-    """A run's own note cannot be edited."""
+    """Edit a memory entry. A run's own note cannot be edited."""
     entry = _find(request.auth, entry_id, "change_memoryentry")
     changes: Any = payload.model_dump(exclude_unset=True)
     if "expires_at" in changes:

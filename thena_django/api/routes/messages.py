@@ -42,7 +42,10 @@ class AttachmentOut(Output):
 
 
 class MessageOut(Output):
-    """For an ordinary user, the fields from `name` on are null, but for their own files."""
+    """A message.
+
+    For an ordinary user, the fields from `name` on are null, but for their own files.
+    """
 
     id: int
     run_id: UUID | None
@@ -71,7 +74,7 @@ class MessageOut(Output):
     @model_validator(mode="before")
     @classmethod
     def _from_row(cls, message: Any) -> Any:
-        """Tool traffic is masked, as in the admin."""
+        """Read a message's fields, masking tool calls and results as the admin does."""
         if not isinstance(message, Message):
             return message
         mask, is_result = get_mask(), message.role == Message.Role.TOOL
@@ -93,7 +96,7 @@ class MessageOut(Output):
 
 
 def as_spoken(message: Message) -> MessageOut:
-    """As an ordinary user sees it."""
+    """Return the message as an ordinary user sees it."""
     shown = {name: getattr(message, name) for name in _SPOKEN}
     return MessageOut(
         **shown,
@@ -151,7 +154,7 @@ _RESPONSES = or_errors({200: Page[MessageOut]}, 404)
 def list_conversation_messages(
     request: ApiRequest, conversation_id: int, query: Query[MessageQuery]
 ) -> Page[MessageOut]:
-    """As the conversation went. An ordinary user gets what they said and were told."""
+    """List a conversation's messages. An ordinary user gets what they said and were told."""
     caller, messages = request.auth, Message.objects.filter(conversation_id=conversation_id)
     if as_staff(caller, conversation_id, "view_message", "view_conversation"):
         return query.for_staff(visible_to(caller.user, messages), shows_tools=caller.may(*_TOOLS))
@@ -163,7 +166,7 @@ def list_conversation_messages(
 def list_run_messages(
     request: ApiRequest, run_id: UUID, query: Query[MessageQuery]
 ) -> Page[MessageOut]:
-    """The run's transcript. Tool calls and their results need `view_run` or `view_message`."""
+    """List a run's messages. Tool calls and their results need `view_run` or `view_message`."""
     caller, messages = request.auth, Message.objects.filter(run_id=run_id)
     if caller.may(*_TOOLS) and is_in_policy(caller, run_id):
         return query.for_staff(messages, shows_tools=True)

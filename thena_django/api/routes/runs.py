@@ -75,7 +75,7 @@ async def create_run(
 
 @router.get("/runs", response=or_errors({200: Page[RunOut]}), url_name="runs")
 def list_runs(request: ApiRequest, query: Query[RunQuery]) -> Page[RunOut]:
-    """Newest first. An ordinary user gets their own."""
+    """List runs, newest first. An ordinary user gets their own."""
     caller, runs = request.auth, all_runs()
     if query.status:
         runs = runs.filter(status__in=query.status)
@@ -128,7 +128,7 @@ def retry_run(request: ApiRequest, run_id: UUID) -> Reply[RunOut]:
 def follow_run(
     request: ApiRequest, run_id: UUID, after: str = _AFTER, last_event_id: str = _LAST_EVENT
 ) -> HttpResponseBase:
-    """Server-sent events: what has happened, then what happens, up to the run's end."""
+    """Stream server-sent events: what has happened, then what happens, up to the run's end."""
     seen, after = find_run(request.auth, run_id), last_event_id or after
     if is_last_event(seen, after):
         return HttpResponse(status=204)  # This tells an EventSource not to come back.

@@ -41,7 +41,7 @@ class StepOut(Output):
     "/runs/{run_id}/steps", response=or_errors({200: Page[StepOut]}, 404), url_name="run_steps"
 )
 def list_run_steps(request: ApiRequest, run_id: UUID, query: Query[Paging]) -> Page[StepOut]:
-    """The run's tree of steps, in the order in which they started."""
+    """List the run's tree of steps, in the order in which they started."""
     if find_run(request.auth, run_id).view != "full":
         raise forbidden(needs(*READ))
     return query.page(Step.objects.filter(run_id=run_id), StepOut.model_validate, ["number"])

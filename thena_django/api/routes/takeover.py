@@ -57,7 +57,7 @@ def take_over_conversation(
 
 @router.post("/conversations/{conversation_id}/hand_back", response=_RESPONSES)
 def hand_back_conversation(request: ApiRequest, conversation_id: int) -> HoldOut:
-    """The bot answers from the contact's next message on."""
+    """Hand the conversation back. The bot answers from the contact's next message on."""
     found = find_conversation(request.auth, conversation_id, _PERMISSION)
     changed = actions.hand_back(request.auth.user, found)
     return _takeover_state(conversation_id, changed)

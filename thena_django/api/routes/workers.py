@@ -39,7 +39,7 @@ class WorkerOut(Output):
     "/health", response=or_errors({200: HealthOut, 503: HealthError | Error}), url_name="health"
 )
 def get_health(request: ApiRequest) -> Reply[HealthOut]:
-    """503 if no worker is alive, or none knows a workflow that has a due run."""
+    """Report health: 503 if no worker is alive, or none knows a workflow that has a due run."""
     request.auth.require("view_worker", "act_as")
     health = HealthOut.model_validate(check_health())
     if health.is_ok:
@@ -52,6 +52,6 @@ def get_health(request: ApiRequest) -> Reply[HealthOut]:
 
 @router.get("/workers", response=or_errors({200: Page[WorkerOut]}), url_name="workers")
 def list_workers(request: ApiRequest, query: Query[Paging]) -> Page[WorkerOut]:
-    """Those that are alive, newest first."""
+    """List the workers that are alive, newest first."""
     request.auth.require("view_worker")
     return query.page(Worker.objects.alive(), WorkerOut.model_validate)

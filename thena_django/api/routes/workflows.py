@@ -22,7 +22,7 @@ class WorkflowOut(Output):
 
 @router.get("/workflows", response=or_errors({200: Page[WorkflowOut]}), url_name="workflows")
 def list_workflows(request: ApiRequest) -> Page[WorkflowOut]:
-    """By name, on one page. An ordinary user gets those that they may start."""
+    """List workflows by name, on one page. An ordinary user gets those that they may start."""
     if request.auth.may(*READ):
         items = [_in_full(registry[name]) for name in sorted(registry)]
     else:

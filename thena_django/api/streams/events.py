@@ -30,7 +30,7 @@ def is_last_event(seen: SeenRun, after: str) -> bool:
 
 
 async def frames_of(seen: SeenRun, after: str) -> AsyncGenerator[Frame | None]:
-    """Replay, then follow. None is a keep-alive, and a fault becomes a last frame."""
+    """Yield a run's past events, then follow. None is a keep-alive; a fault is the last frame."""
     run_id = str(seen.run.pk)
     events = cast(AsyncGenerator[ExecutionEvent], RunHandle(run_id).events(after))
     # A task, since a timeout around `anext` would end the generator.
@@ -58,7 +58,10 @@ async def frames_of(seen: SeenRun, after: str) -> AsyncGenerator[Frame | None]:
 
 
 def explain(error: Exception, run_id: str = "") -> Refusal:
-    """For a fault after the response has begun, which Django's own handling cannot see."""
+    """Return the refusal for an error, and log the error if it is unexpected.
+
+    It is for a fault after the response has begun, which Django's own handling cannot see.
+    """
     if refusal := refusal_for(error):
         return refusal
     details = trace_without_text(error)

@@ -102,7 +102,7 @@ class Command(BaseCommand):
 
 @writes
 def _decide(handle: RunHandle, answers: dict[str, bool]) -> list[Claim]:
-    """Claims the run in the same transaction, as a worker would otherwise take it first."""
+    """Record the decisions, and claim the run in the same transaction, before a worker can."""
     for call_id, is_allowed in answers.items():
         if is_allowed:
             handle.approve(call_id)

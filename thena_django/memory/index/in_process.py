@@ -119,7 +119,7 @@ def _cache() -> _IndexCache:
 
 @contextmanager
 def current_index(scope: MemoryScope) -> Iterator[ScopeIndex]:
-    """The scope's index as this connection sees the rows, for this thread alone."""
+    """Lock and yield the scope's index, up to date with the rows that this connection sees."""
     entries = scope.entries().unexpired()
     found = entries.aggregate(count=Count("*"), sum=Sum("stamp"))
     index = _cache().index_of(scope, found["count"])

@@ -47,7 +47,7 @@ class _Scores(NamedTuple):
 
 
 def search(scope: MemoryScope, query: str, limit: int = 5, *, mode: Mode = "combined") -> list[Hit]:
-    """The best entries, best first. With no embedder that works, "combined" is "keyword"."""
+    """Return the best entries, best first. With no embedder that works, "combined" is "keyword"."""
     check_limit(limit)
     _check_mode(mode)
     if not (query := read_string("query", query)[:MAX_QUERY_LENGTH]):
@@ -97,7 +97,7 @@ def _by_vector(
 def _combine(
     by_keyword: dict[int, float], full_score: float, by_vector: dict[int, float], lowest: float
 ) -> dict[int, _Scores]:
-    """The mean of both scores, each scaled to 0-1: every model has a range of its own."""
+    """Average both scores, each scaled to 0-1, as every model has a range of its own."""
     configured = get_settings().EMBEDDER
     near = [
         id for id, cosine in by_vector.items() if configured and cosine > configured.MIN_SIMILARITY

@@ -43,7 +43,7 @@ class VectorIndex:
             self._ids[row], self._row_of[last] = last, row
 
     def best(self, query: bytes, count: int, also: Iterable[int]) -> Similarities:
-        """The cosines of the `count` nearest entries, and of those in `also`."""
+        """Return the cosines of the `count` nearest entries, and of those in `also`."""
         # Not `@`: BLAS would start threads that spin, and stall when the cores are busy.
         cosines = np.einsum("ij,j->i", self._matrix[: len(self)], np.frombuffer(query, FLOAT))
         count = min(count, len(self))

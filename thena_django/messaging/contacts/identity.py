@@ -64,7 +64,10 @@ class Directory:
         return conversation
 
     def change_ids(self, old: Contact, new: Contact, at: datetime) -> Conversation:
-        """Even for someone unknown: their messages may come yet, and the new number is theirs."""
+        """Move a contact from the `old` ids to the `new`, and return the conversation.
+
+        Even for someone unknown: their messages may come yet, and the new number is theirs.
+        """
         by_user, by_phone = self._look_up(old, self._owners(old), at)
         if by_user or (by_phone and not _is_after(by_phone.since, at)):
             conversation = self.open(old, at)
@@ -85,7 +88,10 @@ class Directory:
         return conversation
 
     def _written_early(self, new: Contact, at: datetime) -> Conversation | None:
-        """Deliveries keep no order: the ids that a contact took at `at` may have written."""
+        """Return the conversation that a contact's new ids began before their change arrived.
+
+        Deliveries keep no order, so the ids that were taken at `at` may have written already.
+        """
         if by_user := self._user(new.user_id):
             return by_user.conversation
         if (by_phone := _first_in_use(self._owners(new), at)) is None:
@@ -195,13 +201,13 @@ def _earliest_after(at: datetime, times: Iterable[datetime | None]) -> datetime 
 
 
 def _first_in_use(owners: list[ContactId], at: datetime | None) -> ContactId | None:
-    """Of a phone's owners, the one at `at`, or now."""
+    """Return the phone's owner at `at`, or now."""
     former = {each.retired_at: each for each in owners}
     return former.get(_earliest_after(at, former) if at else None)
 
 
 def _is_anothers(phone: ContactId, user: ContactId | None, at: datetime | None) -> bool:
-    """Whether the phone's conversation may be with someone else than the one who wrote at `at`."""
+    """Return whether the phone's conversation may be with someone other than the writer at `at`."""
     if _is_after(phone.since, at) or (user and _is_after(user.retired_at, at)):
         return True
     phones = ContactId.objects.filter(kind=PHONE).exclude(value=phone.value)
@@ -212,7 +218,7 @@ def _is_anothers(phone: ContactId, user: ContactId | None, at: datetime | None) 
 
 
 def _times_of(others: list[ContactId], at: datetime) -> Iterator[datetime | None]:
-    """When others are known to have had a phone. A late message takes nothing from them."""
+    """Yield when others are known to have had a phone. A late message takes nothing from them."""
     for other in others:
         yield other.since
         # `since` alone is no guide where the site wrote first, or the phone went back to them.
@@ -263,7 +269,7 @@ def _drop_stale_phone(conversation: Conversation) -> None:
 
 
 def _unite(one: Conversation, other: Conversation) -> Conversation:
-    """Go on in one of a person's two conversations: the first, unless staff have the second."""
+    """Merge a person's two conversations into the first, unless staff have only the second."""
     if one == other:
         return one
     both = Conversation.objects.select_for_update(no_key=True).order_by("pk")

@@ -17,7 +17,7 @@ from .takeover import UnknownConversation
 def find_conversation(
     inbox: str, to: str, *, business_id: str | None = None
 ) -> Conversation | None:
-    """The conversation in which `send` would write, or None if it would begin one."""
+    """Return the conversation in which `send` would write, or None if it would begin one."""
     source = get_inbox(inbox)
     if _is_session(source, to):
         found = _by_session(source, to)
@@ -64,7 +64,10 @@ def _contact(to: object) -> Contact:
 
 
 def _numbers(inbox: Inbox, contact: Contact, given: str | None) -> set[str]:
-    """The business numbers that may be meant: the run's, the tenant's, the default, the known."""
+    """Return the business numbers that may be meant.
+
+    The run's, the tenant's, the default, the known.
+    """
     if given is not None:
         return {str(given)}
     if current_session() and (current := _by_session(inbox, current_session())):

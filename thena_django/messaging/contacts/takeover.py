@@ -20,7 +20,7 @@ class UnknownConversation(InvalidInput, LookupError):
 
 
 def lock_conversation(which: Conversation | str, tenant: str | None = None) -> Conversation:
-    """The conversation or, if it was united with another, the one in which it goes on."""
+    """Lock and return the conversation or, if it was united with another, that one."""
     rows = Conversation.objects.all()
     if isinstance(which, Conversation):
         rows = rows.filter(pk=which.pk)
@@ -65,7 +65,10 @@ def has_idle_time() -> bool:
 
 
 def release_idle() -> None:
-    """For staff's eyes only: a message that arrives ends an expired takeover by itself."""
+    """Hand back the conversations whose takeover has expired.
+
+    This is only for staff to see: a message that arrives ends an expired takeover by itself.
+    """
     if has_idle_time() and Conversation.objects.held_too_long().exists():
         _release_idle()
 

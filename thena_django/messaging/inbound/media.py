@@ -72,7 +72,10 @@ async def fetch(row: InboundMessage) -> Fetched:
 
 @writes
 def store_result(claimed: InboundMessage, fetched: Fetched) -> None:
-    """With its file or without, the message goes on to the agent."""
+    """Store what was fetched, or schedule a retry.
+
+    In the end the message goes on to the agent, with its file or without.
+    """
     same = InboundMessage.objects.filter(
         pk=claimed.pk, status=Status.FETCHING, attempts=claimed.attempts
     )

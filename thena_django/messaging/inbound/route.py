@@ -43,7 +43,7 @@ def _unrouted() -> QuerySet[InboundMessage]:
 
 @writes
 def route_next() -> int:
-    """Sort a batch and return its size: 0 if there is none, or another worker is at it."""
+    """Route a batch and return its size: 0 if there is none, or another worker is at it."""
     release_locks_if_frozen(get_settings().LEASE_SECONDS)
     if not lock_contact_ids(wait=False):
         return 0
@@ -85,7 +85,7 @@ def _message(inbox: Inbox, row: InboundMessage) -> bool:
 
 
 def _echo(inbox: Inbox, row: InboundMessage) -> bool:
-    """Staff wrote from the phone app, unless the service is repeating a message of ours."""
+    """Record what staff wrote in the phone app, unless the service is repeating our message."""
     directory = Directory(inbox, row.business_id)
     if (known := directory.find(contact_of(row), row.written_at)) and receipts.is_in_flight(
         row, known
@@ -150,7 +150,7 @@ def _wait_for(original: InboundMessage | None, row: InboundMessage) -> bool:
 
 
 def _lock(conversation: Conversation) -> Conversation | None:
-    """Without waiting, which would hold up every other contact's messages."""
+    """Lock the conversation, or return None: waiting would delay every other contact."""
     same = Conversation.objects.filter(pk=conversation.pk)
     return same.select_for_update(skip_locked=True, no_key=True).first()
 

@@ -36,7 +36,7 @@ Status = InboundMessage.Status
 
 @dataclass(frozen=True)
 class Typing:
-    """An answer is on its way, and the contact may be shown so."""
+    """A typing indicator, for a contact whose answer is on its way."""
 
     inbox: Inbox
     business_id: str
@@ -68,9 +68,10 @@ def _due_bursts(lookup: str, *, value: Any) -> Any:
 
 @writes
 def answer(conversation_ids: list[int]) -> list[Typing]:
-    """One transaction starts a run and marks its messages done, so each goes exactly once.
+    """Start runs for the conversations' waiting messages, and return the indicators to show.
 
-    Runs that are committed together are also claimed and journalled together, at less cost.
+    One transaction starts a run and marks its messages done, so each goes exactly once. Runs that
+    are committed together are also claimed and journalled together, at less cost.
     """
     release_locks_if_frozen(get_settings().LEASE_SECONDS)
     rows = Conversation.objects.filter(pk__in=conversation_ids)
@@ -81,7 +82,10 @@ def answer(conversation_ids: list[int]) -> list[Typing]:
 
 
 def _try_to_answer(conversation: Conversation) -> Typing | None:
-    """One conversation's fault must not undo the others, nor keep it at the head of the line."""
+    """Answer a conversation, or put its messages off if that fails.
+
+    Its fault must not undo the others, nor keep it at the head of the queue.
+    """
     try:
         with transaction.atomic():
             return _answer(conversation)
@@ -133,7 +137,10 @@ def _store_for_staff(conversation: Conversation, rows: list[InboundMessage]) -> 
 
 
 def _start(inbox: Inbox, conversation: Conversation, rows: list[InboundMessage]) -> bool:
-    """Whether the first message got through. One that cannot waits, with those behind it."""
+    """Pass the messages to a run, and return whether the first got through.
+
+    One that cannot waits, with those behind it.
+    """
     for done, row in enumerate(rows):
         try:
             with transaction.atomic():
@@ -171,7 +178,7 @@ def _finish(row: InboundMessage, message_id: int | None) -> None:
 
 
 def put_off(rows: list[InboundMessage], error: Exception) -> None:
-    """Try them again later. Until one gets through, staff see the error as its problem."""
+    """Schedule the rows for a retry. Until one gets through, staff see the error as its problem."""
     for row in rows:
         if "problem_before" not in row.details:
             level = logging.WARNING if isinstance(error, LimitExceeded) else logging.ERROR

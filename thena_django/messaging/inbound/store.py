@@ -78,7 +78,7 @@ def _row(inbox: Inbox, event: Event) -> InboundMessage:
 
 
 def _columns_of(event: Event) -> dict[str, Any] | None:
-    """What depends on the kind. None if a worker could do nothing with the event."""
+    """Return the columns that depend on the event's kind, or None if a worker cannot use it."""
     match event:
         case Incoming() if event.id and (_is_known(event.contact) or _follows_another(event)):
             return _contact_columns(event.contact) | {
@@ -124,7 +124,7 @@ def _contact_columns(contact: Contact) -> dict[str, Any]:
 
 
 def _label(text: str) -> str:
-    """Cutting a long id could make two into one, so it gives way to its digest."""
+    """Clean an id. A long one becomes its digest, as cutting could make two into one."""
     label = clean_identifier(text)
     return label if len(label) <= MAX_LENGTH else hashlib.sha256(label.encode()).hexdigest()
 

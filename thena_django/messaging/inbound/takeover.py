@@ -31,7 +31,7 @@ def put_staff_in_charge(conversation: Conversation, *, by: Any, has_answered: bo
 
 
 def _cancel_bot_answers(conversation: Conversation, by: Any) -> bool:
-    """Whether it had an answer on the way."""
+    """Abort runs at work and cancel unsent replies. Return whether there were any."""
     at_work = list(queue.unfinished().filter(conversation=conversation, exchange__isnull=False))
     for each in at_work:
         run = transitions.lock_run(each.pk)
