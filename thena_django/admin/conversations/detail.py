@@ -5,8 +5,6 @@ from datetime import timedelta
 from typing import Any
 from urllib.parse import urlencode
 
-from django.contrib.admin.models import LogEntry
-from django.contrib.contenttypes.models import ContentType
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
@@ -48,7 +46,7 @@ def conversation_context(request: HttpRequest, conversation: Conversation) -> di
         "summary": _summary(conversation) if runs_url else None,
         "runs": latest[:_LISTED] if runs_url else [],
         "runs_url": runs_url and f"{runs_url}?conversation={conversation.pk}",
-        "log": _log(conversation),
+        "log": display.log_entries(conversation, _LISTED),
         "socket_url": display.admin_url(request, Conversation, "socket", conversation.pk),
     } | _facts(request, conversation)
 
@@ -107,10 +105,3 @@ def _facts(request: HttpRequest, conversation: Conversation) -> dict[str, Any]:
         "facts_url": f"{url}?conversation={conversation.pk}",
         "add_fact_url": may_add and f"{display.admin_url(request, MemoryEntry, 'add')}?{scope}",
     }
-
-
-def _log(conversation: Conversation) -> QuerySet[LogEntry]:
-    entries = LogEntry.objects.filter(
-        content_type=ContentType.objects.get_for_model(Conversation), object_id=str(conversation.pk)
-    )
-    return entries.select_related("user").order_by("-pk")[:_LISTED]

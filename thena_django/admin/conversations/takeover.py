@@ -18,7 +18,7 @@ from ...messaging import UnknownConversation
 from ...messaging.contacts.takeover import lock_conversation
 from ...models import Conversation
 from ..generic import display
-from ..generic.actions import Action, Outcome, button, report
+from ..generic.actions import Action, Outcome, buttons, report
 from ..generic.display import translated
 
 if TYPE_CHECKING:
@@ -86,9 +86,7 @@ def takeover_buttons(request: HttpRequest, conversation: Conversation) -> SafeSt
         (HAND_BACK, conversation.is_held or conversation.waiting_since),
     )
     offered = [action for action, applies in candidates if applies and may_take_over(request)]
-    return SafeString(
-        "".join(button(request, each, conversation, str(conversation)) for each in offered)
-    )
+    return buttons(request, offered, conversation, str(conversation))
 
 
 def reply_view(model_admin: "ThenaAdmin", request: HttpRequest, object_id: str) -> HttpResponse:

@@ -1,6 +1,6 @@
 """Things that staff do to rows. Each is a button, a list action, a permission and a log entry."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -70,30 +70,24 @@ def button(
     """Render an action's button. It submits `form`, by default the empty one on every page."""
     if not (url := admin_url(request, type(row), action.name, row.pk)):
         return SafeString()
+    label = f"{action.label}: {about}"
     if action.confirms:
         return format_html(
             '<a class="thena-button thena-{}" href="{}" data-key="{}" aria-label="{}">{}{}</a>',
-            *(
-                action.look,
-                url,
-                action.name,
-                f"{action.label}: {about}",
-                icon(action.icon),
-                action.label,
-            ),
+            *(action.look, url, action.name, label, icon(action.icon), action.label),
         )
     return format_html(
         '<button class="thena-button thena-{}" form="{}" formaction="{}" data-key="{}" title="{}"'
         ' aria-label="{}">{}{}</button>',
-        action.look,
-        form or "thena-act",
-        url,
-        action.name,
-        action.explanation,
-        f"{action.label}: {about}",
-        icon(action.icon),
-        action.label,
+        *(action.look, form or "thena-act", url, action.name, action.explanation),
+        *(label, icon(action.icon), action.label),
     )
+
+
+def buttons(
+    request: HttpRequest, offered: Iterable[Action], row: Any, about: str, form: str = ""
+) -> SafeString:
+    return SafeString("".join(button(request, each, row, about, form) for each in offered))
 
 
 class ActionAdmin(Protocol):

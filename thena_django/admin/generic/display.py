@@ -5,7 +5,9 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
+from django.contrib.admin.models import LogEntry
 from django.contrib.admin.utils import quote
+from django.contrib.contenttypes.models import ContentType
 from django.db.models import Model
 from django.http import HttpRequest
 from django.urls import NoReverseMatch, reverse
@@ -270,3 +272,9 @@ def page_url(request: HttpRequest, model: type[Model], pk: object = None) -> str
     if pk is None:
         return admin_url(request, model, "changelist")
     return admin_url(request, model, "change", pk)
+
+
+def log_entries(row: Model, limit: int) -> list[LogEntry]:
+    content_type = ContentType.objects.get_for_model(row)
+    entries = LogEntry.objects.filter(content_type=content_type, object_id=str(row.pk))
+    return list(entries.select_related("user").order_by("-pk")[:limit])

@@ -21,7 +21,7 @@ from django.utils.translation import gettext as _
 from ...models.access import visible_to
 from ..live.changes import ChangeToken
 from ..live.views import is_update, socket_path
-from .actions import Action, act_on_one, button, list_action
+from .actions import Action, act_on_one, buttons, list_action
 from .display import admin_url
 from .pagination import LookaheadList, LookaheadPaginator
 from .search import clean_term
@@ -232,9 +232,7 @@ class ThenaAdmin(ModelAdmin):
         self, request: HttpRequest, row: Any, offered: Sequence[Action], form: str = ""
     ) -> SafeString:
         allowed = [action for action in offered if self.may(request, action)]
-        return SafeString(
-            "".join(button(request, each, row, self.describe(row), form) for each in allowed)
-        )
+        return buttons(request, allowed, row, self.describe(row), form)
 
     def columns_with_buttons(
         self, request: HttpRequest, actions_for: Callable[[Any], Sequence[Action]]

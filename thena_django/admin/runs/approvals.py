@@ -15,7 +15,7 @@ from ...audit import actions
 from ...engine.support.secrets import mask_named_secrets
 from ...models import Approval, Run
 from ..generic import display
-from ..generic.actions import Action, Outcome, button
+from ..generic.actions import Action, Outcome, buttons
 from ..generic.model_admin import ThenaAdmin
 from ..generic.search import run_matches
 from ..live.changes import ChangeToken
@@ -84,11 +84,8 @@ def approval_cards(request: HttpRequest, approvals: QuerySet[Approval]) -> list[
     def card(approval: Approval) -> Card:
         offered = (APPROVE, REJECT) if may_decide else ()
         form = f"thena-approval-form-{approval.pk}"
-        buttons = "".join(
-            button(request, action, approval, approval.tool, form) for action in offered
-        )
         arguments = [(name, display.pretty(value)) for name, value in _arguments(approval).items()]
-        return Card(approval, arguments, SafeString(buttons))
+        return Card(approval, arguments, buttons(request, offered, approval, approval.tool, form))
 
     ordered = approvals.select_related("decided_by").order_by(
         Case(When(PENDING, then=0), default=1), "pk"

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from django.contrib.admin.models import LogEntry
-from django.contrib.contenttypes.models import ContentType
 from django.http import HttpRequest
 
 from ...memory import recalled_by
@@ -11,7 +9,7 @@ from ...models import Conversation, Message, Run, Status
 from ...models.access import visible_to
 from ..conversations.deliveries import add_delivery_details
 from ..conversations.transcript import Transcript, read_transcript
-from ..generic.display import is_scheduled, is_stalled, page_url
+from ..generic.display import is_scheduled, is_stalled, log_entries, page_url
 from .approvals import approval_cards
 from .gauges import read_gauges
 from .timeline import read_timeline
@@ -45,7 +43,7 @@ def run_context(request: HttpRequest, run: Run) -> dict[str, Any]:
         "shows_output": run.output not in (None, "", run.reply),
         "may_view_data": request.user.has_perm("thena_django.view_run_data"),
         "conversation_url": conversation_url,
-        "log": _log(run),
+        "log": log_entries(run, _MAX_ENTRIES),
     }
 
 
@@ -59,10 +57,3 @@ def _earlier(request: HttpRequest, run: Run) -> Transcript:
     transcript = read_transcript(request, said, run.contact_name, limit=_EARLIER_MESSAGES)
     transcript.hide_calls_and_reasoning()
     return transcript
-
-
-def _log(run: Run) -> list[LogEntry]:
-    entries = LogEntry.objects.filter(
-        content_type=ContentType.objects.get_for_model(Run), object_id=str(run.pk)
-    )
-    return list(entries.select_related("user").order_by("-pk")[:_MAX_ENTRIES])

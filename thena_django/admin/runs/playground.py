@@ -104,9 +104,8 @@ class PlaygroundAdmin(PageAdmin):
         # The one at work, if a later message is waiting for it.
         run = runs.filter(finished_at=None).order_by("pk").first() or last
         said = Message.objects.filter(run__in=runs).in_order()
-        allowed = [
-            v for v in actions_for(run) if request.user.has_perm(f"thena_django.{v.name}_run")
-        ]
+        may = request.user.has_perm
+        allowed = [each for each in actions_for(run) if may(f"thena_django.{each.name}_run")]
         pending = Approval.objects.filter(run=run, status=Approval.Status.PENDING)
         context = {
             "run": run,
