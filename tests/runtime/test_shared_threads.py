@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 import pytest
 from django.db import connection, transaction
@@ -18,6 +19,7 @@ from tests.support.workers import WorkerThread
 from thena_django import (
     RunFailed,
     RunHandle,
+    arun,
     astart,
     run,
     run_finished,
@@ -89,9 +91,9 @@ def receive():
 def test_starts_that_wait_for_a_lock_delay_no_control_webhook_or_other_start(gate, cloud):
     agent()
     other, body = start("desk", "Oi", session_id="other"), encode(meta(text("Oi")))
-    with locked(gate, lambda: start("desk", "Oi", session_id="busy")):
-        many = caller_pool.size() + 4
-        blocked = all_at_once([astart("desk", "Oi", session_id="busy") for _ in range(many)])
+    busy = [f"busy{number}" for number in range(caller_pool.size() + 4)]
+    with locked(gate, lambda: [start("desk", "Oi", session_id=each) for each in busy]):
+        blocked = all_at_once([astart("desk", "Oi", session_id=each) for each in busy])
         eventually(lambda: waiting_for_locks() == caller_pool.size())
 
         assert soon(other.aabort()) and soon(atake_over("other"))
@@ -99,7 +101,26 @@ def test_starts_that_wait_for_a_lock_delay_no_control_webhook_or_other_start(gat
         assert (soon(posting).status_code, InboundMessage.objects.count()) == (200, 1)
         assert row(soon(astart("desk", "Oi", session_id="new"))).status == "queued"
         assert not blocked.done()
-    assert len(blocked.result(PATIENCE)) == many
+    assert len(blocked.result(PATIENCE)) == len(busy)
+
+
+def test_one_locked_conversation_takes_one_thread_and_keeps_its_order(gate, admin_user):
+    workflow(lambda ctx: "Done")
+    texts = [str(number) for number in range(2 * caller_pool.size())]
+
+    async def write():
+        blocked = asyncio.gather(*(astart("desk", each, session_id="busy") for each in texts))
+        await astart("desk", "In their batch", session_id="a")
+        await astart("desk", "Oi", session_id="b", user=SimpleLazyObject(lambda: admin_user))
+        await arun("desk", "Oi", session_id="c")
+        assert not blocked.done()
+        gate.open()
+        await blocked
+
+    with locked(gate, lambda: start("desk", "First", session_id="busy")):
+        soon(write())
+    stored = Message.objects.filter(conversation__session_id="busy").order_by("pk")
+    assert [each.content for each in stored] == ["First", *texts]
 
 
 def test_aborts_that_wait_for_a_lock_delay_no_other_and_are_not_lost(gate):
@@ -201,6 +222,47 @@ def test_an_async_abort_returns_after_its_receivers_which_delay_no_other(gate, r
     assert soon(RunHandle(other.run_id).aabort()) and len(told) == 1
     gate.open()
     assert blocked.result(PATIENCE) == [True] * 3
+
+
+def test_an_abort_whose_caller_is_cancelled_still_sends_its_signal(gate, receive):
+    agent()
+    handle, told = start("desk", "Oi"), threading.Event()
+    receive(run_finished, lambda **kwargs: told.set())
+
+    async def abort_and_leave():
+        task = asyncio.create_task(handle.aabort(SimpleLazyObject(lambda: gate.hold() or "Why")))
+        await asyncio.to_thread(gate.wait)
+        task.cancel()
+
+    soon(abort_and_leave())
+    gate.open()
+    assert told.wait(SOON)
+
+
+def test_what_a_receiver_sets_reaches_neither_the_caller_nor_the_next(receive):
+    workflow(lambda ctx: "Done")
+    last, seen = ContextVar("last", default=None), []
+    receive(run_finished, lambda run, **kwargs: (seen.append(last.get()), last.set(run.tenant)))
+    for tenant in "ab":
+        run("desk", "Oi", tenant=tenant)
+    assert (seen, last.get()) == ([None, None], None)
+
+
+def test_a_worker_claims_no_more_while_too_many_signals_wait(gate, receive, configure):
+    configure(MAX_CONCURRENT_RUNS=2, POLL_SECONDS=0.02, LEASE_SECONDS=1)
+    workflow(lambda ctx: "Done")
+    receive(run_finished, lambda **kwargs: gate.hold())
+    with WorkerThread():
+        for _ in range(2):
+            start("desk", "Oi").result(SOON)
+        gate.wait(2)
+        late = start("desk", "Oi")
+        for _ in range(2):  # Many polls pass between two heartbeats.
+            beat = Worker.objects.get().heartbeat_at
+            eventually(Worker.objects.filter(heartbeat_at__gt=beat).exists)
+        assert row(late).status == "queued"
+        gate.open()
+        assert late.result(SOON).output == "Done"
 
 
 def find_nothing(*args):

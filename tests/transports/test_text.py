@@ -26,6 +26,9 @@ from thena_django.transports.whatsapp_markup import to_whatsapp
         ("**https://x.test/__a__**", "*https://x.test/__a__*"),
         ("| Day | Hour |\n|---|:-:|\n| Mon | **9** |", "Day | Hour\nMon | *9*"),
         ("```python\n# a **b**\n```", "```\n# a **b**\n```"),
+        ("às**14h**, **Total**50, was~~$100~~", "às*14h*, *Total*50, was~$100~"),
+        ("***Atenção:***texto", "*_Atenção:_*texto"),
+        ("[Maps](https://x.test/a (c))", "Maps (https://x.test/a) (c)"),
         ("1\\. no list", "1. no list"),
         ("**Note:**text, 这是**粗体**字", "*Note:*text, 这是*粗体*字"),
         ("*a **b** c* ![map](https://x.test/é)", "_a *b* c_ map (https://x.test/é)"),
@@ -43,7 +46,7 @@ def test_markdown_becomes_whatsapps_formatting(markdown, expected):
         *["R$ 5*", "2**3**4", "(1+2)*(3+4)*(5)", "CPF ***.456.789-**", "handlers[0](event)"],
         *["<b>a</b> &amp; <a@x.test> <std::vector>", "` a ` [a]()", "[a]: https://x.test", "|x|"],
         *[r"C:\_new\.git \\server\_a \d+\.\d+", "a\\\nb  \nc", "```Two\nlines```", "~~~ hi"],
-        *["  3. a\n7) b\n\n\n    # c\n\td", "#", "- |"],
+        *["  3. a\n7) b\n\n\n    # c\n\td", "#", "- |", "x**2 + y**2", "**21*5511999#**"],
     ],
 )
 def test_other_text_is_left_alone(text):

@@ -72,7 +72,7 @@ def release_locks_if_frozen(seconds: float) -> None:
         _send(f"SET LOCAL idle_in_transaction_session_timeout = {seconds * 1000:.0f}")
 
 
-def give_up_waiting() -> None:
+def give_up_waiting(seconds: float = SHORT_LOCK_SECONDS) -> None:
     """Have this transaction fail rather than wait long for a row. SQLite locks no rows."""
     if connection.vendor == "postgresql":
-        _send(f"SET LOCAL lock_timeout = {SHORT_LOCK_SECONDS * 1000:.0f}")
+        _send(f"SET LOCAL lock_timeout = {seconds * 1000:.0f}")

@@ -18,17 +18,19 @@ from ..db.errors import is_lock_refused
 from ..db.transactions import give_up_waiting, writes
 from .asgiref_internals import has_sync_caller
 from .fork import per_process
-from .pools import caller_pool, control_pool, receiver_pool
+from .pools import awaited_receiver_pool, caller_pool, control_pool, receiver_pool
 from .threads import ThreadPool, is_on_reserved_thread
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
+#: How long a control call keeps its thread while a row is locked.
+LOCK_WAIT_SECONDS = 0.005
 #: The pause before a control call tries a locked row again doubles from the first to the second.
 LOCK_PAUSE_SECONDS = (0.02, 1.0)
 
-#: Set while an async caller will run the site's code that its call sets off.
-_for_the_caller: ContextVar[list[Callable[[], object]]] = ContextVar("for_the_caller")
+#: Set while an async caller will wait for the site's code that its call sets off.
+_for_the_caller: ContextVar[list[Future[Any]]] = ContextVar("for_the_caller")
 _unawaited: Callable[[], set[Future[Any]]] = per_process(set)
 
 
@@ -52,7 +54,7 @@ async def control_call(function: Callable[P, T], /, *args: P.args, **kwargs: P.k
     """
     if has_sync_caller():
         return await database_call(function, *args, **kwargs)
-    site_code: list[Callable[[], object]] = []
+    site_code: list[Future[Any]] = []
     attempt = partial(_without_waiting, partial(function, *args, **kwargs), site_code)
     pause, longest = LOCK_PAUSE_SECONDS
     while True:
@@ -64,15 +66,14 @@ async def control_call(function: Callable[P, T], /, *args: P.args, **kwargs: P.k
                 raise
         await asyncio.sleep(pause)
         pause = min(2 * pause, longest)
-    for each in site_code:
-        await caller_pool(each)
+    await _wait_for(site_code)
     return result
 
 
 @writes
-def _without_waiting(function: Callable[[], T], site_code: list[Callable[[], object]]) -> T:
+def _without_waiting(function: Callable[[], T], site_code: list[Future[Any]]) -> T:
     _for_the_caller.set(site_code)
-    give_up_waiting()
+    give_up_waiting(LOCK_WAIT_SECONDS)
     return function()
 
 
@@ -81,7 +82,7 @@ def call_site_code(function: Callable[[], object]) -> None:
     if not is_on_reserved_thread():
         function()
     elif (site_code := _for_the_caller.get(None)) is not None:
-        site_code.append(function)
+        site_code.append(awaited_receiver_pool.submit(function))
     else:
         call_unawaited(function)
 
@@ -94,7 +95,16 @@ def call_unawaited(function: Callable[[], object]) -> None:
 
 async def wait_for_unawaited() -> None:
     """Return when every unawaited call so far has ended."""
-    if futures := list(_unawaited()):
+    await _wait_for(list(_unawaited()))
+
+
+def count_unawaited() -> int:
+    return len(_unawaited())
+
+
+async def _wait_for(futures: list[Future[Any]]) -> None:
+    # With `wait`, the calls are still made if whoever waits is cancelled.
+    if futures:
         await asyncio.wait(map(asyncio.wrap_future, futures))
 
 

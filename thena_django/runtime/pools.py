@@ -20,7 +20,9 @@ tool_pool = ThreadPool("thena-tool", lambda: get_settings().TOOL_THREADS)
 hook_pool = ThreadPool("thena-hook", _half_of_tool_threads)
 #: Receivers of `run_started`, for which their run waits.
 start_receiver_pool = ThreadPool("thena-start-receiver", _half_of_tool_threads)
-#: Receivers of the other signals, for which nobody waits.
+#: Receivers of the other signals, for which an async caller waits.
+awaited_receiver_pool = ThreadPool("thena-awaited-receiver", _half_of_tool_threads)
+#: Those for which nobody waits.
 receiver_pool = ThreadPool("thena-receiver", _half_of_tool_threads)
 #: What an async caller asks for, if it may wait for a lock or run the site's code.
 caller_pool = ThreadPool("thena-caller", 8)

@@ -16,7 +16,9 @@ _BULLET = re.compile(r"^(\s*)[*+] +")
 _LITERAL = re.compile(
     r"://[^\s*\]]+"  # The rest of a bare URL.
     r"|<(?!https?://)"  # <std::vector>
-    r"|(?<=[\w)])\*(?=[\w(])|(?<=[\w)])\*\*(?=\d)"  # 2*3*4 and x**2
+    r"|(?<=[\w)])\*(?=[\w(])"  # 2*3*4
+    r"|(?:(?<=[\d)])|(?<=\b\w))\*\*(?=\d)"  # 2**3 and x**2
+    r"|\*\*\d+\*[\d*]*#\**"  # Codes to dial, such as **21*123#
     r"|\*{4,}|(?<!\S)\*{3}\.[\d*./-]+"  # Masked numbers, such as ***.456.789-**
     r"|(?:\\(?![!#()*+.\[\]_`~|>-])|(?<=\b[A-Z]:)\\)[^\s*\]]*"  # Paths and patterns.
 )
@@ -92,7 +94,8 @@ def _render(tokens: Iterable[Token], marks: dict[str, str]) -> str:
 
 def _format_span(opener: Token, text: str, marks: dict[str, str]) -> str:
     if opener.type == "link_open":
-        return _format_link(text, str(opener.attrs["href"]))
+        title = f" ({opener.attrs['title']})" if "title" in opener.attrs else ""
+        return _format_link(text, str(opener.attrs["href"])) + title
     if opener.tag == "em" and re.fullmatch(r"\*[^*]+\*", text):  # Bold goes outside italics.
         return f"*_{text[1:-1]}_*"
     return f"{marks[opener.tag]}{text}{marks[opener.tag]}"
@@ -125,10 +128,12 @@ def _parse_literal(state: rules_inline.StateInline, silent: bool) -> bool:
 def _parse_emphasis(state: rules_inline.StateInline, silent: bool) -> bool:
     """Also accept "**Note:**text", which models write and CommonMark refuses."""
     start = state.pos
-    if not rules_inline.emphasis.tokenize(state, silent):
+    known = len(state.delimiters)
+    rules = (rules_inline.emphasis, rules_inline.strikethrough)
+    if not any(rule.tokenize(state, silent) for rule in rules):
         return False
-    if state.src[start : state.pos] == "**":
-        for delimiter in state.delimiters[-2:]:
+    if state.src[start : state.pos] in ("**", "***", "~~"):
+        for delimiter in state.delimiters[known:]:
             delimiter.open = bool(state.src[state.pos : state.pos + 1].strip())
             delimiter.close = bool(state.src[start - 1 : start].strip())
     return True
@@ -153,3 +158,4 @@ _INLINE_PARSER = _InlineParser("zero")
 _INLINE_PARSER.enable(["autolink", "emphasis", "escape", "image", "link", "strikethrough"])
 _INLINE_PARSER.inline.ruler.after("text", "literal", _parse_literal)
 _INLINE_PARSER.inline.ruler.at("emphasis", _parse_emphasis)
+_INLINE_PARSER.inline.ruler.disable("strikethrough")  # `_parse_emphasis` reads its marks.

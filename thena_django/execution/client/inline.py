@@ -10,7 +10,7 @@ from ...engine.support.tasks import wait_through_cancellation
 from ...engine.wording import Code
 from ...runtime.bridge import CallersThread
 from ...runtime.loop import spawn
-from ...runtime.pools import caller_pool
+from ...runtime.pools import awaited_receiver_pool
 from ..journal.load import Claim
 from ..worker.attempt import Attempt, SendAtEnd
 from ..worker.runner import Runner, new_worker_name
@@ -40,7 +40,7 @@ async def execute_inline(
     listeners: Sequence[Listener],
     *,
     is_atomic: bool,
-    send_at_end: SendAtEnd = caller_pool,
+    send_at_end: SendAtEnd = awaited_receiver_pool,
 ) -> list[Attempt]:
     async with _runner(is_atomic) as shared:
         attempts = [shared.runner.begin(claim, listeners, send_at_end) for claim in claims]

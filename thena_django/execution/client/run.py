@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cache, partial
 from typing import Unpack
 
@@ -35,6 +36,7 @@ from ..worker.claim import open_claims
 from .handle import RunHandle, refuse_inside_a_run
 from .inline import CANCELLED, execute_inline, inline_name
 from .result import RunResult, result_of
+from .start import session_lock
 
 LOOK_AGAIN_SECONDS = 0.1
 
@@ -99,7 +101,7 @@ def execute_from_sync(claims: Sequence[Claim], listeners: Sequence[Listener] = (
         raise
     finally:
         for send in signals:
-            send()
+            copy_context().run(send)  # What a receiver sets must reach no other run's.
 
 
 class _InlineCall:
@@ -116,6 +118,7 @@ class _InlineCall:
         self.listeners = [on_event] if on_event else []
         # Read at the first try, on a thread: `user` may be lazy.
         self._read = cache(partial(read_request, workflow, message, options))
+        self._options = options
         self._has_files = bool(options.get("files"))
         self._patience = get_settings().BUSY_WAIT_SECONDS
         self._deadline = time.monotonic() + self._patience
@@ -145,6 +148,10 @@ class _InlineCall:
         return None
 
     async def atry_claim(self) -> Claim | RunResult | None:
+        async with session_lock(self._options):
+            return await self._claim_on_a_thread()
+
+    async def _claim_on_a_thread(self) -> Claim | RunResult | None:
         pool = upload_pool if self._has_files else caller_pool
         claiming = asyncio.create_task(call_on(pool, self.try_claim))
         try:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from datetime import datetime
 from functools import partial
 from typing import Unpack
@@ -19,8 +20,7 @@ from ..intake.enqueue import accept, accept_together
 from ..intake.request import RunOptions, RunRequest, read_request
 from .handle import RunHandle
 
-#: A message that is slow to read must not be overtaken by the next of its conversation.
-_in_order: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
+_session_locks: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
 
 
 def start(
@@ -36,14 +36,27 @@ async def astart(
     """The async twin of `start`. Calls that come together share one commit."""
     pool = upload_pool if options.get("files") else caller_pool
     if has_sync_caller() or pool is upload_pool:
-        return await call_on(pool, start, workflow, message, run_at=run_at, **options)
+        async with session_lock(options):
+            return await call_on(pool, start, workflow, message, run_at=run_at, **options)
     read = partial(read_request, workflow, message, options, run_at)
-    session = asyncio.get_running_loop(), repr(options.get("session_id"))
-    async with _in_order.setdefault(session, asyncio.Lock()):
+    async with session_lock(options):
         request = await pool(read) if _runs_site_code(workflow, options) else read()
     if accepted := await _accept_with_others(request):
         return RunHandle(accepted.run_id)
-    return RunHandle((await pool(partial(accept, request))).run_id)
+    async with session_lock(options):
+        return RunHandle((await pool(partial(accept, request))).run_id)
+
+
+def session_lock(options: RunOptions) -> AbstractAsyncContextManager[object]:
+    """The lock at which a loop's calls for one conversation queue.
+
+    It keeps their order, and a conversation that is locked in the database takes up one thread
+    however many wait for it. A sync caller takes none: its transaction may be what they wait for.
+    """
+    if not (session_id := options.get("session_id")) or has_sync_caller():
+        return nullcontext()
+    key = asyncio.get_running_loop(), repr(options.get("tenant") or ""), repr(session_id)
+    return _session_locks.setdefault(key, asyncio.Lock())
 
 
 def _runs_site_code(workflow: str, options: RunOptions) -> bool:

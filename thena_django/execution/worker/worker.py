@@ -15,7 +15,7 @@ from ...conf import get_settings
 from ...db.clock import database_now
 from ...engine.definition.registry import registry
 from ...engine.support.tasks import wait_through_cancellation
-from ...runtime.bridge import wait_for_unawaited
+from ...runtime.bridge import count_unawaited, wait_for_unawaited
 from ...runtime.connections import outage_count
 from ...runtime.poller import Poller
 from ...runtime.pools import worker_pool
@@ -81,10 +81,15 @@ class Worker:
             await wait_through_cancellation(left, HAND_BACK_SECONDS)
         with suppress(Exception):
             await worker_pool(models.Worker.objects.filter(name=self.name).delete)
+        if unsent := count_unawaited():
+            logger.warning("Worker %s leaves before %d signals were received.", self.name, unsent)
         logger.info("Worker %s has left.", self.name)
 
     async def _claim(self, poller: Poller) -> float | None:
         if (room := min(MAX_CLAIM, self._capacity - len(self._runner.attempts))) <= 0:
+            return None
+        # Signals die with the process, so receivers that cannot keep up must slow the worker.
+        if count_unawaited() >= get_settings().MAX_CONCURRENT_RUNS:
             return None
         claim = partial(claim_runs, room, self.name, get_settings().LEASE_SECONDS)
         for each in (claims := await worker_pool(claim)):
