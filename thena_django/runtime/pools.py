@@ -42,8 +42,10 @@ file_move_pool = ThreadPool("thena-file-move", 1)
 
 #: The journal, heartbeats, claims and maintenance: one of each at a time. It waits for no lock.
 worker_pool = ThreadPool("thena-worker", 4, is_reserved=True)
-#: Batches of `astart` and `aresult`, followers and watchers. It gives up on a lock.
+#: Batches of `astart` and `aresult`. It gives up on a lock.
 client_pool = ThreadPool("thena-client", 4, is_reserved=True)
+#: The reads of watchers and open streams, with the check that a reader still has access.
+follower_pool = ThreadPool("thena-follower", 4, is_reserved=True)
 #: Async aborts, stops, decisions and takeovers. It gives up on a lock, and the caller comes again.
 control_pool = ThreadPool("thena-control", 2, is_reserved=True)
 #: Verifying and storing webhooks, which lock no row.

@@ -12,7 +12,7 @@ from ..conf import get_settings
 from .loop import background_loop
 from .notify import subscribe
 from .poller import Poller
-from .pools import client_pool
+from .pools import follower_pool
 from .topics import News
 
 Callback = Callable[[Any], object]
@@ -77,7 +77,7 @@ class RowWatcher:
                 return poller.stop()
         if time.monotonic() - self._read_at >= get_settings().POLL_SECONDS * 0.9:
             self._read_at = time.monotonic()
-            now = await client_pool(partial(self._read, ids))
+            now = await follower_pool(partial(self._read, ids))
             self._tell({pk: state[0] for pk, state in now.items() if state != self._seen.get(pk)})
             self._seen = now
         return None

@@ -40,7 +40,7 @@ async def test_a_user_who_wrote_hears_each_reply_once_and_nothing_else(ana, boss
             assert frame["conversation_id"] == run["conversation_id"]
             assert (message["content"], message["is_from_staff"]) == (text, True)
             assert "boss" not in str(frame)
-    assert not messages._polls
+    assert not messages._watcher()._callbacks
 
 
 async def test_listening_goes_on_after_a_break_or_from_now(ana, monkeypatch):

@@ -310,8 +310,9 @@ def test_a_crash_after_progress_does_not_count_towards_the_three(gate):
                 gate.wait()
                 worker.crash()
             maintenance.recover_runs(0)
-        run_queued()
-    assert handle.result().reply == "Hello"
+        # The crashed worker's last sweep may have come first, and put the last attempt off.
+        run_queued(include_scheduled=True)
+    assert handle.result(PATIENCE).reply == "Hello"
 
 
 def test_the_next_message_after_a_failure_in_a_tool_is_answered(worker, model_server):

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from django.db.models import Max, Min
 
 from ...models import Conversation, Message
-from ...runtime.bridge import database_call
+from ...runtime.bridge import call_on
 from ...runtime.fork import per_process
 from ...runtime.loop import on_this_loop
+from ...runtime.pools import follower_pool
 from ...runtime.watcher import RowWatcher
 from ..access.callers import Caller
 from ..access.runs import SeenRun
@@ -51,7 +52,7 @@ async def messages_of(caller: Caller, cursor: MessageCursor) -> AsyncGenerator[F
         with _watcher().watch(str(pk), on_this_loop(lambda _: has_changed.set())):
             while True:
                 has_changed.clear()
-                for message in (found := await database_call(_read, caller, pk, after)):
+                for message in (found := await call_on(follower_pool, _read, caller, pk, after)):
                     yield {"type": "message", "conversation_id": pk, "message": as_spoken(message)}
                     after = message.pk
                 if len(found) < _BATCH:

@@ -15,7 +15,7 @@ from ...engine.events import ExecutionEvent, StepRecord
 from ...models import Approval, Message, Run, Status, Step
 from ...runtime.bridge import call_on
 from ...runtime.loop import on_this_loop
-from ...runtime.pools import client_pool
+from ...runtime.pools import follower_pool
 from ..changes import watch_run
 from ..events import finished_event, started_event, waiting_event
 from .result import read_outcome
@@ -65,7 +65,7 @@ async def follow(run_id: UUID, after: str) -> AsyncIterator[ExecutionEvent]:
     with watch_run(str(run_id), on_this_loop(lambda status: has_changed.set())):
         while True:
             has_changed.clear()
-            changes = await call_on(client_pool, _read, run_id, cursor)
+            changes = await call_on(follower_pool, _read, run_id, cursor)
             for event in _events(changes, cursor):
                 yield replace(event, id=str(cursor))
             if changes.run.is_finished:
