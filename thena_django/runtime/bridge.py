@@ -18,16 +18,20 @@ from ..db.errors import is_lock_refused
 from ..db.transactions import give_up_waiting, writes
 from .asgiref_internals import has_sync_caller
 from .fork import per_process
-from .pools import awaited_receiver_pool, caller_pool, control_pool, receiver_pool
+from .pools import (
+    awaited_receiver_pool,
+    caller_pool,
+    control_pool,
+    control_retry_pool,
+    receiver_pool,
+)
 from .threads import ThreadPool, is_on_reserved_thread
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-#: How long a control call keeps its thread while a row is locked.
-LOCK_WAIT_SECONDS = 0.005
-#: The pause before a control call tries a locked row again doubles from the first to the second.
-LOCK_PAUSE_SECONDS = (0.02, 1.0)
+#: How long a control call waits for a locked row: at first, and each time that it comes again.
+FIRST_LOCK_WAIT_SECONDS, LATER_LOCK_WAIT_SECONDS = 0.005, 0.25
 
 #: Set while an async caller will wait for the site's code that its call sets off.
 _for_the_caller: ContextVar[list[Future[Any]]] = ContextVar("for_the_caller")
@@ -50,30 +54,30 @@ async def database_call(function: Callable[P, T], /, *args: P.args, **kwargs: P.
 async def control_call(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     """Call `function` as one transaction, which no other caller's locked row can delay.
 
-    While a row that it needs is locked, it is rolled back and made again, and holds no thread.
+    While a row that it needs is locked, it is rolled back and made again on other threads.
     """
     if has_sync_caller():
         return await database_call(function, *args, **kwargs)
     site_code: list[Future[Any]] = []
     attempt = partial(_without_waiting, partial(function, *args, **kwargs), site_code)
-    pause, longest = LOCK_PAUSE_SECONDS
+    pool, patience = control_pool, FIRST_LOCK_WAIT_SECONDS
     while True:
         try:
-            result = await control_pool(attempt)
+            result = await pool(partial(attempt, patience))
             break
         except DatabaseError as error:
             if not is_lock_refused(error):
                 raise
-        await asyncio.sleep(pause)
-        pause = min(2 * pause, longest)
+        # At once, and in PostgreSQL's queue: a busy journal leaves a row free only for moments.
+        pool, patience = control_retry_pool, LATER_LOCK_WAIT_SECONDS
     await _wait_for(site_code)
     return result
 
 
 @writes
-def _without_waiting(function: Callable[[], T], site_code: list[Future[Any]]) -> T:
+def _without_waiting(function: Callable[[], T], site_code: list[Future[Any]], patience: float) -> T:
     _for_the_caller.set(site_code)
-    give_up_waiting(LOCK_WAIT_SECONDS)
+    give_up_waiting(patience)
     return function()
 
 

@@ -47,7 +47,9 @@ client_pool = ThreadPool("thena-client", 4, is_reserved=True)
 #: The reads of watchers and open streams, with the check that a reader still has access.
 follower_pool = ThreadPool("thena-follower", 4, is_reserved=True)
 #: Async aborts, stops, decisions and takeovers. It gives up on a lock, and the caller comes again.
-control_pool = ThreadPool("thena-control", 2, is_reserved=True)
+control_pool = ThreadPool("thena-control", 4, is_reserved=True)
+#: Where they come again. It waits for a lock for as long as the app's own transactions keep one.
+control_retry_pool = ThreadPool("thena-control-retry", 4, is_reserved=True)
 #: Verifying and storing webhooks, which lock no row.
 webhook_pool = ThreadPool("thena-webhook", 4, is_reserved=True)
 #: A worker's routing of inbound messages and its bookkeeping of the outbox.
