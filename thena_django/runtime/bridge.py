@@ -31,7 +31,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 #: How long a control call waits for a locked row: at first, and each time that it comes again.
-FIRST_LOCK_WAIT_SECONDS, LATER_LOCK_WAIT_SECONDS = 0.005, 0.25
+FIRST_LOCK_WAIT_SECONDS, LATER_LOCK_WAIT_SECONDS = 0.05, 0.25
 
 #: Set while an async caller will wait for the site's code that its call sets off.
 _for_the_caller: ContextVar[list[Future[Any]]] = ContextVar("for_the_caller")

@@ -108,4 +108,7 @@ def file_poller() -> Poller:
 
 async def _move_and_remove(poller: Poller) -> float | None:
     has_more = [await file_move_pool(remove_unused), await file_move_pool(move_to_storage)]
-    return 0 if any(has_more) else None
+    if any(has_more):
+        return 0
+    # With no storage, there can only be leftovers from an earlier one.
+    return None if get_settings().FILE_STORAGE else RETRY_SECONDS
