@@ -8,9 +8,11 @@ from pydantic import Field
 from ..audit import actions
 from ..execution.client.handle import RunHandle
 from .access.callers import Caller
-from .access.runs import RunOut, find_run
+from .access.runs import RunOut, SeenRun, find_run
 from .errors import Error
 from .parser import Input
+
+ControlAction = Literal["abort", "stop", "retry"]
 
 
 class ReasonIn(Input):
@@ -26,14 +28,16 @@ class RunConflict(RunOut, Error):
 
 
 def control_run(
-    caller: Caller,
-    run_id: UUID,
-    action: Literal["abort", "stop", "retry"],
-    reason: str | None = None,
-    *,
-    prefer_own: bool = False,
+    caller: Caller, run_id: UUID, action: ControlAction, reason: str | None = None
 ) -> RunChange | RunConflict:
-    seen = find_run(caller, run_id, action, prefer_own=prefer_own)
+    return apply_control(find_run(caller, run_id, action), action, reason)
+
+
+def apply_control(
+    seen: SeenRun, action: ControlAction, reason: str | None
+) -> RunChange | RunConflict:
+    """Do `action` to a run that `find_run` gave for it."""
+    caller, run_id = seen.caller, seen.run.pk
     if action == "retry":
         changed = actions.retry(caller.user, seen.run)
     elif seen.view == "own":  # A customer's own wish is no action of staff's, so it is not logged.

@@ -10,6 +10,7 @@ from ..runtime.notify import wake_on_commit
 from ..runtime.topics import OUTBOUND
 from ..transports.base import Template
 from ..transports.inboxes import get_inbox
+from .formatting import format_text
 
 Origin, Status = OutboundMessage.Origin, OutboundMessage.Status
 #: What staff silence by taking over.
@@ -30,12 +31,12 @@ def parts_of(
 
     Staff write in WhatsApp's own formatting, so their text is not converted.
     """
-    transport = get_inbox(conversation.inbox).transport
+    inbox = get_inbox(conversation.inbox)
     if template:
         texts, links = [text], links | {"template": asdict(template)}
     else:
-        formatted = text if origin == Origin.STAFF else transport.format(text) or text
-        texts = split(formatted, transport.max_length)
+        formatted = text if origin == Origin.STAFF else format_text(inbox, text) or text
+        texts = split(formatted, inbox.transport.max_length)
     return [
         OutboundMessage(
             conversation=conversation, origin=origin, text=part, due_at=database_now(), **links

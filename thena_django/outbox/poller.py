@@ -9,6 +9,7 @@ from ..runtime.pools import messaging_pool
 from ..runtime.topics import OUTBOUND
 from ..transports.inboxes import inbox_names
 from . import deliver
+from .formatting import format_fixed_replies
 
 MAX_SENDS = 32
 #: Between looks while something is about to fall due.
@@ -22,6 +23,7 @@ def outbox_poller() -> Poller:
 
 async def _send_due(poller: Poller) -> float | None:
     interval = get_settings().POLL_SECONDS
+    format_fixed_replies()
     if not inbox_names() or not await messaging_pool(partial(deliver.is_any_due, interval)):
         return None
     if room := MAX_SENDS - poller.slots_taken:

@@ -26,6 +26,12 @@ awaited_receiver_pool = ThreadPool("thena-awaited-receiver", _half_of_tool_threa
 receiver_pool = ThreadPool("thena-receiver", _half_of_tool_threads)
 #: What an async caller asks for, if it may wait for a lock or run the site's code.
 caller_pool = ThreadPool("thena-caller", 8)
+#: Authentication and the access policy, for an open stream or a socket's abort. It locks no row.
+access_pool = ThreadPool("thena-access", 8)
+#: `format` of the site's own transports.
+transport_pool = ThreadPool("thena-transport", 4)
+#: Their webhooks.
+custom_webhook_pool = ThreadPool("thena-custom-webhook", 8)
 
 # Files, which may be large or lie in a slow storage.
 
@@ -44,13 +50,13 @@ file_move_pool = ThreadPool("thena-file-move", 1)
 worker_pool = ThreadPool("thena-worker", 4, is_reserved=True)
 #: Batches of `astart` and `aresult`. It gives up on a lock.
 client_pool = ThreadPool("thena-client", 4, is_reserved=True)
-#: The reads of watchers and open streams, with the check that a reader still has access.
+#: The reads of watchers and open streams.
 follower_pool = ThreadPool("thena-follower", 4, is_reserved=True)
 #: Async aborts, stops, decisions and takeovers. It gives up on a lock, and the caller comes again.
 control_pool = ThreadPool("thena-control", 4, is_reserved=True)
 #: Where they come again. It waits for a lock for as long as the app's own transactions keep one.
 control_retry_pool = ThreadPool("thena-control-retry", 4, is_reserved=True)
-#: Verifying and storing webhooks, which lock no row.
+#: Verifying and storing the built-in transports' webhooks, which lock no row.
 webhook_pool = ThreadPool("thena-webhook", 4, is_reserved=True)
 #: A worker's routing of inbound messages and its bookkeeping of the outbox.
 messaging_pool = ThreadPool("thena-messaging", 3, is_reserved=True)

@@ -26,6 +26,16 @@ class Inbox:
     transport: Transport
     transcriber: Transcriber | None
 
+    @property
+    def is_custom(self) -> bool:
+        """Whether its transport is the site's code, which stays off reserved threads."""
+        return not type(self.transport).__module__.startswith(f"{__package__}.")
+
+    def fixed_replies(self) -> set[str]:
+        """What the inbox says in place of an agent, on any of its numbers."""
+        numbers = [self.settings, *map(self.for_number, self.settings.NUMBERS)]
+        return {str(text) for n in numbers for text in (n.FALLBACK_REPLY, n.HAND_OFF_REPLY)}
+
     def for_number(self, business_id: str) -> InboxSettings:
         if (own := self.settings.NUMBERS.get(business_id)) is None:
             return self.settings

@@ -12,10 +12,11 @@ from channels.generic.websocket import AsyncWebsocketConsumer
 from pydantic import Field, StrictBool, TypeAdapter, ValidationError
 
 from ...execution.client.follow import Cursor
-from ...runtime.bridge import control_call, database_call
+from ...runtime.bridge import call_on, control_call, database_call
+from ...runtime.pools import access_pool
 from ..access.callers import Caller
 from ..access.runs import SeenRun, find_run
-from ..control_run import ReasonIn, RunConflict, control_run
+from ..control_run import ReasonIn, RunConflict, apply_control
 from ..errors import Refusal, invalid_fields
 from ..output import dump_json
 from ..pagination import RowId
@@ -110,7 +111,8 @@ class ChatConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
         if isinstance(request, Ping):
             await self._send({"type": "pong", "ref": ref})
         elif isinstance(request, Control):
-            await self._send(await control_call(_control, caller, request) | {"ref": ref})
+            seen = await call_on(access_pool, _find_to_control, caller, request)
+            await self._send(await control_call(_control, seen, request) | {"ref": ref})
         elif isinstance(request, Listen):
             conversation, cursor = await database_call(_find_cursor, caller, request)
             await self._send({"type": "conversation", "ref": ref, "conversation": conversation})
@@ -202,10 +204,12 @@ def _open(caller: Caller, request: Start | Follow) -> tuple[SeenRun, MessageCurs
     return find_run(caller.reloaded(), request.run_id, prefer_own=True), None
 
 
-def _control(caller: Caller, request: Control) -> Frame:
-    run = control_run(
-        caller.reloaded(), request.run_id, request.type, request.reason, prefer_own=True
-    )
+def _find_to_control(caller: Caller, request: Control) -> SeenRun:
+    return find_run(caller.reloaded(), request.run_id, request.type, prefer_own=True)
+
+
+def _control(seen: SeenRun, request: Control) -> Frame:
+    run = apply_control(seen, request.type, request.reason)
     if isinstance(run, RunConflict):
         refusal = Refusal(409, run.code, run.detail).as_frame()
         return refusal | {"run": run.model_dump(exclude={"code", "detail", "problems"})}

@@ -10,7 +10,7 @@ from ...models import Conversation, Message
 from ...runtime.bridge import call_on
 from ...runtime.fork import per_process
 from ...runtime.loop import on_this_loop
-from ...runtime.pools import follower_pool
+from ...runtime.pools import access_pool, follower_pool
 from ...runtime.watcher import RowWatcher
 from ..access.callers import Caller
 from ..access.runs import SeenRun
@@ -52,7 +52,9 @@ async def messages_of(caller: Caller, cursor: MessageCursor) -> AsyncGenerator[F
         with _watcher().watch(str(pk), on_this_loop(lambda _: has_changed.set())):
             while True:
                 has_changed.clear()
-                for message in (found := await call_on(follower_pool, _read, caller, pk, after)):
+                if found := await call_on(follower_pool, _read, pk, after):
+                    await call_on(access_pool, _check_again, caller, pk)
+                for message in found:
                     yield {"type": "message", "conversation_id": pk, "message": as_spoken(message)}
                     after = message.pk
                 if len(found) < _BATCH:
@@ -61,14 +63,17 @@ async def messages_of(caller: Caller, cursor: MessageCursor) -> AsyncGenerator[F
         yield explain(error).as_frame() | {"conversation_id": pk}
 
 
-def _read(caller: Caller, pk: int, after: int) -> list[Message]:
+def _read(pk: int, after: int) -> list[Message]:
     # They are written under the conversation's lock, so no lower id can commit later.
     news = Message.objects.for_contact().filter(
         conversation=pk, run=None, role=Message.Role.ASSISTANT, pk__gt=after
     )
-    if found := list(news.order_by("pk")[:_BATCH]):
-        read_conversation(caller.reloaded(), pk, prefer_own=True)  # Raises if they have lost it.
-    return found
+    return list(news.order_by("pk")[:_BATCH])
+
+
+def _check_again(caller: Caller, pk: int) -> None:
+    """Raise if the caller has lost the conversation."""
+    read_conversation(caller.reloaded(), pk, prefer_own=True)
 
 
 def _read_last_numbers(ids: list[str]) -> dict[str, tuple[None, object]]:

@@ -12,7 +12,7 @@ from ...engine.support.secrets import mask_named_secrets, trace_without_text
 from ...execution.client.follow import Cursor
 from ...execution.client.handle import RunHandle
 from ...runtime.bridge import call_on
-from ...runtime.pools import follower_pool
+from ...runtime.pools import access_pool
 from ..access.runs import SeenRun, find_run
 from ..errors import Refusal, refusal_for, server_error
 
@@ -41,7 +41,7 @@ async def frames_of(seen: SeenRun, after: str) -> AsyncGenerator[Frame | None]:
         while True:
             await asyncio.wait([coming], timeout=check_at - time.monotonic())
             if time.monotonic() >= check_at:
-                seen = await call_on(follower_pool, _check_again, seen)
+                seen = await call_on(access_pool, _check_again, seen)
                 check_at = time.monotonic() + KEEP_ALIVE_SECONDS
                 yield None
             if coming.done():

@@ -71,7 +71,11 @@ class RunRequest:
 
 
 def read_request(
-    workflow: str, message: str, options: RunOptions, run_at: datetime | None = None
+    workflow: str,
+    message: str,
+    options: RunOptions,
+    run_at: datetime | None = None,
+    checked_data: dict[str, Any] | None = None,
 ) -> RunRequest:
     for name in options.keys() - RunOptions.__optional_keys__:
         hint = did_you_mean(name, RunOptions.__optional_keys__)
@@ -82,6 +86,8 @@ def read_request(
     user, key = _user(options.get("user")), _label(options, "idempotency_key")
     scoped_key = json.dumps([tenant, session_id, str(user.pk) if user else None, key])
     files = read_files(options.get("files"))
+    if checked_data is None:
+        checked_data = _data(options.get("data"), registration.workflow.data_class)
     return RunRequest(
         workflow=workflow,
         message=read_message(message, may_be_empty=bool(files)),
@@ -91,7 +97,7 @@ def read_request(
         contact_name=_label(options, "contact_name"),
         tenant=tenant,
         user_id=user.pk if user else None,
-        data=_data(options.get("data"), registration.workflow.data_class),
+        data=checked_data,
         state=_state(options.get("state")),
         budget=_budget(options.get("budget")),
         idempotency_key=hashlib.sha256(scoped_key.encode()).hexdigest() if key else None,

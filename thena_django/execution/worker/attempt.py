@@ -20,6 +20,7 @@ from ...engine.state.trace import tell_listeners
 from ...engine.support.secrets import format_traceback, locate_error, mask_secrets, summarise_error
 from ...engine.support.values import find_non_json, to_json
 from ...models import Status
+from ...outbox.formatting import formatted_ahead
 from ...runtime.bridge import call_unawaited
 from ...runtime.pools import start_receiver_pool, tool_pool
 from .. import signals
@@ -70,7 +71,7 @@ class Attempt:
     async def execute(self) -> None:
         with self.run.ambient(), get_limits().applied():
             outcome = self.outcome = await self._interpret()
-            receipt = await self.journal.finish(self._ending_of(outcome))
+            receipt = await self._finish(self._ending_of(outcome))
             self.is_lost = receipt.state == "lost"
             if self.is_lost:
                 self._log.warning("Run %s was taken from this worker.", self.run.pk)
@@ -131,6 +132,12 @@ class Attempt:
             return function()
 
         return tool_pool(if_still_leased)
+
+    async def _finish(self, ending: Ending) -> Receipt:
+        # A caller's transaction holds this run alone, and on the caller's own thread.
+        session_id = "" if self._callers_thread or not self._host else self.run.session_id
+        async with formatted_ahead(session_id, ending.reply):
+            return await self.journal.finish(ending)
 
     def _ending_of(self, outcome: Outcome) -> Ending:
         if error := outcome.error:

@@ -9,7 +9,7 @@ from django.db import transaction
 from django.db.models import Count, Max, Min, Q
 from django.utils import timezone
 
-from ...conf import get_settings
+from ...conf import from_settings, get_settings
 from ...db.clock import database_now
 from ...db.compiled import compiled_query, instance_from
 from ...db.errors import is_transient
@@ -160,13 +160,21 @@ def _accept(inbox: Inbox, conversation: Conversation, text: str) -> int | None:
         tenant=conversation.tenant,
         phone_number=conversation.phone_number,
         contact_name=conversation.contact_name,
-        data=settings.DATA,
         on_busy="merge",
     )
+    data = _checked_data(inbox.name, conversation.business_id)
     accepted = [
-        accept(read_request(settings.WORKFLOW, part, options)) for part in split(text, limit)
+        accept(read_request(settings.WORKFLOW, part, options, checked_data=data))
+        for part in split(text, limit)
     ]
     return accepted[0].message_id
+
+
+@from_settings
+def _checked_data(inbox: str, business_id: str) -> dict[str, Any]:
+    """The inbox's DATA. It is validated once, as a `data_class` is the site's code."""
+    settings = get_inbox(inbox).for_number(business_id)
+    return read_request(settings.WORKFLOW, "?", {"data": settings.DATA}).data
 
 
 def _finish(row: InboundMessage, message_id: int | None) -> None:

@@ -11,7 +11,7 @@ from ...conf import get_settings
 from ...engine.support.secrets import locate_error
 from ...runtime.bridge import call_on
 from ...runtime.connections import distrust_connections
-from ...runtime.pools import webhook_pool
+from ...runtime.pools import custom_webhook_pool, webhook_pool
 from ...transports.inboxes import Inbox, get_inbox, inbox_names
 from .store import receive
 
@@ -23,12 +23,12 @@ logger = logging.getLogger("thena_django")
 async def webhook(request: HttpRequest, inbox: str) -> HttpResponse:
     if inbox not in inbox_names():
         return _answer(404, "There is no such inbox.")
-    if request.method == "GET":
-        return get_inbox(inbox).transport.handshake(request)
-    if request.method != "POST":
+    if request.method not in ("GET", "POST"):
         return HttpResponseNotAllowed(["GET", "POST"])
     # On our threads: under ASGI, a sync view would open a connection for each request.
-    return await call_on(webhook_pool, _accept, request, get_inbox(inbox))
+    found = get_inbox(inbox)
+    pool = custom_webhook_pool if found.is_custom else webhook_pool
+    return await call_on(pool, _accept, request, found)
 
 
 for _alias in connections:
@@ -36,6 +36,8 @@ for _alias in connections:
 
 
 def _accept(request: HttpRequest, inbox: Inbox) -> HttpResponse:
+    if request.method == "GET":
+        return inbox.transport.handshake(request)
     limit = get_settings().MAX_WEBHOOK_BYTES
     # Not `request.body`: Django's cap on that is lower than what the services send.
     if len(body := request.read(limit + 1)) > limit:
