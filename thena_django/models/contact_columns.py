@@ -42,6 +42,10 @@ class ContactColumns(models.Model):
         related_name="+",
         verbose_name=_("user"),
     )
+    #: Staff play the contact, so it stays out of the inbox, the notices and the figures.
+    is_playground = models.BooleanField(
+        _("playground"), default=False, db_default=False, editable=False
+    )
 
     class Meta:
         abstract = True

@@ -53,6 +53,10 @@ class ConversationQuerySet(models.QuerySet["Conversation"]):
         found = {(row["tenant"], row["session_id"]): row for row in stored}
         return [instance_from(Conversation, found[v.tenant, v.session_id]) for v in visitors]
 
+    def real(self) -> "ConversationQuerySet":
+        """Leave out the playground's chats."""
+        return self.filter(is_playground=False)
+
     def held(self) -> "ConversationQuerySet":
         return self.filter(held_at__isnull=False)
 
@@ -60,8 +64,8 @@ class ConversationQuerySet(models.QuerySet["Conversation"]):
         return self.held().filter(hold_expires_at__lte=database_now())
 
     def waiting(self) -> "ConversationQuerySet":
-        """Return those in which the contact waits for a person."""
-        return self.filter(waiting_since__isnull=False)
+        """Return those in which a real contact waits for a person."""
+        return self.real().filter(waiting_since__isnull=False)
 
     def waiting_first(self) -> "ConversationQuerySet":
         """Order by the longest wait, then the others that staff have, then the latest."""

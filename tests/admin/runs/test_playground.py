@@ -1,6 +1,13 @@
-import pytest
+from importlib import import_module
+from types import SimpleNamespace
 
-from tests.admin.helpers import ADMIN, UPDATE, by_tenant, make_user, text_of
+import pytest
+from django.apps import apps
+from django.db import connection
+
+from tests.admin.helpers import ADMIN, UPDATE, by_tenant, make_user, queued, text_of
+from thena_django import start
+from thena_django.messaging import hand_off
 from thena_django.models import Conversation, Run
 from thena_django.testing import call, run_queued, scripted
 
@@ -54,3 +61,30 @@ def test_no_run_starts_outside_the_users_tenant(client, db, configure):
     client.force_login(make_user("actor", "act_as", tenant="north"))
     assert "You have no access" in text_of(client.post(PLAYGROUND, FORM | {"tenant": "south"}))
     assert not Run.objects.exists() and not Conversation.objects.exists()
+
+
+def test_a_chat_is_marked_and_is_no_waiting_contact(desk):
+    chat = desk.post(PLAYGROUND, FORM).url
+    conversation = Conversation.objects.get()
+    with conversation.ambient():
+        hand_off("Wants a person")
+    desk.post(chat, {"message": "Anybody?"})
+    start("admin_desk", "A reminder", session_id=conversation.session_id)
+    assert [run.is_playground for run in Run.objects.all()] == [True] * 3
+    assert not Conversation.objects.waiting().exists()
+    assert "Ana" not in text_of(desk.get(f"{ADMIN}/inbox/"))
+    for page in ("run", "conversation"):
+        assert "Ana Playground" in text_of(desk.get(f"{ADMIN}/{page}/"))
+
+
+def test_a_session_id_alone_does_not_hide_a_contact(db):
+    assert not queued(session_id="playground:0123456789ab").is_playground
+    assert Conversation.objects.real().exists()
+
+
+def test_the_migration_marks_earlier_chats(db):
+    chat, other = (queued(session_id=f"playground:{end}") for end in ("0123456789ab", "swings"))
+    migration = import_module("thena_django.migrations.0006_playground_mark")
+    migration.mark_earlier_chats(apps, SimpleNamespace(connection=connection))
+    assert Run.objects.get(is_playground=True) == chat
+    assert Conversation.objects.real().get() == other.conversation

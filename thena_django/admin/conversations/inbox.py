@@ -70,7 +70,7 @@ def conversation_list_token(rows: QuerySet[Conversation]) -> ChangeToken:
 
 
 def _sections(request: HttpRequest) -> list[Section]:
-    rows = visible_to(request.user, Conversation.objects.all())
+    rows = visible_to(request.user, Conversation.objects.real())
     waiting, held = rows.waiting(), rows.held().filter(waiting_since=None)
     others = rows.exclude(WITH_STAFF).order_by("-last_active_at")
     return [

@@ -134,7 +134,10 @@ def code_block(text: str) -> SafeString:
 def contact_lines(row: Any) -> SafeString:
     """Render the contact of a run or a conversation, on two lines."""
     known = [text for text in (row.contact_name, row.phone_number, row.session_id) if text]
-    return two_lines(known[0] if known else _("No contact"), known[1] if known[1:] else "")
+    first, second = known[0] if known else _("No contact"), known[1] if known[1:] else ""
+    if row.is_playground:
+        second = format_html('<span class="thena-tag">{}</span>', _("Playground"))
+    return two_lines(first, second)
 
 
 def excerpt(text: str, length: int = 120) -> str:

@@ -101,7 +101,7 @@ class TakeoverFilter(admin.SimpleListFilter):
             return queryset
         if value == "waiting":
             return queryset.waiting()
-        return queryset.filter(waiting_since=None, held_at__isnull=value == "bot")
+        return queryset.real().filter(waiting_since=None, held_at__isnull=value == "bot")
 
 
 class _ColumnFilter(admin.SimpleListFilter):

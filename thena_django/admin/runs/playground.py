@@ -15,7 +15,7 @@ from ...db.transactions import writes
 from ...engine.definition.registry import registry
 from ...engine.errors import DefinitionError, InvalidInput
 from ...execution.client.start import start
-from ...models import Approval, Message, Run
+from ...models import Approval, Conversation, Message, Run
 from ...models.access import visible_to
 from ...models.contact_columns import MAX_LENGTH
 from ..conversations.transcript import read_transcript
@@ -141,6 +141,9 @@ class PlaygroundAdmin(PageAdmin):
         # The policy can judge only a stored row. Raising takes it back before a worker sees it.
         if not (run := visible_to(request.user, Run.objects.filter(pk=handle.run_id)).first()):
             raise InvalidInput(gettext("You have no access to runs of that tenant or contact."))
+        if not run.is_playground:  # Later runs take the mark from their conversation.
+            Conversation.objects.filter(runs=run).update(is_playground=True)
+            Run.objects.filter(pk=run.pk).update(is_playground=True)
         self.log_addition(request, run, gettext("Started in the playground"))
 
     def _runs(self, request: HttpRequest, chat: str) -> QuerySet[Run]:

@@ -43,6 +43,8 @@ class ConversationQuery(ContactQuery):
     held: bool | None = Field(None, description="For staff: the bot is silent.")
 
     def by_takeover(self, rows: QuerySet[Conversation]) -> QuerySet[Conversation]:
+        if self.waiting or self.held:
+            rows = rows.filter(is_playground=False)
         asked = {"waiting_since__isnull": self.waiting, "held_at__isnull": self.held}
         return rows.filter(**{name: not yes for name, yes in asked.items() if yes is not None})
 

@@ -58,6 +58,7 @@ def in_new_run(request: RunRequest, conversation: Conversation | None, **columns
         phone_key=phone_key(request.phone_number),
         contact_name=request.contact_name,
         user_id=request.user_id,
+        is_playground=bool(conversation and conversation.is_playground),
         data=request.data,
         budget=request.budget,
         run_at=request.run_at,
