@@ -83,6 +83,9 @@ BUTTONS = {
     "conversation/{held}/hand_back/": ACT,
     "outboundmessage/{outbound}/resend/": ACT,
     "playground/{chat}/": PAGES["playground/{chat}/"],
+    "playground/{chat}/{played}/stop/": PAGES["playground/{chat}/"],
+    "playground/{chat}/{played}/abort/": PAGES["playground/{chat}/"],
+    "playground/{chat}/{played}/hand_back/": PAGES["playground/{chat}/"],
 }
 LIST_ACTIONS = [
     ("run", "abort", "run"),
@@ -158,7 +161,9 @@ def make_rows(users, actor):
         ),
     }
     chat = actor.post(f"{ADMIN}/playground/", {"workflow": "admin_desk", "message": "Hi"} | PATIENT)
-    return rows | {"chat": SimpleNamespace(pk=chat.url.split("/")[-2])}
+    Conversation.objects.filter(is_playground=True).update(held_at=run.created_at)
+    played = Run.objects.get(is_playground=True)
+    return rows | {"chat": SimpleNamespace(pk=chat.url.split("/")[-2]), "played": played}
 
 
 def address(site, pattern):

@@ -34,10 +34,38 @@ class Code(Enum):
     WROTE_UNDECIDED = gettext_noop("The user sent a new message before anyone decided.")
     NOBODY_DECIDED = gettext_noop("Nobody decided in time.")
 
+    # Limits that fail a run.
+    MAX_TURNS = gettext_noop(
+        "The agent %(agent)s ran out of turns: it took %(limit)s (max_turns) "
+        "without giving an answer."
+    )
+    MAX_FAILS = gettext_noop(
+        "The agent %(agent)s gave up after %(limit)s turns in a row in "
+        "which every tool call failed (max_fails)."
+    )
+    NO_VALID_OUTPUT = gettext_noop(
+        "The agent %(agent)s gave no valid %(type)s in %(attempts)s attempts. "
+        "The last problem was: %(problem)s"
+    )
+    MAX_DEPTH = gettext_noop(
+        "Sub-workflows are nested more than %(limit)s deep (MAX_SUBWORKFLOW_DEPTH)."
+    )
+    LONG_REQUEST = gettext_noop(
+        "The request is too long for the model's context even with the history cut. "
+        "Shorten the prompt, the message or the tools' results. %(error)s"
+    )
+
     # Refused input.
     EMPTY_MESSAGE = gettext_noop("The message is empty.")
     LONG_MESSAGE = gettext_noop(
         "The message has %(length)s characters; the limit is %(limit)s (MAX_MESSAGE_LENGTH)."
+    )
+    LARGE_VALUE = gettext_noop(
+        "%(name)s has %(size)s bytes; the limit is %(limit)s (MAX_DATA_BYTES)."
+    )
+    DEEP_DATA = gettext_noop("data is nested more than %(limit)s deep (MAX_JSON_DEPTH).")
+    QUEUE_FULL = gettext_noop(
+        "The conversation has %(limit)s queued runs already (MAX_QUEUED_RUNS)."
     )
     NO_MEMORY_SCOPE = gettext_noop(
         "Memory belongs to a session_id or to a dataset. Give one of them."
@@ -79,6 +107,7 @@ class Code(Enum):
     DISCONNECTED = gettext_noop("The instance is disconnected from WhatsApp.")
 
     JOINED = "%(first)s %(second)s"
+    RAISED = "%(name)s: %(text)s"
 
     def __call__(self, **params: str | int) -> Sentence:
         """The sentence. An int is a count, written with separators; a text may be a Sentence."""

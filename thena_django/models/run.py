@@ -57,7 +57,7 @@ class Run(ContactColumns):
     abort_reason = models.TextField(_("abort reason"), blank=True)
     stop_requested_at = models.DateTimeField(null=True, blank=True)
     stop_reason = models.TextField(_("stop reason"), blank=True)
-    #: The code of a reason that is ours and has no `end_cause`. See `engine.wording`.
+    #: The code of an error or reason that is ours and has no `end_cause`. See `engine.wording`.
     coded_reason = models.JSONField(null=True, blank=True, editable=False)
     #: For code to compare. The two reasons are free text, for people.
     end_cause = models.CharField(max_length=16, choices=EndCause, blank=True)

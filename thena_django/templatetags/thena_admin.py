@@ -12,7 +12,7 @@ from django.utils.safestring import SafeString
 register = template.Library()
 
 _STYLES = ("base", "lists", "transcript", "run", "dashboard", "inbox")
-_SCRIPTS = ("morph", "live", "controls", "selection")
+_SCRIPTS = ("morph", "live", "controls", "reason", "selection")
 
 # Django imports every tag library, also on a site that has no admin.
 if apps.is_installed("django.contrib.admin"):
@@ -46,6 +46,11 @@ if apps.is_installed("django.contrib.admin"):
 @register.simple_tag(takes_context=True)
 def page_url(context: Any, row: Any) -> str:
     return display.page_url(context["request"], type(row), row.pk) if row else ""
+
+
+@register.simple_tag(takes_context=True)
+def playground_mark(context: Any, row: Any) -> str:
+    return display.playground_mark(context["request"], row)
 
 
 @register.simple_tag(takes_context=True)

@@ -5,9 +5,10 @@ from itertools import pairwise
 import pytest
 from django.utils import timezone
 
-from tests.admin.helpers import ADMIN, UPDATE, executed, queued, text_of, waiting
+from tests.admin.helpers import ADMIN, UPDATE, executed, listed, queued, text_of, waiting
 from thena_django import RunHandle
 from thena_django.admin.dashboard import statistics
+from thena_django.admin.generic import filters
 from thena_django.admin.generic.filters import PERIODS
 from thena_django.models import Run, Worker
 from thena_django.testing import call, run_queued, scripted
@@ -56,6 +57,30 @@ def test_outcomes_latency_and_cost_fall_in_the_right_bars(desk):
     assert history.whole.percentile(0.95) == pytest.approx(95, rel=0.1)
     assert "Runs ended 101 Failed 1 1% of runs" in text_of(response)
     assert "Cost $8.50" in text_of(desk.get(DASHBOARD, {"period": "week"}))
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Asia/Kolkata"])
+@pytest.mark.parametrize("period", PERIODS)
+def test_each_period_counts_what_its_list_does(desk, settings, period, zone):
+    settings.TIME_ZONE = zone
+    hours = PERIODS[period].length / timedelta(hours=1)
+    played = ended(0)
+    played.is_playground = True
+    runs = [ended(hours - 0.01), ended(hours - 0.01, "failed"), ended(0), ended(hours + 0.01)]
+    Run.objects.bulk_create([*runs, played])
+    response = desk.get(DASHBOARD, {"period": period})
+    found = [
+        (value, len(listed(desk.get(url)))) for _, value, _, url in response.context["figures"][:2]
+    ]
+    assert found == [("3", 3), ("1", 1)]
+    assert sum(bar.runs for bar in response.context["history"].bars) == 3
+
+
+def test_a_linked_list_counts_as_far_as_the_dashboard(desk, monkeypatch):
+    Run.objects.bulk_create(ended(1) for _ in range(230))
+    assert "230 runs" in text_of(desk.get(f"{ADMIN}/run/?ended=day"))
+    monkeypatch.setattr(filters, "MAX_COUNTED", 220)
+    assert "More than 220 runs" in text_of(desk.get(f"{ADMIN}/run/?ended=day"))
 
 
 def test_tool_error_rates(desk):

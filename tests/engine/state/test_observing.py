@@ -118,6 +118,21 @@ def test_steps_are_stored_as_a_tree_with_timings_and_usage(model, configure):
         ("DB_PASSWORD=hunter2 next", "DB_PASSWORD=*** next"),
         ("bad key sk-proj-A1b2C3d4E5f6G7h8.", "bad key ***."),
         ("max_tokens=5 at http://host:80/a@b", "max_tokens=5 at http://host:80/a@b"),
+        *(
+            (prose, prose)
+            for prose in (
+                "Error validating access token: Session has expired on Monday",
+                "Error validating access token: The user has not authorized it",
+                "Invalid token: sessão expirada",
+                "Bearer authentication failed",
+            )
+        ),
+        ("bad token: a8Fk2x was refused", "bad token: *** was refused"),
+        ("bad token: kQzRtw was refused", "bad token: *** was refused"),
+        ("token: banana", "token: ***"),
+        ("verify_token: banana was refused", "verify_token: *** was refused"),
+        ("password: Banana was refused", "password: *** was refused"),
+        ("Authorization: Bearer banana was refused", "Authorization: Bearer *** was refused"),
         ("thena_django_conversation", "thena_django_conversation"),
     ],
 )

@@ -11,6 +11,7 @@ from thena_django import (
     register,
     tool,
 )
+from thena_django.messaging import transfer_to_human
 
 
 @tool
@@ -37,6 +38,11 @@ class Desk(Agent):
     prompt = "You work at the front desk."
     tools = [look_up, crash, refund]
     budget = Budget(max_chat_calls=8, max_tool_calls=4)
+
+
+@register("admin_reception")
+class Reception(Agent):
+    tools = [transfer_to_human, crash]
 
 
 class Checker(Agent):

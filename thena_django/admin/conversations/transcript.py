@@ -6,6 +6,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from ...conf.functions import get_mask
@@ -60,6 +61,12 @@ class Row:
         return bool(is_unseen or message.role not in ("user", "assistant"))
 
     @property
+    def is_note_to_model(self) -> bool:
+        """Whether it is an instruction to the model, which is in English and is no chat."""
+        message = self.message
+        return message.is_injected and (message.is_internal or message.role == Message.Role.SYSTEM)
+
+    @property
     def is_long(self) -> bool:
         return len(self.text) > _LONG_TEXT or self.text.count("\n") > 40
 
@@ -68,6 +75,8 @@ class Row:
 class Draft:
     key: str
     text: str
+    #: Its worker has gone silent, so nobody is writing it.
+    is_stalled: bool
 
 
 @dataclass(frozen=True)
@@ -102,8 +111,11 @@ def read_transcript(
 def _drafts(runs: QuerySet[Run]) -> list[Draft]:
     running = runs.filter(finished_at=None, status=Status.RUNNING).values("pk")
     calls = Step.objects.filter(run__in=running, kind=Step.Kind.MODEL, ended_at=None)
-    drafts = calls.order_by("pk").values_list("run", "number", "draft")
-    return [Draft(draft_key(run_id, number), text) for run_id, number, text in drafts]
+    drafts = calls.order_by("pk").values_list("run", "number", "draft", "run__lease_expires_at")
+    return [
+        Draft(draft_key(run_id, number), text, bool(expiry and expiry < timezone.now()))
+        for run_id, number, text, expiry in drafts
+    ]
 
 
 def _rows(

@@ -51,15 +51,23 @@ class DashboardAdmin(PageAdmin):
         self.require_view_permission(request)
         if (chosen := request.GET.get("period", "day")) not in PERIODS:
             raise BadRequest(f"period is one of: {', '.join(PERIODS)}.")
-        runs = self.get_runs(request)
+        runs, runs_url = (
+            self.get_runs(request).filter(is_playground=False),
+            display.page_url(request, Run),
+        )
+        # The list of just the runs that are counted here.
+        counted_url = runs_url and f"{runs_url}?playground=no"
         context = _live_context(request, runs) | {
             "periods": PERIODS,
             "period": chosen,
-            "runs_url": display.page_url(request, Run),
+            "runs_url": runs_url,
+            "counted_url": counted_url,
             "socket_url": display.admin_url(request, self.model, "list_socket"),
         }
         if wants_slow_regions(request):
-            context |= _history_context(runs, PERIODS[chosen])
+            context |= _history_context(
+                runs, PERIODS[chosen], counted_url and f"{counted_url}&ended={chosen}"
+            )
         template = "admin/thena_django/dashboard.html"
         return self.render_page(request, template, _("Dashboard"), context | (extra_context or {}))
 
@@ -84,7 +92,7 @@ def _live_context(request: HttpRequest, runs: QuerySet[Run]) -> dict[str, Any]:
     }
 
 
-def _history_context(runs: QuerySet[Run], period: Period) -> dict[str, Any]:
+def _history_context(runs: QuerySet[Run], period: Period, list_url: str) -> dict[str, Any]:
     history = statistics.read_history(runs, period)
     tools = statistics.read_tools(runs, history.starts[0])
     for tool in tools:
@@ -94,7 +102,7 @@ def _history_context(runs: QuerySet[Run], period: Period) -> dict[str, Any]:
         )
     return {
         "history": history,
-        "figures": _figures(history),
+        "figures": _figures(history, list_url),
         "charts": _charts(history, period),
         "why_no_cost": _why_no_cost(history),
         "tools": tools,
@@ -102,23 +110,26 @@ def _history_context(runs: QuerySet[Run], period: Period) -> dict[str, Any]:
     }
 
 
-def _figures(history: History) -> list[tuple[str, str, str]]:
+def _figures(history: History, list_url: str) -> list[tuple[str, str, str, str]]:
+    """Return each figure's label, value and note, and the address of the runs that it counts."""
     whole = history.whole
     failed, median, slow = whole.outcomes[Status.FAILED], *map(whole.percentile, (0.5, 0.95))
     about_cost = [costs.tokens_used(whole), *costs.cost_notes(whole)]
     return [
-        (_("Runs ended"), display.count(whole.runs), ""),
+        (_("Runs ended"), display.count(whole.runs), "", list_url),
         (
             pgettext("number of runs", "Failed"),
             display.count(int(failed)),
             _("%s of runs") % display.percent(failed, whole.runs) if whole.runs else "",
+            list_url and f"{list_url}&status={Status.FAILED}",
         ),
         (
             _("Median latency"),
             "–" if median is None else display.duration(median),
             "" if slow is None else _("95th percentile: %s") % display.duration(slow),
+            "",
         ),
-        (_("Cost"), costs.cost_figure(whole), " · ".join(about_cost)),
+        (_("Cost"), costs.cost_figure(whole), " · ".join(about_cost), ""),
     ]
 
 

@@ -11,10 +11,10 @@ from django.db.models.functions import Floor, Ln
 
 from ...db.clock import as_stored
 from ...models import Run, Status, Step
-from ..generic.filters import Period
+from ..generic.filters import MAX_COUNTED, Period, scheduled
 
 #: Past this many in a period, the figures cover only the latest and the page says so.
-MAX_RUNS = 100_000
+MAX_RUNS = MAX_COUNTED
 TOOL_RUNS = 2_000
 _MAX_TOOLS = 12
 #: Runs whose times are within a tenth of each other are averaged, so that the database
@@ -104,9 +104,10 @@ def _index_of(starts: list[datetime], low: int, high: int) -> Any:
 
 
 def count_unfinished(runs: QuerySet[Run], now: datetime) -> dict[str, int]:
-    is_later = Q(status=Status.QUEUED, run_at__isnull=False, due_at__gt=now)
+    is_later = scheduled()
     return runs.filter(finished_at=None).aggregate(
         running=Count("pk", filter=Q(status=Status.RUNNING)),
+        stalled=Count("pk", filter=Q(status=Status.RUNNING, lease_expires_at__lt=now)),
         queued=Count("pk", filter=Q(status=Status.QUEUED) & ~is_later),
         waiting=Count("pk", filter=Q(status=Status.WAITING)),
         scheduled=Count("pk", filter=is_later),

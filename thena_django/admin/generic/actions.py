@@ -1,6 +1,6 @@
 """Things that staff do to rows. Each is a button, a list action, a permission and a log entry."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -65,10 +65,13 @@ class Action:
 
 
 def button(
-    request: HttpRequest, action: Action, row: Any, about: str, form: str = ""
+    request: HttpRequest, action: Action, row: Any, about: str, form: str = "", url: str = ""
 ) -> SafeString:
-    """Render an action's button. It submits `form`, by default the empty one on every page."""
-    if not (url := admin_url(request, type(row), action.name, row.pk)):
+    """Render an action's button.
+
+    It submits `form`, by default the empty one on every page, to `url`, by default the row's own.
+    """
+    if not (url := url or admin_url(request, type(row), action.name, row.pk)):
         return SafeString()
     label = f"{action.label}: {about}"
     if action.confirms:
@@ -78,16 +81,30 @@ def button(
         )
     return format_html(
         '<button class="thena-button thena-{}" form="{}" formaction="{}" data-key="{}" title="{}"'
-        ' aria-label="{}">{}{}</button>',
+        ' aria-label="{}" data-reason-help="{}">{}{}</button>',
         *(action.look, form or "thena-act", url, action.name, action.explanation),
-        *(label, icon(action.icon), action.label),
+        *(label, action.reason_help, icon(action.icon), action.label),
+    )
+
+
+def reason_button(about: str) -> SafeString:
+    """Render the button that offers its neighbours again in a dialog, with a field for a reason."""
+    label = _("Give a reason")
+    return format_html(
+        '<button type="button" class="thena-button thena-reason-button" data-key="reason"'
+        ' data-asks-reason="{}" title="{}" aria-label="{}: {}">{}</button>',
+        *(about, label, label, about, icon("pencil")),
     )
 
 
 def buttons(
-    request: HttpRequest, offered: Iterable[Action], row: Any, about: str, form: str = ""
+    request: HttpRequest, offered: Sequence[Action], row: Any, about: str, form: str = ""
 ) -> SafeString:
-    return SafeString("".join(button(request, each, row, about, form) for each in offered))
+    """Render the actions' buttons. A `form` has its own field for a reason, if it needs one."""
+    found = [button(request, each, row, about, form) for each in offered]
+    if not form and any(each.reason_help for each in offered):
+        found.append(reason_button(about))
+    return SafeString("".join(found))
 
 
 class ActionAdmin(Protocol):
@@ -120,9 +137,15 @@ def act_on_one(
         return HttpResponseNotAllowed(["POST"])
     row = model_admin.get_object(request, object_id)
     about = model_admin.describe(row) if model_admin.has_view_permission(request) else str(row)
+    return act_and_report(action, request, row, about, _return_url(request, model_admin))
+
+
+def act_and_report(
+    action: Action, request: HttpRequest, row: Any, about: str, next_url: str
+) -> HttpResponse:
     outcome = _perform(action, request, row)
     level = messages.SUCCESS if outcome.is_done else messages.WARNING
-    return report(request, level, f"{about}: {outcome.text}", _return_url(request, model_admin))
+    return report(request, level, f"{about}: {outcome.text}", next_url)
 
 
 def report(request: HttpRequest, level: int, text: str, next_url: str) -> HttpResponse:

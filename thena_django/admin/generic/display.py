@@ -105,7 +105,8 @@ def with_problem(text: str, problem: str) -> SafeString:
 
 
 def is_scheduled(run: Run) -> bool:
-    return run.status == Status.QUEUED and run.run_at is not None and run.due_at > timezone.now()
+    is_new = run.status == Status.QUEUED and run.started_at is None
+    return is_new and run.run_at is not None and run.due_at > timezone.now()
 
 
 def is_stalled(run: Run) -> bool:
@@ -138,6 +139,18 @@ def contact_lines(row: Any) -> SafeString:
     if row.is_playground:
         second = format_html('<span class="thena-tag">{}</span>', _("Playground"))
     return two_lines(first, second)
+
+
+def playground_mark(request: HttpRequest, row: Run | Conversation) -> str:
+    """Render the tag of a playground's row. For whoever plays it, it leads back to the chat."""
+    if not row.is_playground:
+        return ""
+    is_own = row.user_id == request.user.pk and request.user.has_perm("thena_django.act_as")
+    if url := is_own and admin_url(request, "playground", "chat", row.session_id.partition(":")[2]):
+        return format_html(
+            '<a class="thena-tag" href="{}">{}</a>', url, _("Back to the playground")
+        )
+    return format_html('<span class="thena-tag">{}</span>', _("Playground"))
 
 
 def excerpt(text: str, length: int = 120) -> str:

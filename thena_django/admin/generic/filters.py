@@ -13,7 +13,7 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 from django.utils.translation import pgettext_lazy
 
-from ...db.clock import as_aware
+from ...db.clock import as_aware, as_stored
 from ...engine.definition.registry import registry
 from ...models import Status, Worker
 from ...models.status import UNFINISHED
@@ -23,6 +23,10 @@ _DAY = pgettext_lazy("format of a chart's days", "j M")
 _BOTH = pgettext_lazy("format of a time this year", "j M, H:i")
 
 _RECENT_RUNS = 500
+#: The dashboard adds up, and the lists that it links to count, this many runs at most.
+MAX_COUNTED = 100_000
+#: The choices of `StatusFilter` that find only unfinished runs.
+NOT_ENDED = ("unfinished", "scheduled", *UNFINISHED)
 
 
 @dataclass(frozen=True)
@@ -38,17 +42,21 @@ class Period:
     def length(self) -> timedelta:
         return self.step * self.steps
 
-    def starts(self) -> list[datetime]:
-        """Return where each bar begins, at round times of the viewer's day.
+    def since(self) -> datetime:
+        return as_aware(timezone.now()).astimezone(UTC) - self.length
 
-        The last one is under way.
+    def starts(self) -> list[datetime]:
+        """Return where each bar begins: with the period, then at round times of the viewer's day.
+
+        So the first bar is a part of one, like the last, which is under way.
         """
-        now = timezone.localtime(as_aware(timezone.now()))
+        since, now = self.since(), timezone.localtime(as_aware(timezone.now()))
         midnight = now.replace(hour=0, minute=0, second=0, microsecond=0)
         last = midnight + (now - midnight) // self.step * self.step
         if self.step <= timedelta(hours=1):  # By the real clock, across a change to summer time.
             last = last.replace(fold=now.fold).astimezone(UTC)
-        return [timezone.localtime(last - self.step * n) for n in reversed(range(self.steps))]
+        rounded = (last - self.step * n for n in reversed(range(self.steps + 1)))
+        return [timezone.localtime(at) for at in (since, *(at for at in rounded if at > since))]
 
 
 PERIODS = {
@@ -59,19 +67,41 @@ PERIODS = {
 }
 
 
+def scheduled() -> Q:
+    """Build the filter for queued runs that wait for their time, and not for a worker."""
+    return Q(status=Status.QUEUED, run_at__isnull=False, started_at=None, due_at__gt=timezone.now())
+
+
 class StatusFilter(admin.SimpleListFilter):
     title = _("status")
     parameter_name = "status"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
-        return [("unfinished", _("Not ended")), *Status.choices]
+        return [("unfinished", _("Not ended")), ("scheduled", _("Scheduled")), *Status.choices]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
         if (status := self.value()) is None:
             return queryset
-        if status in ("unfinished", *UNFINISHED):
+        if status in NOT_ENDED:
             queryset = queryset.filter(finished_at=None)  # Which lets it use a small index.
-        return queryset if status == "unfinished" else queryset.filter(status=status)
+        conditions = {
+            "unfinished": Q(),
+            "scheduled": scheduled(),
+            "queued": Q(status=Status.QUEUED) & ~scheduled(),
+        }
+        return queryset.filter(conditions.get(status, Q(status=status)))
+
+
+class PlaygroundFilter(admin.SimpleListFilter):
+    title = _("playground")
+    parameter_name = "playground"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        return [("no", _("Left out")), ("yes", _("Only"))]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        value = self.value()
+        return queryset.filter(is_playground=value == "yes") if value else queryset
 
 
 class ProblemFilter(admin.SimpleListFilter):
@@ -157,9 +187,9 @@ class MemoryKindFilter(admin.SimpleListFilter):
         return queryset.filter(self._CONDITIONS.get(self.value() or "", Q()))
 
 
-class CreatedFilter(admin.SimpleListFilter):
-    title = _("created")
-    parameter_name = "period"
+class _PeriodFilter(admin.SimpleListFilter):
+    def condition(self, since: datetime) -> Q:
+        raise NotImplementedError
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
         return [(key, period.label) for key, period in PERIODS.items()]
@@ -169,7 +199,22 @@ class CreatedFilter(admin.SimpleListFilter):
             return queryset
         if key not in PERIODS:
             raise IncorrectLookupParameters(key)
-        since = timezone.now() - PERIODS[key].length
+        return queryset.filter(self.condition(as_stored(PERIODS[key].since())))
+
+
+class CreatedFilter(_PeriodFilter):
+    title = _("created")
+    parameter_name = "period"
+
+    def condition(self, since: datetime) -> Q:
         # An id begins with its time and is indexed, which `created_at` is not.
         milliseconds = int(as_aware(since - timedelta(minutes=1)).timestamp() * 1000)
-        return queryset.filter(created_at__gte=since, pk__gte=UUID(int=milliseconds << 80))
+        return Q(created_at__gte=since, pk__gte=UUID(int=milliseconds << 80))
+
+
+class EndedFilter(_PeriodFilter):
+    title = pgettext_lazy("when a run ended", "ended")
+    parameter_name = "ended"
+
+    def condition(self, since: datetime) -> Q:
+        return Q(finished_at__gte=since)

@@ -50,7 +50,17 @@ class LookaheadPaginator(Base):
 
 
 class LookaheadList(ChangeList):
+    #: Whether there are more rows than `result_count`.
+    has_more = False
+
     def get_results(self, request: HttpRequest) -> None:
         super().get_results(request)
         if isinstance(self.paginator, LookaheadPaginator):
             self.result_list = self.paginator.current_rows()
+            self.has_more = self.paginator.has_more
+
+    def count_up_to(self, limit: int) -> None:
+        """Count on past the next few pages, where an index bounds the rows that it takes."""
+        if self.has_more:
+            found = self.queryset.order_by().values("pk")[: limit + 1].count()
+            self.result_count, self.has_more = min(found, limit), found > limit

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import Count, Max, QuerySet
+from django.db.models import BooleanField, Count, ExpressionWrapper, Max, Q, QuerySet
 from django.utils import timezone
 
 from ...models import Run, Status, Step
@@ -24,10 +24,16 @@ def draft_key(run_id: object, step_number: int) -> str:
     return f"{run_id}-{step_number}"
 
 
+def _stalled() -> Q:
+    """Build the test for an expired lease, which changes a page though nobody writes."""
+    return Q(lease_expires_at__lt=timezone.now())
+
+
 def detail_token(runs: QuerySet[Run], *also: object) -> ChangeToken:
     """Read the token of a page that shows a run's or a conversation's steps and live text."""
     columns = ("pk", "revision", "status", "stop_requested_at", "abort_requested_at", "tool_calls")
-    rows = list(runs.order_by("-pk").values_list(*columns)[:_WATCHED_RUNS])
+    is_stalled = ExpressionWrapper(_stalled(), BooleanField())
+    rows = list(runs.order_by("-pk").values_list(*columns, is_stalled)[:_WATCHED_RUNS])
     running = runs.filter(finished_at=None, status=Status.RUNNING).values("pk")
     steps = Step.objects.filter(run__in=running, ended_at=None).order_by("pk")
     open_steps = list(steps.values_list("run_id", "number", "draft"))
@@ -41,7 +47,8 @@ def run_list_token(runs: QuerySet[Run], *also: object) -> ChangeToken:
     """Read the token of a list of runs, from only the unfinished and just-finished ones."""
     unfinished = runs.order_by().filter(finished_at=None)
     totals = unfinished.values_list("status").annotate(
-        Count("pk"), Max("due_at"), Count("stop_requested_at"), Count("abort_requested_at")
+        *(Count("pk"), Max("due_at"), Count("stop_requested_at"), Count("abort_requested_at")),
+        stalled=Count("pk", filter=_stalled()),
     )
     running = unfinished.filter(status=Status.RUNNING).values("pk")
     steps = Step.objects.filter(run__in=running).aggregate(Count("pk"), Count("ended_at"))

@@ -6,7 +6,16 @@ from django.utils.html import format_html
 from django.utils.translation import gettext as _
 
 from ...models import Approval, Run, Status, Step
-from ..generic.display import abort_reason, excerpt, is_scheduled, moment, stop_reason
+from ..generic.display import (
+    abort_reason,
+    excerpt,
+    is_scheduled,
+    is_stalled,
+    moment,
+    stop_reason,
+    translated,
+    two_lines,
+)
 from ..generic.icons import icon
 
 
@@ -23,6 +32,13 @@ def activities(runs: Sequence[Run]) -> dict[object, str]:
 
 
 def _describe(run: Run, step: tuple[str, str] | None, awaited_tool: str | None) -> str:
+    if run.ended_by and not run.error:
+        who = _("Aborted by %(user)s") if run.abort_requested_at else _("Stopped by %(user)s")
+        return two_lines(
+            who % {"user": run.ended_by}, excerpt(abort_reason(run) or stop_reason(run))
+        )
+    if is_stalled(run):
+        return _line("alert", _("Its worker has gone silent."))
     if step:
         kind, name = step
         return _line(kind, _("Asking %s") % name if kind == Step.Kind.MODEL else name)
@@ -30,7 +46,12 @@ def _describe(run: Run, step: tuple[str, str] | None, awaited_tool: str | None) 
         return _line("tool", _("%s needs approval") % awaited_tool)
     if is_scheduled(run):
         return format_html(_("Starts at {}"), moment(run.due_at))
-    text = run.error or abort_reason(run) or stop_reason(run) or run.reply
+    text = (
+        translated(run.error, run.coded_reason)
+        or abort_reason(run)
+        or stop_reason(run)
+        or run.reply
+    )
     line = format_html('<span class="thena-line thena-quiet"><bdi>{}</bdi></span>', excerpt(text))
     if run.is_cut:
         mark = '<span class="thena-line thena-caveat">{} {}</span> {}'

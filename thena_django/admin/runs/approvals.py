@@ -104,7 +104,17 @@ class ApprovalAdmin(ThenaAdmin):
     list_filter = ("status",)
     search_fields = ("tool",)
     search_help_text = _("Tool, name, phone or run id")
-    fields = ("run", "tool", "all_arguments", "state", "shown_reason", "requested", "decision")
+    change_form_template = "admin/thena_django/approval.html"
+    fields = (
+        "contact",
+        "run",
+        "tool",
+        "all_arguments",
+        "state",
+        "shown_reason",
+        "requested",
+        "decision",
+    )
     readonly_fields = fields
 
     def has_decide_permission(self, request: HttpRequest) -> bool:
@@ -130,9 +140,16 @@ class ApprovalAdmin(ThenaAdmin):
     ) -> HttpResponse:
         # A call is best judged beside the conversation, so whoever may see that is sent there.
         self.require_view_permission(request)
-        if run_url := display.page_url(request, Run, self.get_object(request, object_id).run_id):
+        approval = self.get_object(request, object_id)
+        if run_url := display.page_url(request, Run, approval.run_id):
             return HttpResponseRedirect(run_url)
-        return super().change_view(request, object_id, form_url, extra_context)
+        own = {
+            "title": approval.run.contact_label or str(approval.run),
+            "subtitle": None,
+            "approvals": approval_cards(request, Approval.objects.filter(pk=approval.pk)),
+            "socket_url": display.admin_url(request, Approval, "list_socket"),
+        }
+        return super().change_view(request, object_id, form_url, own | (extra_context or {}))
 
     def list_token(self, request: HttpRequest) -> ChangeToken:
         return ChangeToken(
@@ -164,11 +181,17 @@ class ApprovalAdmin(ThenaAdmin):
     @admin.display(description=_("call"))
     def call(self, approval: Approval) -> str:
         # Never shortened: the row has an Approve button.
-        return format_html(
+        call = format_html(
             '<div class="thena-wrap thena-long"><code>{}</code> <span class="thena-quiet">{}</span>'
             "</div>",
             approval.tool,
             display.all_arguments(_arguments(approval)),
+        )
+        if not approval.reason:
+            return call
+        why = display.excerpt(self.shown_reason(approval), 300)
+        return format_html(
+            '{} <div class="thena-wrap">{}: <bdi>{}</bdi></div>', call, _("Reason"), why
         )
 
     @admin.display(description=_("arguments"))

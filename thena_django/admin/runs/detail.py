@@ -5,7 +5,7 @@ from typing import Any
 from django.http import HttpRequest
 
 from ...memory import recalled_by
-from ...models import Conversation, Message, Run, Status
+from ...models import Conversation, Message, Run
 from ...models.access import visible_to
 from ..conversations.deliveries import add_delivery_details
 from ..conversations.transcript import Transcript, read_transcript
@@ -32,7 +32,7 @@ def run_context(request: HttpRequest, run: Run) -> dict[str, Any]:
         "run": run,
         "is_scheduled": is_scheduled(run),
         "is_stalled": is_stalled(run),
-        "stranded": stranded_warning(request.user, itself) if run.status == Status.QUEUED else "",
+        "stranded": "" if run.is_finished else stranded_warning(request.user, itself),
         "gauges": read_gauges(run),
         "approvals": approval_cards(request, run.approvals.all()),
         "earlier": _earlier(request, run) if conversation_url else None,

@@ -13,9 +13,8 @@ from django.utils.translation import gettext_lazy as _
 from django.utils.translation import ngettext
 
 from ...models import Run
-from ..generic import costs, display
+from ..generic import costs, display, filters
 from ..generic.deletion import DeletingAdmin
-from ..generic.filters import CreatedFilter, StatusFilter, TenantFilter, WorkflowFilter
 from ..generic.pagination import LookaheadList
 from ..generic.search import search_runs
 from ..live.changes import ChangeToken, detail_token, run_list_token
@@ -30,8 +29,10 @@ BULKY = ("data", "position", "output", "typed_output", "traceback")
 
 class RunList(LookaheadList):
     def get_results(self, request: HttpRequest) -> None:
-        self.queryset = self.queryset.defer(*BULKY)
+        self.queryset = self.queryset.defer(*BULKY).prefetch_related("ended_by")
         super().get_results(request)
+        if "ended" in request.GET or request.GET.get("status") in filters.NOT_ENDED:
+            self.count_up_to(filters.MAX_COUNTED)  # As the dashboard, which links here, does.
         found = activities(list(self.result_list))
         for run in self.result_list:
             run.activity = found[run.pk]
@@ -41,7 +42,14 @@ class RunAdmin(DeletingAdmin):
     row_actions = (ABORT, STOP, RETRY, DELETE)
     is_live = True
     list_display = ("contact", "state", "flow", "activity", "took", "cost")
-    list_filter = (StatusFilter, WorkflowFilter, CreatedFilter, TenantFilter)
+    list_filter = (
+        filters.StatusFilter,
+        filters.WorkflowFilter,
+        filters.CreatedFilter,
+        filters.EndedFilter,
+        filters.TenantFilter,
+        filters.PlaygroundFilter,
+    )
     linked_lookups = ("conversation",)
     search_fields = ("contact_name",)
     search_help_text = _("Name, phone, session or run id")
@@ -79,6 +87,16 @@ class RunAdmin(DeletingAdmin):
 
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[LookaheadList]:
         return RunList
+
+    def get_list_filter(self, request: HttpRequest) -> Any:
+        """Return the filters, with those of the dashboard's links even if a site has its own."""
+        own = super().get_list_filter(request)
+        linked = (filters.EndedFilter, filters.PlaygroundFilter)
+        return [*own, *(f for f in linked if f not in own and f.parameter_name in request.GET)]
+
+    def get_ordering(self, request: HttpRequest) -> Any:
+        # By the index that finds them, or a rare status would have the whole table read.
+        return ["-finished_at", "-pk"] if "ended" in request.GET else super().get_ordering(request)
 
     def get_list_display(self, request: HttpRequest) -> Any:
         return self.columns_with_buttons(request, actions_for)

@@ -12,7 +12,7 @@ from django.utils.translation import gettext_lazy as _
 
 from ...db.clock import database_now
 from ...execution import queue
-from ...execution.worker.health import check_health
+from ...execution.worker.health import Health, check_health
 from ...models import Run, Worker
 from ...models.access import visible_to
 from ..generic import display
@@ -22,14 +22,28 @@ from ..live.changes import ChangeToken
 
 
 def stranded_warning(user: Any, among: QuerySet[Run] | None = None) -> str:
-    """Return a warning about due runs that no worker serves, or "" if there are none.
+    """Return a warning about due or stalled runs that no worker serves, or "" if there are none.
 
     It counts only runs that this user may reach.
     """
     health = check_health()
-    due = visible_to(user, queue.due()).filter(workflow__in=health.unserved_workflows)
-    if among is not None:
-        due = due.filter(pk__in=among.values("pk"))
+    shown = Q() if among is None else Q(pk__in=among.values("pk"))
+    due = visible_to(user, queue.due()).filter(shown, workflow__in=health.unserved_workflows)
+    # Any live worker would take these back.
+    stalled = 0 if health.workers else visible_to(user, queue.abandoned()).filter(shown).count()
+    return " ".join(filter(None, [_stalled_warning(stalled), _queued_warning(due, health)]))
+
+
+def _stalled_warning(number: int) -> str:
+    text = ngettext(
+        "%(count)s run has stalled: its worker is gone, and no other is alive.",
+        "%(count)s runs have stalled: their worker is gone, and no other is alive.",
+        number,
+    )
+    return text % {"count": count(number)} if number else ""
+
+
+def _queued_warning(due: QuerySet[Run], health: Health) -> str:
     if not (number := due.count()):
         return ""
     if not health.workers:

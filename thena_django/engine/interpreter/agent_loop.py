@@ -22,6 +22,7 @@ from ..support.pydantic_types import adapter_for
 from ..support.secrets import summarise_error
 from ..support.tasks import run_together
 from ..support.values import clean_text, describe_invalid, is_text, to_json
+from ..wording import Code
 from .model_call import CallInFlight, ask_model, build_system_message, provider_for
 from .tool_call import RunSubWorkflow, ToolCallRunner
 
@@ -81,16 +82,10 @@ class AgentLoop:
     def _check_limits(self) -> None:
         agent, progress = self.agent, self.progress
         if progress["fails"] >= agent.max_fails:
-            raise MaxFailsExceeded(
-                f"The agent {self.name} gave up after {progress['fails']} turns in a row in "
-                "which every tool call failed (max_fails)."
-            )
+            raise MaxFailsExceeded(Code.MAX_FAILS(agent=self.name, limit=progress["fails"]))
         # Turns spent on mending structured output have an allowance of their own.
         if progress["turn"] - progress["first_turn"] - progress["invalid"] >= agent.max_turns:
-            raise MaxTurnsExceeded(
-                f"The agent {self.name} ran out of turns: it took {agent.max_turns} (max_turns) "
-                "without giving an answer."
-            )
+            raise MaxTurnsExceeded(Code.MAX_TURNS(agent=self.name, limit=agent.max_turns))
 
     async def _call_model(self) -> bool:
         """Call the model, as the first half of a turn. True means that the agent is done."""
@@ -177,8 +172,12 @@ class AgentLoop:
         self.progress["invalid"] += 1
         if self.progress["invalid"] > self.agent.output_retries:
             raise InvalidOutput(
-                f"The agent {self.name} gave no valid {name_of(output_type)} in "
-                f"{self.progress['invalid']} attempts. The last problem was: {problem}"
+                Code.NO_VALID_OUTPUT(
+                    agent=self.name,
+                    type=name_of(output_type),
+                    attempts=self.progress["invalid"],
+                    problem=problem,
+                )
             )
         feedback = f"That answer was not valid: {problem}. Answer again, with only the JSON."
         self.strand.history.add(ChatMessage("user", feedback), internal=True, injected=True)

@@ -24,6 +24,7 @@ from ..state.trace import Node
 from ..state.transcript import Entry
 from ..support.pydantic_types import json_schema_of
 from ..support.values import clean_text
+from ..wording import Code
 
 Send = Callable[[Window], Awaitable[ChatResponse]]
 
@@ -127,10 +128,7 @@ async def _with_history_that_fits(
             count, length = history.size
             shorter = within(replace(bounds, messages=count // 2, length=length * 3 // 4))
             if shorter.size >= history.size:
-                raise ContextOverflow(
-                    f"The request is too long for the model's context even with the history cut. "
-                    f"Shorten the prompt, the message or the tools' results. {error}"
-                ) from error
+                raise ContextOverflow(Code.LONG_REQUEST(error=str(error))) from error
             history = shorter
             node.meta({"history_cut_to": len(history.messages)})
 

@@ -28,6 +28,7 @@ from ..state.position import Frame
 from ..state.run import Strand, WorkflowState
 from ..state.scope import Scope
 from ..support.tasks import run_together
+from ..wording import Code
 from .agent_loop import AgentLoop
 
 
@@ -107,9 +108,7 @@ async def _run_subworkflow(
     target: Runnable, message: str, place: str, scope: Scope, frame: Frame
 ) -> tuple[object, bool]:
     if scope.depth >= (limit := scope.run.host.max_subworkflow_depth):
-        raise MaxDepthExceeded(
-            f"Sub-workflows are nested more than {limit} deep (MAX_SUBWORKFLOW_DEPTH)."
-        )
+        raise MaxDepthExceeded(Code.MAX_DEPTH(limit=limit))
     is_new = not frame.values
     history = frame.keep("history", partial(scope.strand.history.private, place))
     strand = frame.keep("strand", Strand(history, scope.run.codec).restore)

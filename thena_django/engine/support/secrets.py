@@ -4,18 +4,27 @@ import re
 import traceback
 from collections.abc import Callable
 
-from ..wording import text_of
+from ..wording import Code, Sentence, keep_code, text_of
 from .values import clean_text
 
 MASK = "***"
 _SECRET_NAME = r"(?:api[_-]?key|secret(?:[_-]?key)?|password|passwd|token)"
+#: A plain word with another after it, as in "Invalid token: Session has expired". A token is made
+#: by a machine and looks otherwise. A password may look so, and gets no such benefit of the doubt.
+_PROSE = r"(?-i:[^\W\d_][^\W\d_A-Z]{0,14} [^\W\d_])"
 # In each pattern, group 1 stays and the rest of the match is the secret.
 _PATTERNS = [
-    re.compile(r"(\bBearer\s+)[\w.~+/=-]{6,}", re.IGNORECASE),
-    re.compile(r"(\bAuthorization['\"]?\s*[:=]\s*['\"]?(?:Basic|Token)\s+)[\w.~+/=-]+", re.I),
+    re.compile(rf"(\bBearer\s+)(?!{_PROSE})[\w.~+/=-]{{6,}}", re.IGNORECASE),
+    re.compile(
+        r"(\bAuthorization['\"]?\s*[:=]\s*['\"]?(?:Basic|Bearer|Token)\s+)[\w.~+/=-]+", re.I
+    ),
     re.compile(r"(://[^\s/:@]{0,200}:)[^\s/]{1,500}(?=@)"),
     re.compile(rf"({_SECRET_NAME}['\"]?\s{{0,3}}[:=]\s{{0,3}}['\"])[^'\"\n]+", re.IGNORECASE),
-    re.compile(rf"({_SECRET_NAME}\s{{0,3}}[:=]\s{{0,3}}|[?&]key=)[^\s'\"&,;)}}]+", re.IGNORECASE),
+    re.compile(
+        rf"(?!(?<![\w-])token: {_PROSE})"
+        rf"({_SECRET_NAME}\s{{0,3}}[:=]\s{{0,3}}|[?&]key=)[^\s'\"&,;)}}]+",
+        re.IGNORECASE,
+    ),
     re.compile(r"()\b(?:sk|rk|gsk|xai|hf|ghp|thena)[-_](?=[\w-]{0,200}[\dA-Z])[\w-]{16,}"),
     re.compile(r"()\b(?:AIza[\w-]{30,}|AKIA[0-9A-Z]{16}|EAA[0-9A-Za-z]{30,})"),
 ]
@@ -50,8 +59,11 @@ def mask_named_secrets(value: object) -> object:
 
 
 def summarise_error(error: BaseException, mask: Mask) -> str:
-    """The error's class and text."""
-    return mask(clean_text(f"{type(error).__name__}: {error_text(error)}".removesuffix(": ")))
+    """The error's class and text, with the text's code if it has one."""
+    name, text = type(error).__name__, error_text(error)
+    summary = mask(clean_text(f"{name}: {text}".removesuffix(": ")))
+    is_ours = isinstance(text, Sentence)
+    return keep_code(Code.RAISED(name=name, text=text), summary) if is_ours else summary
 
 
 def error_text(error: BaseException) -> str:

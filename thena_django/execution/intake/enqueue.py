@@ -16,6 +16,7 @@ from ...db.compiled import compiled_query, instance_from
 from ...db.errors import may_have_committed
 from ...db.transactions import give_up_waiting, writes
 from ...engine.errors import IdempotencyConflict, QueueFull, SessionBusy
+from ...engine.wording import Code
 from ...models import Attachment, Conversation, Message, Run, Status
 from ...models.conversation import Visitor
 from .. import queue, transitions
@@ -261,4 +262,4 @@ def _has_room_for_files(run: Run, request: RunRequest) -> bool:
 
 def _check_room(queued: int) -> None:
     if queued >= (limit := get_settings().MAX_QUEUED_RUNS):
-        raise QueueFull(f"The conversation has {limit} queued runs already (MAX_QUEUED_RUNS).")
+        raise QueueFull(Code.QUEUE_FULL(limit=limit))

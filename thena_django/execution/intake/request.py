@@ -148,7 +148,7 @@ def _data(data: Any, data_class: type | None) -> dict[str, Any]:
     if problem_text := find_non_json(data, "data", settings.MAX_JSON_DEPTH):
         if isinstance(problem_text, TooDeep):
             limit = settings.MAX_JSON_DEPTH
-            raise LimitExceeded(f"data is nested more than {limit} deep (MAX_JSON_DEPTH).")
+            raise LimitExceeded(Code.DEEP_DATA(limit=limit))
         raise InvalidInput(f"data must be JSON, but {problem_text}.")
     cleaned: dict[str, Any] = to_json(data)
     _check_size("data", cleaned)
@@ -177,7 +177,7 @@ def _check_size(name: str, value: object) -> None:
     except ValueError:
         raise InvalidInput(f"{name} holds a number that is too long for JSON.") from None
     if size > (limit := get_settings().MAX_DATA_BYTES):
-        raise LimitExceeded(f"{name} has {size:,} bytes; the limit is {limit:,} (MAX_DATA_BYTES).")
+        raise LimitExceeded(Code.LARGE_VALUE(name=name, size=size, limit=limit))
 
 
 def _budget(budget: object) -> dict[str, Any] | None:

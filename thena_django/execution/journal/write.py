@@ -249,7 +249,7 @@ def _ending_columns(ending: Ending, row: LeasedRun) -> dict[str, Any]:
     }
     if ending.status in UNFINISHED:
         return columns
-    coded_reason = encode(ending.abort_reason or ending.stop_reason)
+    coded_reason = encode(ending.error or ending.abort_reason or ending.stop_reason)
     columns |= vars(ending) | {"finished_at": row.now, "coded_reason": coded_reason}
     del columns["awaiting_approval"]
     # Only a failed run can go on, so only it keeps its position.

@@ -25,6 +25,7 @@
     });
     const { level, text } = await response.json();
     if (text) toast(level, text);
+    form.dispatchEvent(new CustomEvent("thena:answered", { bubbles: true }));
     if (level !== "success") return;
     // Until now a repeat was the same submission, for the server to drop. From here on it is new.
     for (const field of form.querySelectorAll("[data-token]")) {
