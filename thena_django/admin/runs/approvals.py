@@ -107,7 +107,7 @@ class ApprovalAdmin(ThenaAdmin):
     change_form_template = "admin/thena_django/approval.html"
     fields = (
         "contact",
-        "run",
+        "run_name",
         "tool",
         "all_arguments",
         "state",
@@ -169,6 +169,10 @@ class ApprovalAdmin(ThenaAdmin):
     @admin.display(description=_("contact"))
     def contact(self, approval: Approval) -> str:
         return display.contact_lines(approval.run)
+
+    @admin.display(description=_("run"))
+    def run_name(self, approval: Approval) -> str:
+        return str(approval.run)  # No link: whoever could follow it was sent there.
 
     @admin.display(description=_("reason"))
     def shown_reason(self, approval: Approval) -> str:
