@@ -74,6 +74,7 @@ if TYPE_CHECKING:
     from .execution.client.run import arun, run
     from .execution.client.start import astart, start
     from .execution.retention.erase import aerase, erase
+    from .execution.retention.export import aexport_person, export_person
     from .execution.signals import approval_requested, run_finished, run_started
     from .execution.thread import Thread
     from .execution.worker.consumer import RunConsumer
@@ -97,10 +98,12 @@ _MODULE_OF = {
     "RunResult": "execution.client.result",
     "Thread": "execution.thread",
     "aerase": "execution.retention.erase",
+    "aexport_person": "execution.retention.export",
     "approval_requested": "execution.signals",
     "arun": "execution.client.run",
     "astart": "execution.client.start",
     "erase": "execution.retention.erase",
+    "export_person": "execution.retention.export",
     "run": "execution.client.run",
     "run_finished": "execution.signals",
     "run_started": "execution.signals",
@@ -183,6 +186,7 @@ __all__ = [
     "WouldDeadlock",
     "acurrent_user",
     "aerase",
+    "aexport_person",
     "aforget",
     "ahand_back",
     "ahand_off",
@@ -201,6 +205,7 @@ __all__ = [
     "current_tenant",
     "current_user",
     "erase",
+    "export_person",
     "forget",
     "hand_back",
     "hand_off",

@@ -48,6 +48,8 @@ PAGES = {
     "conversation/": LIST,
     "conversation/{conversation}/change/": ROW,
     "conversation/{conversation}/delete/": ACT,
+    "conversation/{conversation}/person/": ACT,
+    "conversation/person/": (FORBIDDEN, FORBIDDEN, OPEN, FORBIDDEN, OPEN),
     "conversation/attachments/{attachment}/": ROW,
     "inbox/": LIST,
     "inboundmessage/": LIST,

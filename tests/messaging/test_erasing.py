@@ -9,7 +9,8 @@ from django.db import connection
 from django.db.models.signals import pre_delete
 from django.utils import timezone
 
-from thena_django import erase, send
+from thena_django import erase, send, start
+from thena_django.execution.retention.delete import delete_conversations
 from thena_django.messaging import reply
 from thena_django.messaging.inbound import route
 from thena_django.models import (
@@ -22,7 +23,7 @@ from thena_django.models import (
 )
 from thena_django.models.access import visible_to
 
-from .helpers import everything_stored, exchange, post, transcript
+from .helpers import WORKFLOW, everything_stored, exchange, post, transcript
 from .payloads import ANA, ANA_ID, BIA, BIA_ID, item, meta, status, text
 from .stand_ins import OTHER_NUMBER, meta_error
 
@@ -73,6 +74,29 @@ def test_erasing_a_recycled_number_spares_its_former_owner(recycled):
     erase(phone_number=ANA)
     assert transcript() == ["Ana's words", "Olá!", "Ana has moved", "Olá!"]
     assert "stranger" not in everything_stored()
+
+
+@pytest.mark.parametrize("first", ["erased", "deleted"])
+def test_erasing_a_number_whose_owner_is_gone_still_spares_the_former_owner(recycled, first):
+    exchange(recycled())
+    if first == "erased":
+        erase(phone_number=ANA)
+    else:
+        delete_conversations(Conversation.objects.filter(phone_number=f"+{ANA}"))
+    before = everything_stored()
+    assert erase(phone_number=ANA) == {} and everything_stored() == before
+    exchange(meta(text("Ana again", phone=BIA, at=T + 30)))
+    assert transcript()[-2:] == ["Ana again", "Olá!"]
+    erase(phone_number=BIA)
+    assert not Conversation.objects.exists()
+
+
+def test_erasing_twice_spares_a_contact_whose_run_was_given_the_number(cloud, model):
+    exchange(meta(text("Bia's words", phone=BIA, user=BIA_ID)))
+    start(WORKFLOW, "Oi", session_id=Conversation.objects.get().session_id, phone_number=f"+{ANA}")
+    exchange(meta(text("Ana's words")))
+    assert erase(phone_number=ANA)["thena_django.Conversation"] == 1
+    assert erase(phone_number=ANA) == {}
 
 
 def test_a_number_with_no_next_owner_still_finds_the_one_who_gave_it_up(recycled):

@@ -16,6 +16,8 @@ from ..execution.client.handle import RunHandle
 from ..execution.control import describe_reason
 from ..execution.retention import erase as erasing
 from ..execution.retention.delete import Deleted, delete_conversations, delete_runs
+from ..execution.retention.export import export_holdings
+from ..execution.retention.person import Person, find_holdings
 from ..memory.entries import Changes, Expiry
 from ..messaging import staff
 from ..messaging.contacts.takeover import lock_conversation
@@ -110,6 +112,28 @@ def erase(by: Any, **who: Any) -> Deleted:
     if deleted := erasing.erase(**who):
         log.deletion(by, Conversation, None, _("A person's data"))
     return deleted
+
+
+@writes
+def erase_as_shown(by: Any, person: Person, fingerprint: str) -> Deleted | None:
+    """Erase what `by` can reach of a person. None means that it is not what they were shown."""
+    holdings = erasing.lock_holdings(person, by)
+    if holdings and holdings.fingerprint != fingerprint:
+        return None
+    if deleted := erasing.delete_holdings(person, holdings):
+        log.deletion(by, Conversation, None, _("A person's data"))
+    return deleted
+
+
+def export(by: Any, person: Person) -> dict[str, Any]:
+    """Export what `by` can reach of a person. Alone among reads, it is logged."""
+    holdings = find_holdings(person, by)
+    exported = export_holdings(holdings, by)
+    for conversation in Conversation.objects.filter(pk__in=holdings.conversations):
+        log.change(by, conversation, _("Export"))
+    if holdings and not holdings.conversations:
+        log.unnamed_change(by, Conversation, _("A person's data"), _("Export"))
+    return exported
 
 
 # These two are no transaction, which would stay open while an embedder is asked.

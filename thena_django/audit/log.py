@@ -25,6 +25,11 @@ def change(by: Any, row: Model, what: str, reason: str = "") -> None:
     _write(by, _CHANGE, type(row), row.pk, str(row), f"{what}: {reason}" if reason else what)
 
 
+def unnamed_change(by: Any, model: type[Model], about: str, what: str) -> None:
+    """Log something that was done to no one row."""
+    _write(by, _CHANGE, model, None, about, what)
+
+
 def deletion(by: Any, model: type[Model], pk: object, about: str = "") -> None:
     """Log who deleted a row. Whom it was about must not stay on record."""
     _write(by, _DELETION, model, pk, about or f"{model._meta.verbose_name} {pk}", "")

@@ -41,11 +41,20 @@ def compile_update(rows: models.QuerySet[Any], values: Mapping[str, Any]) -> Com
     return CompiledSQL(sql, tuple(params))
 
 
-class Cascade:
-    """The rows that deleting `rows` would take with it."""
+class _AppCollector(Collector):
+    """A collector that follows no foreign key from another app."""
 
-    def __init__(self, rows: models.QuerySet[Any]) -> None:
-        self._collector = Collector(using=rows.db, origin=rows)
+    def related_objects(self, related_model: Any, related_fields: Any, objs: Any) -> Any:
+        rows = super().related_objects(related_model, related_fields, objs)
+        is_own = related_model._meta.app_label == related_fields[0].related_model._meta.app_label
+        return rows if is_own else rows.none()
+
+
+class Cascade:
+    """The rows that deleting `rows` would take with it: all, or those of their own app."""
+
+    def __init__(self, rows: models.QuerySet[Any], *, within_app: bool = False) -> None:
+        self._collector = (_AppCollector if within_app else Collector)(using=rows.db, origin=rows)
         self._collector.collect(list(rows))
 
     def ids(self) -> Iterator[tuple[type[models.Model], Any]]:

@@ -17,6 +17,12 @@ from .run import Run
 RowsT = TypeVar("RowsT", bound=QuerySet[Any])
 
 
+def is_restricted(user: Any) -> bool:
+    """Return whether the user is kept from what no policy can judge, such as stray items."""
+    has_policy = get_settings().ACCESS_POLICY is not None
+    return has_policy and user is not None and not getattr(user, "is_superuser", False)
+
+
 def visible_to(user: Any, rows: RowsT) -> RowsT:
     """Return the `rows` that the policy lets through. Permissions are for the caller to check.
 

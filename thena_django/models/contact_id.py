@@ -32,6 +32,8 @@ class ContactId(models.Model):
     class Kind(models.TextChoices):
         PHONE = "phone", _("Phone")
         USER = "user", _("User id")
+        #: Leads nowhere. It keeps `erase` from taking this contact for the phone's later owner.
+        PASSED_ON = "passed", _("Phone that passed to someone else")
 
     inbox = models.CharField(_("inbox"), max_length=100)
     business_id = models.CharField(_("business number"), max_length=MAX_LENGTH, blank=True)

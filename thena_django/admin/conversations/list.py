@@ -17,17 +17,20 @@ from ..generic.filters import TakeoverFilter, TenantFilter
 from ..generic.search import search_conversations
 from ..live.changes import ChangeToken
 from .detail import conversation_context, conversation_token
+from .erasure import describe_what_stays, person_url, person_view
 from .inbox import conversation_list_token
 from .takeover import HAND_BACK, TAKE_OVER, may_take_over, reply_view
 
 DELETE = delete_action(
     _("Deletes each conversation with its runs and messages, for good. A run in flight is cut."),
+    caveat=describe_what_stays,
 )
 
 
 class ConversationAdmin(DeletingAdmin):
     row_actions = (TAKE_OVER, HAND_BACK, DELETE)
     is_live = True
+    change_list_template = "admin/thena_django/conversation_list.html"
     ordering = ["-last_active_at"]
     list_display = ("contact", "state", "session", "last_active", "created")
     list_filter = (TakeoverFilter, TenantFilter)
@@ -48,6 +51,8 @@ class ConversationAdmin(DeletingAdmin):
         return [
             self.socket_path("<str:object_id>/socket/", self.page_token, "socket"),
             self.view_path("<str:object_id>/reply/", partial(reply_view, self), "reply"),
+            self.view_path("person/", partial(person_view, self), "find_person"),
+            self.view_path("<str:object_id>/person/", partial(person_view, self), "person"),
             self.view_path("attachments/<int:pk>/", serve_attachment, "attachment"),
             *super().get_own_urls(),
         ]
@@ -59,6 +64,10 @@ class ConversationAdmin(DeletingAdmin):
 
     def list_token(self, request: HttpRequest) -> ChangeToken:
         return conversation_list_token(self.get_queryset(request))
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        own = {"person_url": person_url(request)}
+        return super().changelist_view(request, own | (extra_context or {}))
 
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
@@ -74,6 +83,7 @@ class ConversationAdmin(DeletingAdmin):
     def page_context(self, request: HttpRequest, conversation: Conversation) -> dict[str, Any]:
         delete_url = display.admin_url(request, Conversation, "delete", conversation.pk)
         context = conversation_context(request, conversation)
+        context["person_url"] = person_url(request, conversation)
         return context | {"delete_url": self.has_delete_permission(request) and delete_url}
 
     def page_token(self, request: HttpRequest, object_id: str) -> ChangeToken:

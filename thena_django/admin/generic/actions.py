@@ -62,6 +62,8 @@ class Action:
     look: str = "plain"
     #: Its button leads to the confirmation page, and does not act at once.
     confirms: bool = False
+    #: Renders what else the confirmation page says of these rows.
+    caveat: Callable[[HttpRequest, list[Any]], str] = lambda request, rows: ""
 
 
 def button(
@@ -186,6 +188,7 @@ def _confirm(
         "rows": [_summary(model_admin, request, row) for row in chosen[:_LISTED_ROWS]],
         "unlisted": max(0, len(chosen) - _LISTED_ROWS),
         "is_cut": len(rows) > MAX_ROWS,
+        "caveat": action.caveat(request, chosen),
     }
     title = _("%(verb)s %(count)s %(rows)s?") % {
         "verb": action.label,

@@ -12,7 +12,7 @@ from .actions import Action, Outcome, act_on_one
 from .model_admin import ThenaAdmin
 
 
-def delete_action(explanation: Any) -> Action:
+def delete_action(explanation: Any, **options: Any) -> Action:
     def perform(row: Any, reason: str, user: Any) -> Outcome:
         try:
             deleted = actions.delete(user, row)
@@ -33,6 +33,7 @@ def delete_action(explanation: Any) -> Action:
         perform=perform,
         look="danger",
         confirms=True,
+        **options,
     )
 
 

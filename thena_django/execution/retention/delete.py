@@ -1,17 +1,20 @@
 """Deletes runs and conversations whole, with their admin log entries, and prunes old ones."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
 from django.apps import apps
 from django.db import models
 from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.utils import timezone
 
 from ...db.django_internals import Cascade
 from ...db.transactions import writes
 from ...models import (
     Attachment,
+    ContactId,
     Conversation,
     InboundMessage,
     MemoryEntry,
@@ -19,6 +22,7 @@ from ...models import (
     OutboundMessage,
     Run,
 )
+from ...models.contact_columns import canonical_phone
 from ...models.contact_id import lock_contact_ids
 from ..changes import announce_erased
 from ..files.remove import remove_after_commit
@@ -34,8 +38,23 @@ def delete_conversations(conversations: QuerySet[Conversation]) -> Deleted:
     # Asked again: a query that waited for a lock saw the other tables as they were before.
     still = conversations.filter(pk__in=_lock(conversations))
     ids = list(still.values_list("pk", flat=True))
+    phones = ContactId.objects.filter(kind=ContactId.Kind.PHONE)
+    owned = phones.filter(conversation__in=ids, retired_at=None).values("value")
+    former = phones.filter(value__in=owned, retired_at__isnull=False).exclude(conversation__in=ids)
+    mark_passed_on(list(former.values_list("conversation", "value")))
     deleted = delete_runs(Run.objects.filter(conversation_id__in=ids))
     return deleted + delete_by_id(Conversation, ids)
+
+
+def mark_passed_on(pairs: Collection[tuple[int, str]]) -> None:
+    """Record, for each conversation and phone, that the phone has passed to someone else.
+
+    Once that person's rows are gone nothing else says so, and erasing the phone would take these.
+    """
+    for pk, phone in set(pairs):
+        mark = {"kind": ContactId.Kind.PASSED_ON, "value": canonical_phone(phone)}
+        if not ContactId.objects.filter(conversation_id=pk, **mark).exists():
+            ContactId.objects.create(conversation_id=pk, retired_at=timezone.now(), **mark)
 
 
 @writes
@@ -55,23 +74,47 @@ def _lock(rows: QuerySet[Any]) -> list[Any]:
 
 def delete_by_id(model: type[models.Model], ids: list[Any]) -> Deleted:
     deleted: Deleted = Counter()
-    for start in range(0, len(ids), BATCH):
-        rows = model._default_manager.filter(pk__in=ids[start : start + BATCH]).only("pk")
-        cascade = Cascade(rows)
+    for cascade in _cascades(model, ids):
         remove_after_commit([pk for kind, pks in cascade.ids() if kind is Attachment for pk in pks])
-        deleted += _delete_log_entries(cascade)
+        for entries in _log_entries(cascade):
+            deleted += Counter(entries.delete()[1])
         deleted += Counter(cascade.delete())
     return deleted
 
 
-def _delete_log_entries(cascade: Cascade) -> Deleted:
-    """Delete the admin's log entries about these rows.
+def list_cascade(
+    roots: Mapping[type[models.Model], list[Any]], *, within_app: bool = False
+) -> dict[type[models.Model], set[Any]]:
+    """Return the ids, by model, of all that `delete_by_id` would take with these rows.
+
+    Raises ProtectedError or RestrictedError where it would. `within_app` leaves out the site's own
+    tables, and so whatever they protect.
+    """
+    found: dict[type[models.Model], set[Any]] = defaultdict(set)
+    for root, root_ids in roots.items():
+        for cascade in _cascades(root, root_ids, within_app):
+            for model, ids in cascade.ids():
+                found[model].update(ids)
+            for entries in _log_entries(cascade):
+                found[entries.model].update(entries.values_list("pk", flat=True))
+    return {model: ids for model, ids in found.items() if ids}
+
+
+def _cascades(
+    model: type[models.Model], ids: list[Any], within_app: bool = False
+) -> Iterator[Cascade]:
+    for start in range(0, len(ids), BATCH):
+        rows = model._default_manager.filter(pk__in=ids[start : start + BATCH]).only("pk")
+        yield Cascade(rows, within_app=within_app)
+
+
+def _log_entries(cascade: Cascade) -> Iterator[QuerySet[Any]]:
+    """Yield the admin's log entries about these rows.
 
     The log quotes names and reasons, and would outlive them.
     """
-    deleted: Deleted = Counter()
     if not apps.is_installed("django.contrib.admin"):
-        return deleted
+        return
     entries = apps.get_model("admin", "LogEntry").objects
     for model, ids in cascade.ids():
         about = entries.filter(
@@ -79,8 +122,7 @@ def _delete_log_entries(cascade: Cascade) -> Deleted:
             content_type__model=model._meta.model_name,
         )
         if about.exists():
-            deleted += Counter(about.filter(object_id__in=[str(pk) for pk in ids]).delete()[1])
-    return deleted
+            yield about.filter(object_id__in=[str(pk) for pk in ids])
 
 
 def old_runs(before: datetime) -> QuerySet[Run]:

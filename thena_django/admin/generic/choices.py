@@ -1,0 +1,42 @@
+"""The tenants and datasets that a form offers, so that nobody has to spell one."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils.translation import gettext as _
+
+from ...conf import get_settings
+from ...models import Conversation, MemoryEntry, Run
+from ...models.access import is_restricted, visible_to
+
+#: No index has a run's tenant, so only the latest runs are read.
+_RECENT_RUNS = 500
+
+
+def known_tenants(request: HttpRequest) -> set[str]:
+    """Return the tenants that have rows within the user's reach, or an inbox."""
+    latest = Run.objects.order_by("-pk").values("pk")[:_RECENT_RUNS]
+    groups: list[QuerySet[Any]] = [
+        Conversation.objects.all(),
+        Run.objects.filter(pk__in=latest),
+        _dataset_entries(),
+    ]
+    found: set[str] = set()
+    for rows in groups:
+        found.update(
+            visible_to(request.user, rows).order_by().values_list("tenant", flat=True).distinct()
+        )
+    if not is_restricted(request.user):
+        for inbox in get_settings().INBOXES.values():
+            found |= {inbox.TENANT, *(number.TENANT or "" for number in inbox.NUMBERS.values())}
+    return found | {""}
+
+
+def label_tenants(tenants: Iterable[str]) -> list[tuple[str, str]]:
+    return [(name, name or _("No tenant")) for name in sorted(tenants)]
+
+
+def _dataset_entries() -> QuerySet[MemoryEntry]:
+    return MemoryEntry.objects.lasting().exclude(dataset="")
