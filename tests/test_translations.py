@@ -112,7 +112,7 @@ def test_refusals_are_translated(recepcao, configure):
         answer = recepcao.post(url, {"message": message}, headers=UPDATE).json()
         assert answer["text"].startswith(f"Não enviada. A mensagem {expected}")
     for dataset, expected in {"": "Informe só uma das duas.", "preços": "não pode ser"}.items():
-        form = {"text": "Abre às 8h.", "dataset": dataset}
+        form = {"text": "Abre às 8h.", "new_dataset": dataset}
         assert expected in text_of(recepcao.post(f"{ADMIN}/memoryentry/add/", form))
 
 

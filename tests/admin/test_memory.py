@@ -10,7 +10,7 @@ from .helpers import ADMIN, confirm, executed, listed, make_user, run_url, text_
 
 MEMORY = f"{ADMIN}/memoryentry"
 PRICES = MemoryScope(dataset="prices")
-SCAN = {"dataset": "prices", "key": "scan", "text": "A <b>scan</b>\r\ncosts 100."}
+SCAN = {"new_dataset": "prices", "key": "scan", "text": "A <b>scan</b>\r\ncosts 100."}
 
 
 def test_add_search_edit_and_delete(desk):
@@ -51,8 +51,10 @@ def test_a_refusal_names_the_cause_and_keeps_the_text(desk):
     add_entry(PRICES, "Old", "taken")
     for change, cause in [
         ({"key": "taken"}, "There is such an entry already"),
-        ({"dataset": ""}, "Give one of them"),
-        ({"dataset": "", "session_id": "unknown"}, "no such conversation"),
+        ({"new_dataset": ""}, "Give one of them"),
+        ({"new_dataset": "", "session_id": "unknown"}, "no such conversation"),
+        ({"new_dataset": "", "dataset": "Prices"}, "There is no “Prices” within your reach"),
+        ({"dataset": "prices"}, "not both"),
         ({"source": "x" * 2001}, "the limit is 2,000"),
         ({"expires": "soon"}, "valid date"),
     ]:
@@ -66,9 +68,12 @@ def test_a_hidden_scope_can_be_neither_written_nor_read(client, db, configure, s
     configure(ACCESS_POLICY=all_but_south_and_vip)
     entry = add_entry(MemoryScope(**scope), "Secret")
     client.force_login(make_user("clerk", *EVERYTHING))
-    assert "within your reach" in text_of(client.post(f"{MEMORY}/add/", scope | {"text": "Mine"}))
+    spelt = {name if name == "session_id" else f"new_{name}": scope[name] for name in scope}
+    for form in (scope, spelt):
+        assert "your reach" in text_of(client.post(f"{MEMORY}/add/", form | {"text": "Mine"}))
+    assert "south" not in client.get(f"{MEMORY}/add/").text
     assert client.post(f"{MEMORY}/{entry.pk}/change/", {"text": "Mine"}).status_code == 404
-    assert "Nothing was found" in text_of(client.get(f"{MEMORY}/search/", scope | {"q": "secret"}))
+    assert "Secret" not in text_of(client.get(f"{MEMORY}/search/", scope | {"q": "secret"}))
     assert [each.text for each in MemoryEntry.objects.all()] == ["Secret"]
 
 

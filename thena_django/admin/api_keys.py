@@ -3,12 +3,12 @@
 from typing import Any
 
 from django import forms
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.contrib.auth import get_permission_codename, get_user_model
 from django.core.exceptions import ObjectDoesNotExist, PermissionDenied
 from django.db import transaction
 from django.db.models import Q, QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.utils.html import format_html
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
@@ -18,6 +18,7 @@ from ..audit import actions
 from ..models import ApiKey
 from .generic import display
 from .generic.actions import Action, Outcome
+from .generic.forms import AlreadySubmitted, acting_once, posted
 from .generic.model_admin import ThenaAdmin
 
 
@@ -111,17 +112,29 @@ class ApiKeyAdmin(ThenaAdmin):
     ) -> HttpResponse:
         if not self.has_add_permission(request):
             raise PermissionDenied
-        form = NewKeyForm(request.POST if request.method == "POST" else None, request.user)
+        form = NewKeyForm(posted(request), request.user)
         context: dict[str, Any] = {"form": form}
         if form.is_valid():
-            with transaction.atomic():
-                row, secret = ApiKey.objects.issue(**form.cleaned_data)
-                self.log_addition(request, row, [{"added": {}}])
+            try:
+                with acting_once(request), transaction.atomic():
+                    row, secret = ApiKey.objects.issue(**form.cleaned_data)
+                    self.log_addition(request, row, [{"added": {}}])
+            except AlreadySubmitted:
+                return self._report_repeat(request)
             # In this response only: a message would put it in a cookie or the session.
             context = {"key": row, "secret": secret}
         return self.render_page(
             request, "admin/thena_django/new_key.html", gettext("New API key"), context
         )
+
+    def _report_repeat(self, request: HttpRequest) -> HttpResponse:
+        text = gettext(
+            "That key was made already, and cannot be shown again. If you did not copy it, "
+            "revoke it and make another."
+        )
+        messages.warning(request, text)
+        listed = display.page_url(request, ApiKey)
+        return HttpResponseRedirect(listed or request.path)
 
     @admin.display(description=_("key"))
     def key(self, key: ApiKey) -> str:

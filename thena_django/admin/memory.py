@@ -3,11 +3,9 @@
 from typing import Any
 from urllib.parse import urlencode
 
-from django import forms
 from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied
 from django.db.models import Q, QuerySet
-from django.forms import Form
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import URLPattern
 from django.utils import timezone
@@ -16,17 +14,18 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from ..audit import actions
-from ..conf import get_settings
 from ..engine.errors import InvalidInput
-from ..memory import Hit, MemoryScope, search
+from ..memory import Hit, search
 from ..memory.access import may_write
+from ..memory.entries import StaleEntry
 from ..models import MemoryEntry, Run
 from ..models.access import visible_to
-from ..models.contact_columns import MAX_LENGTH
 from .generic import display
 from .generic.deletion import DeletingAdmin, delete_action
 from .generic.display import translated
 from .generic.filters import DatasetFilter, MemoryKindFilter, TenantFilter
+from .generic.forms import AlreadySubmitted, acting_once, posted
+from .memory_forms import EntryForm, NewEntryForm, SearchForm
 
 _HITS = 20
 _FORM = "admin/thena_django/memory_entry.html"
@@ -34,59 +33,6 @@ _FORM = "admin/thena_django/memory_entry.html"
 DELETE = delete_action(
     _("Deletes each entry for good. Past messages and steps that quote it stay as they are."),
 )
-
-
-def _optional(label: Any, help_text: Any = "") -> forms.CharField:
-    return forms.CharField(label=label, help_text=help_text, required=False, max_length=MAX_LENGTH)
-
-
-class _Text(forms.CharField):
-    def to_python(self, value: Any) -> str:
-        return (super().to_python(value) or "").replace("\r\n", "\n")
-
-
-class ScopeForm(forms.Form):
-    tenant = _optional(_("Tenant"))
-    dataset = _optional(_("Dataset"), _("For shared knowledge."))
-    session_id = _optional(_("Session"), _("For a contact's facts."))
-
-    def clean(self) -> dict[str, Any]:
-        values = self.cleaned_data
-        if not self.errors:
-            try:
-                scope = {name: values[name] for name in ScopeForm.base_fields}
-                values["scope"] = MemoryScope(**scope)
-            except InvalidInput as error:
-                raise forms.ValidationError(translated(error)) from None
-        return values
-
-
-class EntryForm(forms.Form):
-    text = _Text(label=_("Text"), widget=forms.Textarea({"rows": 5, "dir": "auto"}))
-    key = _optional(_("Key"), _("An agent can replace or forget the entry by it."))
-    source = forms.CharField(label=_("Source"), required=False)
-    expires = forms.DateTimeField(
-        label=_("Expires"),
-        required=False,
-        help_text=_("Empty means never."),
-        widget=forms.DateTimeInput({"type": "datetime-local", "step": 1}, "%Y-%m-%dT%H:%M:%S"),
-    )
-
-
-class NewEntryForm(ScopeForm, EntryForm):
-    pass
-
-
-def _modes() -> list[tuple[str, str]]:
-    by_keyword = [("keyword", gettext("Keywords"))]
-    if get_settings().EMBEDDER is None:
-        return by_keyword
-    return [("combined", gettext("Combined")), *by_keyword, ("vector", gettext("Meaning"))]
-
-
-class SearchForm(ScopeForm):
-    q = forms.CharField(label=_("Query"))
-    mode = forms.ChoiceField(label=_("By"), choices=_modes, required=False)
 
 
 class MemoryEntryAdmin(DeletingAdmin):
@@ -126,10 +72,13 @@ class MemoryEntryAdmin(DeletingAdmin):
     ) -> HttpResponse:
         if not self.has_add_permission(request):
             raise PermissionDenied
-        form = NewEntryForm(_posted(request), initial=request.GET.dict())
+        form = NewEntryForm(posted(request), request, initial=request.GET.dict())
         if form.is_valid():
             try:
-                self._add(request, form.cleaned_data)
+                with acting_once(request):
+                    self._add(request, form.cleaned_data)
+            except AlreadySubmitted:
+                return self._done(request, gettext("This form had been sent already."))
             except InvalidInput as error:
                 form.add_error(None, translated(error))
             else:
@@ -139,22 +88,32 @@ class MemoryEntryAdmin(DeletingAdmin):
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
     ) -> HttpResponse:
-        entry = self.get_object(request, object_id)
+        try:
+            entry = self.get_object(request, object_id)
+        except Http404:
+            if request.method != "POST":
+                raise
+            return self._offer_to_add_again(request)
         if not self.has_change_permission(request, entry):
             return super().change_view(request, object_id, form_url, extra_context)
-        stored = {"text": entry.text, "key": entry.key, "source": entry.source}
-        form = EntryForm(_posted(request), initial=stored | {"expires": entry.expires_at})
+        form = EntryForm(posted(request), entry)
         if form.is_valid():
             try:
-                return self._done(request, self._edit(request, entry, form))
+                return self._done(request, self._edit(request, entry, form.changes))
+            except (StaleEntry, MemoryEntry.DoesNotExist):  # Since it was read just above.
+                return self.change_view(request, object_id, form_url, extra_context)
             except InvalidInput as error:
                 form.add_error(None, translated(error))
         context = {"form": form} | self._about(request, entry)
-        return self.render_page(request, _FORM, gettext("Edit a memory entry"), context)
+        response = self.render_page(request, _FORM, gettext("Edit a memory entry"), context)
+        response.status_code = 409 if form.has_conflict else 200
+        return response
 
     def search_view(self, request: HttpRequest) -> HttpResponse:
         self.require_view_permission(request)
-        form = SearchForm(request.GET if "q" in request.GET else None, initial=request.GET.dict())
+        form = SearchForm(
+            request.GET if "q" in request.GET else None, request, initial=request.GET.dict()
+        )
         hits = self._search(request, form.cleaned_data) if form.is_valid() else []
         found = [(hit, display.admin_url(request, MemoryEntry, "change", hit.id)) for hit in hits]
         template, context = "admin/thena_django/memory_search.html", {"form": form, "hits": found}
@@ -173,14 +132,28 @@ class MemoryEntryAdmin(DeletingAdmin):
             request.user, scope, text, key, source=values["source"], expires=values["expires"]
         )
 
-    def _edit(self, request: HttpRequest, entry: MemoryEntry, form: Form) -> str:
-        if not (changes := {name: form.cleaned_data[name] for name in form.changed_data}):
+    def _edit(self, request: HttpRequest, entry: MemoryEntry, changes: dict[str, Any]) -> str:
+        if not changes:
             return gettext("Nothing was changed.")
-        try:
-            actions.edit_memory(request.user, entry, **changes)
-        except MemoryEntry.DoesNotExist:
-            raise Http404(gettext("It no longer exists.")) from None
+        actions.edit_unchanged_memory(request.user, entry, **changes)
         return gettext("The entry was saved.")
+
+    def _offer_to_add_again(self, request: HttpRequest) -> HttpResponse:
+        """Answer the edit of an entry that is gone, and keep what was typed."""
+        typed = request.POST.dict()
+        form = NewEntryForm(None, request, initial=typed)
+        for name, known in form.known.items():  # It may have been its dataset's last entry.
+            if typed.get(name) not in known:
+                form.initial[f"new_{name}"] = typed.get(name)
+        context = {
+            "form": form,
+            "is_gone": True,
+            "add_url": self.has_add_permission(request)
+            and display.admin_url(request, MemoryEntry, "add"),
+        }
+        response = self.render_page(request, _FORM, gettext("Edit a memory entry"), context)
+        response.status_code = 404
+        return response
 
     def _search(self, request: HttpRequest, values: dict[str, Any]) -> list[Hit]:
         if not (entries := self.restrict(request, values["scope"].entries())).exists():
@@ -196,6 +169,7 @@ class MemoryEntryAdmin(DeletingAdmin):
         is_kept = writer and visible_to(request.user, Run.objects.filter(pk=writer)).exists()
         return {
             "entry": entry,
+            "scope": scope,
             "search_url": f"{display.admin_url(request, MemoryEntry, 'search')}?{urlencode(scope)}",
             "writer_url": is_kept and display.page_url(request, Run, writer),
             "delete_url": self.has_delete_permission(request)
@@ -233,7 +207,3 @@ class MemoryEntryAdmin(DeletingAdmin):
         if entry.expires_at and entry.expires_at <= timezone.now():
             return display.badge("queued", _("Expired"))
         return display.moment(entry.expires_at)
-
-
-def _posted(request: HttpRequest) -> Any:
-    return request.POST if request.method == "POST" else None

@@ -18,7 +18,7 @@ from ..execution.retention import erase as erasing
 from ..execution.retention.delete import Deleted, delete_conversations, delete_runs
 from ..execution.retention.export import export_holdings
 from ..execution.retention.person import Person, find_holdings
-from ..memory.entries import Changes, Expiry
+from ..memory.entries import Changes, Expiry, edit_unchanged
 from ..messaging import staff
 from ..messaging.contacts.takeover import lock_conversation
 from ..models import ApiKey, Approval, Conversation, MemoryEntry, Message, OutboundMessage, Run
@@ -136,7 +136,7 @@ def export(by: Any, person: Person) -> dict[str, Any]:
     return exported
 
 
-# These two are no transaction, which would stay open while an embedder is asked.
+# These are no transaction, which would stay open while an embedder is asked.
 
 
 def add_memory(
@@ -162,6 +162,10 @@ def edit_memory(by: Any, entry: MemoryEntry, **changes: Unpack[Changes]) -> Memo
     if changes:
         log.edit(by, entry, list(changes))
     return entry
+
+
+def edit_unchanged_memory(by: Any, entry: MemoryEntry, **changes: Unpack[Changes]) -> None:
+    log.edit(by, edit_unchanged(entry, **changes), list(changes))
 
 
 def _logged(has_changed: bool, by: Any, row: Any, what: str, reason: str = "") -> bool:

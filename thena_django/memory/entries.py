@@ -26,6 +26,7 @@ from .scope import MemoryScope
 Expiry = datetime | timedelta | None
 Columns = dict[str, Any]
 MAX_SOURCE_LENGTH = 2_000
+_EDITABLE = ("text", "key", "source", "expires_at")
 
 
 class Changes(TypedDict, total=False):
@@ -33,6 +34,10 @@ class Changes(TypedDict, total=False):
     key: str | None
     source: str
     expires: Expiry
+
+
+class StaleEntry(Exception):
+    """The entry is no longer as it was read."""
 
 
 def add_entry(
@@ -50,10 +55,12 @@ def add_entry(
 
 def edit_entry(scope: MemoryScope, id: int, **changes: Unpack[Changes]) -> MemoryEntry:
     """Change what is given. An id from outside the scope raises MemoryEntry.DoesNotExist."""
-    columns = _columns(changes)
-    if "text" in columns:
-        columns |= _vector_of(columns["text"])
-    return _edit(scope, read_id(id), columns)
+    return _edit(scope, read_id(id), _embedded_columns(changes))
+
+
+def edit_unchanged(entry: MemoryEntry, **changes: Unpack[Changes]) -> MemoryEntry:
+    """Edit an entry, or raise StaleEntry if another edit came after it was read."""
+    return _edit(MemoryScope.of(entry), entry.pk, _embedded_columns(changes), as_read=entry)
 
 
 def delete_entry(scope: MemoryScope, id: int) -> bool:
@@ -79,9 +86,13 @@ def _add(scope: MemoryScope, columns: Columns) -> MemoryEntry:
 
 
 @writes
-def _edit(scope: MemoryScope, id: int, columns: Columns) -> MemoryEntry:
+def _edit(
+    scope: MemoryScope, id: int, columns: Columns, as_read: MemoryEntry | None = None
+) -> MemoryEntry:
     scope.lock()
     entry = scope.entries().select_for_update().get(pk=id)
+    if as_read and any(getattr(entry, name) != getattr(as_read, name) for name in _EDITABLE):
+        raise StaleEntry
     if (key := columns.get("key")) and scope.entries().filter(key=key).exclude(pk=id).exists():
         raise InvalidInput(Code.KEY_TAKEN(key=repr(key)))
     return _save(scope, entry, columns)
@@ -116,6 +127,11 @@ def _vector_of(text: str) -> Columns:
     embedding = get_embedding()
     embedded = embedding.try_text(text) if embedding else None
     return embedded._asdict() if embedded else {}
+
+
+def _embedded_columns(changes: Changes) -> Columns:
+    columns = _columns(changes)
+    return columns | _vector_of(columns["text"]) if "text" in columns else columns
 
 
 def _columns(changes: Changes) -> Columns:

@@ -17,6 +17,8 @@ from .scope import MemoryScope
 
 NOTHING = "Nothing was found."
 Days = Annotated[int, Field(ge=1, le=36_500)]
+#: Those for which a tool was made. The admin offers them while they are still empty.
+declared_datasets: set[str] = set()
 
 
 @contextmanager
@@ -84,6 +86,7 @@ def search_tool(
     with _as_definition_errors():
         MemoryScope(dataset=dataset)
         check_limit(limit)
+    declared_datasets.add(dataset)
 
     def search_dataset(query: str) -> str | list[dict[str, str]]:
         """
@@ -115,6 +118,7 @@ def write_tool(
     """Return a tool, `add_to_DATASET`, that lets an agent add entries. It cannot change any."""
     with _as_definition_errors():
         MemoryScope(dataset=dataset)
+    declared_datasets.add(dataset)
 
     def add_to_dataset(text: str) -> str:
         """

@@ -13,6 +13,7 @@ from .run import Run
 from .status import Status
 from .step import Step
 from .stored_file import StoredFile
+from .submission import Submission as Submission  # Internal, so not in `__all__`.
 from .summary import Summary
 from .worker import Worker
 

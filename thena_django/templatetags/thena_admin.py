@@ -1,5 +1,6 @@
 """Tags and filters for the admin's templates: `{% load thena_admin %}`."""
 
+import secrets
 from typing import Any
 
 import django
@@ -16,7 +17,7 @@ _SCRIPTS = ("morph", "live", "controls", "reason", "selection")
 
 # Django imports every tag library, also on a site that has no admin.
 if apps.is_installed("django.contrib.admin"):
-    from ..admin.generic import costs, display, icons
+    from ..admin.generic import costs, display, forms, icons
     from ..admin.live import views
 
     for function in (
@@ -46,6 +47,13 @@ if apps.is_installed("django.contrib.admin"):
 @register.simple_tag(takes_context=True)
 def page_url(context: Any, row: Any) -> str:
     return display.page_url(context["request"], type(row), row.pk) if row else ""
+
+
+@register.simple_tag
+def submission_token() -> SafeString:
+    """Render the hidden field by which `acting_once` knows a form that is sent again."""
+    field = '<input type="hidden" name="{}" value="{}">'
+    return format_html(field, forms.TOKEN_FIELD, secrets.token_hex(16))
 
 
 @register.simple_tag(takes_context=True)

@@ -22,6 +22,7 @@ from ...models.access import is_restricted
 from ...models.contact_columns import MAX_LENGTH, phone_key
 from ..generic import display
 from ..generic.choices import known_tenants, label_tenants
+from ..generic.forms import posted
 from ..generic.model_admin import ThenaAdmin
 
 _LISTED = 50
@@ -106,7 +107,7 @@ def person_view(
     """
     if not (may_erase(request) or may_export(request)):
         raise PermissionDenied
-    data: Any = request.POST if request.method == "POST" else None
+    data = posted(request)
     if data is None and object_id is not None:
         data = _as_form_data(_person_of(model_admin.get_object(request, object_id)))
     form = PersonForm(data, request)

@@ -24,6 +24,7 @@ from ...engine.errors import UnknownApproval, UnknownRun
 from ...execution.control import describe_reason
 from ..live.views import is_update
 from .display import admin_url, count, page_url
+from .forms import AlreadySubmitted, acting_once
 from .icons import icon
 
 if TYPE_CHECKING:
@@ -165,7 +166,12 @@ def list_action(action: Action) -> Callable[..., HttpResponse | None]:
         model_admin: Any, request: HttpRequest, rows: QuerySet[Any]
     ) -> HttpResponse | None:
         if "confirmed" in request.POST:
-            return _act_on_many(model_admin, action, request)
+            try:
+                with acting_once(request):
+                    return _act_on_many(model_admin, action, request)
+            except AlreadySubmitted:
+                messages.warning(request, _("This form had been sent already."))
+                return None
         if request.POST.get("select_across") in ("1", "True"):
             rows = rows.filter(action.applies_to)
         if chosen := list(rows[: MAX_ROWS + 1]):

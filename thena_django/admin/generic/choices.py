@@ -1,6 +1,7 @@
 """The tenants and datasets that a form offers, so that nobody has to spell one."""
 
 from collections.abc import Iterable
+from difflib import get_close_matches
 from typing import Any
 
 from django.db.models import QuerySet
@@ -8,6 +9,7 @@ from django.http import HttpRequest
 from django.utils.translation import gettext as _
 
 from ...conf import get_settings
+from ...memory.tools import declared_datasets
 from ...models import Conversation, MemoryEntry, Run
 from ...models.access import is_restricted, visible_to
 
@@ -32,6 +34,19 @@ def known_tenants(request: HttpRequest) -> set[str]:
         for inbox in get_settings().INBOXES.values():
             found |= {inbox.TENANT, *(number.TENANT or "" for number in inbox.NUMBERS.values())}
     return found | {""}
+
+
+def known_datasets(request: HttpRequest) -> set[str]:
+    """Return the datasets that have entries within the user's reach, or a tool."""
+    rows = visible_to(request.user, _dataset_entries()).order_by()
+    return {*rows.values_list("dataset", flat=True).distinct(), *declared_datasets}
+
+
+def look_alike(name: str, known: set[str]) -> str:
+    """Return the known name of which a new one may be a misspelling, or ""."""
+    folded = {each.casefold(): each for each in sorted(known)}
+    close = [] if name in known else get_close_matches(name.casefold(), folded, 1, 0.8)
+    return folded[close[0]] if close else ""
 
 
 def label_tenants(tenants: Iterable[str]) -> list[tuple[str, str]]:

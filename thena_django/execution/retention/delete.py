@@ -21,6 +21,7 @@ from ...models import (
     Message,
     OutboundMessage,
     Run,
+    Submission,
 )
 from ...models.contact_columns import canonical_phone
 from ...models.contact_id import lock_contact_ids
@@ -150,6 +151,7 @@ def old_loose_rows(before: datetime) -> list[QuerySet[Any]]:
         ),
         InboundMessage.objects.filter(message=None, due_at=None, received_at__lt=before),
         MemoryEntry.objects.expired(),
+        Submission.objects.filter(created_at__lt=before),
     ]
 
 
