@@ -83,6 +83,7 @@ BUTTONS = {
     "conversation/{conversation}/take_over/": ACT,
     "conversation/{conversation}/reply/": ACT,
     "conversation/{held}/hand_back/": ACT,
+    "conversation/{held}/mark_done/": ACT,
     "outboundmessage/{outbound}/resend/": ACT,
     "playground/{chat}/": PAGES["playground/{chat}/"],
     "playground/{chat}/{played}/stop/": PAGES["playground/{chat}/"],
@@ -99,6 +100,7 @@ LIST_ACTIONS = [
     ("conversation", "delete", "conversation"),
     ("conversation", "take_over", "conversation"),
     ("conversation", "hand_back", "held"),
+    ("conversation", "mark_done", "held"),
     ("outboundmessage", "resend", "outbound"),
     ("memoryentry", "delete", "memory"),
     ("apikey", "revoke", "key"),
@@ -143,7 +145,8 @@ def site(db, configure):
 
 def make_rows(users, actor):
     run = waiting(session_id="s1", user=users["owner"], state=["Ana Souza is shy"], **PATIENT)
-    held = Conversation.objects.create(session_id="s2", held_at=run.created_at, **PATIENT)
+    since = dict.fromkeys(["held_at", "waiting_since"], run.created_at)
+    held = Conversation.objects.create(session_id="s2", **since, **PATIENT)
     inbound = held.inbound_messages.create(text="I am Ana Souza", written_at=run.created_at)
     rows = {
         "fact": add_entry(MemoryScope.of(run.conversation), "Ana Souza likes mornings"),

@@ -20,7 +20,7 @@ from thena_django import (
     start,
     transfer_to_human,
 )
-from thena_django.messaging import UnknownConversation, reply, take_over
+from thena_django.messaging import UnknownConversation, mark_done, reply, take_over
 from thena_django.models import Conversation, Message, OutboundMessage, Run
 from thena_django.outbox import deliver
 from thena_django.testing import call, run_queued
@@ -228,6 +228,7 @@ def test_a_session_that_two_tenants_have_needs_the_tenant(db):
     with pytest.raises(ValueError, match="tenant="):
         hand_back("web")
     hand_back("web", tenant="north")
+    mark_done("web", tenant="north")
     assert Conversation.objects.waiting_first()[0] == Conversation.objects.held().get(
         tenant="south"
     )

@@ -68,20 +68,23 @@ def take_over(by: Any, conversation: Conversation, reason: str = "") -> bool:
 
 @writes
 def hand_back(by: Any, conversation: Conversation) -> bool:
-    """Hand a conversation back to the bot.
-
-    It is also a change if the bot had it already, and the contact was listed as waiting.
-    """
     conversation = lock_conversation(conversation)
-    has_changed = staff.hand_back(conversation, by=by) or conversation.waiting_since is not None
-    return _logged(has_changed, by, conversation, _("Hand back"))
+    return _logged(staff.hand_back(conversation, by=by), by, conversation, _("Hand back"))
 
 
 @writes
-def reply(by: Any, conversation: Conversation, text: str, key: str) -> tuple[Message, bool]:
+def mark_done(by: Any, conversation: Conversation) -> bool:
+    conversation = lock_conversation(conversation)
+    return _logged(staff.mark_done(conversation), by, conversation, _("Mark done"))
+
+
+@writes
+def reply(
+    by: Any, conversation: Conversation, text: str, key: str, last_seen: int | None = None
+) -> tuple[Message, bool]:
     """Reply, and return the message and whether it is new: the same `key` does not repeat it."""
     conversation = lock_conversation(conversation)
-    message, is_new = staff.reply_once(conversation, text, by, key)
+    message, is_new = staff.reply_once(conversation, text, by, key, last_seen)
     return message, _logged(is_new, by, conversation, _("Reply"))
 
 

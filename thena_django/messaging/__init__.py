@@ -10,7 +10,18 @@ from .contacts.lookup import afind_conversation, find_conversation
 from .contacts.takeover import UnknownConversation
 from .handoff import ahand_off, hand_off, handed_off, transfer_to_human
 from .outbound import asend, send
-from .staff import ahand_back, areply, aresend, atake_over, hand_back, reply, resend, take_over
+from .staff import (
+    ahand_back,
+    amark_done,
+    areply,
+    aresend,
+    atake_over,
+    hand_back,
+    mark_done,
+    reply,
+    resend,
+    take_over,
+)
 
 __all__ = [
     "Contact",
@@ -32,6 +43,7 @@ __all__ = [
     "afind_conversation",
     "ahand_back",
     "ahand_off",
+    "amark_done",
     "areply",
     "aresend",
     "asend",
@@ -40,6 +52,7 @@ __all__ = [
     "hand_back",
     "hand_off",
     "handed_off",
+    "mark_done",
     "reply",
     "resend",
     "send",

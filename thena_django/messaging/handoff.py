@@ -4,7 +4,6 @@ from functools import partial
 
 from django.db import transaction
 from django.dispatch import Signal
-from django.utils import timezone
 
 from ..db.transactions import writes
 from ..engine.ambient import current_name, current_phone, current_session, current_tenant
@@ -13,6 +12,7 @@ from ..engine.errors import ToolError
 from ..execution.control import describe_reason
 from ..models import Conversation
 from ..models.contact_columns import phone_key
+from ..outbox.waiting import start_waiting
 from ..runtime.bridge import database_call
 from .contacts.takeover import lock_conversation, silence_bot
 
@@ -39,9 +39,8 @@ def hand_off(reason: str = "") -> bool:
         return False
     silence_bot(conversation)
     reason = describe_reason(reason)
-    conversation.change(
-        hold_reason=reason, waiting_since=conversation.waiting_since or timezone.now()
-    )
+    conversation.change(hold_reason=reason)
+    start_waiting(conversation)
     transaction.on_commit(
         partial(handed_off.send_robust, Conversation, conversation=conversation, reason=reason)
     )

@@ -13,13 +13,13 @@ from ..execution.control import describe_reason
 from ..execution.intake.request import read_message
 from ..models import Conversation, Message, OutboundMessage
 from ..models.message import STAFF
-from ..outbox import enqueue
-from ..outbox.enqueue import FROM_THE_BOT, Origin
+from ..outbox import enqueue, waiting
+from ..outbox.enqueue import Origin
 from ..runtime.bridge import control_call, database_call
 from ..runtime.notify import wake_on_commit
 from ..runtime.topics import OUTBOUND
 from .contacts.takeover import lock_conversation
-from .inbound.takeover import put_staff_in_charge
+from .inbound.takeover import after_reply, put_staff_in_charge
 
 
 @writes
@@ -29,7 +29,9 @@ def take_over(
     """Silence the bot at once, even in mid-answer. False means that `by` had it already."""
     conversation = lock_conversation(session_id, tenant)
     is_news = not conversation.taken_over_at or bool(by and conversation.held_by_id != by.pk)
-    put_staff_in_charge(conversation, by=by, has_answered=False)
+    put_staff_in_charge(conversation, by=by)
+    if by and is_news:
+        conversation.change(assigned_to_id=by.pk)
     if reason:
         conversation.change(hold_reason=describe_reason(reason))
     return is_news
@@ -37,43 +39,75 @@ def take_over(
 
 @writes
 def reply(
-    session_id: Conversation | str, text: str, *, by: Any = None, tenant: str | None = None
+    session_id: Conversation | str,
+    text: str,
+    *,
+    by: Any = None,
+    tenant: str | None = None,
+    last_seen: int | None = None,
 ) -> Message:
-    """Take over, and write to the contact. In an inbox, its `deliveries` tell how it fares."""
+    """Take over, and write to the contact. In an inbox, its `deliveries` tell how it fares.
+
+    `last_seen` is the id of the latest message that its writer had read. If the contact has
+    written since, they go on waiting.
+    """
     text, conversation = read_message(text), lock_conversation(session_id, tenant)
-    put_staff_in_charge(conversation, by=by, has_answered=True)
+    has_unread = put_staff_in_charge(conversation, by=by)
     message = conversation.add_message(Message.Role.ASSISTANT, text, name=STAFF, author=by)
     if conversation.inbox:
         enqueue.enqueue(enqueue.parts_of(conversation, Origin.STAFF, text, message=message))
+    after_reply(conversation, is_stale=has_unread or has_written_since(conversation, last_seen))
     return message
 
 
 @writes
-def reply_once(conversation: Conversation, text: str, by: Any, key: str) -> tuple[Message, bool]:
+def reply_once(
+    conversation: Conversation, text: str, by: Any, key: str, last_seen: int | None = None
+) -> tuple[Message, bool]:
     """Reply, and also return whether it is new: a user's `key` is never sent twice."""
     conversation = lock_conversation(conversation)
-    identity = json.dumps(["reply", conversation.pk, str(by.pk), key])
-    digest = hashlib.sha256(identity.encode()).hexdigest() if key else None
+    digest = digest_of_key("reply", conversation, by, key) if key else None
     if digest and (first := Message.objects.filter(idempotency_key=digest).first()):
         if first.content != read_message(text):
             raise IdempotencyConflict("That Idempotency-Key was used for another message.")
         return first, False
-    message = reply(conversation, text, by=by)
+    message = reply(conversation, text, by=by, last_seen=last_seen)
     Message.objects.filter(pk=message.pk).update(idempotency_key=digest)
     return message, True
+
+
+def digest_of_key(action: str, conversation: Conversation, by: Any, key: str) -> str:
+    identity = json.dumps([action, conversation.pk, str(by.pk), key])
+    return hashlib.sha256(identity.encode()).hexdigest()
+
+
+def has_written_since(conversation: Conversation, last_seen: int | None) -> bool:
+    """Return whether the contact has a message after the one with that id, if one is given."""
+    said = conversation.messages.all().for_contact().filter(role=Message.Role.USER)
+    return last_seen is not None and said.filter(pk__gt=last_seen).exists()
 
 
 @writes
 def hand_back(session_id: Conversation | str, *, by: Any = None, tenant: str | None = None) -> bool:
     """Give the conversation back to the bot, which answers from the contact's next message on.
 
-    False means that it had it already.
+    A contact whom nobody has answered waits until then. False means that the bot had it already.
     """
     conversation = lock_conversation(session_id, tenant)
-    conversation.change(waiting_since=None, hold_reason="")
     if was_held := conversation.is_held:
+        waiting.adopt_wait(conversation)
+        conversation.change(is_left_to_bot=True)
         conversation.release(by)
     return was_held
+
+
+@writes
+def mark_done(session_id: Conversation | str, *, tenant: str | None = None) -> bool:
+    """End the contact's wait without a reply. False means that they were not waiting."""
+    conversation = lock_conversation(session_id, tenant)
+    if was_waiting := conversation.waiting_since is not None:
+        waiting.end_wait(conversation)
+    return was_waiting
 
 
 @writes
@@ -81,9 +115,7 @@ def resend(outbound: OutboundMessage) -> bool:
     """Queue a failed message again, or an unknown one, which may then arrive twice."""
     same = OutboundMessage.objects.with_problem().filter(pk=outbound.pk)
     # It is now staff's wish, so their takeover must not cancel it.
-    same.filter(origin__in=FROM_THE_BOT, conversation__taken_over_at__isnull=False).update(
-        origin=Origin.STAFF
-    )
+    same.filter(conversation__taken_over_at__isnull=False).update(survives_takeover=True)
     wake_on_commit(OUTBOUND)
     return bool(same.resend())
 
@@ -96,10 +128,15 @@ async def atake_over(
 
 
 async def areply(
-    session_id: Conversation | str, text: str, *, by: Any = None, tenant: str | None = None
+    session_id: Conversation | str,
+    text: str,
+    *,
+    by: Any = None,
+    tenant: str | None = None,
+    last_seen: int | None = None,
 ) -> Message:
     """The async twin of `reply`."""
-    return await database_call(reply, session_id, text, by=by, tenant=tenant)
+    return await database_call(reply, session_id, text, by=by, tenant=tenant, last_seen=last_seen)
 
 
 async def ahand_back(
@@ -107,6 +144,11 @@ async def ahand_back(
 ) -> bool:
     """The async twin of `hand_back`."""
     return await control_call(hand_back, session_id, by=by, tenant=tenant)
+
+
+async def amark_done(session_id: Conversation | str, *, tenant: str | None = None) -> bool:
+    """The async twin of `mark_done`."""
+    return await database_call(mark_done, session_id, tenant=tenant)
 
 
 async def aresend(outbound: OutboundMessage) -> bool:

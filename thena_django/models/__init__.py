@@ -9,7 +9,10 @@ from .inbound_message import InboundMessage
 from .memory_entry import MemoryEntry
 from .message import Message
 from .outbound_message import OutboundMessage
+from .presence import Presence
+from .private_note import PrivateNote
 from .run import Run
+from .saved_reply import SavedReply
 from .status import Status
 from .step import Step
 from .stored_file import StoredFile
@@ -27,7 +30,10 @@ __all__ = [
     "MemoryEntry",
     "Message",
     "OutboundMessage",
+    "Presence",
+    "PrivateNote",
     "Run",
+    "SavedReply",
     "Status",
     "Step",
     "StoredFile",

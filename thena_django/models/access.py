@@ -12,7 +12,10 @@ from .inbound_message import InboundMessage
 from .memory_entry import MemoryEntry
 from .message import Message
 from .outbound_message import OutboundMessage
+from .presence import Presence
+from .private_note import PrivateNote
 from .run import Run
+from .saved_reply import SavedReply
 
 RowsT = TypeVar("RowsT", bound=QuerySet[Any])
 
@@ -29,6 +32,7 @@ def visible_to(user: Any, rows: RowsT) -> RowsT:
     The policy is `function(user, queryset) -> queryset`. It is asked about runs, conversations
     and memory entries, which all have a `tenant`; other rows follow their run or conversation.
     An inbound item that has no conversation could be anybody's, so only a superuser sees it.
+    A saved reply is for those who see a conversation of its tenant.
     """
     if (configured := get_settings().ACCESS_POLICY) is None:
         return rows
@@ -46,8 +50,10 @@ def visible_to(user: Any, rows: RowsT) -> RowsT:
         return rows.filter(from_contact | through(Message, "message_id"))
     if rows.model is InboundMessage and getattr(user, "is_superuser", False):
         return rows.filter(through(Conversation, "conversation_id") | Q(conversation=None))
-    if rows.model in (InboundMessage, OutboundMessage, ContactId):
+    if rows.model in (InboundMessage, OutboundMessage, ContactId, Presence, PrivateNote):
         return rows.filter(through(Conversation, "conversation_id"))
+    if rows.model is SavedReply:
+        return rows.filter(tenant__in=visible_to(user, Conversation.objects.all()).values("tenant"))
     if rows.model is Message:
         has_no_run = Q(run=None) & through(Conversation, "conversation_id")
         return rows.filter(through(Run, "run_id") | has_no_run)

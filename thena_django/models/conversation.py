@@ -124,6 +124,22 @@ class Conversation(ContactColumns):
         verbose_name=_("held by"),
     )
     waiting_since = models.DateTimeField(_("waiting since"), null=True, blank=True, editable=False)
+    #: When the latest wait began. It outlasts the wait, which begins again if its reply fails.
+    asked_at = models.DateTimeField(null=True, blank=True, editable=False)
+    #: Only a reply in a later exchange ends the wait.
+    asked_number = models.PositiveIntegerField(default=0, db_default=0, editable=False)
+    #: Staff handed back, and not the idle time, so the bot's next answer may end the wait.
+    is_left_to_bot = models.BooleanField(default=False, db_default=False, editable=False)
+    assigned_to = models.ForeignKey(
+        settings.AUTH_USER_MODEL,
+        models.SET_NULL,
+        null=True,
+        blank=True,
+        editable=False,
+        related_name="+",
+        db_index=False,
+        verbose_name=_("assigned to"),
+    )
 
     objects = ConversationQuerySet.as_manager()
 
@@ -149,6 +165,11 @@ class Conversation(ContactColumns):
                 condition=Q(waiting_since__isnull=False),
                 name="thena_conversation_waiting",
             ),
+            models.Index(
+                fields=["assigned_to"],
+                condition=Q(assigned_to__isnull=False),
+                name="thena_conversation_assigned",
+            ),
         ]
 
     def __str__(self) -> str:
@@ -157,6 +178,11 @@ class Conversation(ContactColumns):
     @property
     def is_held(self) -> bool:
         return self.held_at is not None
+
+    @property
+    def waits_for_bot(self) -> bool:
+        """Whether the contact waits, and staff have left it to the bot to answer."""
+        return self.is_left_to_bot and self.waiting_since is not None and not self.is_held
 
     # For all that follows, the caller holds this conversation's lock.
 
@@ -185,24 +211,16 @@ class Conversation(ContactColumns):
         """Tell later runs of something that happened outside any run."""
         self.add_message(Message.Role.SYSTEM, text, is_injected=True, author=author)
 
-    def is_for_staff(self) -> bool:
-        """Return whether a new message is for staff, and if so mark the contact as waiting.
-
-        An expired takeover is ended first.
-        """
-        if self.hold_expires_at and Conversation.objects.held_too_long().contains(self):
-            self.release()
-        if self.is_held and self.waiting_since is None:
-            self.change(waiting_since=timezone.now())
-        return self.is_held
-
     def release(self, by: Any = None) -> None:
-        """Give it back to the bot. A request for a person that nobody answered stays listed."""
-        self.change(
-            held_at=None,
-            hold_expires_at=None,
-            taken_over_at=None,
-            held_by=None,
-            hold_reason=self.hold_reason if self.waiting_since else "",
-        )
+        """Give it back to the bot. A contact whom nobody answered still waits."""
+        self.change(held_at=None, hold_expires_at=None, taken_over_at=None, held_by=None)
+        self.clear_if_settled()
         self.add_note(_HANDED_BACK, by)
+
+    def clear_if_settled(self) -> None:
+        """Drop the reason and the assignee once staff have nothing left to do.
+
+        Otherwise the contact's next request, weeks later, would go to someone who is off duty.
+        """
+        if not self.is_held and self.waiting_since is None:
+            self.change(hold_reason="", assigned_to=None)

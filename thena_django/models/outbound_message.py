@@ -108,6 +108,8 @@ class OutboundMessage(models.Model):
         UNKNOWN = "unknown", _("Unknown")
         CANCELLED = "cancelled", _("Cancelled")
 
+    HAS_LEFT = (Status.SENT, Status.DELIVERED, Status.READ)
+
     conversation = models.ForeignKey(
         "Conversation",
         models.CASCADE,
@@ -132,6 +134,8 @@ class OutboundMessage(models.Model):
         verbose_name=_("message"),
     )
     origin = models.CharField(_("origin"), max_length=16, choices=Origin)
+    #: Staff sent the bot's text again while they had the conversation, so it is not cancelled.
+    survives_takeover = models.BooleanField(default=False, db_default=False, editable=False)
     text = models.TextField(_("text"), blank=True)
     #: `name`, `language` and `params`.
     template = models.JSONField(_("template"), null=True, blank=True)

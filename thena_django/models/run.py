@@ -45,6 +45,8 @@ class Run(ContactColumns):
     number = models.PositiveIntegerField(default=0)
     #: Its place in the conversation's history. It has none until it starts.
     exchange = models.PositiveIntegerField(null=True, blank=True)
+    #: Staff left a waiting contact to the bot, so this run's reply ends the wait.
+    answers_wait = models.BooleanField(default=False, db_default=False, editable=False)
 
     created_at = models.DateTimeField(_("created"), default=timezone.now)
     run_at = models.DateTimeField(_("scheduled for"), null=True, blank=True)

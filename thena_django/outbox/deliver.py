@@ -22,6 +22,7 @@ from ..models.contact_columns import MAX_LENGTH
 from ..models.outbound_message import OutboundMessageQuerySet
 from ..transports.base import OutcomeUnknown, Outgoing, Template, TransportError
 from ..transports.inboxes import describe_error, fault_of, get_inbox, inbox_names
+from . import waiting
 from .enqueue import FROM_THE_BOT, Status
 from .replies import withhold_answers
 
@@ -77,7 +78,11 @@ def claim(limit: int) -> list[OutboundMessage]:
             if row.error != problem:
                 logger.error("Outbound message %s is put off: %s", row.pk, locate_error(fault))
             same.update(due_at=database_now(BROKEN_INBOX_SECONDS), **with_code("error", problem))
-        elif row.origin in FROM_THE_BOT and row.conversation.taken_over_at:
+        elif (
+            row.origin in FROM_THE_BOT
+            and row.conversation.taken_over_at
+            and not row.survives_takeover
+        ):
             same.cancel()
             withhold_answers([row.run_id] if row.run_id else [])
         else:
@@ -112,13 +117,21 @@ async def attempt(row: OutboundMessage) -> str | TransportError:
 
 
 @writes
-def record_outcome(row: OutboundMessage, outcome: str | TransportError) -> None:
+def record_outcome(row: OutboundMessage, outcome: str | TransportError) -> bool:
+    """Store how the attempt went. False means that its conversation is locked: call again."""
+    may_end_wait = row.conversation.asked_at and isinstance(outcome, str)
+    conversation = waiting.try_lock(row.conversation_id) if may_end_wait else None
+    if may_end_wait and conversation is None:
+        return not Conversation.objects.filter(pk=row.conversation_id).exists()
     # A delivery status may have overtaken the answer, and then knows better.
     same = OutboundMessage.objects.unanswered().filter(reference=row.reference)
     if isinstance(outcome, str):
         same.advance(Status.SENT, clean_identifier(outcome)[:MAX_LENGTH])
     else:
         record_failure(same, row, outcome, row.external_id)
+    if conversation:
+        waiting.review_wait(conversation)
+    return True
 
 
 def record_failure(

@@ -1,5 +1,6 @@
 """The background job that delivers the outbox."""
 
+import asyncio
 from functools import partial
 
 from ..conf import get_settings
@@ -35,4 +36,5 @@ async def _send_due(poller: Poller) -> float | None:
 async def _send(row: OutboundMessage, poller: Poller) -> None:
     store = partial(deliver.record_outcome, row, await deliver.attempt(row))
     # Only this worker knows how the request went.
-    await poller.outage.wait_out(partial(messaging_pool, store))
+    while not await poller.outage.wait_out(partial(messaging_pool, store)):
+        await asyncio.sleep(SOON_SECONDS)

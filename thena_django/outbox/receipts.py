@@ -10,6 +10,7 @@ from ..engine.wording import Code, joined
 from ..models import Conversation, InboundMessage, OutboundMessage
 from ..transports.base import TransportError
 from ..transports.inboxes import Inbox
+from . import waiting
 from .deliver import record_failure
 from .enqueue import Status
 
@@ -17,7 +18,8 @@ from .enqueue import Status
 def apply(inbox: Inbox, receipt: InboundMessage) -> bool:
     """Apply a delivery status to its row in the outbox.
 
-    False means that it must wait: it may be about a send whose id we have yet to learn.
+    False means that it must wait: it may be about a send whose id we have yet to learn,
+    or its conversation is locked.
     """
     must_wait = is_in_flight(receipt)  # Asked first: the send may end between the two queries.
     details, is_it = receipt.details, Q(external_id=receipt.about_id)
@@ -32,7 +34,8 @@ def apply(inbox: Inbox, receipt: InboundMessage) -> bool:
         return True
     if row:
         error = TransportError(said, code=details["error_code"], transient=details["is_transient"])
-        _advance(row, details["status"], receipt.about_id, error)
+        if not _advance(row, details["status"], receipt.about_id, error):
+            return False
     receipt.delete()  # A repeat changes nothing, so it need not be remembered.
     return True
 
@@ -46,6 +49,7 @@ def is_in_flight(item: InboundMessage, within: Conversation | None = None) -> bo
 
 
 def is_own_echo(echo: InboundMessage, conversation: Conversation | None) -> bool:
+    """Return whether the service is repeating our message. The caller holds the lock."""
     if _sent_by(echo).filter(external_id=echo.external_id).exists():
         return True
     unsure = OutboundMessage.objects.filter(status=Status.UNKNOWN, text=echo.text)
@@ -62,11 +66,19 @@ def _sent_by(item: InboundMessage) -> QuerySet[OutboundMessage]:
 
 def _advance(
     row: OutboundMessage, status: str, external_id: str, error: TransportError | None
-) -> None:
+) -> bool:
+    """Move the row on. False means that its conversation is locked, and nothing was done."""
     if not row.is_before(status):
-        return
+        return True
+    may_change_wait = status == Status.FAILED or row.status not in row.HAS_LEFT
+    conversation = waiting.try_lock(row.conversation_id) if may_change_wait else None
+    if may_change_wait and conversation is None:
+        return False
     same = OutboundMessage.objects.filter(pk=row.pk)
     if error and status == Status.FAILED:
         record_failure(same, row, error, external_id)
     else:
         same.advance(status, external_id)
+    if conversation:
+        waiting.review_wait(conversation)
+    return True

@@ -9,7 +9,7 @@ from ..engine.state.transcript import AFTER_THE_RUN
 from ..engine.support.secrets import locate_error
 from ..models import Conversation, InboundMessage, Message, OutboundMessage, Run, Status
 from ..transports.inboxes import get_inbox
-from . import enqueue
+from . import enqueue, waiting
 from .enqueue import Origin
 
 logger = logging.getLogger("thena_django")
@@ -24,6 +24,7 @@ def queue_replies(runs: Sequence[Run]) -> None:
         # From the rows: a worker's copy of a run is older than the request to abort it.
         cut = Run.objects.filter(pk__in=aborted, end_cause=Run.EndCause.TAKEN_OVER)
         withhold_answers(list(cut.values_list("pk", flat=True)))
+    _review_web_waits([r.conversation_id for r in runs if r.answers_wait and r.conversation_id])
     if not (runs := [run for run in runs if _may_need_reply(run)]):
         return
     with_successors = Conversation.objects.select_related("continued_in")
@@ -50,6 +51,16 @@ def withhold_answers(run_ids: Collection[UUID]) -> None:
     answers = Message.objects.filter(run_id__in=run_ids, role=Message.Role.ASSISTANT)
     final = [pk for pk, calls in answers.values_list("pk", "tool_calls") if not calls]
     Message.objects.filter(pk__in=final).update(is_internal=True)
+
+
+def _review_web_waits(conversation_ids: Sequence[int]) -> None:
+    """End the waits that runs have answered in a web chat, where no outbox will do it.
+
+    A conversation that is locked is passed over, and stays listed until its next reply.
+    """
+    for pk in conversation_ids:
+        if (conversation := waiting.try_lock(pk)) and not conversation.inbox:
+            waiting.review_wait(conversation)
 
 
 def _may_need_reply(run: Run) -> bool:

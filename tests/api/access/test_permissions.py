@@ -41,6 +41,7 @@ GET    conversations/{conversation_id}/messages 401  =  404  =   =  404 404 404
 POST   conversations/{conversation_id}/take_over 401 403 403 403 200 404 403 403
 POST   conversations/{conversation_id}/reply    401 403 403 403 201 404 403 403
 POST   conversations/{conversation_id}/hand_back 401 403 403 403 200 404 403 403
+POST   conversations/{conversation_id}/mark_done 401 403 403 403 200 404 403 403
 GET    outbound_messages                       401 403 403  =   =   -  403 403
 GET    outbound_messages/{outbound_id}         401 403 403 200 200 404 403 403
 POST   outbound_messages/{outbound_id}/resend  401 403 403 403 202 404 403 403

@@ -19,7 +19,7 @@ from ..live.changes import ChangeToken
 from .detail import conversation_context, conversation_token
 from .erasure import describe_what_stays, person_url, person_view
 from .inbox import conversation_list_token
-from .takeover import HAND_BACK, TAKE_OVER, may_take_over, reply_view
+from .takeover import HAND_BACK, MARK_DONE, TAKE_OVER, may_take_over, reply_view
 
 DELETE = delete_action(
     _("Deletes each conversation with its runs and messages, for good. A run in flight is cut."),
@@ -28,7 +28,7 @@ DELETE = delete_action(
 
 
 class ConversationAdmin(DeletingAdmin):
-    row_actions = (TAKE_OVER, HAND_BACK, DELETE)
+    row_actions = (TAKE_OVER, HAND_BACK, MARK_DONE, DELETE)
     is_live = True
     change_list_template = "admin/thena_django/conversation_list.html"
     ordering = ["-last_active_at"]

@@ -53,9 +53,15 @@ def _take_over(conversation: Conversation, user: Any) -> Outcome:
 def _hand_back(conversation: Conversation, user: Any) -> Outcome:
     if not actions.hand_back(user, conversation):
         return Outcome(False, gettext("Nothing changed: the bot had it already."))
-    if conversation.is_held:  # As it was read, before the change.
-        return Outcome(True, gettext("Handed back. The bot answers the next message."))
-    return Outcome(True, gettext("The bot had it already. It is no longer listed as waiting."))
+    if conversation.waiting_since:
+        return Outcome(True, gettext("Handed back. The contact still waits for an answer."))
+    return Outcome(True, gettext("Handed back. The bot answers the next message."))
+
+
+def _mark_done(conversation: Conversation, user: Any) -> Outcome:
+    if not actions.mark_done(user, conversation):
+        return Outcome(False, gettext("Nothing changed: the contact was not waiting."))
+    return Outcome(True, gettext("Marked as done. The contact is no longer listed as waiting."))
 
 
 TAKE_OVER = Action(
@@ -76,14 +82,25 @@ HAND_BACK = Action(
     icon="agent",
     explanation=_("The bot answers from the contact's next message on, knowing what staff said."),
     perform=_locked(_hand_back),
-    applies_to=WITH_STAFF,
+    applies_to=Q(held_at__isnull=False),
+)
+MARK_DONE = Action(
+    name="mark_done",
+    permission="take_over",
+    label=_("Mark done"),
+    list_label=_("Mark selected %(verbose_name_plural)s as done"),
+    icon="tick",
+    explanation=_("The contact needs no answer, and is no longer listed as waiting."),
+    perform=_locked(_mark_done),
+    applies_to=Q(waiting_since__isnull=False),
 )
 
 
 def takeover_buttons(request: HttpRequest, conversation: Conversation) -> SafeString:
     candidates = (
         (TAKE_OVER, conversation.held_by_id != request.user.pk),
-        (HAND_BACK, conversation.is_held or conversation.waiting_since),
+        (HAND_BACK, conversation.is_held),
+        (MARK_DONE, conversation.waiting_since),
     )
     offered = [action for action, applies in candidates if applies and may_take_over(request)]
     return buttons(request, offered, conversation, str(conversation))

@@ -33,6 +33,13 @@ class HoldOut(Output):
 
 class ReplyIn(Input):
     message: str
+    last_seen: int | None = Field(
+        None,
+        ge=0,
+        lt=2**63,
+        description="The id of the latest message that its writer had read. "
+        "If the contact has written since, they go on waiting.",
+    )
 
 
 class ReplyOut(MessageOut):
@@ -63,6 +70,13 @@ def hand_back_conversation(request: ApiRequest, conversation_id: int) -> HoldOut
     return _takeover_state(conversation_id, changed)
 
 
+@router.post("/conversations/{conversation_id}/mark_done", response=_RESPONSES)
+def mark_conversation_done(request: ApiRequest, conversation_id: int) -> HoldOut:
+    """End the contact's wait without a reply. Whoever had the conversation keeps it."""
+    found = find_conversation(request.auth, conversation_id, _PERMISSION)
+    return _takeover_state(conversation_id, actions.mark_done(request.auth.user, found))
+
+
 @router.post(
     "/conversations/{conversation_id}/reply",
     response=or_errors({200: ReplyOut, 201: ReplyOut}, 404, 409, 413),
@@ -75,7 +89,9 @@ def reply_in_conversation(
 ) -> Reply[ReplyOut]:
     """Take over, and write to the contact. A repeat with the same key is 200 and sends nothing."""
     found = find_conversation(request.auth, conversation_id, _PERMISSION)
-    message, is_new = actions.reply(request.auth.user, found, payload.message, key)
+    message, is_new = actions.reply(
+        request.auth.user, found, payload.message, key, payload.last_seen
+    )
     parts = [OutboundMessageOut.model_validate(each) for each in message.deliveries.order_by("pk")]
     shown = ReplyOut(**dict(MessageOut.model_validate(message)), outbound_messages=parts)
     return Reply(201 if is_new else 200, shown)

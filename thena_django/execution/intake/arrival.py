@@ -62,6 +62,7 @@ def in_new_run(request: RunRequest, conversation: Conversation | None, **columns
         data=request.data,
         budget=request.budget,
         run_at=request.run_at,
+        answers_wait=bool(conversation and conversation.waits_for_bot and not request.run_at),
         **columns,
     )
     return Arrival(request, run, 1, request.state)

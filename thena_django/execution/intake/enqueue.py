@@ -19,6 +19,7 @@ from ...engine.errors import IdempotencyConflict, QueueFull, SessionBusy
 from ...engine.wording import Code
 from ...models import Attachment, Conversation, Message, Run, Status
 from ...models.conversation import Visitor
+from ...outbox.waiting import is_for_staff
 from .. import queue, transitions
 from ..changes import announce_change
 from ..files.input import get_limits
@@ -115,7 +116,7 @@ def _accept(requests: Sequence[RunRequest]) -> list[Accepted]:
 def _place(request: RunRequest, conversation: Conversation | None, queued: list[Run]) -> Arrival:
     if conversation and request.run_at and request.run_at > timezone.now():
         _check_room(conversation.runs.filter(finished_at=None, run_at__gt=timezone.now()).count())
-    elif conversation and conversation.is_for_staff():
+    elif conversation and is_for_staff(conversation):
         return _left_for_staff(request, conversation)
     elif conversation and queued:
         _apply_on_busy(request, conversation, queued)
@@ -134,7 +135,7 @@ def _accept_inline(request: RunRequest, lease: InlineLease) -> Accepted | Run:
     (conversation,) = _enter([request])
     if repeat := _find_repeat(request):
         return repeat
-    if conversation and conversation.is_for_staff():
+    if conversation and is_for_staff(conversation):
         arrival = _left_for_staff(request, conversation)
     elif conversation and (blocker := _blocking_run(request, conversation)):
         return blocker

@@ -18,6 +18,7 @@ from django.db.models import F, Min
 from ...db.compiled import compiled_query, instance_from
 from ...models import ContactId, Conversation, InboundMessage
 from ...models.contact_columns import canonical_phone, phone_key
+from ...outbox.waiting import start_waiting
 from ...transports.events import Contact
 from ...transports.inboxes import Inbox
 
@@ -25,6 +26,7 @@ PHONE, USER = ContactId.Kind.PHONE, ContactId.Kind.USER
 #: How much of a conversation that is left behind the agent is told of.
 CARRIED_MESSAGES = 20
 _NO_TAKEOVER = dict.fromkeys(["held_at", "hold_expires_at", "taken_over_at", "held_by_id"])
+_NO_WAIT = dict.fromkeys(["waiting_since", "asked_at", "assigned_to_id"])
 
 
 @dataclass(frozen=True)
@@ -280,10 +282,12 @@ def _unite(one: Conversation, other: Conversation) -> Conversation:
     left.contact_ids.update(conversation=kept)
     left.inbound_messages.filter(due_at__isnull=False).update(conversation=kept)
     Conversation.objects.filter(continued_in=left).update(continued_in=kept)
-    if left.waiting_since and not kept.waiting_since:
-        kept.change(waiting_since=left.waiting_since)
+    left.private_notes.update(conversation=kept)
+    kept.change(assigned_to_id=kept.assigned_to_id or left.assigned_to_id)
+    if left.waiting_since:
+        start_waiting(kept, left.waiting_since)
     # The address and the takeover are the kept one's from now on, even if that is deleted.
-    left.change(continued_in=kept, reply_to="", waiting_since=None, **_NO_TAKEOVER)
+    left.change(continued_in=kept, reply_to="", **_NO_TAKEOVER, **_NO_WAIT)
     said = left.messages.all().for_contact().in_order().reverse()[:CARRIED_MESSAGES]
     if lines := [f"{each.role}: {each.content}" for each in reversed(list(said))]:
         kept.add_note("\n".join(["This was said in another chat with the same user:", *lines]))

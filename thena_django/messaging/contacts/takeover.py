@@ -13,6 +13,7 @@ from ...engine.support.values import clean_identifier
 from ...execution import queue, transitions
 from ...execution.changes import announce_change
 from ...models import Conversation, Run
+from ...outbox.waiting import start_waiting
 
 
 class UnknownConversation(InvalidInput, LookupError):
@@ -48,14 +49,16 @@ def silence_bot(conversation: Conversation, by: Any = None) -> None:
     )
     if conversation.is_held:
         return
-    conversation.change(held_at=timezone.now(), hold_number=conversation.last_number)
+    conversation.change(
+        held_at=timezone.now(), hold_number=conversation.last_number, is_left_to_bot=False
+    )
     for queued in queue.queued_in([conversation]).filter(exchange=None, run_at=None, retries=0):
         run = transitions.lock_run(queued.pk)
         if not run.is_finished:  # What the contact wrote is now for staff to read.
             run.messages.update(exchange=conversation.take_number())
             transitions.request_stop(run, Run.EndCause.HELD, by)
             announce_change(run)
-            conversation.change(waiting_since=conversation.waiting_since or timezone.now())
+            start_waiting(conversation)
 
 
 def has_idle_time() -> bool:

@@ -14,16 +14,16 @@ from ...db.errors import is_transient
 from ...db.transactions import release_locks_if_frozen, writes
 from ...engine.support.secrets import locate_error
 from ...engine.wording import with_code
-from ...models import Conversation, InboundMessage, Message
+from ...models import InboundMessage, Message
 from ...models.contact_id import lock_contact_ids
 from ...models.message import STAFF
-from ...outbox import receipts
+from ...outbox import receipts, waiting
 from ...transports.events import Contact
 from ...transports.inboxes import Inbox, describe_error, get_inbox, inbox_names
 from ..contacts.identity import Directory, note_contact
 from .as_text import contact_of, excerpt, render
 from .start_run import RETRY_SECONDS
-from .takeover import put_staff_in_charge
+from .takeover import after_reply, put_staff_in_charge
 
 logger = logging.getLogger("thena_django")
 
@@ -87,19 +87,22 @@ def _message(inbox: Inbox, row: InboundMessage) -> bool:
 def _echo(inbox: Inbox, row: InboundMessage) -> bool:
     """Record what staff wrote in the phone app, unless the service is repeating our message."""
     directory = Directory(inbox, row.business_id)
-    if (known := directory.find(contact_of(row), row.written_at)) and receipts.is_in_flight(
-        row, known
-    ):
+    known = directory.find(contact_of(row), row.written_at)
+    if known and (receipts.is_in_flight(row, known) or not waiting.try_lock(known.pk)):
         return False
     if receipts.is_own_echo(row, known):
         row.delete()
         return True
-    if (conversation := _lock(directory.open(contact_of(row), row.written_at))) is None:
+    opened = directory.open(contact_of(row), row.written_at)
+    if (conversation := waiting.try_lock(opened.pk)) is None:
         return False
     note_contact(conversation, contact_of(row))
-    put_staff_in_charge(conversation, by=None, has_answered=True)
+    put_staff_in_charge(conversation, by=None)
     row.conversation = conversation
     row.message = conversation.add_message(Message.Role.ASSISTANT, render(row), name=STAFF)
+    # Webhooks come late, so it may have been written before the contact's last message.
+    wrote_at = conversation.contact_wrote_at
+    after_reply(conversation, is_stale=bool(wrote_at and wrote_at > row.written_at))
     row.finish()
     return True
 
@@ -107,7 +110,8 @@ def _echo(inbox: Inbox, row: InboundMessage) -> bool:
 def _deletion(inbox: Inbox, row: InboundMessage) -> bool:
     if (original := _original_of(row)) is None or original.conversation is None:
         return _wait_for(original, row)
-    if (conversation := _lock(original.conversation.continued_in or original.conversation)) is None:
+    going_on = original.conversation.continued_in or original.conversation
+    if (conversation := waiting.try_lock(going_on.pk)) is None:
         return False
     original.refresh_from_db()
     if original.message:
@@ -147,12 +151,6 @@ def _wait_for(original: InboundMessage | None, row: InboundMessage) -> bool:
     else:  # It is about something that the business wrote, or that we never had.
         row.delete()
     return True
-
-
-def _lock(conversation: Conversation) -> Conversation | None:
-    """Lock the conversation, or return None: waiting would delay every other contact."""
-    same = Conversation.objects.filter(pk=conversation.pk)
-    return same.select_for_update(skip_locked=True, no_key=True).first()
 
 
 #: Each returns False to be called again in a moment.

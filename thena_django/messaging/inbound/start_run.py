@@ -21,6 +21,7 @@ from ...execution.intake.enqueue import accept
 from ...execution.intake.request import RunOptions, read_request
 from ...models import Conversation, InboundMessage, Message
 from ...outbox.enqueue import split
+from ...outbox.waiting import is_for_staff
 from ...transports.inboxes import Inbox, describe_error, get_inbox, inbox_names
 from ..contacts.identity import note_contact
 from .as_text import contact_of, render
@@ -99,7 +100,7 @@ def _try_to_answer(conversation: Conversation) -> Typing | None:
 def _answer(conversation: Conversation) -> Typing | None:
     if not (rows := _take_ready(conversation)):
         return None
-    if conversation.is_for_staff():
+    if is_for_staff(conversation):
         _store_for_staff(conversation, rows)
         return None
     inbox = get_inbox(conversation.inbox)

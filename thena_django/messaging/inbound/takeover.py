@@ -7,6 +7,7 @@ from django.utils import timezone
 from ...execution import queue, transitions
 from ...execution.changes import announce_change
 from ...models import Conversation, Run
+from ...outbox import waiting
 from ...outbox.enqueue import FROM_THE_BOT, Status
 from ...outbox.replies import withhold_answers
 from ..contacts.takeover import silence_bot
@@ -15,19 +16,34 @@ from .start_run import leave_for_staff
 _TAKEN_OVER_NOTE = "A member of staff took over. Until they hand back, the answers are theirs."
 
 
-def put_staff_in_charge(conversation: Conversation, *, by: Any, has_answered: bool) -> None:
-    """Put a person in charge. The caller holds the lock."""
+def put_staff_in_charge(conversation: Conversation, *, by: Any) -> bool:
+    """Put a person in charge. The caller holds the lock.
+
+    Return whether messages of the contact joined the history only now, so that nobody read them.
+    """
+    waiting.adopt_wait(conversation)
     silence_bot(conversation, by)
-    is_unanswered = leave_for_staff(conversation)
+    has_unread = is_unanswered = leave_for_staff(conversation)
     if conversation.taken_over_at is None:
         is_unanswered |= _cancel_bot_answers(conversation, by)
         conversation.change(taken_over_at=timezone.now())
         conversation.add_note(_TAKEN_OVER_NOTE, by)
-    waiting_since = conversation.waiting_since or (timezone.now() if is_unanswered else None)
-    conversation.change(
-        held_by_id=by.pk if by else conversation.held_by_id,
-        waiting_since=None if has_answered else waiting_since,
-    )
+    if by:
+        conversation.change(held_by_id=by.pk, assigned_to_id=conversation.assigned_to_id or by.pk)
+    if is_unanswered:
+        waiting.start_waiting(conversation)
+    return has_unread
+
+
+def after_reply(conversation: Conversation, *, is_stale: bool) -> None:
+    """Bring the wait up to date, once a person's reply is in the history and the outbox.
+
+    A stale reply was written without the contact's last message, so it does not answer it.
+    """
+    if not is_stale:
+        waiting.review_wait(conversation)
+    elif conversation.waiting_since:
+        waiting.start_waiting(conversation)
 
 
 def _cancel_bot_answers(conversation: Conversation, by: Any) -> bool:
@@ -38,7 +54,9 @@ def _cancel_bot_answers(conversation: Conversation, by: Any) -> bool:
         if transitions.request_abort(run, Run.EndCause.TAKEN_OVER, by):
             announce_change(run)
     # Only now: the lock on a run waited out the transaction that may have queued its reply.
-    unsent = conversation.outbound_messages.filter(status=Status.PENDING, origin__in=FROM_THE_BOT)
+    unsent = conversation.outbound_messages.filter(
+        status=Status.PENDING, origin__in=FROM_THE_BOT, survives_takeover=False
+    )
     run_ids = list(unsent.values_list("run_id", flat=True))
     unsent.cancel()
     withhold_answers(run_ids)
