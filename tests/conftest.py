@@ -1,16 +1,29 @@
+import gc
+
 import pytest
 from asgiref.sync import SyncToAsync
 from django.db import connections
+from django.test import TransactionTestCase
 
+from tests.support.flush import QuickFlush
 from tests.support.model_server import ModelServer
 from tests.support.workers import WorkerThread
 from thena_django.engine.definition.registry import registry
 from thena_django.providers.shaping import quirks
 
 
+def pytest_collection_finish():
+    """What was imported lives to the end, so the garbage collector need not look at it again."""
+    gc.freeze()
+
+
 @pytest.fixture(scope="session")
-def django_db_setup(django_db_setup):
-    yield
+def django_db_setup(django_db_setup, django_db_blocker):
+    with django_db_blocker.unblock():
+        flush = QuickFlush()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(TransactionTestCase, "_fixture_teardown", lambda case: flush(case))
+        yield
     # The async ORM leaves a connection on this thread, and PostgreSQL drops no database in use.
     SyncToAsync.single_thread_executor.submit(connections.close_all).result()
 

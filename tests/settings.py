@@ -1,11 +1,16 @@
 """Settings for the tests, and for the servers and workers that they start."""
 
+import gc
 import json
 import os
 import tempfile
 from pathlib import Path
 
 import dj_database_url
+
+# At Python's default of 700, the garbage collector takes a tenth of the time. Benchmarks keep it.
+if "PYTEST_VERSION" in os.environ:
+    gc.set_threshold(50_000)
 
 # A child process inherits these two, and so shares its parent's database and channels.
 NAMESPACE = os.environ.setdefault("THENA_TEST_NAMESPACE", f"thena{os.getpid()}")
