@@ -14,64 +14,83 @@ from django.core.management import call_command
 
 from tests.support.model_server import ModelServer
 
-from .model import FlakyModel
+from .model import FlakyModel, LimitedModel, slow_model
 from .servers import PostgreSQL, Redis, own_servers
+from .sizes import FULL, SHORT, TENFOLD
 
-#: Runs, conversations, kills, and the seconds allowed.
-FULL, SHORT = (2000, 200, 30, 900), (320, 40, 3, 240)
+Counts, Harm = dict[str, int], dict[str, list[str]]
 _USUAL = re.compile("is now queued|serves:|was taken from")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser("make chaos", description=sys.modules["chaos"].__doc__)
-    parser.add_argument("--short", action="store_true", help="the size that CI runs")
+    for flag, size, about in (("--short", SHORT, "as CI runs it"), ("--tenfold", TENFOLD, None)):
+        parser.add_argument(flag, dest="size", action="store_const", const=size, help=about)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--without-fencing", action="store_true", help="show that it can fail")
+    parser.set_defaults(size=FULL)
     arguments = parser.parse_args()
-    flaky = FlakyModel(arguments.seed)
+    flaky, limited = FlakyModel(arguments.seed), LimitedModel()
     os.environ["CHAOS_WITHOUT_FENCING"] = "1" if arguments.without_fencing else ""
     with (
         tempfile.TemporaryDirectory(prefix="thena-chaos-") as folder,
         own_servers(Path(folder)) as (postgresql, redis),
         ModelServer(respond=flaky) as model,
+        ModelServer(respond=slow_model) as slow_server,
+        ModelServer(respond=limited) as limited_server,
     ):
         os.environ["CHAOS_DATABASE_URL"] = postgresql.url
         os.environ["CHAOS_REDIS_URL"] = redis.url
         os.environ["CHAOS_MODEL_URL"] = model.base_url
+        os.environ["CHAOS_SLOW_MODEL_URL"] = slow_server.base_url
+        os.environ["CHAOS_LIMITED_MODEL_URL"] = limited_server.base_url
         os.environ["DJANGO_SETTINGS_MODULE"] = "chaos.settings"
         django.setup()
         logging.disable(logging.ERROR)  # This process only sends, and expects the outages.
         call_command("migrate", run_syncdb=True, verbosity=0)
         log = Path(folder) / "workers.log"
-        accepted, counts = _suffer(arguments, postgresql, redis, log)
-        counts |= {"model calls": len(model.requests), "model calls that failed": flaky.failures}
-        return _report(accepted, counts, model, log)
+        counts, harm = _suffer(arguments, postgresql, redis, model, flaky, log)
+        counts |= {
+            "model calls": len(model.requests),
+            "model calls that failed": flaky.failures,
+            "model calls during its outage": flaky.calls_while_down,
+            "calls of the batch that got a 429": limited.refused,
+        }
+        return _report(counts, harm, log)
 
 
 def _suffer(
-    arguments: argparse.Namespace, postgresql: PostgreSQL, redis: Redis, log: Path
-) -> tuple[dict[str, str], dict[str, int]]:
+    arguments: argparse.Namespace,
+    postgresql: PostgreSQL,
+    redis: Redis,
+    model: ModelServer,
+    flaky: FlakyModel,
+    log: Path,
+) -> tuple[Counts, Harm]:
     from .faults import Faults, Stuck
+    from .fleet import UNEXPLAINED, Fleet
+    from .floods import Floods
+    from .verdict import describe_recovery, find_harm
     from .workload import Workload
 
-    runs, conversations, kills, allowed = SHORT if arguments.short else FULL
-    print(f"{runs} runs in {conversations} conversations, on 3 workers...", flush=True)
-    workload, began = Workload(runs, conversations), time.monotonic()
+    size = arguments.size
+    print(f"{size.runs} runs in {size.conversations} conversations, on 3 workers...", flush=True)
+    workload, floods, began = Workload(size), Floods(), time.monotonic()
     threading.Thread(target=workload.send_all, daemon=True).start()
-    with closing(Faults(log, arguments.seed, began + allowed)) as faults, suppress(Stuck):
-        faults.inflict(runs, kills, postgresql, redis)
-        faults.wait_for_finished(runs)
+    with closing(Fleet(log)) as fleet, suppress(Stuck):
+        faults = Faults(fleet, workload, flaky, arguments.seed)
+        faults.inflict(size, postgresql, redis)
+        faults.wait_for_the_end()
+        floods.flood(size.flood, faults)
+        floods.overload(size.batch, faults)
+    harm = find_harm(workload, model, log.read_text()) | floods.find_harm()
+    harm[UNEXPLAINED] = ["see the log"] * fleet.exits.pop(UNEXPLAINED, 0)
     totals = {"seconds": round(time.monotonic() - began), "runs accepted": len(workload.accepted)}
-    return dict(workload.accepted), totals | faults.done
+    return totals | fleet.exits | faults.done | describe_recovery() | floods.describe(), harm
 
 
-def _report(accepted: dict[str, str], counts: dict[str, int], model: ModelServer, log: Path) -> int:
-    from .verdict import describe_recovery, find_harm
-
-    harm = find_harm(accepted, model)
-    exits = counts.pop("workers that exited by themselves")
-    harm["workers that exited by themselves"] = ["see the log"] * exits
-    for name, count in (counts | describe_recovery()).items():
+def _report(counts: Counts, harm: Harm, log: Path) -> int:
+    for name, count in counts.items():
         print(f"{count:7,}  {name}")
     print()
     for name, cases in harm.items():

@@ -2,7 +2,10 @@
 
 import asyncio
 import os
+import threading
 import time
+
+from django.conf import settings
 
 from thena_django import (
     Agent,
@@ -21,6 +24,7 @@ from .models import Effect
 
 #: Long enough for kills to catch tools between their effect and their result.
 TOOL_SECONDS = 0.05
+POISON_EXIT_CODE = 70
 
 
 def effect(tool: str, message: str) -> Effect:
@@ -69,6 +73,56 @@ async def pause(ctx: Context) -> None:
 @register("nested")
 class Nested(Workflow):
     steps = [Receptionist, parallel(Auditor, loop(pause, max_iterations=2))]
+
+
+@tool
+def convert(message: str) -> str:
+    os._exit(POISON_EXIT_CODE)
+
+
+@tool(timeout=0.5)
+def hang(message: str) -> str:
+    threading.Event().wait()
+    return "Never"
+
+
+@tool
+async def block(message: str) -> str:
+    time.sleep(1.5 * settings.THENA["LEASE_SECONDS"])
+    return "Done"
+
+
+@register("poison")
+class Converter(Agent):
+    tools = [convert]
+
+
+@register("hung")
+class Hanger(Agent):
+    tools = [hang]
+
+
+@register("blocking")
+class Blocker(Agent):
+    tools = [block]
+
+
+@register("chat")
+class Talker(Agent):
+    pass
+
+
+@register("slow")
+class Slow(Agent):
+    provider = "slow"
+
+
+@register("limited")
+class Limited(Agent):
+    """It has no `max_concurrency` and waits out no outage: only backing off together saves it."""
+
+    provider = "limited"
+    outage_wait_seconds = 0
 
 
 if os.environ.get("CHAOS_WITHOUT_FENCING"):

@@ -1,25 +1,25 @@
-"""Three workers, and what is done to them."""
+"""What is done to the workers, their servers and their model."""
 
-import os
 import random
 import signal
-import subprocess
-import sys
 import time
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 from django.db.models import QuerySet
 
-from thena_django.execution.queue import MAX_CRASHES
 from thena_django.models import Run
 
+from .fleet import Fleet, Process
+from .model import FlakyModel
 from .servers import PostgreSQL, Redis
-from .workload import finished_count, patiently
+from .sizes import Size
+from .workload import Workload, finished_count, patiently
 
-OUTAGE_SECONDS = 2
+RESTART_SECONDS = 2
+#: Hung tools come in waves, so that they pile up in one worker.
+HUNG_AT_ONCE = 120
 
 
 class Stuck(Exception):
@@ -27,89 +27,83 @@ class Stuck(Exception):
 
 
 class Faults:
-    def __init__(self, log: Path, seed: int, deadline: float) -> None:
+    def __init__(self, fleet: Fleet, workload: Workload, model: FlakyModel, seed: int) -> None:
         self.done: Counter[str] = Counter()
-        self._log = log
+        self._fleet, self._workload, self._model = fleet, workload, model
         self._random = random.Random(seed)
-        self._deadline = deadline
-        self.workers = [self._start_worker() for _ in range(3)]
+        self._deadline = time.monotonic() + workload.size.allowed_seconds
 
-    def inflict(self, runs: int, kills: int, postgresql: PostgreSQL, redis: Redis) -> None:
+    def inflict(self, size: Size, postgresql: PostgreSQL, redis: Redis) -> None:
         """Spread the faults, in a seeded order, over the first four fifths of the runs."""
-        plan: list[Callable[[], None]] = [self._kill] * kills
+        send = self._workload.send_apart
+        plan: list[Callable[[], object]] = [self._kill] * size.kills
         plan += [partial(self._restart, server) for server in (postgresql, redis)]
+        plan += [self._workload.send_poison] * size.poison
+        plan += [partial(send, "blocking", 1)] * size.blocking
+        waves = range(0, size.hung, HUNG_AT_ONCE)
+        plan += [partial(send, "hung", min(HUNG_AT_ONCE, size.hung - sent)) for sent in waves]
+        plan.append(partial(self._take_the_model_down, size.outage_seconds))
         self._random.shuffle(plan)
         plan.insert(len(plan) // 4, self._freeze)
         for number, fault in enumerate(plan, 1):
-            self.wait_for_finished(int(runs * 0.8 * number / len(plan)))
+            count = size.runs * 0.8 * number / len(plan)
+            self.wait_until(lambda: finished_count() >= count)  # noqa: B023
             fault()
 
-    def wait_for_finished(self, count: int) -> None:
-        self._wait_until(lambda: finished_count() >= count)
+    def wait_for_the_end(self) -> None:
+        unfinished = Run.objects.filter(finished_at=None)
+        self.wait_until(lambda: self._workload.is_sent and not patiently(unfinished.exists))
 
-    def close(self) -> None:
-        for worker in self.workers:
-            self.done["workers that exited by themselves"] += worker.poll() is not None
-            worker.kill()
-            worker.wait()
-
-    def _kill(self) -> None:
-        worker = self._stop_a_busy_worker(at_least=1)
-        self.done["workers that exited by themselves"] += worker.poll() is not None
-        worker.kill()
-        worker.wait()
-        self.done["SIGKILLs"] += 1
-        self.done["runs that a killed worker held"] += patiently(_held_by(worker).count)
-        self.workers[self.workers.index(worker)] = self._start_worker()
-
-    def _freeze(self) -> None:
-        worker = self._stop_a_busy_worker(at_least=8)
-        held = patiently(lambda: list(_held_by(worker).values_list("pk", flat=True)))
-        left = Run.objects.filter(pk__in=held, finished_at=None)
-        self._wait_until(lambda: not patiently(left.exists))
-        worker.send_signal(signal.SIGCONT)
-        self.done["runs taken from a frozen worker"] += len(held)
-        time.sleep(OUTAGE_SECONDS)  # So that the next kill does not spare us what it does now.
-
-    def _restart(self, server: PostgreSQL | Redis) -> None:
-        server.kill()
-        time.sleep(OUTAGE_SECONDS)
-        server.start()
-        self.done[f"{type(server).__name__} restarts"] += 1
-
-    def _stop_a_busy_worker(self, at_least: int) -> "subprocess.Popen[bytes]":
-        """Not one with a run on its last attempt, which is meant to fail if it loses its worker."""
-        while True:
-            worker = self._busy_worker(at_least)
-            worker.send_signal(signal.SIGSTOP)
-            time.sleep(0.05)  # For a commit that it had already sent.
-            last_attempts = _held_by(worker).filter(claims_since_progress__gte=MAX_CRASHES)
-            if not patiently(last_attempts.exists):
-                return worker
-            worker.send_signal(signal.SIGCONT)
-            self.done["faults put off for a run's last attempt"] += 1
-            self._wait_until(lambda: not patiently(last_attempts.exists))  # noqa: B023
-
-    def _busy_worker(self, at_least: int) -> "subprocess.Popen[bytes]":
-        def busy() -> list["subprocess.Popen[bytes]"]:
-            return [each for each in self.workers if patiently(_held_by(each).count) >= at_least]
-
-        found: list[subprocess.Popen[bytes]] = []
-        is_over = Run.objects.filter(finished_at=None)
-        self._wait_until(lambda: found.extend(busy()) or found or not patiently(is_over.exists))
-        return self._random.choice(found or self.workers)
-
-    def _wait_until(self, condition: Callable[[], object]) -> None:
+    def wait_until(self, condition: Callable[[], object]) -> None:
         while not condition():
             if time.monotonic() > self._deadline:
                 raise Stuck
             time.sleep(0.1)
 
-    def _start_worker(self) -> "subprocess.Popen[bytes]":
-        with self._log.open("ab") as log:
-            command = [sys.executable, "-m", "django", "thena_worker", "--skip-checks"]
-            return subprocess.Popen(command, stdout=log, stderr=log, env=os.environ)
+    def _kill(self, worker: Process | None = None) -> None:
+        worker = worker or self._busy_worker(at_least=1)
+        worker.kill()
+        self.wait_until(lambda: worker not in self._fleet.workers)
+        self.done["runs that a killed worker held"] += patiently(_held_by(worker).count)
+
+    def _freeze(self) -> None:
+        worker = self._busy_worker(at_least=8)
+        worker.send_signal(signal.SIGSTOP)
+        time.sleep(0.05)  # For a commit that it had already sent.
+        held = patiently(lambda: list(_held_by(worker).values_list("pk", flat=True)))
+        left = Run.objects.filter(pk__in=held, finished_at=None)
+        self.wait_until(lambda: not patiently(left.exists))
+        worker.send_signal(signal.SIGCONT)
+        self.done["runs taken from a frozen worker"] += len(held)
+        time.sleep(RESTART_SECONDS)  # So that the next kill does not spare us what it does now.
+
+    def _restart(self, server: PostgreSQL | Redis) -> None:
+        server.kill()
+        time.sleep(RESTART_SECONDS)
+        server.start()
+        self.done[f"{type(server).__name__} restarts"] += 1
+
+    def _take_the_model_down(self, seconds: int) -> None:
+        self._model.is_down = True
+        time.sleep(seconds / 2)
+        self._kill(self._random.choice(self._fleet.workers))
+        time.sleep(seconds / 2)
+        parked = Run.objects.filter(finished_at=None, parked_at__isnull=False)
+        self.done["runs parked in the model's outage"] = patiently(parked.count)
+        self._model.is_down = False
+
+    def _busy_worker(self, at_least: int) -> Process:
+        def busy() -> list[Process]:
+            workers = self._fleet.workers
+            return [each for each in workers if patiently(_held_by(each).count) >= at_least]
+
+        found: list[Process] = []
+        unfinished = Run.objects.filter(finished_at=None)
+        self.wait_until(lambda: found.extend(busy()) or found or not patiently(unfinished.exists))
+        return self._random.choice(found or self._fleet.workers)
 
 
-def _held_by(worker: "subprocess.Popen[bytes]") -> QuerySet[Run]:
-    return Run.objects.filter(status="running", worker__contains=f":{worker.pid}:")
+def _held_by(worker: Process) -> QuerySet[Run]:
+    return Run.objects.filter(
+        status="running", finished_at=None, worker__contains=f":{worker.pid}:"
+    )

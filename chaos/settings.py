@@ -14,7 +14,12 @@ CHANNEL_LAYERS = {
 }
 MODEL = {"model": "chaos", "base_url": os.environ["CHAOS_MODEL_URL"]}
 THENA = {
-    "PROVIDERS": {"default": {"OPTIONS": MODEL | {"max_retries": 6, "retry_delay": 0.05}}},
+    "PROVIDERS": {
+        "default": {"OPTIONS": MODEL | {"retry_delay": 0.05}},
+        "slow": {"OPTIONS": MODEL | {"base_url": os.environ["CHAOS_SLOW_MODEL_URL"]}},
+        "limited": {"OPTIONS": MODEL | {"base_url": os.environ["CHAOS_LIMITED_MODEL_URL"]}},
+    },
+    "OUTAGE_WAIT_SECONDS": 900,
     "LEASE_SECONDS": 4,
     "MAX_CONCURRENT_RUNS": 30,
 }

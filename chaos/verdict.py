@@ -8,15 +8,16 @@ from thena_django.models import Message, Run
 
 from .model import messages_in
 from .models import Effect
+from .workload import Workload
 
 
-def find_harm(accepted: dict[str, str], model: ModelServer) -> dict[str, list[str]]:
+def find_harm(workload: Workload, model: ModelServer, log: str) -> dict[str, list[str]]:
     effects = list(Effect.objects.order_by("began_at"))
     times_run = Counter(str(effect) for effect in effects if effect.tool != "look")
-    unanswered = _unanswered(accepted)
+    unanswered = _unanswered(dict(workload.accepted))
     disordered = (request for request in model.requests if _is_disordered(request, unanswered))
     return {
-        "accepted runs lost or stuck": [f"{m}: {run}" for m, run in unanswered.items()],
+        "innocent runs failed, lost or stuck": [f"{m}: {run}" for m, run in unanswered.items()],
         "non-idempotent tool calls run twice": [call for call, n in times_run.items() if n > 1],
         "conversations out of order, or with two runs at once": list(
             (_disordered_by_effects(effects) | dict(map(_describe, disordered))).values()
@@ -25,7 +26,19 @@ def find_harm(accepted: dict[str, str], model: ModelServer) -> dict[str, list[st
             str(effect) for effect in effects if effect.session_id != _session(effect.message)
         ],
         "invalid requests to the model": [str(why) for _, why in model.invalid_requests],
+        "poison runs that did not fail with their tool's name": [
+            f"{run.status} {run.error}"
+            for run in Run.objects.filter(pk__in=workload.poison)
+            if run.status != "failed" or "the tool convert" not in run.error
+        ],
+        "blocked loops with no name in the log": ["block"] * _is_unnamed(log),
     }
+
+
+def _is_unnamed(log: str) -> bool:
+    """A kill may cut the tool before the loop counts as blocked, so only whole calls count."""
+    has_blocked = Message.objects.filter(role="tool", name="block", is_error=False).exists()
+    return has_blocked and "blocked by block()" not in log
 
 
 def describe_recovery() -> dict[str, int]:

@@ -2,12 +2,15 @@
 
 import time
 from collections.abc import Callable
+from itertools import count
 from typing import TypeVar
 
 from django.db import Error, connection
 
 from thena_django import start
 from thena_django.models import Run
+
+from .sizes import Size
 
 T = TypeVar("T")
 
@@ -26,23 +29,42 @@ def finished_count() -> int:
 
 
 class Workload:
-    def __init__(self, runs: int, conversations: int) -> None:
-        self.runs = runs
-        self._conversations = conversations
-        #: The id of the run that took each message.
+    def __init__(self, size: Size) -> None:
+        self.size = size
+        self.is_sent = False
+        #: The id of the run that took each message that must be answered.
         self.accepted: dict[str, str] = {}
+        self.poison: list[str] = []
+        self._new_conversations = count(size.conversations)
 
     def send_all(self) -> None:
-        for index in range(self.runs):
+        conversations = self.size.conversations
+        for index in range(self.size.runs):
             # Three deep in each conversation: there is always a line, and sending meets faults too.
-            while index % 20 == 0 and index - finished_count() > 3 * self._conversations:
+            while index % 20 == 0 and index - finished_count() > 3 * conversations:
                 time.sleep(0.1)
-            self._send(*divmod(index, self._conversations))
+            number, conversation = divmod(index, conversations)
+            workflow = "nested" if (number + conversation) % 4 == 0 else "plain"
+            self._ask(workflow, conversation, number)
         connection.close()
+        self.is_sent = True
 
-    def _send(self, number: int, conversation: int) -> None:
-        session_id, message = f"c{conversation}", f"c{conversation}/m{number}"
-        workflow = "nested" if (number + conversation) % 4 == 0 else "plain"
-        self.accepted[message] = patiently(
-            lambda: start(workflow, message, session_id=session_id, idempotency_key=message).run_id
-        )
+    def send_apart(self, workflow: str, runs: int) -> None:
+        for _ in range(runs):
+            self._ask(workflow, next(self._new_conversations), 0)
+
+    def send_poison(self) -> None:
+        conversation = next(self._new_conversations)
+        self.poison.append(_start("poison", f"c{conversation}/m0"))
+        self._ask("chat", conversation, 1)
+
+    def _ask(self, workflow: str, conversation: int, number: int) -> None:
+        message = f"c{conversation}/m{number}"
+        self.accepted[message] = _start(workflow, message)
+
+
+def _start(workflow: str, message: str) -> str:
+    session_id = message.split("/")[0]
+    return patiently(
+        lambda: start(workflow, message, session_id=session_id, idempotency_key=message).run_id
+    )

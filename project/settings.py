@@ -119,6 +119,7 @@ REAL_MODEL = ANTHROPIC if MODEL_API == "anthropic" else OPENAI
 THENA: dict[str, Any] = {
     "PROVIDERS": {"default": STAND_IN if CLINIC_USES_STAND_IN else REAL_MODEL},
     "INBOXES": {},
+    "OUTAGE_WAIT_SECONDS": 900,
 }
 
 WHATSAPP = {

@@ -46,6 +46,7 @@ from .engine.errors import (
     MaxTurnsExceeded,
     MissingAmbientValue,
     MissingPrice,
+    NoFreeThread,
     ProviderError,
     QueueFull,
     RunAborted,
@@ -69,6 +70,7 @@ from .engine.support.secrets import mask_secrets
 from .phones import phone_spellings
 
 if TYPE_CHECKING:
+    from .execution.client.batch import BatchHandle, BatchProgress, astart_many, start_many
     from .execution.client.handle import RunHandle
     from .execution.client.result import RunResult
     from .execution.client.run import arun, run
@@ -93,6 +95,10 @@ if TYPE_CHECKING:
 # These need Django's models, so they are imported on first use: a settings module or a
 # models.py may import this package before the apps are loaded.
 _MODULE_OF = {
+    "BatchHandle": "execution.client.batch",
+    "BatchProgress": "execution.client.batch",
+    "astart_many": "execution.client.batch",
+    "start_many": "execution.client.batch",
     "RunConsumer": "execution.worker.consumer",
     "RunHandle": "execution.client.handle",
     "RunResult": "execution.client.result",
@@ -129,6 +135,8 @@ __all__ = [
     "Agent",
     "AgentContext",
     "AgentError",
+    "BatchHandle",
+    "BatchProgress",
     "Budget",
     "BudgetExceeded",
     "BudgetUsage",
@@ -157,6 +165,7 @@ __all__ = [
     "Middleware",
     "MissingAmbientValue",
     "MissingPrice",
+    "NoFreeThread",
     "Provider",
     "ProviderError",
     "QueueFull",
@@ -198,6 +207,7 @@ __all__ = [
     "as_tool",
     "asend",
     "astart",
+    "astart_many",
     "context",
     "current_name",
     "current_phone",
@@ -223,6 +233,7 @@ __all__ = [
     "run_started",
     "send",
     "start",
+    "start_many",
     "step",
     "tool",
     "transfer_to_human",

@@ -151,18 +151,25 @@ def _switch_guard(*, is_forbidden: bool) -> ExitStack:
 
 
 def run_queued(*, include_scheduled: bool = False) -> list[str]:
-    """Do a worker's job until no run is due, and return the ids of those that it executed."""
+    """Do a worker's job until no run is due, and return the ids of those that it executed.
+
+    A run that is waiting out an outage tries once in each call.
+    """
     # Here, so that a settings module can import this one to forbid real models.
     from .db.clock import database_now
+    from .db.transactions import writes
     from .execution.client.inline import inline_name
     from .execution.client.run import execute_from_sync
     from .execution.files.move import move_to_storage
     from .execution.files.remove import remove_unused
+    from .execution.outages.parking import parked, release
     from .execution.worker import maintenance
     from .execution.worker.claim import claim_runs
     from .models import Run, Status
 
     settings = get_settings()
+    if parked().exists():
+        writes(release)(parked())
     if include_scheduled:
         later = Run.objects.filter(status=Status.QUEUED, due_at__gt=database_now())
         later.update(due_at=database_now())
@@ -175,7 +182,8 @@ def run_queued(*, include_scheduled: bool = False) -> list[str]:
             while settings.FILE_STORAGE and (remove_unused() or move_to_storage()):
                 pass
             return list(executed)
-        executed |= dict.fromkeys(attempt.run_id for attempt in execute_from_sync(claims))
+        attempts = execute_from_sync(claims, may_park=True)
+        executed |= dict.fromkeys(attempt.run_id for attempt in attempts)
 
 
 async def arun_queued(*, include_scheduled: bool = False) -> list[str]:

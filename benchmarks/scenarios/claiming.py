@@ -1,4 +1,4 @@
-"""Whether a claim slows as finished runs pile up."""
+"""Whether a claim slows as finished or queued runs pile up."""
 
 from statistics import median
 
@@ -8,7 +8,7 @@ from ..harness.lab import Lab
 from ..harness.side import Side
 from ..harness.workload import expect
 
-FINISHED, QUEUED = 1_000_000, 10_000
+FINISHED, QUEUED, FLOOD = 1_000_000, 10_000, 100_000
 CLAIMS_IN_A_ROUND, CLAIM_SIZE = 20, 50
 
 
@@ -16,8 +16,10 @@ def measure(lab: Lab) -> tuple[str, list[Figure]]:
     finished, queued = lab.scaled(FINISHED), lab.scaled(QUEUED)
     empty = lab.side(OURS, "No finished runs", executes=False)
     full = lab.side(OURS, f"{finished:,} finished runs", executes=False)
-    for side, count in ((empty, 0), (full, finished)):
-        side.caller.call("fill", finished=count, queued=queued)
+    flooded = lab.side(OURS, f"{lab.scaled(FLOOD):,} queued by one tenant", executes=False)
+    sizes = ((empty, 0, queued), (full, finished, queued), (flooded, 0, lab.scaled(FLOOD)))
+    for side, count, waiting in sizes:
+        side.caller.call("fill", finished=count, queued=waiting)
         copies = side.database.number("SELECT count(finished_at) - 1 FROM thena_django_run")
         expect(f"{side.label}, finished copies", copies, count)
         side.caller.call("time_claims", claims=2, size=CLAIM_SIZE)
@@ -27,7 +29,8 @@ def measure(lab: Lab) -> tuple[str, list[Figure]]:
         with side.profiling():
             return 1000 * median(side.caller.call("time_claims", claims=claims, size=CLAIM_SIZE))
 
-    rounds = lab.interleave([empty, full], one_round)
+    rounds = lab.interleave([empty, full, flooded], one_round)
     figures = [median_of(label, each, "ms") for label, each in rounds.items()]
-    figures += ratio(figures, full.label, empty.label, ("at most", 1.5))
+    for side in (full, flooded):
+        figures += ratio(figures, side.label, empty.label, ("at most", 1.5))
     return f"Claiming {CLAIM_SIZE} of {queued:,} queued runs", figures

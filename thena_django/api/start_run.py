@@ -25,12 +25,13 @@ from ..execution.intake.request import OnBusy, RunOptions, RunRequest, read_requ
 from ..models import Conversation, Run
 from ..models.access import visible_to
 from ..models.contact_columns import MAX_LENGTH
+from ..models.run import MAX_PRIORITY
 from .access.callers import Caller, needs
 from .access.runs import SeenRun, is_in_policy, load_run
 from .errors import Refusal, forbidden, invalid_fields
 from .parser import Input
 
-_CONTACT_FIELDS = ("phone_number", "contact_name", "tenant", "data", "state")
+_CONTACT_FIELDS = ("phone_number", "contact_name", "tenant", "data", "state", "priority")
 _SECONDS = {"s": 1, "m": 60, "h": 60 * 60, "d": 24 * 60 * 60}
 _OUTSIDE_POLICY = "The access policy does not let you reach that tenant or conversation."
 
@@ -58,7 +59,7 @@ class FileIn(Input):
 class RunIn(Input):
     """A run to start.
 
-    `phone_number`, `contact_name`, `tenant`, `data` and `state` need `act_as`.
+    `phone_number`, `contact_name`, `tenant`, `data`, `state` and `priority` need `act_as`.
     """
 
     model_config = {
@@ -81,6 +82,9 @@ class RunIn(Input):
     budget: BudgetIn | None = None
     on_busy: OnBusy = "queue"
     run_at: datetime | None = Field(None, description="With no offset, in the site's time zone.")
+    priority: StrictInt | None = Field(
+        None, ge=-MAX_PRIORITY, le=MAX_PRIORITY, description="Higher ones are claimed first."
+    )
     act_as: StrictBool | None = Field(
         None, description="False starts the run as yourself, though you have the permission."
     )
@@ -95,7 +99,9 @@ def start_run(caller: Caller, asked: RunIn, key: str | None) -> tuple[SeenRun, b
     options["on_busy"] = asked.on_busy
     options["files"] = [_decoded(file, index) for index, file in enumerate(asked.files or ())]
     options["idempotency_key"] = _private_key(caller, key) if key else None
-    request = read_request(asked.workflow, asked.message, options, asked.run_at)
+    request = read_request(
+        asked.workflow, asked.message, options, asked.run_at, priority=asked.priority
+    )
     accepted = (_accept_within_policy if acts_as else _accept_within_rate)(caller, request)
     seen = SeenRun(load_run(accepted.run_id), caller, "full" if acts_as else "own")
     return seen, accepted.is_repeat
@@ -130,7 +136,8 @@ def _as_contact(caller: Caller, asked: RunIn) -> RunOptions:
 
 def _as_self(caller: Caller, asked: RunIn) -> RunOptions:
     way_out = 'Send "act_as": true.' if caller.may("act_as") else needs("act_as")
-    if given := [name for name in _CONTACT_FIELDS if getattr(asked, name)]:
+    # A priority of 0 would lift a run of a workflow whose own is lower.
+    if given := [n for n in _CONTACT_FIELDS if getattr(asked, n) or getattr(asked, n) == 0]:
         raise forbidden(f"You cannot set {', '.join(given)} on a run of your own. {way_out}")
     if asked.workflow not in registry:
         hint = did_you_mean(asked.workflow[:MAX_LENGTH], open_workflows())

@@ -14,12 +14,15 @@ from pydantic import BaseModel
 from typing_extensions import is_typeddict
 
 from ..conf import get_settings
+from ..conf.messaging import MAX_OUTAGE_WAIT_SECONDS
 from ..engine.budget import Budget
 from ..engine.definition.agent import Agent
 from ..engine.definition.registry import Registration, registry
 from ..engine.definition.workflow import FunctionStep, Runnable, Workflow, name_of
 from ..engine.errors import DefinitionError
 from ..engine.state.position import NotJson, dump_typed
+from ..execution.intake.request import is_priority
+from ..models.run import MAX_PRIORITY
 from .agents import check_agent, check_prices
 from .messages import accepts, has_json_schema, report
 
@@ -92,6 +95,7 @@ def _check_runnable(runnable: Runnable, root: Runnable) -> Iterator[CheckMessage
     yield from _check_spelling(runnable)
     yield from _check_data_class(runnable, root)
     yield from _check_state_class(runnable)
+    yield from _check_queueing(runnable)
     if not isinstance(runnable.budget, Budget | None):
         yield report("E015", "budget is not a Budget.", "Write budget = Budget(...).")
     elif runnable.budget and runnable.budget.max_cost_usd is not None:
@@ -100,6 +104,17 @@ def _check_runnable(runnable: Runnable, root: Runnable) -> Iterator[CheckMessage
         yield from check_agent(runnable)
     elif not runnable.steps:
         yield report("E010", "The workflow has no steps.", "List them in steps = [...].")
+
+
+def _check_queueing(runnable: Runnable) -> Iterator[CheckMessage]:
+    if not is_priority(runnable.priority):
+        hint = f"Give a whole number from -{MAX_PRIORITY} to {MAX_PRIORITY}."
+        yield report("W018", f"priority is {runnable.priority!r}, so it counts as 0.", hint)
+    wait = runnable.outage_wait_seconds
+    is_seconds = isinstance(wait, int | float) and 0 <= wait <= MAX_OUTAGE_WAIT_SECONDS
+    if not (wait is None or is_seconds):
+        hint = "Give the seconds, from 0 up to 30 days."
+        yield report("E019", f"outage_wait_seconds is {wait!r}.", hint)
 
 
 def _check_spelling(runnable: Runnable) -> Iterator[CheckMessage]:

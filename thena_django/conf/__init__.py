@@ -14,6 +14,7 @@ from django.utils.module_loading import import_string
 from pydantic import (
     Field,
     NonNegativeFloat,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     ValidationError,
@@ -21,7 +22,7 @@ from pydantic import (
 
 from ..engine.errors import did_you_mean
 from .memory import MemorySettings
-from .messaging import MessagingSettings
+from .messaging import MessagingSettings, OutageWait
 from .section import Importable, Section
 
 T = TypeVar("T")
@@ -61,6 +62,12 @@ class Settings(MemorySettings, MessagingSettings):
     DRAIN_SECONDS: NonNegativeFloat = 20
     APPROVAL_SECONDS: PositiveFloat = 24 * 60 * 60
     BUSY_WAIT_SECONDS: NonNegativeFloat = 10
+    #: How long a run waits for a provider that is down. With 0, it fails at once.
+    OUTAGE_WAIT_SECONDS: OutageWait = 0
+    #: How long sync code waits for a thread while none comes free.
+    THREAD_WAIT_SECONDS: PositiveFloat = 120
+    MAX_STUCK_THREADS: NonNegativeInt = 32
+    MAX_BLOCKED_SECONDS: PositiveFloat = 60
 
     #: Runs that one ordinary user may start over HTTP or a socket; None for no limit.
     USER_RATE_LIMIT: str | None = Field(default="60/m", pattern=r"^[1-9]\d*/[smhd]$")
@@ -68,6 +75,7 @@ class Settings(MemorySettings, MessagingSettings):
     MAX_DATA_BYTES: PositiveInt = 256 * 1024
     MAX_JSON_DEPTH: int = Field(default=64, ge=1, le=100)
     MAX_QUEUED_RUNS: PositiveInt = 100
+    MAX_BATCH_RUNS: PositiveInt = 100_000
     MAX_SUBWORKFLOW_DEPTH: PositiveInt = 8
     MAX_TOOL_RESULT_LENGTH: PositiveInt = 100_000
 

@@ -1,7 +1,7 @@
 """The keys of `THENA` for inboxes."""
 
 import re
-from typing import Any
+from typing import Annotated, Any
 
 from django.utils.functional import Promise
 from django.utils.translation import gettext_lazy as _
@@ -10,6 +10,8 @@ from pydantic import Field, InstanceOf, PositiveFloat, PositiveInt, field_valida
 from .section import Importable, Section
 
 Text = str | InstanceOf[Promise]
+MAX_OUTAGE_WAIT_SECONDS = 30 * 24 * 60 * 60
+OutageWait = Annotated[float, Field(ge=0, le=MAX_OUTAGE_WAIT_SECONDS)]
 
 
 class TranscriberSettings(Section):
@@ -25,6 +27,7 @@ class NumberSettings(Section):
     DATA: dict[str, Any] | None = Field(default=None, repr=False)
     FALLBACK_REPLY: Text | None = None
     HAND_OFF_REPLY: Text | None = None
+    OUTAGE_REPLY: Text | None = None
 
 
 class InboxSettings(Section):
@@ -38,6 +41,10 @@ class InboxSettings(Section):
     FALLBACK_REPLY: Text = _("Sorry, I could not answer that. Please try again in a moment.")
     #: For a run that hands off and then says nothing.
     HAND_OFF_REPLY: Text = _("Someone from our team will answer you here.")
+    #: Sent once when a run begins to wait for a provider. With "", nothing is.
+    OUTAGE_REPLY: Text = _("We got your message, but the answer will take a little longer.")
+    #: By default, the top-level key of the same name.
+    OUTAGE_WAIT_SECONDS: OutageWait | None = None
     TYPING_INDICATOR: bool = True
     TRANSCRIBER: TranscriberSettings | None = None
     #: By default, the top-level key of the same name.

@@ -19,6 +19,7 @@ from .server_prepare import execute
 
 _TYPES: dict[type, tuple[str, Any]] = {
     UUID: ("uuid", models.UUIDField),
+    bool: ("boolean", models.BooleanField),
     int: ("bigint", models.BigIntegerField),
     str: ("text", models.TextField),
 }
@@ -42,8 +43,8 @@ class compiled_query:
     """Decorates a function that returns a `values()` queryset or an `Update`; a call runs it.
 
     Positional arguments shape the query, which is compiled once for each set of them. Keyword
-    arguments are values: a UUID, int or str, or a list of one of these for `__in`. The function
-    gets expressions in their place. With an empty list, no query is made.
+    arguments are values: a UUID, bool, int or str, or a list of one of these for `__in`. The
+    function gets expressions in their place. With an empty list, no query is made.
     """
 
     def __init__(self, build: Callable[..., Any]) -> None:

@@ -12,6 +12,9 @@ _phone_number: ContextVar[str] = ContextVar("phone_number", default="")
 _contact_name: ContextVar[str] = ContextVar("contact_name", default="")
 _tenant: ContextVar[str] = ContextVar("tenant", default="")
 _user: ContextVar[Any] = ContextVar("user", default=None)
+#: The run's priority, and whether a contact waits for it. It orders calls to a busy provider.
+urgency: ContextVar[tuple[int, bool]] = ContextVar("urgency", default=(0, False))
+current_urgency = urgency.get
 
 
 def _read(variable: ContextVar[str], required: bool) -> str:

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from .messages import ToolCall
 
@@ -53,6 +54,10 @@ class SessionBusy(ThenaError):
 
 class WouldDeadlock(ThenaError, RuntimeError):
     """The call would wait for something that cannot happen until it returns."""
+
+
+class NoFreeThread(ThenaError, RuntimeError):
+    """Sync code was not run, because every thread for it is stuck."""
 
 
 class ContextUnavailable(ThenaError, RuntimeError):
@@ -128,6 +133,9 @@ class InvalidOutput(AgentError):
 class ProviderError(ThenaError):
     """A model call failed. `transient` means that the same call may work later."""
 
+    #: The seconds that the server asked us to wait, if it did.
+    retry_after: float | None = None
+
     def __init__(self, message: str, *, transient: bool = False, details: str = "") -> None:
         super().__init__(f"{message} Details: {details}" if details else message)
         #: What went wrong, without the details, so that it is fit for a log.
@@ -178,6 +186,17 @@ class CannotResume(FatalError):
     """Going on from the stored position would not be safe."""
 
 
+@dataclass(frozen=True)
+class ProviderDown:
+    """The outage that a suspended run waits out."""
+
+    key: str
+    model: str
+    problem: str
+    #: None if the run made no call of its own.
+    retry_after: float | None
+
+
 # The next two are not Exceptions, so that `except Exception` in user code lets them through.
 
 
@@ -186,10 +205,13 @@ class Aborted(BaseException):
 
 
 class Suspended(BaseException):
-    """Unwinds a run that will go on later: it awaits approval, or its worker is leaving."""
+    """Unwinds a run that will go on later: after an approval or an outage, or on another worker."""
 
-    def __init__(self, awaiting_approval: Sequence[ToolCall] = ()) -> None:
+    def __init__(
+        self, awaiting_approval: Sequence[ToolCall] = (), down: ProviderDown | None = None
+    ) -> None:
         super().__init__()
+        self.down = down
         #: Carried here, so that the calls of a part that was cut or failed are not asked about.
         self.awaiting_approval = awaiting_approval
 

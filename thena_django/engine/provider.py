@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Protocol
 
+from .ambient import current_tenant
 from .messages import ChatMessage, Reasoning, ToolCall
 
 
@@ -110,6 +111,13 @@ class Provider(ABC):
     @abstractmethod
     async def chat(self, request: ChatRequest, sink: TextSink) -> ChatResponse:
         """Answer, or raise `ProviderError`. An abort cancels this coroutine."""
+
+    def outage_key(self) -> str:
+        """Name what goes down as one. Runs that fail under the same name wait together.
+
+        By default each tenant has its own, as each may have an account of its own.
+        """
+        return f"{type(self).__module__}.{type(self).__qualname__} {self.model} {current_tenant()}"
 
     def list_price(self, model: str, usage: TokenUsage) -> Decimal | None:
         """What the vendor asks for a call, in US dollars, if that is known. PRICES overrides it."""

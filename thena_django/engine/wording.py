@@ -54,6 +54,8 @@ class Code(Enum):
         "The request is too long for the model's context even with the history cut. "
         "Shorten the prompt, the message or the tools' results. %(error)s"
     )
+    # Why a run is queued.
+    PROVIDER_DOWN = gettext_noop("Waiting for the model %(model)s to come back. %(error)s")
 
     # Refused input.
     EMPTY_MESSAGE = gettext_noop("The message is empty.")

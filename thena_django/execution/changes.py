@@ -41,6 +41,11 @@ def announce_change(*runs: Run) -> None:
         _on_commit(statuses, requests, [run.pk for run in runs if run.is_finished])
 
 
+def announce_queued(runs: list[Run]) -> None:
+    if runs:
+        _on_commit({str(run.pk): Status.QUEUED.value for run in runs}, {}, [])
+
+
 def announce_erased(run_ids: list[UUID]) -> None:
     """Once the transaction commits, cut these runs short and tell their viewers."""
     statuses = dict.fromkeys(map(str, run_ids), ERASED)

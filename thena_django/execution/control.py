@@ -3,6 +3,8 @@
 from typing import Any
 from uuid import UUID
 
+from django.db.models import QuerySet
+
 from ..conf.functions import get_mask
 from ..db.transactions import writes
 from ..engine.errors import UnknownApproval
@@ -14,6 +16,7 @@ from . import transitions
 from .changes import announce_change
 
 MAX_REASON_LENGTH = 2_000
+ANNOUNCED_AT_ONCE = 1_000
 
 
 @writes
@@ -24,6 +27,15 @@ def abort(run_id: UUID, reason: object, by: Any) -> bool:
     if not was_finished:
         announce_change(run)
     return is_first
+
+
+@writes
+def abort_many(runs: QuerySet[Run], reason: object, by: Any) -> int:
+    ended = transitions.abort_unbegun(runs, describe_reason(reason), by)
+    for start in range(0, len(ended), ANNOUNCED_AT_ONCE):
+        announce_change(*ended[start : start + ANNOUNCED_AT_ONCE])
+    begun = runs.filter(finished_at=None).order_by("pk").values_list("pk", flat=True)
+    return len(ended) + sum(abort(run_id, reason, by) for run_id in begun)
 
 
 @writes

@@ -17,8 +17,11 @@ from ..models.run import Run
 from ..models.status import Status
 from .transitions import end_unleased, requeue
 
-#: A run that kills every worker that touches it must not be handed round for ever.
-MAX_CRASHES = 3
+#: Deaths in a row that end a run although none was charged to a tool, step or hook of its own.
+#: Middleware may be the cause, or a history that no memory holds.
+MAX_LOST_WORKERS = 10
+#: From so many on, its attempts are spread out, to part it from the runs that died beside it.
+SPREAD_AFTER = 4
 
 
 def unfinished() -> QuerySet[Run]:
@@ -31,14 +34,12 @@ def due() -> QuerySet[Run]:
 
 def queued_in(conversations: Any) -> QuerySet[Run]:
     """The runs that a new message would wait for. A scheduled one counts only once it is due."""
-    return (
-        unfinished()
-        .filter(Q(run_at=None) | Q(due_at__lte=database_now()), conversation__in=conversations)
-        .order_by("due_at", "number")
-    )
+    counts = Q(run_at=None) | Q(due_at__lte=database_now()) | Q(exchange__isnull=False)
+    queued = unfinished().filter(counts, conversation__in=conversations)
+    return queued.order_by(F("exchange").asc(nulls_last=True), "due_at", "number")
 
 
-def claimable(workflows: Collection[str]) -> QuerySet[Run]:
+def claimable() -> QuerySet[Run]:
     """Due runs that have begun already, or are first in the queue of a free conversation."""
     ahead = unfinished().filter(
         Q(exchange__isnull=False)
@@ -46,39 +47,18 @@ def claimable(workflows: Collection[str]) -> QuerySet[Run]:
         | Q(due_at=OuterRef("due_at"), number__lt=OuterRef("number")),
         conversation=OuterRef("conversation"),
     )
-    return due().filter(Q(exchange__isnull=False) | ~Exists(ahead), workflow__in=workflows)
-
-
-@compiled_query
-def _first_due(*, workflows: Any) -> Any:
-    return claimable(workflows).values("id")[:1]
-
-
-def claim(
-    workflows: list[str], limit: int, worker: str, lease: float
-) -> tuple[list[UUID], list[UUID]]:
-    """Move up to `limit` runs to "running", and return those that resume and those that begin."""
-    # Read first: on SQLite a claim takes the one write lock, which an idle poll should not.
-    return _claim(workflows, limit, worker, lease) if _first_due(workflows=workflows) else ([], [])
-
-
-@writes
-def _claim(
-    workflows: list[str], limit: int, worker: str, lease: float
-) -> tuple[list[UUID], list[UUID]]:
-    # It waits for no lock, so it cannot deadlock.
-    release_locks_if_frozen(lease)
-    return _take(_lock_claimable(limit, workflows=workflows), worker, lease)
+    return due().filter(Q(exchange__isnull=False) | ~Exists(ahead))
 
 
 @writes
 def resume(run_id: UUID, worker: str, lease: float) -> bool:
     """Claim this one run, if it has begun and is queued to go on."""
     queued = due().filter(pk=run_id, exchange__isnull=False).select_for_update(no_key=True)
-    return any(_take(list(queued.values("id", "conversation_id", "exchange")), worker, lease))
+    return any(take(list(queued.values("id", "conversation_id", "exchange")), worker, lease))
 
 
-def _take(found: list[Any], worker: str, lease: float) -> tuple[list[UUID], list[UUID]]:
+def take(found: list[Any], worker: str, lease: float) -> tuple[list[UUID], list[UUID]]:
+    """Move locked runs to "running", and return those that resume and those that begin."""
     resumed = [row["id"] for row in found if row["exchange"]]
     new = {row["id"]: row["conversation_id"] for row in found if not row["exchange"]}
     free = [row["id"] for row in _lock_conversations(ids=list(filter(None, new.values())))]
@@ -87,12 +67,6 @@ def _take(found: list[Any], worker: str, lease: float) -> tuple[list[UUID], list
     _take_leases(lease, ids=resumed + begun, worker=worker)
     _join_history(run_ids=begun)
     return resumed, begun
-
-
-@compiled_query
-def _lock_claimable(limit: int, *, workflows: Any) -> Any:
-    rows = claimable(workflows).order_by("due_at").select_for_update(skip_locked=True, no_key=True)
-    return rows.values("id", "conversation_id", "exchange")[:limit]
 
 
 @compiled_query
@@ -162,14 +136,13 @@ def recover_abandoned(lease: float) -> list[Run]:
     for run in runs:
         if run.abort_requested_at:
             end_unleased(run, Status.ABORTED)
-        elif run.claims_since_progress >= MAX_CRASHES:
+        elif run.claims_since_progress >= MAX_LOST_WORKERS:
             error = (
-                f"CannotResume: The run lost its worker {MAX_CRASHES} times and made no progress "
-                f"in between. The last was {run.worker}."
+                f"CannotResume: The run lost its worker {MAX_LOST_WORKERS} times and made no "
+                f"progress in between. The last was {run.worker}."
             )
             end_unleased(run, Status.FAILED, error=error)
-        elif run.claims_since_progress == MAX_CRASHES - 1:
-            # Spread out, or the runs that died beside a fatal one would die with it a last time.
+        elif run.claims_since_progress >= SPREAD_AFTER:
             requeue(run, due_at=database_now(random.uniform(0, lease)))
         else:
             requeue(run)

@@ -3,18 +3,21 @@
 Each function takes a run that the caller's transaction has locked with `lock_run`.
 """
 
+import json
 from collections.abc import Collection
 from typing import Any
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from ..db.clock import database_now
 from ..engine.errors import UnknownRun
+from ..engine.interpreter.unbegun import NOT_MADE, unbegun_calls
 from ..engine.wording import Code, with_code
 from ..models.approval import Approval
-from ..models.run import Run
+from ..models.message import Message
+from ..models.run import UNPARKED, Run
 from ..models.status import EndCause, Status
 from ..models.step import Step
 from ..outbox.replies import queue_replies
@@ -61,6 +64,8 @@ def request_stop(run: Run, why: str | EndCause, by: Any) -> bool:
     if run.exchange is None:
         end_unleased(run, Status.STOPPED)
     else:  # A worker ends the turn, so that the model's calls get their results.
+        if run.is_parked:
+            _change(run, due_at=database_now())
         decide(run, run.approvals.all(), Approval.Status.CANCELLED, Code.STOPPED_UNDECIDED(), by)
     return True
 
@@ -110,11 +115,14 @@ def expire_approvals(run: Run) -> bool:
 
 
 def requeue(run: Run, **changes: Any) -> None:
+    changes = UNPARKED | changes
     _change(run, status=Status.QUEUED, epoch=run.epoch + 1, lease_expires_at=None, **changes)
 
 
 def end_unleased(run: Run, status: str, **changes: Any) -> None:
     """End a run that has no live lease. The new epoch fences a worker that only seems dead."""
+    if status != Status.FAILED:
+        answer_unbegun_calls(run, run.position)
     _change(
         run,
         status=status,
@@ -122,10 +130,51 @@ def end_unleased(run: Run, status: str, **changes: Any) -> None:
         epoch=run.epoch + 1,
         lease_expires_at=None,
         position=run.position if status == Status.FAILED else "",
-        **changes,
+        **UNPARKED | changes,
     )
     close_loose_ends([run.pk], status)
     queue_replies([run])
+
+
+def abort_unbegun(runs: QuerySet[Run], reason: str, by: Any) -> list[Run]:
+    """End those of `runs` that no worker has ever had, in one write, and return them."""
+    unbegun = runs.filter(status=Status.QUEUED, epoch=0, finished_at=None)
+    ended = list(unbegun.order_by("pk").select_for_update(no_key=True).defer("data"))
+    now = timezone.now()
+    changes = {"status": Status.ABORTED, "finished_at": now, "epoch": 1, "ended_by": by}
+    changes |= {"abort_requested_at": now, "abort_reason": reason}
+    unbegun.update(revision=F("revision") + 1, **changes)
+    for run in ended:
+        vars(run).update(status=Status.ABORTED, finished_at=now)
+    return ended
+
+
+def answer_unbegun_calls(run: Run, position: str) -> None:
+    """Give a result to the calls that an ending run never began.
+
+    With none, later runs would be told that they may have taken effect.
+    """
+    if not (calls := list(unbegun_calls(json.loads(position)["root"])) if position else []):
+        return
+    places = [place for call in calls for place in (call.request, call.place)]
+    stored = {m.sequence: m for m in Message.objects.filter(run_id=run.pk, sequence__in=places)}
+    Message.objects.bulk_create(
+        Message(
+            run_id=run.pk,
+            conversation_id=run.conversation_id,
+            exchange=request.exchange,
+            sequence=call.place,
+            lane=request.lane,
+            is_internal=request.is_internal,
+            role=Message.Role.TOOL,
+            tool_call_id=request.tool_calls[call.number]["id"],
+            name=request.tool_calls[call.number]["name"],
+            content=NOT_MADE,
+            is_error=True,
+        )
+        for call in calls
+        if call.place not in stored and (request := stored.get(call.request))
+    )
 
 
 def close_loose_ends(run_ids: Collection[UUID], status: str) -> None:

@@ -7,8 +7,10 @@ from django.core import checks
 from django.core.exceptions import ImproperlyConfigured
 from django.urls import NoReverseMatch, reverse
 
+from ..conf import get_settings
 from ..engine.errors import DefinitionError, InvalidInput
 from ..execution.intake.request import read_request
+from ..execution.outages.circuits import outage_wait
 from ..transports.inboxes import Inbox, get_inbox, inbox_names
 
 
@@ -19,6 +21,27 @@ def check_inboxes(**kwargs: Any) -> list[checks.CheckMessage]:
     except ImproperlyConfigured:
         return []  # The check of the settings as a whole reports this.
     return [problem for name in names for problem in _problems_of(name)]
+
+
+@checks.register("thena_django", deploy=True)
+def check_outage_wait(**kwargs: Any) -> list[checks.CheckMessage]:
+    try:
+        inboxes = get_settings().INBOXES
+    except ImproperlyConfigured:
+        return []
+    return [
+        checks.Warning(
+            f"The inbox {name!r} does not wait out an outage of its model: each message that "
+            "arrives during one gets an apology, and no answer.",
+            hint="Set THENA['OUTAGE_WAIT_SECONDS'] = 900, or the same key of the inbox.",
+            id="thena_django.W202",
+        )
+        for name, inbox in inboxes.items()
+        if not all(
+            outage_wait(workflow or inbox.WORKFLOW, name)
+            for workflow in [None, *(number.WORKFLOW for number in inbox.NUMBERS.values())]
+        )
+    ]
 
 
 def _problems_of(name: str) -> Iterator[checks.CheckMessage]:

@@ -11,6 +11,7 @@ from .message import Message
 from .outbound_message import OutboundMessage
 from .presence import Presence
 from .private_note import PrivateNote
+from .provider_outage import ProviderOutage
 from .run import Run
 from .saved_reply import SavedReply
 from .status import Status
@@ -32,6 +33,7 @@ __all__ = [
     "OutboundMessage",
     "Presence",
     "PrivateNote",
+    "ProviderOutage",
     "Run",
     "SavedReply",
     "Status",

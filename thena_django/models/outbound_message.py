@@ -93,6 +93,7 @@ class OutboundMessage(models.Model):
     class Origin(models.TextChoices):
         BOT = "bot", _("Bot")
         FALLBACK = "fallback", _("Fallback reply")
+        NOTICE = "notice", _("Notice of a delay")
         STAFF = "staff", _("Staff")
         SITE = "site", _("The site")
 

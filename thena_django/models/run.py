@@ -12,6 +12,16 @@ from ..engine.budget import BudgetUsage
 from .contact_columns import ContactColumns
 from .status import UNFINISHED, EndCause, Status
 
+MAX_PRIORITY = 1_000
+#: The columns of a run that is not parked.
+UNPARKED = {
+    "queue_reason": "",
+    "coded_queue_reason": None,
+    "parked_on": "",
+    "parked_at": None,
+    "probe_at": None,
+}
+
 
 def new_run_id() -> uuid.UUID:
     """Return a UUIDv7: it cannot be guessed, and new rows stay together in every index."""
@@ -53,6 +63,21 @@ class Run(ContactColumns):
     due_at = models.DateTimeField(_("due"), default=timezone.now)
     started_at = models.DateTimeField(_("started"), null=True, blank=True)
     finished_at = models.DateTimeField(_("finished"), null=True, blank=True)
+
+    priority = models.SmallIntegerField(_("priority"), default=0, db_default=0)
+    #: A contact is waiting for its answer: it has a conversation, no schedule and no batch.
+    is_awaited = models.BooleanField(default=False, db_default=False, editable=False)
+    batch_id = models.UUIDField(_("batch"), null=True, blank=True, editable=False)
+    batch_index = models.PositiveIntegerField(null=True, blank=True, editable=False)
+
+    # Set from when it is parked until an attempt ends otherwise. See `execution.outages`.
+    queue_reason = models.TextField(_("why it is queued"), blank=True, default="", db_default="")
+    coded_queue_reason = models.JSONField(null=True, blank=True, editable=False)
+    #: The key of a `ProviderOutage`.
+    parked_on = models.CharField(max_length=32, blank=True, default="", db_default="")
+    parked_at = models.DateTimeField(null=True, blank=True)
+    #: It is not let go before then.
+    probe_at = models.DateTimeField(null=True, blank=True)
 
     # Requests stand apart from the status, which only the lease's owner moves on from "running".
     abort_requested_at = models.DateTimeField(null=True, blank=True)
@@ -126,13 +151,24 @@ class Run(ContactColumns):
                 | ~Q(status__in=UNFINISHED) & Q(finished_at__isnull=False),
                 name="thena_run_finished_at",
             ),
+            models.UniqueConstraint(
+                fields=["batch_id", "batch_index"],
+                condition=Q(batch_id__isnull=False),
+                name="thena_run_batch",
+            ),
         ]
         # The partial ones test `finished_at`, as SQLite ignores a condition on a bound value.
         indexes = [
+            # With one on the time alone, a planner might search a long lane for a short one's run.
             models.Index(
-                fields=["status", "due_at"],
+                fields=["status", "workflow", "tenant", "priority", "is_awaited", "due_at"],
                 condition=Q(finished_at__isnull=True),
-                name="thena_run_unfinished",
+                name="thena_run_lanes",
+            ),
+            models.Index(
+                fields=["parked_on", "probe_at"],
+                condition=Q(finished_at__isnull=True, parked_at__isnull=False),
+                name="thena_run_parked",
             ),
             models.Index(
                 fields=["conversation", "due_at", "number"],
@@ -154,6 +190,11 @@ class Run(ContactColumns):
     @property
     def is_finished(self) -> bool:
         return self.status not in UNFINISHED
+
+    @property
+    def is_parked(self) -> bool:
+        """Whether it is queued because its provider is down."""
+        return self.status == Status.QUEUED and self.parked_at is not None
 
     @property
     def usage(self) -> BudgetUsage:

@@ -19,6 +19,9 @@ class Worker(models.Model):
     workflows = models.JSONField(_("workflows"), default=list)
     capacity = models.PositiveIntegerField(_("capacity"))
     load = models.PositiveIntegerField(_("running"), default=0)
+    stuck_threads = models.PositiveIntegerField(_("stuck threads"), default=0, db_default=0)
+    #: False when it has run out of threads, or its event loop is blocked.
+    is_healthy = models.BooleanField(_("healthy"), default=True, db_default=True)
     started_at = models.DateTimeField(_("started"), default=timezone.now)
     heartbeat_at = models.DateTimeField(_("last heartbeat"))
     #: With no heartbeat by then, it counts as dead.

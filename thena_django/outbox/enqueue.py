@@ -14,7 +14,7 @@ from .formatting import format_text
 
 Origin, Status = OutboundMessage.Origin, OutboundMessage.Status
 #: What staff silence by taking over.
-FROM_THE_BOT = (Origin.BOT, Origin.FALLBACK)
+FROM_THE_BOT = (Origin.BOT, Origin.FALLBACK, Origin.NOTICE)
 
 #: Best first: a paragraph, a line, a sentence, a word.
 _BREAKS = (r"\n\s*\n", r"\n", r"[.!?…]\s|[。！？]", r"\s")

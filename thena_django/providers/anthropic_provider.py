@@ -48,8 +48,10 @@ class AnthropicProvider(Provider):
         documents: bool = True,
         extra_body: Mapping[str, Any] | None = None,
         extra_headers: Mapping[str, str] | None = None,
+        max_concurrency: int | None = None,
     ) -> None:
         self.model = model
+        self.max_concurrency = max_concurrency
         self.timeout = timeout
         self.max_retries = max_retries
         self.retry_delay = retry_delay
@@ -82,6 +84,9 @@ class AnthropicProvider(Provider):
         options = self._options | request.options
         call = ModelCall(self, self._connection, lambda quirks: MESSAGES, request, options, sink)
         return await call.answer(self._problems())
+
+    def outage_key(self) -> str:
+        return self._connection.key_for(self.model)
 
     def list_price(self, model: str, usage: TokenUsage) -> Decimal | None:
         return prices.list_price(model, self._connection.base_url, usage)

@@ -24,7 +24,7 @@ class FallbackProvider(Provider):
         return tuple(model for provider in self.providers for model in provider.models)
 
     async def chat(self, request: ChatRequest, sink: TextSink) -> ChatResponse:
-        failures: list[str] = []
+        failures: list[ProviderError] = []
         cut_texts: list[str] = []
         is_too_long = False
         for provider in self.providers:
@@ -36,16 +36,22 @@ class FallbackProvider(Provider):
                 elif not error.transient:
                     raise
                 is_too_long |= isinstance(error, ContextOverflow)
-                failures.append(str(error))
+                failures.append(error)
                 sink.reset()
             else:
                 for failure in failures:
-                    note_for_staff("fell_back_after", failure)
+                    note_for_staff("fell_back_after", str(failure))
                 return replace(response, model=response.model or provider.model)
-        message = f"Every provider failed. {' Then: '.join(failures)}"
+        message = f"Every provider failed. {' Then: '.join(map(str, failures))}"
         if len(cut_texts) == len(failures):
             raise IncompleteAnswer(message, text=cut_texts[-1])
-        raise (ContextOverflow if is_too_long else ProviderError)(message, transient=True)
+        outage = (ContextOverflow if is_too_long else ProviderError)(message, transient=True)
+        outage.summary = f"Every provider failed. {' Then: '.join(f.summary for f in failures)}"
+        outage.retry_after = min(each.retry_after or 0 for each in failures) or None
+        raise outage
+
+    def outage_key(self) -> str:
+        return " ".join(provider.outage_key() for provider in self.providers)
 
     def list_price(self, model: str, usage: TokenUsage) -> Decimal | None:
         # A hosted model and a copy of one's own may have the same name.

@@ -17,6 +17,7 @@ from .shaping.history import Messages, note_files_left_out, shape, vendor_of
 from .shaping.quirks import Quirk, Quirks, recall, remember
 from .shaping.remedies import remedies_for
 from .transport.body import BodyReader
+from .transport.capacity import Gate, gate_for
 from .transport.connection import Connection, Server
 from .transport.failures import Failure, is_output_filtered, refuse_call
 from .transport.post import Post, encode_body
@@ -30,6 +31,7 @@ class Settings(Protocol):
     model: str
     timeout: float
     max_retries: int
+    max_concurrency: int | None
     retry_delay: float
     max_retry_after: float
     send_response_format: bool
@@ -47,6 +49,8 @@ def problems_of(provider: Settings) -> list[str]:
             problems.append(f"{name} must be a number that is not negative, not {value!r}.")
     if provider.timeout == 0:
         problems.append("timeout must be more than 0 seconds.")
+    if (most := provider.max_concurrency) is not None and not (type(most) is int and most > 0):
+        problems.append(f"max_concurrency must be a whole number from 1 up, not {most!r}.")
     return problems
 
 
@@ -79,9 +83,10 @@ class ModelCall:
         server = await self.connection.open()
         policy = RetryPolicy(provider.max_retries, provider.retry_delay, provider.max_retry_after)
         negotiation, attempts = _Negotiation(self, server), 0
+        gate = gate_for(self.connection.key_for(provider.model))
         while True:
             try:
-                response = await self._attempt(server, negotiation.draft)
+                response = await self._attempt_in_turn(gate, server, negotiation.draft)
             except Failure as caught:
                 failure = caught
             else:
@@ -91,7 +96,9 @@ class ModelCall:
             self.sink.reset()
             if tally := current_tally():
                 tally.lose_attempt()
-            if not negotiation.reshape(failure):
+            if failure.is_only_busy:
+                await policy.pause(failure, 1, provider.model)
+            elif not negotiation.reshape(failure):
                 attempts += 1
                 if not await policy.pause(failure, attempts, provider.model):
                     raise negotiation.error(failure, attempts)
@@ -111,6 +118,22 @@ class ModelCall:
         shaped = replace(self.request, messages=messages)
         body = encode_body(wire.write(provider.model, shaped, self.options, applied))
         return _Draft(quirks, wire, vendor, messages, body)
+
+    async def _attempt_in_turn(self, gate: Gate, server: Server, draft: _Draft) -> ChatResponse:
+        if tally := current_tally():
+            tally.is_spending = False  # An abort in the queue costs nothing.
+        slot, response = await gate.enter(self.provider.max_concurrency), None
+        try:
+            return (response := await self._attempt(server, draft))
+        except Failure as failure:
+            # With no retries the site wants to hear at once, as for a fallback.
+            is_short = (failure.retry_after or 0) <= self.provider.max_retry_after
+            may_wait = failure.may_retry and is_short and self.provider.max_retries
+            if failure.status == 429 and may_wait:
+                failure.is_only_busy = gate.back_off(slot, failure)
+            raise
+        finally:
+            gate.leave(slot, has_succeeded=response is not None)
 
     async def _attempt(self, server: Server, draft: _Draft) -> ChatResponse:
         answer, limit = draft.wire.reader(self.sink), token_limit_in(self.options)

@@ -51,8 +51,10 @@ class OpenAIProvider(Provider):
         api: Api = "auto",
         documents: bool = False,
         client: Any = None,
+        max_concurrency: int | None = None,
     ) -> None:
         self.model = model
+        self.max_concurrency = max_concurrency
         self.timeout = timeout
         self.max_retries = max_retries
         self.retry_delay = retry_delay
@@ -87,6 +89,9 @@ class OpenAIProvider(Provider):
         options = self._options | request.options
         call = ModelCall(self, self._connection, self._wire_for, request, options, sink)
         return await call.answer(self._problems())
+
+    def outage_key(self) -> str:
+        return self._connection.key_for(self.model)
 
     def list_price(self, model: str, usage: TokenUsage) -> Decimal | None:
         tier = str(self._options.get("service_tier") or "")

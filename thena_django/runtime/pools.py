@@ -5,7 +5,7 @@ own short statements, and never a receiver, tool or hook of the site's.
 """
 
 from ..conf import get_settings
-from .threads import ThreadPool
+from .threads import SitePool, ThreadPool
 
 
 def _half_of_tool_threads() -> int:
@@ -15,23 +15,29 @@ def _half_of_tool_threads() -> int:
 # The site's code.
 
 #: Sync tools and function steps.
-tool_pool = ThreadPool("thena-tool", lambda: get_settings().TOOL_THREADS)
+tool_pool = SitePool("thena-tool", lambda: get_settings().TOOL_THREADS)
 #: Sync hooks, factories, prompt templates and clean-ups.
-hook_pool = ThreadPool("thena-hook", _half_of_tool_threads)
+hook_pool = SitePool("thena-hook", _half_of_tool_threads)
 #: Receivers of `run_started`, for which their run waits.
-start_receiver_pool = ThreadPool("thena-start-receiver", _half_of_tool_threads)
+start_receiver_pool = SitePool("thena-start-receiver", _half_of_tool_threads)
 #: Receivers of the other signals, for which an async caller waits.
-awaited_receiver_pool = ThreadPool("thena-awaited-receiver", _half_of_tool_threads)
+awaited_receiver_pool = SitePool("thena-awaited-receiver", _half_of_tool_threads)
 #: Those for which nobody waits.
-receiver_pool = ThreadPool("thena-receiver", _half_of_tool_threads)
+receiver_pool = SitePool("thena-receiver", _half_of_tool_threads)
 #: What an async caller asks for, if it may wait for a lock or run the site's code.
 caller_pool = ThreadPool("thena-caller", 8)
 #: Authentication and the access policy, for an open stream or a socket's abort. It locks no row.
 access_pool = ThreadPool("thena-access", 8)
 #: `format` of the site's own transports.
-transport_pool = ThreadPool("thena-transport", 4)
+transport_pool = SitePool("thena-transport", 4)
 #: Their webhooks.
 custom_webhook_pool = ThreadPool("thena-custom-webhook", 8)
+
+#: Those in which a stuck thread is replaced.
+SITE_POOLS = (
+    *(tool_pool, hook_pool, transport_pool),
+    *(start_receiver_pool, awaited_receiver_pool, receiver_pool),
+)
 
 # Files, which may be large or lie in a slow storage.
 
@@ -60,5 +66,7 @@ control_retry_pool = ThreadPool("thena-control-retry", 4, is_reserved=True)
 webhook_pool = ThreadPool("thena-webhook", 4, is_reserved=True)
 #: A worker's routing of inbound messages and its bookkeeping of the outbox.
 messaging_pool = ThreadPool("thena-messaging", 3, is_reserved=True)
+#: Probing providers, which may wait for another worker that does the same.
+outage_pool = ThreadPool("thena-outage", 1, is_reserved=True)
 #: Claiming and storing summaries, which may wait for a conversation's lock.
 summary_pool = ThreadPool("thena-summary", 2, is_reserved=True)

@@ -34,7 +34,8 @@ class Inbox:
     def fixed_replies(self) -> set[str]:
         """What the inbox says in place of an agent, on any of its numbers."""
         numbers = [self.settings, *map(self.for_number, self.settings.NUMBERS)]
-        return {str(text) for n in numbers for text in (n.FALLBACK_REPLY, n.HAND_OFF_REPLY)}
+        names = ("FALLBACK_REPLY", "HAND_OFF_REPLY", "OUTAGE_REPLY")
+        return {str(getattr(number, name)) for number in numbers for name in names}
 
     def for_number(self, business_id: str) -> InboxSettings:
         if (own := self.settings.NUMBERS.get(business_id)) is None:

@@ -30,6 +30,8 @@ class Backlog:
         times = dict.fromkeys(["created_at", "due_at", "started_at", "finished_at"], past)
         self._copy_runs(done, finished, RUNS_IN_A_FINISHED_CONVERSATION, **times)
         self._enqueue(queued)
+        # Each claim must also find another tenant's lane, which lies behind all of those.
+        start(WORKFLOW, QUESTION, session_id="later", tenant="other", run_at=never)
         # Or autovacuum and the checkpointer would do this during the rounds.
         _execute("VACUUM ANALYZE")
         _execute("CHECKPOINT")

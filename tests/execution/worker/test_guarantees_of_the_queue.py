@@ -70,10 +70,10 @@ def test_an_abort_that_the_holder_died_with_ends_the_run_at_recovery():
     assert row(handle).status == "aborted"
 
 
-def test_a_last_attempt_is_put_off_and_still_holds_its_conversation(monkeypatch):
+def test_an_attempt_after_many_deaths_is_put_off_and_still_holds_its_conversation(monkeypatch):
     monkeypatch.setattr(queue.random, "uniform", lambda least, most: most)
     first, _ = (start("desk", each, session_id="s1") for each in ("One", "Two"))
-    for _ in range(queue.MAX_CRASHES - 1):
+    for _ in range(queue.SPREAD_AFTER):
         assert str(claim("dying").pk) == first.run_id
         take_back()
     # The second is now due earlier than the first.
@@ -82,7 +82,7 @@ def test_a_last_attempt_is_put_off_and_still_holds_its_conversation(monkeypatch)
 
 def test_a_contact_is_told_when_the_run_keeps_losing_its_worker(cloud, monkeypatch):
     def crash_each_time():
-        for _ in range(queue.MAX_CRASHES):
+        for _ in range(queue.MAX_LOST_WORKERS):
             claim("dying")
             take_back()
 

@@ -158,7 +158,8 @@ def test_state_that_is_not_json_fails_the_run_only_if_it_must_resume(gate):
         crash_at(gate).result()
 
 
-def test_three_crashes_with_no_progress_fail_the_run_and_free_the_conversation(gate):
+def test_many_crashes_with_no_suspect_fail_the_run_and_free_the_conversation(gate, monkeypatch):
+    monkeypatch.setattr("thena_django.execution.queue.MAX_LOST_WORKERS", 3)
     agent()
     with scripted(*[gate.then("Never")] * 3, "Hello"):
         poison, behind = (start("desk", text, session_id="s1") for text in ("One", "Two"))

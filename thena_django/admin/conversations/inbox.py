@@ -17,6 +17,7 @@ from ...models import Conversation, InboundMessage, Message, OutboundMessage
 from ...models.access import visible_to
 from ..generic import display
 from ..generic.pages import PageAdmin
+from ..generic.troubles import troubles, troubles_state
 from ..live.changes import ChangeToken
 from .takeover import WITH_STAFF
 
@@ -53,6 +54,7 @@ class InboxAdmin(PageAdmin):
         self.require_view_permission(request)
         context = {
             "sections": _sections(request),
+            "troubles": troubles(request),
             "problems": _problems(request),
             "conversations_url": display.page_url(request, Conversation),
             "socket_url": display.admin_url(request, self.model, "list_socket"),
@@ -60,7 +62,8 @@ class InboxAdmin(PageAdmin):
         return self.render_page(request, "admin/thena_django/inbox.html", _("Inbox"), context)
 
     def list_token(self, request: HttpRequest) -> ChangeToken:
-        return conversation_list_token(visible_to(request.user, Conversation.objects.all()))
+        rows = visible_to(request.user, Conversation.objects.all())
+        return ChangeToken((conversation_list_token(rows), troubles_state(request)))
 
 
 def conversation_list_token(rows: QuerySet[Conversation]) -> ChangeToken:

@@ -14,6 +14,7 @@ from ...models.access import visible_to
 from ..generic import costs, display
 from ..generic.filters import PERIODS, Period
 from ..generic.pages import PageAdmin
+from ..generic.troubles import troubles, troubles_state
 from ..live.changes import ChangeToken, run_list_token
 from ..live.views import wants_slow_regions
 from ..runs.activity import activities
@@ -45,7 +46,7 @@ class DashboardAdmin(PageAdmin):
         return visible_to(request.user, Run.objects.all())
 
     def list_token(self, request: HttpRequest) -> ChangeToken:
-        return run_list_token(self.get_runs(request), workers_state())
+        return run_list_token(self.get_runs(request), workers_state(), troubles_state(request))
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         self.require_view_permission(request)
@@ -82,6 +83,7 @@ def _live_context(request: HttpRequest, runs: QuerySet[Run]) -> dict[str, Any]:
     return {
         "now": statistics.count_unfinished(runs, timezone.now()),
         "stranded": stranded_warning(request.user),
+        "troubles": troubles(request),
         "under_way": [(run, doing[run.pk]) for run in listed],
         "live_workers": sum(worker.is_alive for worker in workers),
         "workers_url": workers_url,

@@ -57,6 +57,8 @@ class Action:
     perform: Callable[[Any, str, Any], Outcome]
     #: The rows that "select all" means.
     applies_to: Q = field(default_factory=Q)
+    #: The order in which many rows are taken, if it matters.
+    order: Sequence[str] = ()
     #: Asks for a reason when set.
     reason_help: "_StrOrPromise" = ""
     #: "plain", "primary" or "danger".
@@ -174,6 +176,8 @@ def list_action(action: Action) -> Callable[..., HttpResponse | None]:
                 return None
         if request.POST.get("select_across") in ("1", "True"):
             rows = rows.filter(action.applies_to)
+        if action.order:
+            rows = rows.order_by(*action.order)
         if chosen := list(rows[: MAX_ROWS + 1]):
             return _confirm(model_admin, action, request, chosen)
         messages.warning(request, _("This action applies to none of the selected rows."))
@@ -209,7 +213,7 @@ def _act_on_many(model_admin: ActionAdmin, action: Action, request: HttpRequest)
     if len(ids) > MAX_ROWS:
         raise BadRequest(f"An action takes at most {MAX_ROWS} rows.")
     # Not the list's rows: one that has left the list's filter since must still be reported.
-    rows = model_admin.get_queryset(request).filter(pk__in=ids).order_by("-pk")
+    rows = model_admin.get_queryset(request).filter(pk__in=ids).order_by(*action.order or ["-pk"])
     results = []
     for row in rows:
         summary = _summary(model_admin, request, row)

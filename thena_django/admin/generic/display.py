@@ -56,6 +56,8 @@ def run_badge(run: Run) -> SafeString:
         label = _("Stopping")
     elif is_scheduled(run):
         label = _("Scheduled")
+    elif run.is_parked:
+        label = _("Parked")
     elif is_stalled(run):
         return badge(Status.WAITING, _("Stalled"))
     return badge(run.status, label)

@@ -26,7 +26,7 @@ _RECENT_RUNS = 500
 #: The dashboard adds up, and the lists that it links to count, this many runs at most.
 MAX_COUNTED = 100_000
 #: The choices of `StatusFilter` that find only unfinished runs.
-NOT_ENDED = ("unfinished", "scheduled", *UNFINISHED)
+NOT_ENDED = ("unfinished", "scheduled", "parked", *UNFINISHED)
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,8 @@ class StatusFilter(admin.SimpleListFilter):
     parameter_name = "status"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
-        return [("unfinished", _("Not ended")), ("scheduled", _("Scheduled")), *Status.choices]
+        kinds = [("scheduled", _("Scheduled")), ("parked", _("Parked"))]
+        return [("unfinished", _("Not ended")), *kinds, *Status.choices]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
         if (status := self.value()) is None:
@@ -87,6 +88,7 @@ class StatusFilter(admin.SimpleListFilter):
         conditions = {
             "unfinished": Q(),
             "scheduled": scheduled(),
+            "parked": Q(status=Status.QUEUED, parked_at__isnull=False),
             "queued": Q(status=Status.QUEUED) & ~scheduled(),
         }
         return queryset.filter(conditions.get(status, Q(status=status)))

@@ -2,12 +2,14 @@
 
 from typing import Any
 
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
+from django.http import HttpRequest
+from django.template.loader import render_to_string
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from ...audit import actions
-from ...models import Run, Status
+from ...models import Message, Run, Status
 from ..generic.actions import Action, Outcome
 from ..generic.deletion import delete_action
 
@@ -29,6 +31,24 @@ def _retry(run: Run, reason: str, user: Any) -> Outcome:
     if actions.retry(user, run):
         return Outcome(True, _("Queued again. It goes on from its last good position."))
     return Outcome(False, _("Nothing changed: only a failed run can be retried."))
+
+
+def moved_on(runs: list[Run]) -> list[Run]:
+    """Return the failed runs after which something was said that is not of these runs."""
+    ids, same = [run.pk for run in runs], Q(conversation=OuterRef("conversation"))
+    later_runs = Run.objects.filter(same, number__gt=OuterRef("number")).exclude(pk__in=ids)
+    # By staff, or the site.
+    said = Message.objects.for_contact().filter(same, run=None, exchange__gt=OuterRef("exchange"))
+    has_more = Exists(later_runs.exclude(exchange=None, run_at__isnull=False)) | Exists(said)
+    failed = Run.objects.filter(has_more, pk__in=ids, status=Status.FAILED)
+    found = set(failed.values_list("pk", flat=True))
+    return [run for run in runs if run.pk in found]
+
+
+def _warn_of_moved_on(request: HttpRequest, runs: list[Run]) -> str:
+    if not (found := moved_on(runs)):
+        return ""
+    return render_to_string("admin/thena_django/parts/moved_on.html", {"runs": found}, request)
 
 
 def _too_late(run: Run) -> Outcome:
@@ -80,6 +100,8 @@ RETRY = Action(
     ),
     perform=_retry,
     applies_to=Q(status=Status.FAILED),
+    order=("created_at", "number"),
+    caveat=_warn_of_moved_on,
 )
 DELETE = delete_action(
     gettext_lazy(

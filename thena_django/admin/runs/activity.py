@@ -44,6 +44,8 @@ def _describe(run: Run, step: tuple[str, str] | None, awaited_tool: str | None) 
         return _line(kind, _("Asking %s") % name if kind == Step.Kind.MODEL else name)
     if awaited_tool:
         return _line("tool", _("%s needs approval") % awaited_tool)
+    if run.is_parked:
+        return _line("alert", translated(run.queue_reason, run.coded_queue_reason))
     if is_scheduled(run):
         return format_html(_("Starts at {}"), moment(run.due_at))
     text = (

@@ -5,11 +5,12 @@ from typing import Any
 from django.http import HttpRequest
 
 from ...memory import recalled_by
-from ...models import Conversation, Message, Run
+from ...models import Conversation, Message, Run, Status
 from ...models.access import visible_to
 from ..conversations.deliveries import add_delivery_details
 from ..conversations.transcript import Transcript, read_transcript
 from ..generic.display import is_scheduled, is_stalled, log_entries, page_url
+from .actions import moved_on
 from .approvals import approval_cards
 from .gauges import read_gauges
 from .timeline import read_timeline
@@ -33,6 +34,7 @@ def run_context(request: HttpRequest, run: Run) -> dict[str, Any]:
         "is_scheduled": is_scheduled(run),
         "is_stalled": is_stalled(run),
         "stranded": "" if run.is_finished else stranded_warning(request.user, itself),
+        "has_moved_on": run.status == Status.FAILED and bool(moved_on([run])),
         "gauges": read_gauges(run),
         "approvals": approval_cards(request, run.approvals.all()),
         "earlier": _earlier(request, run) if conversation_url else None,

@@ -50,7 +50,7 @@ class RunAdmin(DeletingAdmin):
         filters.TenantFilter,
         filters.PlaygroundFilter,
     )
-    linked_lookups = ("conversation",)
+    linked_lookups = ("conversation", "batch_id")
     search_fields = ("contact_name",)
     search_help_text = _("Name, phone, session or run id")
 

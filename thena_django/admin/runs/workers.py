@@ -67,9 +67,8 @@ def with_liveness(workers: QuerySet[Worker]) -> QuerySet[Any]:
 
 
 def workers_state() -> list[Any]:
-    return list(
-        with_liveness(Worker.objects.all()).values_list("pk", "is_alive", "is_draining", "load")
-    )
+    columns = ("pk", "is_alive", "is_draining", "is_healthy", "load")
+    return list(with_liveness(Worker.objects.all()).values_list(*columns))
 
 
 def worker_badge(worker: Any) -> str:
@@ -77,6 +76,8 @@ def worker_badge(worker: Any) -> str:
         return display.badge("failed", gettext("Dead"))
     if worker.is_draining:
         return display.badge("waiting", gettext("Draining"))
+    if not worker.is_healthy:
+        return display.badge("failed", gettext("Stuck"))
     return display.badge("completed", gettext("Alive"))
 
 
@@ -98,7 +99,10 @@ class WorkerAdmin(ThenaAdmin):
     actions = None
     ordering = []
     list_display = ("process", "state", "busy", "heartbeat", "started", "serves")
-    fields = ("name", "state", "is_embedded", "busy", "heartbeat", "started", "all_workflows")
+    fields = (
+        *("name", "state", "is_embedded", "busy", "stuck_threads"),
+        *("heartbeat", "started", "all_workflows"),
+    )
     readonly_fields = fields
 
     def restrict(self, request: HttpRequest, rows: QuerySet[Worker]) -> QuerySet[Worker]:

@@ -54,6 +54,7 @@ class RunOut(Output):
     is_cut: bool = Field(
         False, description="The site's own token limit cut the reply: do not show it as whole."
     )
+    is_parked: bool = Field(False, description="It is queued until its provider is back.")
     created_at: Moment
     run_at: Moment | None
     started_at: Moment | None
@@ -72,10 +73,12 @@ class RunOut(Output):
     phone_number: str | None = None
     contact_name: str | None = None
     retries: int | None = None
+    priority: int | None = None
+    queue_reason: str | None = Field(None, description="Why it is parked, or empty.")
 
 
 _BARE = ("id", "workflow", "status", "created_at", "run_at", "started_at", "finished_at")
-_OWN = ("reply", "is_cut", "conversation_id")
+_OWN = ("reply", "is_cut", "is_parked", "conversation_id")
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,24 @@ from ..pagination import Page, Paging
 router = Router(tags=["workers"])
 
 
+class DownProviderOut(Output):
+    model: str
+    since: Moment
+    parked: int
+
+
 class HealthOut(Output):
     is_ok: bool
     workers: int = Field(description="Alive, and not leaving.")
     queued: int = Field(description="Runs that are due and not claimed.")
     oldest_queued_seconds: float
     unserved_workflows: list[str] = Field(description="With a due run that no worker knows.")
+    providers_down: list[DownProviderOut]
+    parked: int = Field(description="Runs that wait for a provider to come back.")
+    stuck_threads: int = Field(description="Held by sync code that has not returned.")
+    unhealthy_workers: list[str] = Field(description="Out of threads, or with a blocked loop.")
+    late_sends: int = Field(description="Messages that have not left after 30 seconds.")
+    oldest_unsent_seconds: float = Field(description="Of the late ones.")
 
 
 class HealthError(HealthOut, Error):
@@ -31,6 +43,8 @@ class WorkerOut(Output):
     workflows: list[str]
     capacity: int
     load: int
+    stuck_threads: int
+    is_healthy: bool
     started_at: Moment
     heartbeat_at: Moment
 
@@ -39,15 +53,17 @@ class WorkerOut(Output):
     "/health", response=or_errors({200: HealthOut, 503: HealthError | Error}), url_name="health"
 )
 def get_health(request: ApiRequest) -> Reply[HealthOut]:
-    """Report health: 503 if no worker is alive, or none knows a workflow that has a due run."""
+    """Report health: 503 if no worker is alive, one is stuck, or none knows a due run."""
     request.auth.require("view_worker", "act_as")
     health = HealthOut.model_validate(check_health())
     if health.is_ok:
         return Reply(200, health)
-    detail = "No worker is alive. Start one with `manage.py thena_worker`."
-    if health.workers:
+    code, detail = "no_worker", "No worker is alive. Start one with `manage.py thena_worker`."
+    if health.workers and health.unserved_workflows:
         detail = f"No live worker knows: {', '.join(health.unserved_workflows)}."
-    return Reply(503, HealthError(**dict(health), code="no_worker", detail=detail, problems=[]))
+    elif health.workers:
+        code, detail = "worker_stuck", f"Stuck: {', '.join(health.unhealthy_workers)}."
+    return Reply(503, HealthError(**dict(health), code=code, detail=detail, problems=[]))
 
 
 @router.get("/workers", response=or_errors({200: Page[WorkerOut]}), url_name="workers")

@@ -55,6 +55,8 @@ class Agent:
     budget: ClassVar[Budget | None] = None
     data_class: ClassVar[type | None] = None
     workflow_state_class: ClassVar[type | None] = None
+    priority: ClassVar[int] = 0
+    outage_wait_seconds: ClassVar[float | None] = None
 
     def get_prompt_context(self, ctx: Context) -> Any:
         """Return the variables of `prompt_template`. It gets no others."""

@@ -33,6 +33,10 @@ class Workflow:
     data_class: ClassVar[type | None] = None
     #: A dataclass whose fields all have defaults; its instance is `ctx.workflow_state`.
     workflow_state_class: ClassVar[type | None] = None
+    #: Higher ones are claimed first. Like the next, it counts only on the registered class.
+    priority: ClassVar[int] = 0
+    #: In place of OUTAGE_WAIT_SECONDS.
+    outage_wait_seconds: ClassVar[float | None] = None
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,17 @@ from pydantic import ValidationError
 
 from ..definition.agent import Agent, overrides, speaks_to_contact, tools_of
 from ..definition.workflow import name_of
-from ..errors import FatalError, IncompleteAnswer, InvalidOutput, MaxFailsExceeded, MaxTurnsExceeded
+from ..errors import (
+    FatalError,
+    IncompleteAnswer,
+    InvalidOutput,
+    MaxFailsExceeded,
+    MaxTurnsExceeded,
+    ProviderDown,
+    Suspended,
+)
 from ..llm.live_text import LiveText
+from ..llm.outages import WatchedProvider
 from ..llm.text_calls.reader import rescue_calls, unfence
 from ..messages import ChatMessage, Reasoning, ToolCall, TurnInfo
 from ..provider import ChatResponse
@@ -45,6 +54,8 @@ class AgentLoop:
         self._last_system_message = ""
         #: The due calls as the model wrote them. The history has their keys in another order.
         self._fresh_calls: Sequence[ToolCall] = ()
+        #: The model call that met an outage which the run may wait out.
+        self._outage: tuple[Node, ProviderDown] | None = None
         self.progress.setdefault("turn", 0)
         if self.progress.get("retries") != scope.run.retries:  # A retry gets a fresh allowance.
             self.progress.update(
@@ -55,15 +66,23 @@ class AgentLoop:
         try:
             await self._take_turns(node)
         except Exception as error:
-            if isinstance(error, FatalError) or not overrides(self.agent, "on_error"):
-                raise
-            answer = await self.scope.call(self.agent.on_error, context_of(self.scope), error)
+            answer = None
+            if overrides(self.agent, "on_error") and not isinstance(error, FatalError):
+                answer = await self.scope.call(self.agent.on_error, context_of(self.scope), error)
             if answer is None:
+                self._wait_out_outage()
                 raise
             if is_text(answer):
                 answer = await self.scope.convert(str, answer)
             node.meta({"recovered_from": summarise_error(error, self.scope.run.host.mask)})
             self._answer_instead(answer)
+
+    def _wait_out_outage(self) -> None:
+        if self._outage and not self.scope.run.why_it_cannot_pause():
+            call, down = self._outage
+            self.scope.meter.give_back_chat_call()  # Or the waiting would use up a budget.
+            call.count(chat_calls=-1)
+            raise Suspended(down=down)
 
     async def _take_turns(self, node: Node) -> None:
         while True:
@@ -109,9 +128,9 @@ class AgentLoop:
                 node.count(chat_calls=-1)
                 node.was_skipped = True
                 return True
-            live = self._live_text(node)
+            live, watched = self._live_text(node), WatchedProvider(provider, scope.run.outages)
             try:
-                response = await ask_model(agent, scope, node, provider, system, live)
+                response = await self._ask(node, watched, system, live)
                 in_flight.end()
                 scope.run.control.signal.raise_if_aborted()
                 text, calls, source = await self._read(response.text, response.tool_calls)
@@ -121,6 +140,17 @@ class AgentLoop:
             is_done = self._record(response, text, calls, source, live)
         scope.run.note_progress()
         return is_done
+
+    async def _ask(
+        self, node: Node, watched: WatchedProvider, system: str, live: LiveText
+    ) -> ChatResponse:
+        try:
+            return await ask_model(self.agent, self.scope, node, watched, system, live)
+        except Exception as error:
+            if down := watched.down(error):
+                self._outage = node, down
+                live.reset()  # It is to be written again, and half of it is no part of the history.
+            raise
 
     def _live_text(self, node: Node) -> LiveText:
         return LiveText(

@@ -14,6 +14,7 @@ from ..errors import ContentRefused, ContextOverflow, DefinitionError, MissingPr
 from ..llm.content_filter import newest_input, with_less_past
 from ..llm.cost import Bill, unpriced_models
 from ..llm.live_text import LiveText
+from ..llm.outages import WatchedProvider
 from ..llm.request import Window, system_message, window
 from ..llm.whole_answer import whole_answer
 from ..messages import without_files
@@ -47,7 +48,7 @@ def _output_schema(agent: Agent) -> dict[str, Any] | None:
 
 
 async def ask_model(
-    agent: Agent, scope: Scope, node: Node, provider: Provider, system: str, text: LiveText
+    agent: Agent, scope: Scope, node: Node, watched: WatchedProvider, system: str, text: LiveText
 ) -> ChatResponse:
     """Call the model through the site's middleware, with less history if it is refused."""
     answered: ChatResponse | None = None
@@ -57,8 +58,8 @@ async def ask_model(
         text.reset()
         text.is_live = request.live and is_live
         # Charged here, so that an answer from a cache costs nothing.
-        with bill.collecting():
-            return (answered := await whole_answer(provider, request, text))
+        with bill.collecting(), watched.call():
+            return (answered := await whole_answer(watched.provider, request, text))
 
     async def send(history: Window) -> ChatResponse:
         messages = history.after(system)

@@ -11,15 +11,16 @@ from pydantic import ValidationError
 from ..budget import Budget, BudgetUsage, Meter
 from ..definition.registry import Registration
 from ..definition.workflow import steps_of
-from ..errors import Aborted, CannotResume, Suspended
+from ..errors import Aborted, CannotResume, ProviderDown, Suspended
 from ..events import StepRecord
 from ..messages import ToolCall
 from ..state.buckets import Notes
 from ..state.cleanups import Cleanups
-from ..state.host import Host, RunStore
+from ..state.host import Host, OutageWatch, RunStore
 from ..state.position import Frame, dump_position, load_position, load_typed
 from ..state.run import Attributes, Control, Decision, RunState, Strand, WorkflowState
 from ..state.scope import Scope
+from ..state.suspects import Suspects, Trials
 from ..state.trace import Trace
 from ..state.transcript import Entry, History, Transcript
 from ..state.user_code import call_user_code
@@ -45,6 +46,8 @@ class StoredRun:
     facts: Sequence[str] = ()
     unfinished_steps: Sequence[StepRecord]
     decisions: Mapping[str, Decision]
+    #: Whether its last worker died before the run had made any progress.
+    follows_crash: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +78,8 @@ class Outcome:
     abort_reason: str | BaseException | None = None
     stop_reason: str = ""
     awaiting_approval: Sequence[ToolCall] = field(default_factory=tuple)
+    #: With "queued": it is to wait for this provider.
+    down: ProviderDown | None = None
 
 
 class Execution:
@@ -87,6 +92,8 @@ class Execution:
         control: Control,
         host: Host,
         store: RunStore,
+        outages: OutageWatch,
+        trials: Trials,
     ) -> None:
         self._name, self._workflow = registration.name, registration.workflow
         self._outline = registration.outline
@@ -94,13 +101,15 @@ class Execution:
         self._task: asyncio.Task[None] | None = None
         self._root = load_position(stored.position, self._outline.fingerprint)
         try:
-            self._scope = self._restore(stored, host, store)
+            self._scope = self._restore(stored, host, store, outages, trials)
         except ValidationError as error:
             problem = describe_invalid(error)
             raise CannotResume(f"The stored data or state no longer fits: {problem}") from None
         store.track(self.snapshot)
 
-    def _restore(self, stored: StoredRun, host: Host, store: RunStore) -> Scope:
+    def _restore(
+        self, stored: StoredRun, host: Host, store: RunStore, outages: OutageWatch, trials: Trials
+    ) -> Scope:
         root, workflow, codec = self._root, self._workflow, self._outline.codec
         self._control.stop_requested |= root.values.get("control", {}).get("stop_requested", False)
         root.values["control"] = self._control
@@ -117,6 +126,10 @@ class Execution:
             retries=stored.retries,
             decisions=stored.decisions,
             why_it_cannot_pause=partial(_why_it_cannot_pause, root),
+            outages=outages,
+            suspects=root.keep("suspects", partial(Suspects, stored.retries)),
+            trials=trials,
+            is_watched=stored.follows_crash,
         )
         transcript = Transcript({entry.sequence: entry for entry in stored.entries})
         history = root.keep("history", partial(History, transcript, inherited=stored.past))
@@ -174,6 +187,7 @@ class Execution:
     async def _interpret(self) -> None:
         scope = self._scope
         with scope.step("workflow", self._name, self._root) as node:
+            scope.run.suspects.raise_if_guilty()
             async with scope.within_deadline():
                 await run_sequence(steps_of(self._workflow), scope, self._root)
             self._control.signal.raise_if_aborted()
@@ -217,7 +231,8 @@ class Execution:
         calls = ended_by.awaiting_approval
         # After a stop nobody need be asked: the next attempt tells the model so, and ends.
         is_waiting = calls and not (self._control.draining or self._control.stop_requested)
-        return so_far(status="waiting" if is_waiting else "queued", awaiting_approval=calls)
+        status: Any = "waiting" if is_waiting else "queued"
+        return so_far(status=status, awaiting_approval=calls, down=ended_by.down)
 
 
 def _why_it_cannot_pause(root: Frame) -> str:

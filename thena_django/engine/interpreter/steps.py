@@ -27,6 +27,7 @@ from ..state.context import context_of
 from ..state.position import Frame
 from ..state.run import Strand, WorkflowState
 from ..state.scope import Scope
+from ..state.suspects import has_begun
 from ..support.tasks import run_together
 from ..wording import Code
 from .agent_loop import AgentLoop
@@ -123,18 +124,19 @@ async def _run_subworkflow(
 
 async def _run_function(step: FunctionStep[Any], scope: Scope, frame: Frame) -> None:
     with scope.step("function", name_of(step), frame) as node:
-        if frame.values.get("started") == scope.run.retries and not step.idempotent:
+        was_cut = frame.values.get("started") == scope.run.retries and has_begun(frame.values)
+        if was_cut and not step.idempotent:
             raise CannotResume(
                 f"The step {name_of(step)} was interrupted, so what it did is unknown. Check, and "
                 "then retry the run. If it is safe to repeat, mark it @step(idempotent=True)."
             )
-        is_new, frame.values["started"] = "started" not in frame.values, scope.run.retries
-        await scope.commit()
-        # The commit reads the run's row, and may be the first to hear of a stop.
-        if is_new and scope.run.control.stop_requested:
-            node.was_skipped = True
-            return
-        node.output = await scope.call(step.function, context_of(scope), is_work=True)
+        is_new = not has_begun(frame.values)
+        async with scope.in_flight(f"the step {name_of(step)}", None, frame.values):
+            # The commit reads the run's row, and may be the first to hear of a stop.
+            if is_new and scope.run.control.stop_requested:
+                node.was_skipped = True
+                return
+            node.output = await scope.call(step.function, context_of(scope), is_work=True)
         if node.output is not None:
             scope.strand.output = node.output
 

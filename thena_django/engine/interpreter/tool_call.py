@@ -1,10 +1,9 @@
 """One tool call, from the model's request to the result that the model reads."""
 
-import asyncio
 import copy
 import logging
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,16 +11,18 @@ from ..definition.agent import Agent, overrides, tools_of
 from ..definition.middleware import call_through
 from ..definition.tool import Tool
 from ..definition.workflow import Runnable, SubWorkflow
-from ..errors import FatalError, InvalidInput, Suspended, ToolError, did_you_mean
+from ..errors import FatalError, InvalidInput, NoFreeThread, Suspended, ToolError, did_you_mean
 from ..messages import NOT_GIVEN, ChatMessage, ToolCall, ToolResult
 from ..state.context import context_of
 from ..state.files import Part, by_kind, checked_files, current_limits
 from ..state.position import Frame
 from ..state.scope import Scope
+from ..state.suspects import has_begun
 from ..state.trace import Node
 from ..state.user_code import is_async
 from ..support.secrets import format_traceback, locate_error
 from ..support.values import clean_text, label_of, shorten, to_json, to_text
+from .tool_clock import ToolClock
 
 logger = logging.getLogger("thena_django")
 
@@ -30,6 +31,7 @@ logger = logging.getLogger("thena_django")
 RunSubWorkflow = Callable[[Runnable, str, str, Scope, Frame], Awaitable[tuple[object, bool]]]
 
 BUDGET_SPENT = "This call was not made: the budget for tool calls is spent."
+NO_THREAD = "This call was not made: the system is too busy. It is safe to ask for it again."
 OUTCOME_UNKNOWN = (
     "The outcome of this call is unknown: it was interrupted after it began, and was not run "
     "again. It may or may not have taken effect, so check before you repeat it."
@@ -90,11 +92,17 @@ class ToolCallRunner:
             if not self.scope.meter.reserve("tool_calls"):
                 raise ToolError(BUDGET_SPENT)
             node.count(tool_calls=1)
-        elif not tool.idempotent and not (progress["fatal"] and progress["started"] < run.retries):
-            raise ToolError(OUTCOME_UNKNOWN)
-        progress.update(started=run.retries, fatal=False)
-        await self.scope.commit()
-        return await self._invoke_guarded(call, node)
+        elif has_begun(progress) and not tool.idempotent:
+            is_retried_failure = progress["fatal"] and progress["started"] < run.retries
+            if not is_retried_failure:
+                raise ToolError(OUTCOME_UNKNOWN)
+        progress["fatal"] = False
+        if isinstance(tool, SubWorkflow):  # Its own tools and steps answer for a crash.
+            progress["started"] = run.retries
+            await self.scope.commit()
+            return await self._invoke_guarded(call, node)
+        async with self.scope.in_flight(f"the tool {call.name}", call.arguments, progress):
+            return await self._invoke_guarded(call, node)
 
     async def _vet(self) -> ToolCall:
         call, ctx = self.call, context_of(self.scope)
@@ -169,16 +177,22 @@ class ToolCallRunner:
 
     async def _invoke(self, call: ToolCall) -> ToolResult:
         tool = self._find(call.name)
-        timeout = asyncio.timeout(None)
+        clock = ToolClock(tool.timeout)
         try:
-            async with timeout:
-                value = await self._call_function(
-                    tool, call, _timeout_starter(timeout, tool.timeout)
-                )
+            async with clock.timeout:
+                with closing(clock):
+                    value = await self._call_function(tool, call, clock.start)
         except ToolError as error:
             return self._result(str(error), is_error=True)
+        except NoFreeThread as error:
+            if clock.has_started:  # The tool itself raised it.
+                raise
+            run_id = self.scope.run.run_id
+            text = "In run %s, the tool %s was not run. %s"
+            logger.error(text, run_id, call.name, error, extra={"run_id": run_id})
+            return self._result(NO_THREAD, is_error=True)
         except TimeoutError:
-            if not timeout.expired():
+            if not clock.timeout.expired():
                 raise
             warning = "" if tool.idempotent else " It may still have taken effect."
             text = f"The tool timed out after {tool.timeout:g} seconds.{warning}"
@@ -224,21 +238,6 @@ class ToolCallRunner:
 
     def _result(self, content: object, *, is_error: bool = False) -> ToolResult:
         return ToolResult(to_text(content), is_error, self.call.name, self.call.id)
-
-
-def _timeout_starter(timeout: asyncio.Timeout, seconds: float | None) -> Callable[[], None]:
-    """A function that starts the timeout from any thread, so that queueing does not count."""
-    loop = asyncio.get_running_loop()
-
-    def start(deadline: float) -> None:
-        with suppress(RuntimeError):  # The call has ended already.
-            timeout.reschedule(deadline)
-
-    def start_clock() -> None:
-        if seconds is not None:
-            loop.call_soon_threadsafe(start, loop.time() + seconds)
-
-    return start_clock
 
 
 def read_result(value: object, original: ToolResult | None = None) -> ToolResult:

@@ -36,6 +36,19 @@ class RunStore(Protocol):
         """Store everything so far in a while, or promptly, without making the run wait."""
 
 
+class OutageWatch(Protocol):
+    """Hears how one run's model calls go, and says whether it may wait for a provider."""
+
+    def may_wait(self) -> bool: ...
+
+    def should_skip(self, key: str) -> bool:
+        """Whether the provider is known to be down, so that the run is to wait with no call."""
+
+    def failed(self, key: str, model: str) -> None: ...
+
+    def succeeded(self, key: str) -> None: ...
+
+
 @dataclass(frozen=True, kw_only=True)
 class Host:
     #: Tools and function steps may be slow, so hooks and factories never queue behind them.

@@ -9,8 +9,9 @@ from ..messages import TurnInfo
 from ..provider import Provider
 from .abort_signal import AbortSignal
 from .buckets import Notes
-from .host import Host, RunStore
+from .host import Host, OutageWatch, RunStore
 from .position import OutputCodec, dump_typed, load_typed, require_json
+from .suspects import Suspects, Trials
 from .transcript import History
 
 
@@ -73,6 +74,11 @@ class RunState:
     decisions: Mapping[str, Decision]
     #: Gives "" if the position can be stored as it is now.
     why_it_cannot_pause: Callable[[], str]
+    outages: OutageWatch
+    suspects: Suspects
+    trials: Trials
+    #: Its last worker died. Hooks are then committed as in flight too, in case one was the cause.
+    is_watched: bool
     #: Whether a model call, tool or step has ended since the run was claimed.
     has_progressed: bool = False
     providers_by_factory: dict[object, Provider | str] = field(default_factory=dict)

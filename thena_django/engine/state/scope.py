@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -15,6 +15,7 @@ from ..support.values import find_non_json
 from .cleanups import Cleanups
 from .position import Frame
 from .run import RunState, Strand
+from .suspects import Activity
 from .trace import Node, Trace
 from .user_code import call_user_code, is_async
 
@@ -33,6 +34,8 @@ class Scope:
     workflow_state: Any = None
     node: Node | None = None
     tool_call_id: str | None = None
+    #: The author's code that is in flight here.
+    activity: Activity | None = None
     #: How many sub-workflows deep this is.
     depth: int = 0
     #: True for a provider factory, which serves the whole run and so belongs to no step.
@@ -82,12 +85,40 @@ class Scope:
         await self.run.store.commit()
         self.run.control.signal.raise_if_aborted()
 
+    @asynccontextmanager
+    async def in_flight(
+        self, label: str, arguments: object = None, progress: dict[str, Any] | None = None
+    ) -> AsyncIterator[None]:
+        """Commit that the author's code in the block starts, and charge a crash in it to `label`.
+
+        `progress`, a tool's or a step's frame, is marked as started.
+        """
+        run, progress = self.run, {} if progress is None else progress
+        activity = Activity(run.suspects, label, arguments, progress)
+        async with run.trials.admit(run.suspects.crashes_of(label)):
+            progress["started"], self.activity = run.retries, activity
+            activity.mark()
+            try:
+                await self.commit()
+                activity.enter()
+                yield
+                run.suspects.acquit(activity)
+            finally:
+                activity.close()
+                self.activity = None
+
     async def call(self, function: Callable[..., Any], *args: Any, is_work: bool = False) -> Any:
         """Call the author's code. `is_work` marks a tool or function step, which may be slow."""
+        if self.run.is_watched and self.activity is None:
+            name = getattr(function, "__name__", type(function).__name__)
+            async with self.in_flight(f"the function {name}"):
+                return await self.call(function, *args, is_work=is_work)
         host, signal = self.run.host, self.run.control.signal
 
         def in_thread() -> Any:
             signal.raise_if_aborted()  # The abort may have come while it queued for a thread.
+            if begin:
+                begin()
             try:
                 return function(*args)
             finally:
@@ -103,7 +134,10 @@ class Scope:
                 await self.cleanups.arun_late()
 
         offload = host.offload_work if is_work else host.offload_hooks
-        result = await call_user_code(host, offload, in_task if is_async(function) else in_thread)
+        is_sync, store = not is_async(function), self.run.store
+        queued = self.activity if is_work and is_sync else None
+        with queued.queueing(self.commit, store.commit_soon) if queued else nullcontext() as begin:
+            result = await call_user_code(host, offload, in_thread if is_sync else in_task)
         signal.raise_if_aborted()
         return result
 

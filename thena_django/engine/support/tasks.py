@@ -41,7 +41,8 @@ async def run_together(coroutines: Sequence[Coroutine[Any, Any, None]]) -> None:
             task.cancel()
         await wait_through_cancellation(tasks)
     if pauses := [error for task in tasks if isinstance(error := task.exception(), Suspended)]:
-        raise Suspended([call for pause in pauses for call in pause.awaiting_approval])
+        down = next((pause.down for pause in pauses if pause.down), None)
+        raise Suspended([call for pause in pauses for call in pause.awaiting_approval], down)
 
 
 async def wait_until_set(event: asyncio.Event, seconds: float) -> None:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from ...engine.state.host import Listener
 from ...engine.support.tasks import wait_through_cancellation
@@ -41,9 +42,12 @@ async def execute_inline(
     *,
     is_atomic: bool,
     send_at_end: SendAtEnd = awaited_receiver_pool,
+    may_park: bool = False,
 ) -> list[Attempt]:
+    """Execute the claims. A caller who waits has no use for a run that waits out an outage."""
     async with _runner(is_atomic) as shared:
-        attempts = [shared.runner.begin(claim, listeners, send_at_end) for claim in claims]
+        begin = partial(shared.runner.begin, may_park=may_park)
+        attempts = [begin(claim, listeners, send_at_end) for claim in claims]
         tasks = [shared.runner.attempts[attempt] for attempt in attempts]
         try:
             for task in tasks:

@@ -77,16 +77,21 @@ async def arun(
         return result or await RunHandle(attempt.run_id).aresult()
 
 
-def execute_from_sync(claims: Sequence[Claim], listeners: Sequence[Listener] = ()) -> list[Attempt]:
+def execute_from_sync(
+    claims: Sequence[Claim], listeners: Sequence[Listener] = (), *, may_park: bool = False
+) -> list[Attempt]:
     if in_transaction():
         # A loop of its own, on which Django's async ORM also comes back to this thread.
-        return async_to_sync(execute_inline, force_new_loop=True)(claims, listeners, is_atomic=True)
+        execute = async_to_sync(execute_inline, force_new_loop=True)
+        return execute(claims, listeners, is_atomic=True, may_park=may_park)
     task: Future[asyncio.Task[list[Attempt]]] = Future()
     # For this thread, where slow receivers delay nobody else.
     signals: list[Callable[[], None]] = []
 
     async def on_background_loop() -> list[Attempt]:
-        executing = execute_inline(claims, listeners, is_atomic=False, send_at_end=signals.append)
+        executing = execute_inline(
+            claims, listeners, is_atomic=False, send_at_end=signals.append, may_park=may_park
+        )
         task.set_result(asyncio.create_task(executing))
         return await task.result()
 

@@ -24,21 +24,34 @@ _session_locks: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary(
 
 
 def start(
-    workflow: str, message: str, *, run_at: datetime | None = None, **options: Unpack[RunOptions]
+    workflow: str,
+    message: str,
+    *,
+    run_at: datetime | None = None,
+    priority: int | None = None,
+    **options: Unpack[RunOptions],
 ) -> RunHandle:
     """Store a run for a worker to execute. It joins the caller's transaction, if there is one."""
-    return RunHandle(accept(read_request(workflow, message, options, run_at)).run_id)
+    request = read_request(workflow, message, options, run_at, priority=priority)
+    return RunHandle(accept(request).run_id)
 
 
 async def astart(
-    workflow: str, message: str, *, run_at: datetime | None = None, **options: Unpack[RunOptions]
+    workflow: str,
+    message: str,
+    *,
+    run_at: datetime | None = None,
+    priority: int | None = None,
+    **options: Unpack[RunOptions],
 ) -> RunHandle:
     """The async twin of `start`. Calls that come together share one commit."""
     pool = upload_pool if options.get("files") else caller_pool
     if has_sync_caller() or pool is upload_pool:
         async with session_lock(options):
-            return await call_on(pool, start, workflow, message, run_at=run_at, **options)
-    read = partial(read_request, workflow, message, options, run_at)
+            return await call_on(
+                pool, start, workflow, message, run_at=run_at, priority=priority, **options
+            )
+    read = partial(read_request, workflow, message, options, run_at, priority=priority)
     async with session_lock(options):
         request = await pool(read) if _runs_site_code(workflow, options) else read()
     if accepted := await _accept_with_others(request):

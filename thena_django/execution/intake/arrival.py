@@ -63,6 +63,10 @@ def in_new_run(request: RunRequest, conversation: Conversation | None, **columns
         budget=request.budget,
         run_at=request.run_at,
         answers_wait=bool(conversation and conversation.waits_for_bot and not request.run_at),
+        priority=request.priority,
+        is_awaited=bool(conversation and not (request.run_at or request.batch_id)),
+        batch_id=request.batch_id,
+        batch_index=request.batch_index,
         **columns,
     )
     return Arrival(request, run, 1, request.state)

@@ -30,6 +30,8 @@ from .request import RunRequest
 
 T = TypeVar("T")
 
+STORED_AT_ONCE = 2_000
+
 
 @dataclass(frozen=True)
 class InlineLease:
@@ -52,6 +54,14 @@ def accept_together(requests: Sequence[RunRequest]) -> list[Accepted]:
         if may_have_committed(error):  # Another try could double them.
             raise
         return []
+
+
+@writes
+def accept_all(requests: Sequence[RunRequest]) -> None:
+    """Queue them all in one commit, or raise."""
+    for start in range(0, len(requests), STORED_AT_ONCE):
+        for batch in _in_batches(requests[start : start + STORED_AT_ONCE]):
+            _accept(batch)
 
 
 def accept_inline(request: RunRequest, lease: InlineLease) -> Accepted | Run:
@@ -243,7 +253,8 @@ def _merge(request: RunRequest, last: Run) -> Arrival | None:
     run = transitions.lock_run(last.pk)
     theirs = (run.workflow, run.phone_number, run.user_id, run.data, run.budget)
     ours = (request.workflow, request.phone_number, request.user_id, request.data, request.budget)
-    if theirs != ours or run.is_finished or run.retries or run.run_at:
+    is_apart = run.retries or run.run_at or run.batch_id or run.priority != request.priority
+    if theirs != ours or run.is_finished or is_apart:
         return None
     if (count := run.messages.count()) >= get_settings().MAX_QUEUED_RUNS:
         return None

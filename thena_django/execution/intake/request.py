@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal, TypedDict, get_args
+from typing import Any, Literal, TypedDict, TypeGuard, get_args
+from uuid import UUID
 
 from django.contrib.auth import get_user_model
 from django.core.files import File as DjangoFile
@@ -16,6 +17,7 @@ from ...conf import get_settings
 from ...db.clock import as_stored
 from ...engine.budget import Budget
 from ...engine.definition.registry import find_workflow
+from ...engine.definition.workflow import Runnable
 from ...engine.errors import InvalidInput, LimitExceeded, did_you_mean
 from ...engine.messages import File, Image
 from ...engine.state.files import Part
@@ -30,6 +32,7 @@ from ...engine.support.values import (
 )
 from ...engine.wording import Code
 from ...models.contact_columns import MAX_LENGTH
+from ...models.run import MAX_PRIORITY
 from ..files.input import read_files
 
 OnBusy = Literal["queue", "merge", "interrupt", "reject"]
@@ -68,6 +71,9 @@ class RunRequest:
     idempotency_key: str | None
     on_busy: OnBusy
     run_at: datetime | None
+    priority: int
+    batch_id: UUID | None = None
+    batch_index: int | None = None
 
 
 def read_request(
@@ -75,6 +81,8 @@ def read_request(
     message: str,
     options: RunOptions,
     run_at: datetime | None = None,
+    *,
+    priority: int | None = None,
     checked_data: dict[str, Any] | None = None,
 ) -> RunRequest:
     for name in options.keys() - RunOptions.__optional_keys__:
@@ -103,6 +111,7 @@ def read_request(
         idempotency_key=hashlib.sha256(scoped_key.encode()).hexdigest() if key else None,
         on_busy=_on_busy(options.get("on_busy")),
         run_at=_run_at(run_at),
+        priority=_priority_of(registration.workflow) if priority is None else _priority(priority),
     )
 
 
@@ -194,6 +203,22 @@ def _on_busy(mode: OnBusy | None) -> OnBusy:
             f"on_busy cannot be {mode!r:.50}. {did_you_mean(mode, get_args(OnBusy))}"
         )
     return mode
+
+
+def _priority(priority: object) -> int:
+    if not is_priority(priority):
+        bounds = f"from -{MAX_PRIORITY} to {MAX_PRIORITY}"
+        raise InvalidInput(f"priority is a whole number {bounds}, not {priority!r:.50}.")
+    return int(priority)
+
+
+def is_priority(value: object) -> TypeGuard[int]:
+    return isinstance(value, int) and not isinstance(value, bool) and abs(value) <= MAX_PRIORITY
+
+
+def _priority_of(workflow: Runnable) -> int:
+    # A class may have had an attribute of this name for its own use. A check warns of it.
+    return int(workflow.priority) if is_priority(workflow.priority) else 0
 
 
 def _run_at(moment: object) -> datetime | None:

@@ -65,6 +65,7 @@ def load_claims(run_ids: list[UUID], begun: Collection[UUID], worker: str) -> li
                 facts=facts.get(run.conversation_id, ()) if run.conversation_id else (),
                 unfinished_steps=steps[run.pk],
                 decisions={each.call_id: each.as_decision() for each in approvals[run.pk]},
+                follows_crash=run.claims_since_progress > 1,
             ),
             is_beginning=run.pk in begun,
         )

@@ -17,10 +17,13 @@ from ...engine.messages import ToolCall
 from ...engine.state.transcript import Entry
 from ...engine.wording import encode
 from ...models import Approval, MemoryEntry, Message, Run, Status, message, step
+from ...models.run import UNPARKED
 from ...models.status import UNFINISHED
+from ...outbox.outage_notice import queue_outage_notices
 from ...outbox.replies import queue_replies
 from ..files.save import save_files
-from ..transitions import close_loose_ends
+from ..outages.parking import Parking
+from ..transitions import answer_unbegun_calls, close_loose_ends
 from .fence import LeasedRun, store_progress
 
 
@@ -38,6 +41,7 @@ class Ending:
     abort_reason: str = ""
     stop_reason: str = ""
     awaiting_approval: Sequence[ToolCall] = ()
+    parking: Parking | None = None
 
 
 @dataclass(eq=False)
@@ -115,6 +119,11 @@ def _store_endings(receipts: dict[Write, Receipt]) -> None:
         is_as_it_ended = write.latest and write.ending and write.ending.status == run.status
         if run.epoch > 1 or not is_as_it_ended:
             close_loose_ends([run.pk], run.status)
+        if run.status in (Status.ABORTED, Status.STOPPED) and write.latest:
+            answer_unbegun_calls(run, write.latest.position)
+    queue_outage_notices(
+        [w.run for w, r in receipts.items() if r.columns.get("parked_at") and not w.run.parked_at]
+    )
     if ended:
         queue_replies(list(ended.values()))
 
@@ -200,6 +209,7 @@ def _store_remainder(write: Write, row: LeasedRun) -> Receipt:
     new_approvals: tuple[str, ...] = ()
     if ending := write.ending:
         ending, new_approvals = _apply_requests(ending, write.run, row)
+        columns |= _parking_columns(ending, write.run, row)
         columns |= _ending_columns(ending, row) | (vars(write.latest.usage) if write.latest else {})
     return Receipt(
         "stored",
@@ -241,6 +251,12 @@ def _ask_for_approval(run: Run, calls: Sequence[ToolCall], now: datetime) -> tup
     return "queued" if is_decided else "waiting", tuple(approval.call_id for approval in new)
 
 
+def _parking_columns(ending: Ending, run: Run, row: LeasedRun) -> dict[str, Any]:
+    if ending.parking and ending.status == Status.QUEUED and not row.stop_requested_at:
+        return ending.parking.columns(row.now)
+    return UNPARKED if run.parked_at else {}
+
+
 def _ending_columns(ending: Ending, row: LeasedRun) -> dict[str, Any]:
     columns: dict[str, Any] = {
         "status": ending.status,
@@ -251,6 +267,6 @@ def _ending_columns(ending: Ending, row: LeasedRun) -> dict[str, Any]:
         return columns
     coded_reason = encode(ending.error or ending.abort_reason or ending.stop_reason)
     columns |= vars(ending) | {"finished_at": row.now, "coded_reason": coded_reason}
-    del columns["awaiting_approval"]
+    del columns["awaiting_approval"], columns["parking"]
     # Only a failed run can go on, so only it keeps its position.
     return columns if ending.status == Status.FAILED else columns | {"position": ""}

@@ -19,6 +19,7 @@ from ...db.transactions import release_locks_if_frozen, writes
 from ...engine.definition.registry import registry
 from ...engine.llm.summary import SUMMARISER, SummaryCall, due_through
 from ...engine.messages import ChatMessage
+from ...engine.state.suspects import MAX_CRASHES
 from ...engine.state.transcript import EARLIER, Entry
 from ...engine.support.secrets import locate_error
 from ...models import Conversation, Message, OutboundMessage, Run, Status, Step, Summary
@@ -113,7 +114,7 @@ def _claim(workflows: list[str], limit: int) -> list[Summary]:
         row = Summary.objects.filter(pk=summary.pk)
         # A failed run may be retried, and would then write over the charge.
         is_hopeless = summary.run is None or summary.run.status == Status.FAILED
-        if is_hopeless or summary.attempts >= queue.MAX_CRASHES:
+        if is_hopeless or summary.attempts >= MAX_CRASHES:
             _close(row)
             continue
         summary.epoch += 1

@@ -10,12 +10,15 @@ from typing import TypeVar
 
 from django.dispatch import Signal
 
+from ...engine.ambient import urgency
 from ...engine.definition.registry import find_workflow
+from ...engine.errors import ProviderDown
 from ...engine.events import ExecutionEvent
 from ...engine.interpreter.run import Execution, Outcome
 from ...engine.state.host import Host, Listener, Offload
 from ...engine.state.position import NotJson
 from ...engine.state.run import Control
+from ...engine.state.suspects import Trials
 from ...engine.state.trace import tell_listeners
 from ...engine.support.secrets import format_traceback, locate_error, mask_secrets, summarise_error
 from ...engine.support.values import find_non_json, to_json
@@ -32,6 +35,8 @@ from ..host import get_host
 from ..journal.group_commit import GroupCommitter, RunJournal
 from ..journal.load import Claim
 from ..journal.write import Ending, Receipt
+from ..outages.circuits import RunOutages
+from ..outages.parking import Parking
 
 T = TypeVar("T")
 #: Is given the call that sends a signal. The attempt waits only if this returns an awaitable.
@@ -50,6 +55,8 @@ class Attempt:
         self,
         claim: Claim,
         committer: GroupCommitter,
+        outages: RunOutages,
+        trials: Trials,
         callers_thread: Offload | None = None,
         listeners: Sequence[Listener] = (),
         send_at_end: SendAtEnd = call_unawaited,
@@ -61,6 +68,8 @@ class Attempt:
         self.outcome: Outcome | None = None
         self.is_lost = False
         self._claim = claim
+        self._outages = outages
+        self._trials = trials
         self._callers_thread = callers_thread
         self._listeners = listeners
         self._send_at_end = send_at_end
@@ -69,6 +78,7 @@ class Attempt:
         self._log = logging.LoggerAdapter(logger, {"run_id": claim.stored.run_id})
 
     async def execute(self) -> None:
+        urgency.set((self.run.priority, self.run.is_awaited))  # The task's context is its own.
         with self.run.ambient(), get_limits().applied():
             outcome = self.outcome = await self._interpret()
             receipt = await self._finish(self._ending_of(outcome))
@@ -102,7 +112,8 @@ class Attempt:
                 await self._send(signals.run_started, start_receiver_pool)
             await load_files(run, self._claim.stored, self.control.signal, self._callers_thread)
             self._execution = Execution(
-                find_workflow(run.workflow), self._claim.stored, self.control, host, self.journal
+                *(find_workflow(run.workflow), self._claim.stored, self.control, host),
+                *(self.journal, self._outages, self._trials),
             )
         except Exception as error:
             self.control.ended = True
@@ -157,7 +168,12 @@ class Attempt:
             abort_reason=describe_reason(outcome.abort_reason),
             stop_reason=outcome.stop_reason,
             awaiting_approval=outcome.awaiting_approval,
+            parking=self._parking(outcome.down) if outcome.down else None,
         )
+
+    def _parking(self, down: ProviderDown) -> Parking:
+        since = self.run.parked_at if self._outages.parked_on else None
+        return Parking(down, self._outages.patience, since)
 
     def _typed(self, output: object) -> object:
         if find_non_json(output, ""):

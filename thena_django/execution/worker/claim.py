@@ -1,19 +1,61 @@
 """Claims queued runs, and gets them ready to execute."""
 
 from collections.abc import Collection
+from datetime import datetime
+from typing import Any
 from uuid import UUID
 
 from ...db.errors import is_transient
+from ...db.transactions import release_locks_if_frozen, writes
 from ...engine.definition.registry import registry
 from ...engine.support.secrets import locate_error
 from .. import control, queue
 from ..journal.load import Claim, load_claims
 from ..summaries.store import request_if_due
+from .fair_share import FairShare
+from .lanes import Lane, due_lanes, lock_first
 
 
-def claim_runs(limit: int, worker: str, lease: float) -> list[Claim]:
-    resumed, begun = queue.claim(list(registry), limit, worker, lease)
+def claim_runs(
+    limit: int,
+    worker: str,
+    lease: float,
+    workflows: list[str] | None = None,
+    share: FairShare | None = None,
+) -> list[Claim]:
+    """Move up to `limit` runs to "running", and load them."""
+    # Read first: on SQLite a claim takes the one write lock, which an idle poll should not.
+    lanes = due_lanes(list(registry) if workflows is None else workflows)
+    share = share or FairShare()
+    if not (shares := share.divide(limit, lanes)):
+        return []
+    resumed, begun = _claim(limit, lanes, shares, share, worker, lease)
     return _open_or_fail(resumed + begun, begun, worker)
+
+
+@writes
+def _claim(
+    limit: int,
+    lanes: dict[Lane, datetime],
+    shares: dict[Lane, int],
+    share: FairShare,
+    worker: str,
+    lease: float,
+) -> tuple[list[UUID], list[UUID]]:
+    # It waits for no lock, so it cannot deadlock.
+    release_locks_if_frozen(lease)
+    lanes = dict(lanes)
+    locked: dict[Lane, list[dict[str, Any]]] = {}
+    while shares:
+        for lane, more in shares.items():
+            wanted = len(locked.get(lane, ())) + more
+            locked[lane] = lock_first(lane, wanted)
+            if len(locked[lane]) < wanted:  # What is left of its share goes to the others.
+                del lanes[lane]
+        taken = [lane for lane, rows in locked.items() for _ in rows]
+        room = limit - len(taken)
+        shares = share.divide(room, lanes, taken) if room and lanes else {}
+    return queue.take([row for rows in locked.values() for row in rows], worker, lease)
 
 
 def open_claims(run_ids: list[UUID], begun: Collection[UUID], worker: str) -> list[Claim]:

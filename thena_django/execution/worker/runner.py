@@ -15,6 +15,7 @@ from django.db import Error
 from ...conf import get_settings
 from ...db.compiled import compiled_query
 from ...engine.state.host import Listener, Offload
+from ...engine.state.suspects import Trials
 from ...engine.support.secrets import locate_error
 from ...models import Run, Status
 from ...runtime.bridge import call_unawaited
@@ -27,6 +28,7 @@ from ...runtime.topics import CONTROL, News
 from .. import queue
 from ..journal.group_commit import GroupCommitter
 from ..journal.load import Claim
+from ..outages.circuits import Circuits, RunOutages
 from .attempt import Attempt, SendAtEnd
 
 logger = logging.getLogger("thena_django")
@@ -50,6 +52,8 @@ class Runner:
     ) -> None:
         self.name = name
         self.attempts: dict[Attempt, asyncio.Task[None]] = {}
+        self.circuits = Circuits()
+        self._trials = Trials()
         self._callers_thread = callers_thread
         self._on_room = on_room
         self._renewed_at = time.monotonic()
@@ -62,8 +66,14 @@ class Runner:
         claim: Claim,
         listeners: Sequence[Listener] = (),
         send_at_end: SendAtEnd = call_unawaited,
+        *,
+        may_park: bool = True,
     ) -> Attempt:
-        attempt = Attempt(claim, self._committer, self._callers_thread, listeners, send_at_end)
+        outages = RunOutages(self.circuits, claim.run, may_park=may_park)
+        attempt = Attempt(
+            *(claim, self._committer, outages, self._trials),
+            *(self._callers_thread, listeners, send_at_end),
+        )
         task = self.attempts[attempt] = spawn(attempt.execute(), f"thena-run-{claim.run.pk}")
         task.add_done_callback(partial(self._forget, attempt))
         return attempt
@@ -81,10 +91,15 @@ class Runner:
                     heartbeat = Poller(
                         "The heartbeat",
                         self._heartbeat,
-                        interval=_heartbeat_seconds,
+                        interval=heartbeat_seconds,
                         survives=lambda error: isinstance(error, Error),
                     )
                     tasks.create_task(heartbeat.run(waits_first=True))
+
+    def renew_now(self) -> None:
+        """Renew the leases on this thread, as the loop's heartbeat cannot."""
+        run_ids = [attempt.run.pk for attempt in list(self.attempts)]
+        queue.renew(self.name, run_ids, get_settings().LEASE_SECONDS)
 
     def abandon(self) -> None:
         """End every attempt with no further write. Their leases will run out."""
@@ -118,7 +133,7 @@ class Runner:
             _apply_row(rows.get((attempt.run.pk, attempt.run.epoch)), attempt)
 
 
-def _heartbeat_seconds() -> float:
+def heartbeat_seconds() -> float:
     return min(get_settings().POLL_SECONDS, get_settings().LEASE_SECONDS / 6)
 
 

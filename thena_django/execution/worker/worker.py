@@ -4,7 +4,8 @@ import asyncio
 import logging
 import math
 import time
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import Any
 
@@ -18,10 +19,15 @@ from ...engine.support.tasks import wait_through_cancellation
 from ...runtime.bridge import count_unawaited, wait_for_unawaited
 from ...runtime.connections import outage_count
 from ...runtime.poller import Poller
-from ...runtime.pools import worker_pool
+from ...runtime.pools import SITE_POOLS, worker_pool
+from ...runtime.threads import count_abandoned, count_stuck
+from ...runtime.watchdog import watchdog
+from ..outages.poller import outage_poller
 from . import maintenance
+from .blocked_loop import BlockedLoop
 from .claim import claim_runs
-from .runner import Runner, new_worker_name
+from .fair_share import FairShare
+from .runner import Runner, heartbeat_seconds, new_worker_name
 
 logger = logging.getLogger("thena_django")
 
@@ -34,19 +40,45 @@ def _maintenance_seconds() -> float:
     return min(get_settings().LEASE_SECONDS / 6, 5)
 
 
+def _has_too_many_abandoned() -> bool:
+    return count_abandoned() > get_settings().MAX_STUCK_THREADS
+
+
+def _is_out_of_threads() -> bool:
+    return _has_too_many_abandoned() or any(pool.is_jammed for pool in SITE_POOLS)
+
+
 class Worker:
     """Claims and executes runs, and does the background jobs that `ThenaConfig` lists."""
 
-    def __init__(self, *, is_embedded: bool = False, capacity: int | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        is_embedded: bool = False,
+        capacity: int | None = None,
+        serves: Callable[[str], bool] = lambda workflow: True,
+        owns_process: bool = False,
+    ) -> None:
+        # With `owns_process` it leaves when it is stuck, for a supervisor to start another.
         self.name = new_worker_name()
+        #: Why it drained without being asked to.
+        self.fault = ""
+        self._serves = serves
+        self._owns_process = owns_process
+        self._stands_back = False
         self._is_embedded = is_embedded
         self._capacity = capacity or get_settings().MAX_CONCURRENT_RUNS
+        self._share = FairShare(self._capacity)
         self._is_draining = False
         self._must_hurry = asyncio.Event()
         self._looked_for_unserved_at = -math.inf
         self._outages, self._trusts_leases_at = outage_count(), 0.0
         self._claimer = Poller("Claiming runs", self._claim)
         self._runner = Runner(self.name, on_room=self.wake)
+
+    @property
+    def workflows(self) -> list[str]:
+        return sorted(filter(self._serves, list(registry)))
 
     def wake(self) -> None:
         self._claimer.wake()
@@ -62,10 +94,13 @@ class Worker:
         """Work until drained. Raises if one of the worker's own tasks dies."""
         logger.info("Worker %s takes up to %d runs at once.", self.name, self._capacity)
         config: Any = apps.get_app_config("thena_django")
-        jobs: list[Poller] = config.background_jobs()
+        jobs: list[Poller] = [*config.background_jobs(), outage_poller(self._runner.circuits)]
         maintainer = Poller("Maintenance", self._maintain, interval=_maintenance_seconds)
+        on_blocked = BlockedLoop(self._keep_alive, may_exit=self._owns_process)
         try:
-            async with asyncio.TaskGroup() as tasks:
+            async with AsyncExitStack() as stack:
+                stack.enter_context(watchdog(heartbeat_seconds(), on_blocked))
+                tasks = await stack.enter_async_context(asyncio.TaskGroup())
                 helpers = [tasks.create_task(f()) for f in (self._runner.support, maintainer.run)]
                 polling = [tasks.create_task(job.run()) for job in jobs]
                 await self._claimer.run()
@@ -86,15 +121,32 @@ class Worker:
         logger.info("Worker %s has left.", self.name)
 
     async def _claim(self, poller: Poller) -> float | None:
-        if (room := min(MAX_CLAIM, self._capacity - len(self._runner.attempts))) <= 0:
+        self._leave_if_stuck()
+        room = min(MAX_CLAIM, self._capacity - len(self._runner.attempts))
+        if room <= 0 or self._stands_back or self._is_draining:
             return None
         # Signals die with the process, so receivers that cannot keep up must slow the worker.
         if count_unawaited() >= get_settings().MAX_CONCURRENT_RUNS:
             return None
-        claim = partial(claim_runs, room, self.name, get_settings().LEASE_SECONDS)
+        self._share.note_running(attempt.run for attempt in self._runner.attempts)
+        lease = get_settings().LEASE_SECONDS
+        claim = partial(claim_runs, room, self.name, lease, self.workflows, self._share)
         for each in (claims := await worker_pool(claim)):
             self._runner.begin(each)
         return 0 if len(claims) == room else None
+
+    def _leave_if_stuck(self) -> None:
+        if self._owns_process and _has_too_many_abandoned() and not self._is_draining:
+            self.fault = (
+                f"{count_abandoned()} threads are stuck in calls that timed out or were aborted "
+                "(MAX_STUCK_THREADS)."
+            )
+            logger.error("Worker %s drains: %s", self.name, self.fault)
+            self.drain()
+
+    def _keep_alive(self) -> None:
+        self._runner.renew_now()
+        self._update_worker_row(is_blocked=True)
 
     async def _hand_back(self) -> None:
         attempts = self._runner.attempts
@@ -129,7 +181,10 @@ class Worker:
         )
 
     def _run_maintenance(self, lease: float, trusts_leases: bool) -> None:
+        for pool in SITE_POOLS:
+            pool.relieve()
         self._update_worker_row()
+        self._stands_back = _is_out_of_threads() and self._has_healthy_peer()
         if trusts_leases:
             maintenance.recover_runs(lease)
         maintenance.close_stale_approvals(lease)
@@ -137,11 +192,17 @@ class Worker:
             self._looked_for_unserved_at = time.monotonic()
             maintenance.fail_unserved_runs(lease)
 
-    def _update_worker_row(self) -> None:
+    def _has_healthy_peer(self) -> bool:
+        peers = models.Worker.objects.alive().filter(is_healthy=True, is_draining=False)
+        return any(set(self.workflows) <= set(peer.workflows) for peer in peers)
+
+    def _update_worker_row(self, *, is_blocked: bool = False) -> None:
         now = {
+            "stuck_threads": count_stuck(),
+            "is_healthy": not (is_blocked or _is_out_of_threads()),
             "load": len(self._runner.attempts),
             "is_draining": self._is_draining,
-            "workflows": sorted(registry),
+            "workflows": self.workflows,
             "heartbeat_at": database_now(),
             "expires_at": database_now(get_settings().LEASE_SECONDS),
         }

@@ -104,6 +104,14 @@ class Connection:
             return server.endpoint.base_url
         return str(getattr(self._client, "base_url", ""))
 
+    def key_for(self, model: str) -> str:
+        """Name the server, the account and the model, which share their limits and outages."""
+        if self._client is None:
+            return f"{self._own.endpoint.base_url} {self._own.endpoint.headers} {model}"
+        if callable(self._client):
+            return f"{getattr(self._client, '__qualname__', '')} {current_tenant()} {model}"
+        return f"{self.base_url} {getattr(self._client, 'api_key', '')} {model}"
+
     def problems(self) -> list[str]:
         sdk = self._sdk
         if sdk not in _loaded and find_spec(sdk) is None:

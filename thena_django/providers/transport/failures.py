@@ -72,6 +72,8 @@ class Failure(Exception):
         self.is_refusal = is_refusal
         self.retry_after = retry_after
         self.may_retry = transient
+        #: A 429 from a server that is taking our other calls.
+        self.is_only_busy = False
         self.status = 0
         #: The server's whole error, as it came and as text to search.
         self.body: object = None
@@ -87,7 +89,9 @@ class Failure(Exception):
         text += f" {advice}".rstrip()
         # Redacted before it is cut, so that no half of a key is left.
         detail = " ".join(endpoint.redact(clean_text(self.detail)).split())
-        return self.kind(text, transient=self.transient, details=detail[:MAX_DETAIL_LENGTH])
+        error = self.kind(text, transient=self.transient, details=detail[:MAX_DETAIL_LENGTH])
+        error.retry_after = self.retry_after
+        return error
 
 
 def refuse_call(model: str, problems: list[str]) -> None:

@@ -1,0 +1,3 @@
+from tests.messaging.conftest import cloud, open_inbox
+
+__all__ = ["cloud", "open_inbox"]

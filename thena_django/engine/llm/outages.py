@@ -1,0 +1,55 @@
+"""What the engine knows of providers that are down, and how it asks to wait for one."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from ..errors import ContextOverflow, ProviderDown, ProviderError
+from ..provider import Provider
+from ..state.host import OutageWatch
+
+
+@dataclass(frozen=True)
+class WatchedProvider:
+    """A provider, as one run's calls to it are reported."""
+
+    provider: Provider
+    watch: OutageWatch
+
+    @contextmanager
+    def call(self) -> Iterator[None]:
+        """Report how the block's call goes. If the run can wait, one that must fail is spared."""
+        key, model = self.key, self.provider.model
+        if self.watch.should_skip(key):
+            message = f"The model {model!r} was not called: the last calls to it failed."
+            raise NotCalled(message, transient=True)
+        try:
+            yield
+        except ProviderError as error:
+            if is_passing(error):
+                self.watch.failed(key, model)
+            raise
+        self.watch.succeeded(key)
+
+    @property
+    def key(self) -> str:
+        # A digest, as the key may hold a credential.
+        named = self.provider.outage_key().encode(errors="replace")
+        return hashlib.sha256(named).hexdigest()[:32]
+
+    def down(self, error: BaseException) -> ProviderDown | None:
+        """Describe the outage that `error` tells of, if the run may wait for its end."""
+        if not (isinstance(error, ProviderError) and is_passing(error) and self.watch.may_wait()):
+            return None
+        retry_after = None if isinstance(error, NotCalled) else error.retry_after or 0
+        return ProviderDown(self.key, self.provider.model, error.summary, retry_after)
+
+
+class NotCalled(ProviderError):
+    """A call was not made, because its provider is down."""
+
+
+def is_passing(error: ProviderError) -> bool:
+    """Whether time alone may mend it. A request that is too large stays so."""
+    return error.transient and not isinstance(error, ContextOverflow)
