@@ -4,13 +4,19 @@ import asyncio
 import gzip
 import json
 import socket
+import socketserver
+import threading
+import time
+from contextlib import suppress
 
 import pytest
 
 from tests.support.model_server import PATIENCE, Reply, chunk
 from thena_django import ChatMessage, ChatRequest, ProviderError
+from thena_django.providers import AnthropicProvider, OpenAIProvider
+from thena_django.providers.guard import real_models
 
-from .helpers import ask
+from .helpers import HELLO, ask
 
 ANSWER = b"data: %b\n\n" % json.dumps(chunk(content="Hi", finish_reason="stop")).encode()
 
@@ -71,3 +77,42 @@ async def test_a_finish_reason_does_not_excuse_a_missing_or_withdrawn_answer(ser
     server.script(reply)
     with pytest.raises(ProviderError, match=r"no answer in it|gave up"):
         await ask(server, max_retries=0)
+
+
+@pytest.fixture
+def chatterer(monkeypatch):
+    """Serves a stream of nothing but comments. It yields its address and its connections."""
+    monkeypatch.setattr(real_models, "is_forbidden", False)
+    connections = []
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            connections.append(self.request)
+            with suppress(OSError):
+                self.request.sendall(b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n")
+                while True:
+                    self.request.sendall(b": still here\n\n")
+                    time.sleep(0.02)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as listener:
+        listener.daemon_threads = True
+        threading.Thread(target=listener.serve_forever, args=[0.01], daemon=True).start()
+        yield f"http://127.0.0.1:{listener.server_address[1]}/v1", connections
+        listener.shutdown()
+
+
+@pytest.mark.parametrize("kind", [OpenAIProvider, AnthropicProvider])
+async def test_a_stream_of_comments_ends_at_the_total_timeout(chatterer, sink, kind):
+    url, connections = chatterer
+    provider = kind(model="m", base_url=url, api_key="k", total_timeout=0.5, retry_delay=0)
+    with pytest.raises(ProviderError, match=r"in 0.5 seconds \(total_timeout\)") as caught:
+        await asyncio.wait_for(provider.chat(HELLO, sink), PATIENCE)
+    assert caught.value.transient and len(connections) <= 1
+
+
+async def test_the_total_timeout_covers_all_of_a_calls_attempts(server):
+    server.respond = lambda request: Reply(status=503, body={}, delay=0.2)
+    with pytest.raises(ProviderError, match="total_timeout"):
+        await ask(server, total_timeout=0.5, max_retries=20)
+    with pytest.raises(ProviderError, match="total_timeout must be a number of seconds above 0"):
+        await ask(server, total_timeout=0)

@@ -78,6 +78,7 @@ class Settings(MemorySettings, MessagingSettings):
     MAX_BATCH_RUNS: PositiveInt = 100_000
     MAX_SUBWORKFLOW_DEPTH: PositiveInt = 8
     MAX_TOOL_RESULT_LENGTH: PositiveInt = 100_000
+    MAX_CALLS_PER_ANSWER: PositiveInt = 256
 
     #: Images and PDFs in one message, and in one request to a model.
     MAX_FILES: PositiveInt = 20

@@ -219,6 +219,6 @@ class Suspended(BaseException):
 def did_you_mean(wrong: object, known: Iterable[str]) -> str:
     """A sentence that names the nearest right choice, or else all of them."""
     choices = {choice.lower(): choice for choice in sorted(known)}
-    if nearest := difflib.get_close_matches(str(wrong).lower(), choices, n=1):
+    if nearest := difflib.get_close_matches(str(wrong)[:1000].lower(), choices, n=1):
         return f"Did you mean {choices[nearest[0]]!r}?"
     return f"Choose one of: {', '.join(choices.values())}." if choices else "There are none."

@@ -43,6 +43,10 @@ class Code(Enum):
         "The agent %(agent)s gave up after %(limit)s turns in a row in "
         "which every tool call failed (max_fails)."
     )
+    TOO_MANY_CALLS = gettext_noop(
+        "The agent %(agent)s gave up after %(count)s tool calls in one answer; the limit is "
+        "%(limit)s (MAX_CALLS_PER_ANSWER). None was run."
+    )
     NO_VALID_OUTPUT = gettext_noop(
         "The agent %(agent)s gave no valid %(type)s in %(attempts)s attempts. "
         "The last problem was: %(problem)s"

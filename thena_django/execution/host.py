@@ -35,6 +35,7 @@ def get_host() -> Host:
         listeners=[load_listener(each) for each in settings.LISTENERS],
         record_steps=settings.RECORD_STEPS,
         max_tool_result_length=settings.MAX_TOOL_RESULT_LENGTH,
+        max_calls_per_answer=settings.MAX_CALLS_PER_ANSWER,
         max_subworkflow_depth=settings.MAX_SUBWORKFLOW_DEPTH,
     )
 

@@ -22,6 +22,7 @@ from .transport.connection import Connection, Server
 from .transport.failures import Failure, is_output_filtered, refuse_call
 from .transport.post import Post, encode_body
 from .transport.retries import RetryPolicy
+from .transport.time_limit import TimeLimit
 from .wire import WireFormat
 
 
@@ -30,6 +31,7 @@ class Settings(Protocol):
 
     model: str
     timeout: float
+    total_timeout: float | None
     max_retries: int
     max_concurrency: int | None
     retry_delay: float
@@ -51,7 +53,7 @@ def problems_of(provider: Settings) -> list[str]:
         problems.append("timeout must be more than 0 seconds.")
     if (most := provider.max_concurrency) is not None and not (type(most) is int and most > 0):
         problems.append(f"max_concurrency must be a whole number from 1 up, not {most!r}.")
-    return problems
+    return problems + TimeLimit.problems(provider.total_timeout)
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,9 @@ class ModelCall:
     #: The provider's, with the agent's laid over them.
     options: Mapping[str, Any]
     sink: TextSink
+
+    def __post_init__(self) -> None:
+        self._time_limit = TimeLimit(self.provider.total_timeout, self.provider.timeout)
 
     async def answer(self, problems: list[str]) -> ChatResponse:
         """Call the model, reshaping and retrying. Fail at once if its options have `problems`."""
@@ -141,7 +146,8 @@ class ModelCall:
             tally.begin_attempt(answer)
         body = BodyReader(answer.read_event)
         try:
-            await server.send(Post(draft.wire.path, draft.body, self.provider.timeout), body)
+            async with self._time_limit.running():
+                await server.send(Post(draft.wire.path, draft.body, self.provider.timeout), body)
         except Failure as failure:
             if call := rejected_call(failure):
                 self.sink.reset()

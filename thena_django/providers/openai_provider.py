@@ -52,10 +52,12 @@ class OpenAIProvider(Provider):
         documents: bool = False,
         client: Any = None,
         max_concurrency: int | None = None,
+        total_timeout: float | None = None,
     ) -> None:
         self.model = model
         self.max_concurrency = max_concurrency
         self.timeout = timeout
+        self.total_timeout = total_timeout
         self.max_retries = max_retries
         self.retry_delay = retry_delay
         self.max_retry_after = max_retry_after

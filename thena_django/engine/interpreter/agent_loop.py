@@ -30,7 +30,7 @@ from ..state.trace import Node
 from ..support.pydantic_types import adapter_for
 from ..support.secrets import summarise_error
 from ..support.tasks import run_together
-from ..support.values import clean_text, describe_invalid, is_text, to_json
+from ..support.values import clean_text, describe_invalid, is_text, to_json, to_str
 from ..wording import Code
 from .model_call import CallInFlight, ask_model, build_system_message, provider_for
 from .tool_call import RunSubWorkflow, ToolCallRunner
@@ -137,7 +137,10 @@ class AgentLoop:
             except BaseException as error:
                 self._keep_partial(live, error)
                 raise
-            is_done = self._record(response, text, calls, source, live)
+            if len(calls) > scope.run.host.max_calls_per_answer:
+                is_done = self._refuse_calls(len(calls), node, live)
+            else:
+                is_done = self._record(response, text, calls, source, live)
         scope.run.note_progress()
         return is_done
 
@@ -170,7 +173,7 @@ class AgentLoop:
             calls, source = (calls, source) if calls else (written, "rescued")
         if text.strip() and overrides(agent, "after_response"):
             replaced = await self.scope.call(agent.after_response, context_of(self.scope), text)
-            text = text if replaced is None else await self.scope.convert(str, replaced)
+            text = text if replaced is None else await self.scope.convert(to_str, replaced)
         return clean_text(text) if text.strip() else "", calls, source
 
     def _record(
@@ -191,6 +194,20 @@ class AgentLoop:
             return self._accept_structured(text, self.agent.output_type)
         self._answer(text, is_cut=is_cut)
         return True
+
+    def _refuse_calls(self, count: int, node: Node, live: LiveText) -> bool:
+        """Drop an answer with too many calls, and ask again. To run some would be to guess."""
+        limit = self.scope.run.host.max_calls_per_answer
+        problem = f"{count:,} tool calls in one answer; the limit is {limit:,}"
+        node.error = f"The model made {problem} (MAX_CALLS_PER_ANSWER). None was run."
+        live.finish("", "")
+        self.progress["fails"] += 1
+        if self.progress["fails"] >= self.agent.max_fails or self.agent.max_turns == 1:
+            raise MaxFailsExceeded(Code.TOO_MANY_CALLS(agent=self.name, count=count, limit=limit))
+        note = f"[Note, not from the user]\nYou made {problem}. None was run. Make fewer at a time."
+        self.strand.history.add(ChatMessage("user", note), internal=True, injected=True)
+        self._end_turn(TurnInfo())
+        return False
 
     def _accept_structured(self, text: str, output_type: type) -> bool:
         try:

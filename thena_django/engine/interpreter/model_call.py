@@ -24,7 +24,7 @@ from ..state.scope import Scope
 from ..state.trace import Node
 from ..state.transcript import Entry
 from ..support.pydantic_types import json_schema_of
-from ..support.values import clean_text
+from ..support.values import clean_text, to_str
 from ..wording import Code
 
 Send = Callable[[Window], Awaitable[ChatResponse]]
@@ -39,7 +39,7 @@ async def build_system_message(agent: Agent, scope: Scope) -> str:
         prompt = await scope.call(scope.run.host.render_template, agent.prompt_template, values)
     if overrides(agent, "before_prompt"):
         replaced = await scope.call(agent.before_prompt, ctx, prompt)
-        prompt = prompt if replaced is None else await scope.convert(str, replaced)
+        prompt = prompt if replaced is None else await scope.convert(to_str, replaced)
     return system_message(clean_text(prompt), scope.run.notes, _output_schema(agent))
 
 

@@ -25,7 +25,7 @@ from ..state.trace import Trace
 from ..state.transcript import Entry, History, Transcript
 from ..state.user_code import call_user_code
 from ..support.tasks import wait_through_cancellation
-from ..support.values import describe_invalid, to_json
+from ..support.values import describe_invalid, to_json, to_str
 from .steps import run_sequence
 
 
@@ -205,7 +205,7 @@ class Execution:
         if not isinstance(readable, str | BaseException | None):
             host = self._scope.run.host
             try:  # On a thread: a model instance's text may query.
-                readable = await call_user_code(host, host.offload_hooks, partial(str, given))
+                readable = await call_user_code(host, host.offload_hooks, partial(to_str, given))
             except Exception:
                 readable = f"<{type(given).__name__}>"
         return Outcome(status="aborted", given_reason=given, abort_reason=readable)

@@ -20,6 +20,7 @@ from ..state.scope import Scope
 from ..state.suspects import has_begun
 from ..state.trace import Node
 from ..state.user_code import is_async
+from ..support.expansion import EndlessValue
 from ..support.secrets import format_traceback, locate_error
 from ..support.values import clean_text, label_of, shorten, to_json, to_text
 from .tool_clock import ToolClock
@@ -260,7 +261,10 @@ def read_result(value: object, original: ToolResult | None = None) -> ToolResult
         parts.append(part)
         return label_of(part)
 
-    text = to_text(value, take)
+    try:
+        text = to_text(value, take)
+    except EndlessValue as error:
+        return ToolResult(f"The tool ran, but its result {error.problem}.", is_error=True)
     origin = original._origin if original and is_silent and not parts else None
     if origin and origin.content == text and not origin.is_replaced:
         parts += [*origin.images, *origin.files]

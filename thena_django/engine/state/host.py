@@ -64,4 +64,5 @@ class Host:
     listeners: Sequence[Listener]
     record_steps: bool
     max_tool_result_length: int
+    max_calls_per_answer: int
     max_subworkflow_depth: int

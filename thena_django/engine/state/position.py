@@ -18,8 +18,9 @@ from pydantic_core import PydanticSerializationError
 
 from ..errors import CannotResume
 from ..messages import File, Image
+from ..support.expansion import MAX_NESTING, EndlessValue, checked
 from ..support.pydantic_types import adapter_for, classes_in
-from ..support.values import MAX_NESTING, find_non_json
+from ..support.values import find_non_json
 
 FORMAT = 1
 
@@ -95,8 +96,16 @@ def require_json(value: object, where: str) -> Any:
     return value
 
 
+def _require_end(value: object, where: str) -> None:
+    try:
+        checked(value)
+    except EndlessValue as error:
+        raise NotJson(f"{where} {error.problem}") from None
+
+
 def dump_typed(value: Any, where: str) -> Any:
     """A dataclass or pydantic model as JSON, if its annotations bring it back unchanged."""
+    _require_end(value, where)
     try:
         cls: type = type(value)
         adapter = adapter_for(cls)
@@ -130,6 +139,7 @@ class OutputCodec:
         if (name := self._name(type(value))) in self._types:
             return {"type": name, "value": dump_typed(value, "ctx.output")}
         if _depth < MAX_NESTING and find_non_json(value, ""):
+            _require_end(value, "ctx.output")
             if isinstance(value, list):
                 return {"items": [self.dump(item, _depth + 1) for item in value]}
             if isinstance(value, dict) and all(isinstance(key, str) for key in value):

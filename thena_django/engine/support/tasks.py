@@ -29,11 +29,15 @@ async def run_together(coroutines: Sequence[Coroutine[Any, Any, None]]) -> None:
         await coroutines[0]
         return
     tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
+    # Not `asyncio.wait`, which would go over all the tasks each time that one ends.
+    ended: asyncio.Queue[asyncio.Task[None]] = asyncio.Queue()
+    places = {task: place for place, task in enumerate(tasks)}
+    for task in tasks:
+        task.add_done_callback(ended.put_nowait)
     try:
-        pending = set(tasks)
-        while pending:
-            done, pending = await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
-            for task in sorted(done, key=tasks.index):
+        while places:
+            done = [await ended.get(), *(ended.get_nowait() for _ in range(ended.qsize()))]
+            for task in sorted(done, key=places.pop):
                 if not isinstance(task.exception(), Suspended):
                     task.result()
     finally:

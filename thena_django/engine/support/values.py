@@ -12,8 +12,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
 from ..messages import NOT_GIVEN, File, Image, ToolResult
+from .expansion import COLLECTIONS, MAX_NESTING, EndlessValue, ExpansionGuard, checked
 
-MAX_NESTING = 100
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _FILE_FIELDS = File.__dataclass_fields__.keys()
 
@@ -44,51 +44,74 @@ def label_of(part: Image | File) -> str:
     return f"[{kind}: {part.name}]" if part.name else f"[{kind}]"
 
 
-def to_json(
-    value: object, text: Text = clean_text, label: Label = label_of, _depth: int = 0
-) -> Any:
+def to_json(value: object, text: Text = clean_text, label: Label = label_of) -> Any:
     """The nearest JSON value, with `text` applied to each string. It may evaluate a QuerySet.
 
     An Image or a File becomes its `label`, so that its bytes reach no step, event or output.
+    Raises EndlessValue.
     """
-    if type(value) is str:  # Most values are, and the checks below add up.
+    if type(value) is str:
         return text(value)
-    if value is None or type(value) in (int, bool):
-        return value
-    if type(value) is dict and _depth <= MAX_NESTING:
-        return _object(value, text, label, _depth)
-    if isinstance(value, Image | File):
-        return text(label(value))
-    if isinstance(value, Enum):
-        value = value.value
-    if value is None or isinstance(value, bool | int):
-        return value
-    if isinstance(value, float):
-        return value if math.isfinite(value) else str(value)
-    if isinstance(value, bytes | bytearray | memoryview):
-        value = bytes(value).decode(errors="replace")
-    if isinstance(value, str):
-        return text(value)
-    if _depth > MAX_NESTING:
-        return "..."
-    if isinstance(value, BaseModel):
-        value = value.model_dump()
-    elif isinstance(value, ToolResult):
-        value = {k: v for k, v in vars(value).items() if k != "_origin" and v is not NOT_GIVEN}
-    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if isinstance(value, Mapping):
-        return _object(value, text, label, _depth)
-    if isinstance(value, Iterable) and not is_text(value):
-        return [to_json(item, text, label, _depth + 1) for item in value]
-    return text(str(to_jsonable_python(value, fallback=str)))
+    guard = ExpansionGuard()
+    return _JsonWriter(text, label, guard).write(guard.check(value), 0)
 
 
-def _object(value: Mapping[Any, Any], text: Text, label: Label, depth: int) -> Any:
-    # This is what `model_dump` and `asdict` leave of an Image or a File.
-    if "is_required" in value and value.keys() == _FILE_FIELDS and type(value["content"]) is bytes:
-        return text(label((Image if "image" in str(value["content_type"]) else File)(**value)))
-    return {text(str(key)): to_json(item, text, label, depth + 1) for key, item in value.items()}
+@dataclasses.dataclass
+class _JsonWriter:
+    text: Text
+    label: Label
+    guard: ExpansionGuard
+
+    def write(self, value: object, depth: int) -> Any:
+        if type(value) is str:  # Most values are, and the checks below add up.
+            return self.text(value)
+        if value is None or type(value) in (int, bool):
+            return value
+        if type(value) is dict and depth <= MAX_NESTING:
+            return self._object(value, depth)
+        if isinstance(value, Image | File):
+            return self.text(self.label(value))
+        if isinstance(value, Enum):
+            value = value.value
+        if value is None or isinstance(value, bool | int):
+            return value
+        if isinstance(value, float):
+            return value if math.isfinite(value) else str(value)
+        if isinstance(value, bytes | bytearray | memoryview):
+            value = bytes(value).decode(errors="replace")
+        if isinstance(value, str):
+            return self.text(value)
+        return "..." if depth > MAX_NESTING else self._compound(value, depth)
+
+    def _compound(self, value: object, depth: int) -> Any:
+        if isinstance(value, BaseModel):
+            value = checked(value.model_dump())
+        elif isinstance(value, ToolResult):
+            value = {k: v for k, v in vars(value).items() if k != "_origin" and v is not NOT_GIVEN}
+        elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+            value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        if isinstance(value, Mapping):
+            is_checked = issubclass(type(value), dict)
+            items = value.items() if is_checked else self.guard.check_each(value.items())
+            return self._object(dict(items), depth)
+        if isinstance(value, Iterable) and not is_text(value):
+            is_checked = issubclass(type(value), COLLECTIONS)
+            parts = value if is_checked else self.guard.check_each(value)
+            return [self.write(part, depth + 1) for part in parts]
+        return self.text(str(to_jsonable_python(value, fallback=str)))
+
+    def _object(self, value: dict[Any, Any], depth: int) -> Any:
+        # This is what `model_dump` and `asdict` leave of an Image or a File.
+        is_file = "is_required" in value and value.keys() == _FILE_FIELDS
+        if is_file and type(value["content"]) is bytes:
+            kind = Image if "image" in str(value["content_type"]) else File
+            return self.text(self.label(kind(**value)))
+        return {self.text(str(key)): self.write(item, depth + 1) for key, item in value.items()}
+
+
+def to_str(value: object) -> str:
+    """`str(value)`, for what the site's code returned. Raises EndlessValue."""
+    return str(checked(value))
 
 
 def to_text(value: object, label: Label = label_of) -> str:
@@ -111,6 +134,15 @@ class TooDeep(str):
 
 def find_non_json(value: object, where: str, max_depth: int = MAX_NESTING) -> str | None:
     """Say where `value` stops being JSON, without quoting any of it. None means it is JSON."""
+    if type(value) is str or value is None:
+        return None
+    try:
+        return _find_non_json(checked(value), where, max_depth)
+    except EndlessValue as error:
+        return f"{where} {error.problem}"
+
+
+def _find_non_json(value: object, where: str, max_depth: int) -> str | None:
     if value is None or isinstance(value, str | bool | int):
         return None
     if isinstance(value, float):
@@ -122,7 +154,11 @@ def find_non_json(value: object, where: str, max_depth: int = MAX_NESTING) -> st
     if isinstance(value, dict) and not all(isinstance(key, str) for key in value):
         return f"{where} has a key that is not a string"
     for key, item in list(value.items() if isinstance(value, dict) else enumerate(value)):
-        if problem := find_non_json(item, f"{where}[{key!r}]", max_depth - 1):
+        if type(item) in (str, int):
+            continue
+        # The key is cut, or a long one would be copied for each value beneath it.
+        place = f"{where}[{key[:100] if isinstance(key, str) else key!r}]"
+        if problem := _find_non_json(item, place, max_depth - 1):
             return problem
     return None
 

@@ -35,6 +35,12 @@ class _Part:
         return cls(given.get("index"), call_id, name, arguments, extra)
 
     @property
+    def keys(self) -> list[tuple[str, str]]:
+        """What it may share with another, the most telling first: id and index, id, index."""
+        index = "" if self.index is None else repr(self.index)
+        return [key for key in ((self.id, index), (self.id, ""), ("", index)) if any(key)]
+
+    @property
     def is_whole(self) -> bool:
         return self.arguments.rstrip().endswith("}") and parse_arguments(self.arguments) is not None
 
@@ -42,9 +48,10 @@ class _Part:
         has_new_id = bool(fragment.id and self.id and fragment.id != self.id)
         has_new_index = fragment.index is not None and fragment.index != self.index
         if not fragment.name:
+            if not (has_new_id or has_new_index):
+                return True
             has_only_id = bool(fragment.id) and not fragment.arguments
-            may_open = has_only_id or (self.is_whole and bool(fragment.arguments.strip()))
-            return not ((has_new_id or has_new_index) and may_open)
+            return not (has_only_id or (self.is_whole and bool(fragment.arguments.strip())))
         if has_new_id or has_new_index:
             return False
         if not self.name:
@@ -69,32 +76,37 @@ class _Part:
 class CallAssembler:
     def __init__(self) -> None:
         self._calls: list[_Part] = []
+        #: For each of the calls' keys, the place of the latest that has it.
+        self._latest: dict[tuple[str, str], int] = {}
 
     def add_whole(self, given: dict[str, Any]) -> None:
-        self._calls.append(_Part.read(given))
+        self._begin(_Part.read(given))
 
     def add_fragment(self, given: dict[str, Any]) -> None:
         fragment = _Part.read(given)
-        call = self._nearest(fragment)
-        if call and call.is_continued_by(fragment):
-            call.extend(fragment)
+        place = self._nearest(fragment)
+        if self._calls and self._calls[place].is_continued_by(fragment):
+            self._calls[place].extend(fragment)
+            self._index(place)  # It may have got its id only now.
         else:
-            self._calls.append(fragment)
+            self._begin(fragment)
 
     def finish(self, *, was_cut: bool) -> tuple[ToolCall, ...]:
         calls = [call for call in self._calls if call.name or call.arguments]
         return tuple(call.as_call(may_be_cut=was_cut and call is calls[-1]) for call in calls)
 
-    def _nearest(self, fragment: _Part) -> _Part | None:
-        """The latest call that shares the most with the fragment; calls may be interleaved."""
-        return max(
-            reversed(self._calls),
-            key=lambda call: (
-                bool(fragment.id) and call.id == fragment.id,
-                fragment.index is not None and call.index == fragment.index,
-            ),
-            default=None,
-        )
+    def _begin(self, call: _Part) -> None:
+        self._calls.append(call)
+        self._index(len(self._calls) - 1)
+
+    def _index(self, place: int) -> None:
+        for key in self._calls[place].keys:
+            self._latest[key] = max(place, self._latest.get(key, 0))
+
+    def _nearest(self, fragment: _Part) -> int:
+        """The place of the latest call that shares the most with it; calls may be interleaved."""
+        places = (self._latest[key] for key in fragment.keys if key in self._latest)
+        return next(places, len(self._calls) - 1)
 
 
 def merge_fields(kept: dict[str, Any], more: dict[str, Any]) -> None:
