@@ -98,6 +98,29 @@ def insert_instances(instances: Sequence[models.Model]) -> None:
         instance.pk, instance._state.adding = pk, False
 
 
+def insert_variations(template: models.Model, rows: Sequence[Row]) -> None:
+    """Insert, in order, a copy of `template` for each row, with that row's columns changed.
+
+    No instance is built for a row, so it suits very many small ones.
+    """
+    if not rows:
+        return
+    model, own = type(template), list(rows[0])
+    shared = {name: value for name, value in row_of(template).items() if name not in own}
+    insert = f'INSERT INTO "{model._meta.db_table}" ({_quoted([*own, *shared])})'
+    if is_postgresql():
+        values = [f'given."{name}"' for name in own] + [f'shared."{name}"' for name in shared]
+        sources = f"{given(model)}, {given(model, 'shared')}"
+        sql = f"{insert} SELECT {', '.join(values)} FROM {sources}"
+        execute(sql, [as_json(rows), as_json([shared])], returns_rows=False)
+    else:
+        places = ", ".join(["%s"] * (len(own) + len(shared)))
+        (ending,) = _prepared(model, list(shared), [shared])
+        with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
+            parameters = [each + ending for each in _prepared(model, own, rows)]
+            cursor.executemany(f"{insert} VALUES ({places})", parameters)
+
+
 def row_of(instance: models.Model) -> dict[str, Any]:
     """The columns of a new instance, without an id that the database is to give."""
     row = {field.attname: vars(instance)[field.attname] for field in instance._meta.concrete_fields}
@@ -110,8 +133,8 @@ def is_postgresql() -> bool:
     return connections[DEFAULT_DB_ALIAS].vendor == "postgresql"
 
 
-def given(model: type[models.Model]) -> str:
-    return f'json_populate_recordset(NULL::"{model._meta.db_table}", %s) AS given'
+def given(model: type[models.Model], alias: str = "given") -> str:
+    return f'json_populate_recordset(NULL::"{model._meta.db_table}", %s) AS {alias}'
 
 
 def as_json(rows: Sequence[Row]) -> str:
@@ -125,17 +148,22 @@ def _quoted(names: Iterable[str]) -> str:
 def _send_each(
     model: type[models.Model], sql: str, names: Sequence[str], rows: Sequence[Row]
 ) -> None:
+    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
+        cursor.executemany(sql, _prepared(model, names, rows))
+
+
+def _prepared(
+    model: type[models.Model], names: Sequence[str], rows: Sequence[Row]
+) -> list[list[Any]]:
     connection = connections[DEFAULT_DB_ALIAS]
     fields: list[Any] = [model._meta.get_field(name) for name in names]
     is_plain = [
         isinstance(f, models.CharField | models.TextField | models.IntegerField) for f in fields
     ]
-    values = [
+    return [
         [
             row[name] if plain else field.get_db_prep_save(row[name], connection)
             for name, field, plain in zip(names, fields, is_plain, strict=True)
         ]
         for row in rows
     ]
-    with connection.cursor() as cursor:
-        cursor.executemany(sql, values)

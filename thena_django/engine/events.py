@@ -66,7 +66,8 @@ class StepRecord:
     cost_usd: Decimal = Decimal(0)
     unpriced_calls: int = 0
     estimated_calls: int = 0
-    #: A model call's text so far. It is cleared when the text is stored as a message.
+    #: A model call's text so far. It is cleared when the text is stored as a message. While the
+    #: step is open, its row holds only the start of a long one: see `DraftPiece`.
     draft: str = ""
     #: Goes up each time that text already shown is taken back.
     draft_version: int = 0

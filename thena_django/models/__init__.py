@@ -5,6 +5,7 @@ from .approval import Approval
 from .attachment import Attachment
 from .contact_id import ContactId
 from .conversation import Conversation
+from .draft_piece import DraftPiece as DraftPiece  # Not public, but Django must find it.
 from .inbound_message import InboundMessage
 from .memory_entry import MemoryEntry
 from .message import Message

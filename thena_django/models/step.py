@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from dataclasses import fields
 from datetime import timedelta
 from typing import Any
@@ -83,5 +84,5 @@ _FIXED = ("number", "parent_number", "path", "kind", "started_at", "input")
 CHANGING_COLUMNS = tuple(field.name for field in fields(StepRecord) if field.name not in _FIXED)
 
 
-def with_stored_times(row: dict[str, Any]) -> dict[str, Any]:
-    return row | {name: as_stored(row[name]) for name in _TIMES if row[name]}
+def with_stored_times(row: Mapping[str, Any]) -> dict[str, Any]:
+    return dict(row) | {name: as_stored(row[name]) for name in _TIMES if row[name]}

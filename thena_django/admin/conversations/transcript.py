@@ -12,6 +12,7 @@ from django.utils.translation import gettext as _
 from ...conf.functions import get_mask
 from ...engine.support.secrets import mask_named_secrets
 from ...models import Message, OutboundMessage, Run, Status, Step
+from ...models.draft_piece import drafts_of
 from ..generic.display import inline_arguments, pretty
 from ..live.changes import draft_key
 from .files import ShownFile, files_by_message
@@ -111,10 +112,10 @@ def read_transcript(
 def _drafts(runs: QuerySet[Run]) -> list[Draft]:
     running = runs.filter(finished_at=None, status=Status.RUNNING).values("pk")
     calls = Step.objects.filter(run__in=running, kind=Step.Kind.MODEL, ended_at=None)
-    drafts = calls.order_by("pk").values_list("run", "number", "draft", "run__lease_expires_at")
+    stalled = set(running.filter(lease_expires_at__lt=timezone.now()).values_list("pk", flat=True))
     return [
-        Draft(draft_key(run_id, number), text, bool(expiry and expiry < timezone.now()))
-        for run_id, number, text, expiry in drafts
+        Draft(draft_key(run_id, number), text, run_id in stalled)
+        for run_id, number, text in drafts_of(calls.order_by("pk"))
     ]
 
 

@@ -8,6 +8,7 @@ from django.db.models import BooleanField, Count, ExpressionWrapper, Max, Q, Que
 from django.utils import timezone
 
 from ...models import Run, Status, Step
+from ...models.draft_piece import drafts_of
 
 _WATCHED_RUNS = 20
 
@@ -36,7 +37,7 @@ def detail_token(runs: QuerySet[Run], *also: object) -> ChangeToken:
     rows = list(runs.order_by("-pk").values_list(*columns, is_stalled)[:_WATCHED_RUNS])
     running = runs.filter(finished_at=None, status=Status.RUNNING).values("pk")
     steps = Step.objects.filter(run__in=running, ended_at=None).order_by("pk")
-    open_steps = list(steps.values_list("run_id", "number", "draft"))
+    open_steps = drafts_of(steps)
     drafts = {draft_key(run_id, number): text for run_id, number, text in open_steps if text}
     # Every flush of a draft is a revision, and those need no new page.
     shape: list[Any] = [(row[0], *row[2:]) for row in rows] if drafts else rows

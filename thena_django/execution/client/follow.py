@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db.models import Q
@@ -13,7 +13,8 @@ from ...db.clock import as_aware
 from ...engine.errors import InvalidInput
 from ...engine.events import ExecutionEvent, StepRecord
 from ...models import Approval, Message, Run, Status, Step
-from ...runtime.bridge import call_on
+from ...models.draft_piece import whole_draft
+from ...runtime.batcher import SharedReading
 from ...runtime.loop import on_this_loop
 from ...runtime.pools import follower_pool
 from ..changes import watch_run
@@ -22,6 +23,8 @@ from .result import read_outcome
 
 _CURSOR = re.compile(r"[0-9]{1,9}\.[0-9]{1,9}(-[0-9]{1,9}\.[0-9]{1,9}\.[0-9]{1,9}){0,500}")
 
+#: An event is copied several times on its way to each follower, and a stalled one keeps the copies.
+MAX_DELTA_LENGTH = 32_000
 SEPARATOR = "\n\n"
 
 
@@ -60,12 +63,22 @@ class _Changes:
     approvals: list[dict[str, Any]]
 
 
+class _Request(NamedTuple):
+    run_id: UUID
+    #: The follower's `Cursor.number`.
+    after: int
+    #: The drafts that it has read, by their step's number and their version.
+    drafts: dict[tuple[int, int], str]
+
+
 async def follow(run_id: UUID, after: str) -> AsyncIterator[ExecutionEvent]:
     cursor, has_changed = Cursor.parse(after), asyncio.Event()
+    drafts: dict[tuple[int, int], str] = {}
     with watch_run(str(run_id), on_this_loop(lambda status: has_changed.set())):
         while True:
             has_changed.clear()
-            changes = await call_on(follower_pool, _read, run_id, cursor)
+            changes = await _shared_read(_Request(run_id, cursor.number, drafts), run_id)
+            drafts = {(s.number, s.draft_version): s.draft for s in changes.steps if s.draft}
             for event in _events(changes, cursor):
                 yield replace(event, id=str(cursor))
             if changes.run.is_finished:
@@ -73,11 +86,16 @@ async def follow(run_id: UUID, after: str) -> AsyncIterator[ExecutionEvent]:
             await has_changed.wait()
 
 
-def _read(run_id: UUID, cursor: Cursor) -> _Changes:
+def _read(requests: list[_Request]) -> _Changes:
+    """Read all that any of a run's followers lacks. Each passes over what it has."""
+    run_id, after = requests[0].run_id, min(request.after for request in requests)
+    known = {key: text for request in requests for key, text in request.drafts.items()}
     # The run first: if it has ended, all its steps are there to be read after it.
     run = read_outcome(run_id)
-    is_new = Q(number__gt=cursor.number) | Q(end_number__gt=cursor.number)
+    is_new = Q(number__gt=after) | Q(end_number__gt=after)
     rows = Step.objects.filter(is_new | Q(end_number=None, kind=Step.Kind.MODEL), run=run)
+    for row in rows:
+        row.draft = whole_draft(row, known.get((row.number, row.draft_version), ""))
     steps = [row.as_record() for row in rows]
     sequences = [step.message_sequence for step in steps if step.message_sequence]
     messages = Message.objects.filter(run=run, sequence__in=sequences)
@@ -86,6 +104,9 @@ def _read(run_id: UUID, cursor: Cursor) -> _Changes:
         pending = pending.none()
     approvals = [dict(row) for row in pending.values("call_id", "tool", "arguments")]
     return _Changes(run, steps, dict(messages.values_list("sequence", "content")), approvals)
+
+
+_shared_read = SharedReading(_read, follower_pool)
 
 
 def _events(changes: _Changes, cursor: Cursor) -> Iterator[ExecutionEvent]:
@@ -120,9 +141,10 @@ def _text_events(
         del cursor.texts[step.number]
         told = 0
         yield step.event(run_id, "text.reset")
-    if len(text) > told:
-        cursor.texts[step.number] = (step.draft_version, len(text))
-        yield step.event(run_id, "text.delta", text=text[told:])
+    for start in range(told, len(text), MAX_DELTA_LENGTH):
+        delta = text[start : start + MAX_DELTA_LENGTH]
+        cursor.texts[step.number] = (step.draft_version, start + len(delta))
+        yield step.event(run_id, "text.delta", text=delta)
 
 
 @dataclass

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from ...db.bulk import insert_instances
+from ...db.bulk import insert_instances, insert_variations
 from ...engine.state.transcript import sequence_of
 from ...models import Conversation, MemoryEntry, Message, Run
 from ...models.contact_columns import phone_key
@@ -41,7 +41,7 @@ class Arrival:
             has_files=bool(request.files),
             idempotency_key=request.idempotency_key,
         )
-        self.notes = [MemoryEntry(run_id=run.pk, tenant=run.tenant, text=note) for note in notes]
+        self.notes = [{"run_id": run.pk, "tenant": run.tenant, "text": note} for note in notes]
 
     def accepted(self) -> Accepted:
         return Accepted(self.run.pk, is_for_staff=self.run.is_finished, message_id=self.message.pk)
@@ -76,5 +76,6 @@ def store_arrivals(arrivals: Sequence[Arrival]) -> None:
     insert_instances([each.run for each in arrivals if each.run._state.adding])
     insert_instances([each.message for each in arrivals])
     save_files((each.message.pk, each.files) for each in arrivals if each.files)
-    MemoryEntry.objects.bulk_create(note for each in arrivals for note in each.notes)
+    if notes := [note for each in arrivals for note in each.notes]:
+        insert_variations(MemoryEntry(), notes)
     announce_change(*(each.run for each in arrivals))

@@ -16,6 +16,7 @@ from ...db.server_prepare import execute
 from ...db.transactions import writes
 from ...engine.budget import BudgetUsage
 from ...models import step
+from ...models.draft_piece import DraftPiece
 from ...models.message import Message
 from ...models.run import Run
 from ...models.status import Status
@@ -24,6 +25,9 @@ from ...models.status import Status
 _PROGRESS = ("position", "claims_since_progress", *vars(BudgetUsage()))
 _messages = Upsert(Message, key=("run_id", "sequence"), changing=("is_hidden", "is_refused"))
 _steps = Upsert(step.Step, key=("run_id", "number"), changing=step.CHANGING_COLUMNS)
+_pieces = Upsert(
+    DraftPiece, key=("run_id", "step_number", "draft_version", "length"), changing=("text",)
+)
 
 
 class LeasedRun(NamedTuple):
@@ -39,16 +43,19 @@ class LeasedRun(NamedTuple):
 
 
 def store_progress(
-    runs: Sequence[Row], messages: Sequence[Row], steps: Sequence[Row], lease: float
+    runs: Sequence[Row],
+    messages: Sequence[Row],
+    steps: Sequence[Row],
+    pieces: Sequence[Row],
+    lease: float,
 ) -> dict[UUID, LeasedRun]:
     """Store the runs' progress, renew their leases, and return those that were written to.
 
     A run that is locked, or under another epoch, is left out.
     """
     write = _in_one_statement if is_postgresql() else _under_the_write_lock
-    return {
-        leased.id: leased for leased in write(runs, {_messages: messages, _steps: steps}, lease)
-    }
+    children = {_messages: messages, _steps: steps, _pieces: pieces}
+    return {leased.id: leased for leased in write(runs, children, lease)}
 
 
 _ADVANCE = f"""

@@ -112,7 +112,7 @@ class RunJournal:
         if receipt.state == "lost" or self.write.ending:
             self._close(receipt)
         else:
-            self.write, self._renewed_at = Write(self.write.run), self._refreshed_at
+            self.write, self._renewed_at = self.write.successor(), self._refreshed_at
             self._release(self._waiters_in_write)
 
     def refuse(self, error: Exception) -> None:

@@ -10,7 +10,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from ...conf import get_settings
-from ...db.bulk import Row, update_rows
+from ...db.bulk import Row, insert_variations, update_rows
 from ...db.transactions import release_locks_if_frozen, writes
 from ...engine.interpreter.run import Snapshot
 from ...engine.messages import ToolCall
@@ -24,6 +24,7 @@ from ...outbox.replies import queue_replies
 from ..files.save import save_files
 from ..outages.parking import Parking
 from ..transitions import answer_unbegun_calls, close_loose_ends
+from .drafts import StepRows, StoredDraft, delete_pieces, split_drafts
 from .fence import LeasedRun, store_progress
 
 
@@ -55,14 +56,22 @@ class Write:
     notes: dict[str, list[str]] = field(default_factory=dict)
     past_kept: list[Entry] | None = None
     ending: Ending | None = None
+    #: The long drafts as earlier writes left them, by their step's number.
+    drafts: dict[int, StoredDraft] = field(default_factory=dict)
+    step_rows: StepRows = field(default_factory=StepRows)
 
     def add(self, snapshot: Snapshot) -> None:
         self.latest = snapshot
         self.entries.update((entry.sequence, entry) for entry in snapshot.entries)
         self.steps.update((fields["number"], fields) for fields in snapshot.steps)
+        self.step_rows = split_drafts(self.run.pk, self.steps.values(), self.drafts)
         self.notes.update(snapshot.notes)
         if snapshot.past_kept is not None:
             self.past_kept = snapshot.past_kept
+
+    def successor(self) -> "Write":
+        """Return the empty write that follows this one, now that it is stored."""
+        return Write(self.run, drafts=self.step_rows.drafts if self.latest else self.drafts)
 
     def with_new_files(self) -> list[Entry]:
         return [e for e in self.entries.values() if e.message.parts and not e.has_stored_files]
@@ -104,7 +113,8 @@ def _store(batch: Sequence[Write], lease: float) -> dict[Write, Receipt]:
     # A worker that took back its own abandoned run may have two writes for it.
     newest = {write.run.pk: write for write in sorted(batch, key=lambda write: write.run.epoch)}
     claims = list(newest.values())
-    leased = store_progress(_positions(claims), _messages(claims), _steps(claims), lease)
+    pieces = [piece for write in claims for piece in write.step_rows.pieces]
+    leased = store_progress(_positions(claims), _messages(claims), _steps(claims), pieces, lease)
     receipts = {newest[pk]: _store_remainder(newest[pk], row) for pk, row in leased.items()}
     if endings := {write: receipt for write, receipt in receipts.items() if write.ending}:
         _store_endings(endings)
@@ -163,7 +173,7 @@ def _messages(batch: Sequence[Write]) -> list[Row]:
 
 
 def _steps(batch: Sequence[Write]) -> Sequence[Row]:
-    rows = [row | {"run_id": write.run.id} for write in batch for row in write.steps.values()]
+    rows = [row for write in batch for row in write.step_rows.steps]
     return rows if settings.USE_TZ else [step.with_stored_times(row) for row in rows]
 
 
@@ -185,10 +195,8 @@ def _store_notes(run: Run, bucket: str, texts: list[str]) -> None:
     if known != texts[: len(known)]:
         stored.delete()
         known = []
-    MemoryEntry.objects.bulk_create(
-        MemoryEntry(run_id=run.pk, tenant=run.tenant, bucket=bucket, text=text)
-        for text in texts[len(known) :]
-    )
+    note = MemoryEntry(run_id=run.pk, tenant=run.tenant, bucket=bucket)
+    insert_variations(note, [{"text": text} for text in texts[len(known) :]])
 
 
 def _store_files(run: Run, entries: list[Entry]) -> None:
@@ -203,6 +211,7 @@ def _store_remainder(write: Write, row: LeasedRun) -> Receipt:
         _hide_past(write.run, write.past_kept)
     if entries := write.with_new_files():
         _store_files(write.run, entries)
+    delete_pieces(write.run.pk, write.step_rows.ended)
     for bucket, texts in write.notes.items():
         _store_notes(write.run, bucket, texts)
     columns = {"id": row.id, "status": Status.RUNNING.value, "revision": row.revision}
