@@ -7,19 +7,32 @@ from typing import Any
 
 from channels.routing import ChannelNameRouter, ProtocolTypeRouter
 
-__all__ = ["channel_routes", "embedded_worker", "router", "sockets"]
+__all__ = ["channel_routes", "embedded_worker", "router", "sockets", "streams"]
 
 
 def router(http_application: Any) -> Any:
     """Return the site's ASGI application, with our sockets and the embedded worker."""
     return ProtocolTypeRouter(
         {
-            "http": http_application,
+            "http": streams(http_application),
             "websocket": sockets(),
             "lifespan": embedded_worker(),
             "channel": ChannelNameRouter(channel_routes()),
         }
     )
+
+
+def streams(http_application: Any) -> Any:
+    """Return the application for the "http" scope, under which our streams wait for their reader.
+
+    The site's own responses are not affected.
+    """
+    from .runtime.back_pressure import with_connection
+
+    async def application(scope: dict[str, Any], receive: Any, send: Any) -> None:
+        await http_application(with_connection(scope, send), receive, send)
+
+    return application
 
 
 def sockets(others: Any = None) -> Any:

@@ -17,6 +17,8 @@ from django.utils import translation
 from django.utils.http import is_same_domain
 from django.views.decorators.csrf import csrf_exempt
 
+from .runtime.back_pressure import paced
+
 
 def socket_view(application: Any) -> Callable[..., HttpResponse]:
     """Return a view for `path()` that puts a consumer's ASGI application at that address."""
@@ -67,7 +69,8 @@ class SocketRouter:
         application = getattr(match and match.func, "thena_socket", None)
         if match and application and _is_from_this_site(scope):
             route = {"args": match.args, "kwargs": match.kwargs}
-            await application(scope | {"url_route": route}, receive, send)
+            with paced(scope, send) as send_in_turn:
+                await application(scope | {"url_route": route}, receive, send_in_turn)
         elif self._others and not application:
             await self._others(scope, receive, send)
         else:

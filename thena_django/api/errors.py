@@ -1,6 +1,7 @@
 """The one shape of every refusal, over HTTP, in a stream and on a socket."""
 
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from typing import Any
 
 from django.conf import settings
@@ -29,8 +30,11 @@ from ..engine.errors import (
     UnknownWorkflow,
 )
 from ..messaging import UnknownConversation
+from ..watchers import TooManyWatchers
 
 MAX_PROBLEMS = 20
+#: Of a refusal's text, which may quote what was sent.
+MAX_DETAIL_LENGTH = 2_000
 
 
 class Problem(BaseModel):
@@ -56,7 +60,7 @@ class Refusal(Exception):
     ) -> None:
         super().__init__(detail)
         self.status = status
-        self.error = Error(code=code, detail=detail, problems=list(problems))
+        self.error = Error(code=code, detail=detail[:MAX_DETAIL_LENGTH], problems=list(problems))
         self.headers = dict(headers or {})
 
     def as_response(self) -> JsonResponse:
@@ -88,9 +92,10 @@ def invalid_fields(errors: Iterable[Mapping[str, Any]]) -> Refusal:
     problems = [
         # "payload" is the name of a view's parameter, and no part of the caller's JSON.
         Problem(
-            field=_dotted(part for part in each["loc"] if part != "payload"), detail=each["msg"]
+            field=_dotted(part for part in each["loc"] if part != "payload"),
+            detail=each["msg"][:MAX_DETAIL_LENGTH],
         )
-        for each in list(errors)[:MAX_PROBLEMS]
+        for each in islice(errors, MAX_PROBLEMS)
     ]
     detail = "; ".join(f"{each.field}: {each.detail}".removeprefix(": ") for each in problems)
     return Refusal(422, "invalid_input", detail, problems=problems)
@@ -111,6 +116,7 @@ _UNREADABLE = (
 _KINDS: list[tuple[type[Exception] | tuple[type[Exception], ...], int, str]] = [
     (UnknownWorkflow, 422, "unknown_workflow"),
     (IdempotencyConflict, 409, "idempotency_conflict"),
+    (TooManyWatchers, 429, "too_many_watchers"),
     (LimitExceeded, 413, "limit_exceeded"),
     (UnknownConversation, 404, "not_found"),
     (InvalidInput, 422, "invalid_input"),
@@ -153,5 +159,6 @@ def refusal_for(error: BaseException) -> Refusal | None:
 
 def or_errors(responses: Mapping[int, Any], *statuses: int) -> dict[int, Any]:
     """Build a route's `response=`: its replies, `statuses`, and the refusals of any route."""
-    refusals = dict.fromkeys((400, 401, 403, 422, 503, *statuses), Error)
+    too_often = (429,) if 413 in statuses else ()  # A body that is refused counts.
+    refusals = dict.fromkeys((400, 401, 403, 422, 503, *statuses, *too_often), Error)
     return dict(sorted((refusals | dict(responses)).items()))

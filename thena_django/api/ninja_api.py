@@ -8,7 +8,7 @@ from django.utils.log import log_response
 from ninja import NinjaAPI
 from ninja.operation import Operation
 
-from .access.auth import ApiKey, Session
+from .access.auth import ApiKey, Session, note_refusal
 from .errors import refusal_for, server_error
 from .parser import BodyParser
 from .routes import (
@@ -37,6 +37,7 @@ class ThenaAPI(NinjaAPI):
 
     def on_exception(self, request: HttpRequest, exc: Any) -> HttpResponse:
         refusal = refusal_for(exc) or server_error()
+        note_refusal(request, refusal)
         response = refusal.as_response()
         if refusal.status == 500:  # Reported as Django would, for the site's mail and trackers.
             got_request_exception.send(sender=None, request=request)

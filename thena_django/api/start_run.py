@@ -2,23 +2,22 @@
 
 import base64
 import hashlib
-import math
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any, Literal
 
 from django.contrib.auth import get_user_model
 from django.utils import timezone
-from django.utils.translation import gettext as _
 from django.views.decorators.debug import sensitive_variables
-from pydantic import Field, StrictBool, StrictFloat, StrictInt
+from pydantic import Field, StrictBool, StrictFloat, StrictInt, field_validator
 
-from ..conf import get_settings
 from ..db.transactions import writes
 from ..engine.budget import Budget
 from ..engine.definition.registry import registry
 from ..engine.errors import LimitExceeded, UnknownWorkflow, did_you_mean
 from ..engine.messages import File
+from ..engine.state.files import check_count
+from ..execution.files.input import get_limits
 from ..execution.intake.arrival import Accepted
 from ..execution.intake.enqueue import accept
 from ..execution.intake.request import OnBusy, RunOptions, RunRequest, read_request
@@ -27,12 +26,12 @@ from ..models.access import visible_to
 from ..models.contact_columns import MAX_LENGTH
 from ..models.run import MAX_PRIORITY
 from .access.callers import Caller, needs
+from .access.refusals import ages_of_refusals, get_rate, rate_limited, seconds_to_wait
 from .access.runs import SeenRun, is_in_policy, load_run
 from .errors import Refusal, forbidden, invalid_fields
 from .parser import Input
 
 _CONTACT_FIELDS = ("phone_number", "contact_name", "tenant", "data", "state", "priority")
-_SECONDS = {"s": 1, "m": 60, "h": 60 * 60, "d": 24 * 60 * 60}
 _OUTSIDE_POLICY = "The access policy does not let you reach that tenant or conversation."
 
 
@@ -70,7 +69,7 @@ class RunIn(Input):
 
     workflow: str
     message: str = Field(description="It may be empty if there are files.")
-    files: list[FileIn] | None = None
+    files: list[FileIn] | None = Field(None, fail_fast=True)
     session_id: str | None = Field(None, description="Runs that share it share a history.")
     phone_number: str | None = None
     contact_name: str | None = None
@@ -78,7 +77,7 @@ class RunIn(Input):
     data: dict[str, Any] | None = Field(
         None, repr=False, description="For tools. No reply ever holds it."
     )
-    state: list[str] | None = Field(None, description="Seeds the run's memory.")
+    state: list[str] | None = Field(None, fail_fast=True, description="Seeds the run's memory.")
     budget: BudgetIn | None = None
     on_busy: OnBusy = "queue"
     run_at: datetime | None = Field(None, description="With no offset, in the site's time zone.")
@@ -88,6 +87,15 @@ class RunIn(Input):
     act_as: StrictBool | None = Field(
         None, description="False starts the run as yourself, though you have the permission."
     )
+
+    @field_validator("files", mode="before")
+    @classmethod
+    def _count_files_first(cls, given: object) -> object:
+        try:
+            check_count(len(given) if isinstance(given, list) else 0, get_limits())
+        except LimitExceeded as error:  # Pydantic would make a 422 of a ValueError.
+            raise Refusal(413, "limit_exceeded", str(error)) from None
+        return given
 
 
 @sensitive_variables()  # Django's error reports would quote `data`.
@@ -184,25 +192,24 @@ def _accept_within_rate(caller: Caller, request: RunRequest) -> Accepted:
 
     Stored runs are counted under the user's lock, so the limit is exact across processes.
     """
-    rate = get_settings().USER_RATE_LIMIT
-    if rate is None or caller.may("act_as"):
+    if (rate := get_rate()) is None or caller.may("act_as"):
         return accept(request)
     users = get_user_model()._default_manager.filter(pk=caller.user.pk)
     list(users.select_for_update(no_key=True, of=["self"]).values_list("pk"))
     accepted = accept(request)
-    if not accepted.is_repeat and (wait := _seconds_until_allowed(caller, rate)):
-        detail = _("Too many messages. Try again in %(seconds)d s.") % {"seconds": wait}
-        raise Refusal(429, "rate_limited", detail, headers={"Retry-After": str(wait)})
+    if not accepted.is_repeat and (wait := _seconds_until_allowed(caller, *rate)):
+        raise rate_limited(wait)
     return accepted
 
 
-def _seconds_until_allowed(caller: Caller, rate: str) -> int:
-    """Return the wait: 0 if the period's runs, the new one included, are within `rate`."""
-    count, unit = rate.split("/")
-    since = timezone.now() - timedelta(seconds=_SECONDS[unit])
+def _seconds_until_allowed(caller: Caller, count: int, period: int) -> int:
+    """Return the wait: 0 if the period's refusals and runs leave room for the new run."""
+    now = timezone.now()
     recent = Run.objects.filter(
-        user=caller.user, workflow__in=open_workflows(), created_at__gt=since
+        user=caller.user,
+        workflow__in=open_workflows(),
+        created_at__gt=now - timedelta(seconds=period),
     )
-    times = recent.order_by("-created_at").values_list("created_at", flat=True)
-    one_too_many = times[int(count) :].first()
-    return math.ceil((one_too_many - since).total_seconds()) if one_too_many else 0
+    earlier = recent.order_by("-created_at").values_list("created_at", flat=True)[1 : count + 1]
+    ages = [(now - created_at).total_seconds() for created_at in earlier]
+    return seconds_to_wait(ages + ages_of_refusals(caller))

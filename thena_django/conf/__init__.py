@@ -71,6 +71,10 @@ class Settings(MemorySettings, MessagingSettings):
 
     #: Runs that one ordinary user may start over HTTP or a socket; None for no limit.
     USER_RATE_LIMIT: str | None = Field(default="60/m", pattern=r"^[1-9]\d*/[smhd]$")
+    #: Sockets, event streams and long polls that one user has open in a process.
+    MAX_WATCHERS_PER_USER: PositiveInt = 100
+    #: The same for a user with `act_as`, who may watch for many contacts.
+    MAX_WATCHERS_PER_BACKEND: PositiveInt = 5_000
     MAX_MESSAGE_LENGTH: PositiveInt = 100_000
     MAX_DATA_BYTES: PositiveInt = 256 * 1024
     MAX_JSON_DEPTH: int = Field(default=64, ge=1, le=100)

@@ -16,6 +16,16 @@ def has_sync_caller() -> bool:
     return is_called_from_sync() or asyncio.get_running_loop() in AsyncToSync.loop_thread_executors
 
 
+def release_request_thread() -> None:
+    """End the thread that runs this ASGI request's sync code. A later call gets a new one."""
+    context = SyncToAsync.thread_sensitive_context.get(None)
+    # Sync middleware is waiting on the thread; and an executor that was given is not ours to end.
+    if context is None or is_called_from_sync() or getattr(context, "_executor", None):
+        return
+    if executor := SyncToAsync.context_to_thread_executor.pop(context, None):
+        executor.shutdown(wait=False)
+
+
 def submit_to_shared_thread(function: Callable[[], object]) -> None:
     """Queue a call on the one thread that serves Django's async ORM outside a request."""
     SyncToAsync.single_thread_executor.submit(function)

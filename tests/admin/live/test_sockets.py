@@ -91,3 +91,11 @@ async def test_another_sites_page_and_a_bad_id_are_refused(client, run):
         assert not socket.is_accepted
     async with open_socket(f"{ADMIN}/run/nope/socket/", client) as socket:
         assert not socket.is_accepted
+
+
+async def test_a_user_has_only_so_many_live_pages(client, run, configure):
+    configure(MAX_WATCHERS_PER_USER=1)
+    async with open_socket(run_url(run, "socket"), client) as first:
+        await first.receive_json_from(PATIENCE)
+        async with open_socket(run_url(run, "socket"), client) as second:
+            assert await close_code(second) == 4429

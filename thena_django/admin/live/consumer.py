@@ -19,20 +19,28 @@ from django.http import Http404
 
 from ...db.errors import is_transient
 from ...engine.support.secrets import trace_without_text
+from ...runtime.batcher import SharedReading
 from ...runtime.bridge import database_call
 from ...runtime.loop import on_this_loop
 from ...runtime.notify import subscribe
 from ...runtime.poller import Poller
+from ...runtime.pools import caller_pool
 from ...runtime.topics import CHANGES, News
+from ...watchers import TooManyWatchers, WatcherSlot
 from ...websockets import reload_session
 from .changes import ChangeToken
 
 logger = logging.getLogger("thena_django")
 
 #: Close codes.
-UNEXPECTED_FRAME, FORBIDDEN, NOT_FOUND, BROKEN = 4400, 4403, 4404, 4500
+UNEXPECTED_FRAME, FORBIDDEN, NOT_FOUND, TOO_MANY, BROKEN = 4400, 4403, 4404, 4429, 4500
 HEARTBEAT_SECONDS = 10
 MIN_GAP_SECONDS = 0.05
+
+#: For the tabs that one session has open on one page.
+_shared_token = SharedReading[Callable[[], ChangeToken], ChangeToken](
+    lambda reads: reads[0](), caller_pool
+)
 
 
 class LiveConsumer(AsyncJsonWebsocketConsumer):  # type: ignore[misc]
@@ -73,7 +81,10 @@ class LiveConsumer(AsyncJsonWebsocketConsumer):  # type: ignore[misc]
 
     async def _follow(self) -> None:
         try:
-            await self._send_changes()
+            with await self._take_slot():
+                await self._send_changes()
+        except TooManyWatchers:
+            await self.close(TOO_MANY)
         except PermissionDenied:
             await self.close(FORBIDDEN)
         except Http404:
@@ -83,6 +94,11 @@ class LiveConsumer(AsyncJsonWebsocketConsumer):  # type: ignore[misc]
             logger.error("A live page's socket failed. The page polls instead.\n%s", trace)
             await self.close(BROKEN)
 
+    async def _take_slot(self) -> WatcherSlot:
+        if not self.scope["user"].is_authenticated:
+            raise PermissionDenied
+        return await database_call(WatcherSlot, self.scope["user"])
+
     async def _send_changes(self) -> None:
         poller = Poller("A live page", self._poll, survives=is_transient)
         with subscribe(CHANGES, self._listener(on_this_loop(poller.wake))):
@@ -90,7 +106,8 @@ class LiveConsumer(AsyncJsonWebsocketConsumer):  # type: ignore[misc]
 
     async def _poll(self, poller: Poller) -> None:
         began = time.monotonic()
-        await self._send_difference(await database_call(self._check_and_read))
+        same_view = (self.scope["path"], *sorted(self.scope["cookies"].items()))
+        await self._send_difference(await _shared_token(self._check_and_read, same_view))
         # However busy the site, a viewer keeps a thread for a third of the time at most.
         await asyncio.sleep(max(MIN_GAP_SECONDS, 2 * (time.monotonic() - began)))
 

@@ -7,6 +7,7 @@ from ninja.utils import check_csrf
 
 from ..errors import Refusal
 from .callers import Caller
+from .refusals import LARGE_BODY_BYTES, check_refusals, count_refusal
 
 
 class ApiRequest(HttpRequest):
@@ -17,7 +18,7 @@ class ApiRequest(HttpRequest):
 
 class ApiKey(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> Caller:
-        return Caller.with_key(token)
+        return _admit(request, Caller.with_key(token))
 
 
 class Session(APIKeyCookie):
@@ -32,4 +33,27 @@ class Session(APIKeyCookie):
         if check_csrf(request):
             detail = "The CSRF check failed. Send Django's token in the X-CSRFToken header."
             raise Refusal(403, "csrf_failed", detail)
-        return caller
+        return _admit(request, caller)
+
+
+def note_refusal(request: HttpRequest, refusal: Refusal) -> None:
+    if isinstance(caller := getattr(request, "auth", None), Caller) and _is_counted(request):
+        count_refusal(caller, refusal)
+
+
+def _admit(request: HttpRequest, caller: Caller) -> Caller:
+    """Turn away, before its body is parsed, a request from one who has been refused too often."""
+    if _is_counted(request):
+        check_refusals(caller)
+    return caller
+
+
+def _is_counted(request: HttpRequest) -> bool:
+    if request.method not in ("POST", "PATCH"):
+        return False
+    if request.resolver_match and request.resolver_match.url_name == "runs":
+        return True
+    try:
+        return int(request.META["CONTENT_LENGTH"]) > LARGE_BODY_BYTES
+    except (KeyError, ValueError):
+        return "Transfer-Encoding" in request.headers

@@ -1,11 +1,13 @@
 """Who is asking, and what their permissions and the access policy let them reach."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, TypeVar
 from urllib.parse import quote
 
 from django.contrib import auth
+from django.db import DatabaseError, transaction
 from django.db.models import Model, QuerySet
 from django.utils import timezone
 
@@ -32,7 +34,9 @@ class Caller:
             raise unauthenticated("The API key is unknown or revoked, or its user is inactive.")
         now = timezone.now()
         if row.last_used_at is None or now - row.last_used_at > LAST_USED_STEP:
-            ApiKey.objects.filter(pk=row.pk).update(last_used_at=now)
+            # The note is for staff. A database that cannot be written to can still be read.
+            with suppress(DatabaseError), transaction.atomic():
+                ApiKey.objects.filter(pk=row.pk).update(last_used_at=now)
         return cls(row.user, key_id=row.pk)
 
     @classmethod

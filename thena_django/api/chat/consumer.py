@@ -14,6 +14,8 @@ from pydantic import Field, StrictBool, TypeAdapter, ValidationError
 from ...execution.client.follow import Cursor
 from ...runtime.bridge import call_on, control_call, database_call
 from ...runtime.pools import access_pool
+from ...watchers import WatcherSlot
+from ..access import refusals
 from ..access.callers import Caller
 from ..access.runs import SeenRun, find_run
 from ..control_run import ReasonIn, RunConflict, apply_control
@@ -68,6 +70,8 @@ class ChatConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self._caller: Caller | None = None
+        self._slots: list[WatcherSlot] = []
+        self._is_opening = False
         self._followers: dict[UUID, asyncio.Task[None]] = {}
         self._listeners: dict[int, asyncio.Task[None]] = {}
 
@@ -75,6 +79,8 @@ class ChatConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
         try:
             await super().__call__(scope, receive, send)
         finally:  # The runs go on: leaving is not aborting.
+            for slot in self._slots:
+                slot.release()
             tasks = [*self._followers.values(), *self._listeners.values()]
             for task in tasks:
                 task.cancel()
@@ -90,22 +96,31 @@ class ChatConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
     async def connect(self) -> None:
         await self.accept()  # A browser cannot read why a handshake was refused.
         try:
-            self._caller = await database_call(_identify, self.scope)
+            caller = await database_call(_identify, self.scope)
+            self._slots.append(await database_call(WatcherSlot, caller.user))
+            self._caller = caller
         except Exception as error:
             await self._hang_up(explain(error).as_frame())
 
     async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
-        if self._caller is None:
+        if (caller := self._caller) is None:
             return
-        ref = None
+        ref, is_counted = None, len(text_data or "") > refusals.LARGE_BODY_BYTES
         try:
             if text_data is None:
                 raise Refusal(400, "malformed_request", "Send JSON in text frames, not binary.")
+            if is_counted:
+                await _check_refusals(caller)
             frame = read_object(text_data)
             ref = _take_ref(frame)
-            await self._answer(self._caller, _read_request(frame), ref)
+            if not is_counted and (is_counted := frame.get("type") == "start"):
+                await _check_refusals(caller)
+            await self._answer(caller, _read_request(frame), ref)
         except Exception as error:
-            await self._send(explain(error).as_frame() | {"ref": ref})
+            refusal = explain(error)
+            if is_counted:
+                refusals.count_refusal(caller, refusal)
+            await self._send(refusal.as_frame() | {"ref": ref})
 
     async def _answer(self, caller: Caller, request: Request, ref: object) -> None:
         if isinstance(request, Ping):
@@ -118,17 +133,41 @@ class ChatConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
             await self._send({"type": "conversation", "ref": ref, "conversation": conversation})
             self._listen(caller, cursor)
         else:
-            self._check_room(request)
+            await self._follow(caller, request, ref)
+
+    async def _follow(self, caller: Caller, request: Start | Follow, ref: object) -> None:
+        self._followers = {pk: task for pk, task in self._followers.items() if not task.done()}
+        is_new = not (isinstance(request, Follow) and request.run_id in self._followers)
+        if is_new and len(self._followers) >= MAX_FOLLOWED_RUNS:
+            detail = f"A socket follows at most {MAX_FOLLOWED_RUNS} unfinished runs."
+            raise Refusal(429, "too_many_runs", detail)
+        self._is_opening = is_new
+        try:
+            while len(self._slots) < self._count_watchers():
+                slot = await database_call(WatcherSlot, caller.user)
+                self._slots.append(slot)
             seen, own = await database_call(_open, caller, request)
-            if earlier := self._followers.pop(seen.run.pk, None):
+            if earlier := self._followers.get(seen.run.pk):
+                self._is_opening = True  # Its slot passes to the one that takes its place.
                 earlier.cancel()
             await self._send({"type": "run", "ref": ref, "run": seen.show()})
             after = request.after if isinstance(request, Follow) else ""
-            self._followers[seen.run.pk] = asyncio.create_task(
-                self._forward(frames_of(seen, after))
-            )
-            if own and not self._is_listening(own.conversation_id):
-                self._listen(caller, own)
+            follower = asyncio.create_task(self._forward(frames_of(seen, after)))
+            follower.add_done_callback(self._release_spare_slots)
+            self._followers[seen.run.pk] = follower
+        finally:
+            self._is_opening = False
+            self._release_spare_slots()
+        if own and not self._is_listening(own.conversation_id):
+            self._listen(caller, own)
+
+    def _count_watchers(self) -> int:
+        """A socket is one of its user's watchers, or one for each run if it follows several."""
+        return max(1, sum(not task.done() for task in self._followers.values()) + self._is_opening)
+
+    def _release_spare_slots(self, _ended: object = None) -> None:
+        while len(self._slots) > self._count_watchers():
+            self._slots.pop().release()
 
     def _is_listening(self, conversation_id: int) -> bool:
         return conversation_id in self._listeners and not self._listeners[conversation_id].done()
@@ -140,13 +179,6 @@ class ChatConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
             self._listeners.pop(next(iter(self._listeners))).cancel()
         listener = asyncio.create_task(self._forward(messages_of(caller, cursor)))
         self._listeners[cursor.conversation_id] = listener
-
-    def _check_room(self, request: Start | Follow) -> None:
-        self._followers = {pk: task for pk, task in self._followers.items() if not task.done()}
-        is_followed = isinstance(request, Follow) and request.run_id in self._followers
-        if len(self._followers) >= MAX_FOLLOWED_RUNS and not is_followed:
-            detail = f"A socket follows at most {MAX_FOLLOWED_RUNS} unfinished runs."
-            raise Refusal(429, "too_many_runs", detail)
 
     async def _forward(self, frames: AsyncGenerator[Frame | None]) -> None:
         async with aclosing(frames):
@@ -172,6 +204,11 @@ def _identify(scope: dict[str, Any]) -> Caller:
     if scheme.lower() == "bearer":
         return Caller.with_key(key)
     return Caller.with_session(scope["user"], scope["session"])
+
+
+async def _check_refusals(caller: Caller) -> None:
+    if refusals.seconds_to_wait(refusals.ages_of_refusals(caller)):  # Most need no thread.
+        await call_on(access_pool, refusals.check_refusals, caller)
 
 
 def _take_ref(frame: Frame) -> object:

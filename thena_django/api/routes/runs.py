@@ -1,3 +1,4 @@
+from contextlib import AbstractContextManager, nullcontext
 from typing import get_args
 from uuid import UUID
 
@@ -12,6 +13,7 @@ from pydantic import Field
 from ...audit import actions
 from ...engine.events import EventType
 from ...models import Status
+from ...watchers import WatcherSlot
 from ..access.auth import ApiRequest
 from ..access.runs import READ, RunOut, SeenRun, all_runs, find_run
 from ..control_run import ReasonIn, RunChange, RunConflict, control_run
@@ -19,7 +21,7 @@ from ..errors import or_errors
 from ..pagination import ContactQuery, Identifier, Page, RowId
 from ..start_run import RunIn, start_run
 from ..streams.events import frames_of, is_last_event
-from ..streams.sse import event_stream
+from ..streams.sse import EventStream
 from ..streams.wait import wait_for_end
 
 MAX_WAIT_SECONDS = 300
@@ -65,11 +67,12 @@ async def create_run(
     key: str | None = _KEY,
 ) -> Reply[RunOut]:
     """Queue a message for a workflow: 202. With `wait`, 200 if the run ended in that time."""
-    seen, is_repeat = await sync_to_async(start_run)(request.auth, payload, key)
+    with await _slot_for(request, wait):  # First, as a refused request stores nothing.
+        seen, is_repeat = await sync_to_async(start_run)(request.auth, payload, key)
+        seen = await _after_waiting(seen, wait)
     response["Location"] = f"{escape_uri_path(request.path)}/{seen.run.pk}"
     if is_repeat:
         response["Idempotent-Replayed"] = "true"
-    seen = await _after_waiting(seen, wait)
     return Reply(200 if wait and seen.run.is_finished else 202, seen.show())
 
 
@@ -88,10 +91,11 @@ def list_runs(request: ApiRequest, query: Query[RunQuery]) -> Page[RunOut]:
     return query.page(own, lambda run: SeenRun(run, caller, "own").show())
 
 
-@router.get("/runs/{run_id}", response=or_errors({200: RunOut}, 404), url_name="run")
+@router.get("/runs/{run_id}", response=or_errors({200: RunOut}, 404, 429), url_name="run")
 async def get_run(request: ApiRequest, run_id: UUID, wait: float = _WAIT) -> RunOut:
     seen = await sync_to_async(find_run)(request.auth, run_id)
-    return (await _after_waiting(seen, wait)).show()
+    with await _slot_for(request, 0 if seen.run.is_finished else wait):
+        return (await _after_waiting(seen, wait)).show()
 
 
 @router.delete("/runs/{run_id}", response=or_errors({204: None}, 404, 409), url_name="run")
@@ -121,7 +125,7 @@ def retry_run(request: ApiRequest, run_id: UUID) -> Reply[RunOut]:
 
 @router.get(
     "/runs/{run_id}/events",
-    response=or_errors({200: None, 204: None}, 404),
+    response=or_errors({200: None, 204: None}, 404, 429),
     openapi_extra=_STREAM,
     url_name="run_events",
 )
@@ -132,7 +136,11 @@ def follow_run(
     seen, after = find_run(request.auth, run_id), last_event_id or after
     if is_last_event(seen, after):
         return HttpResponse(status=204)  # This tells an EventSource not to come back.
-    return event_stream(request, frames_of(seen, after))
+    return EventStream(request, frames_of(seen, after), WatcherSlot(request.auth.user))
+
+
+async def _slot_for(request: ApiRequest, seconds: float) -> AbstractContextManager[None]:
+    return await sync_to_async(WatcherSlot)(request.auth.user) if seconds else nullcontext()
 
 
 async def _after_waiting(seen: SeenRun, seconds: float) -> SeenRun:

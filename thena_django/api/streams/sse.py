@@ -3,15 +3,18 @@
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 
-from asgiref.sync import async_to_sync, sync_to_async
+from asgiref.sync import async_to_sync
 from django.core.handlers.asgi import ASGIRequest
 from django.http import HttpRequest, StreamingHttpResponse
 
 from ...db.transactions import in_transaction
+from ...runtime.back_pressure import pacing
 from ...runtime.connections import release_connections
 from ...runtime.loop import background_loop
+from ...watchers import WatcherSlot
 from ..output import dump_json
 from .events import Frame
+from .wait import release_request
 
 Frames = AsyncGenerator[Frame | None]
 
@@ -22,19 +25,34 @@ _HEADERS = {
 }
 
 
-def event_stream(request: HttpRequest, frames: Frames) -> StreamingHttpResponse:
-    # Given the other kind of iterator, either handler would read it to its end before sending.
-    chunks = _for_asgi(frames) if isinstance(request, ASGIRequest) else _for_wsgi(frames)
-    return StreamingHttpResponse(chunks, content_type="text/event-stream", headers=_HEADERS)
+class EventStream(StreamingHttpResponse):
+    """A response of server-sent events, which holds a watcher's slot until it is closed."""
+
+    def __init__(self, request: HttpRequest, frames: Frames, slot: WatcherSlot) -> None:
+        # Given the other kind of iterator, either handler would read it to its end before sending.
+        chunks = (
+            _for_asgi(request, frames, slot)
+            if isinstance(request, ASGIRequest)
+            else _for_wsgi(frames)
+        )
+        super().__init__(chunks, content_type="text/event-stream", headers=_HEADERS)
+        self._slot = slot
+
+    def close(self) -> None:
+        self._slot.release()
+        super().close()
 
 
-async def _for_asgi(frames: Frames) -> AsyncGenerator[str]:
+async def _for_asgi(request: ASGIRequest, frames: Frames, slot: WatcherSlot) -> AsyncGenerator[str]:
     # Here and not in the view, as middleware may query on the response's way out.
-    await sync_to_async(release_connections)()
+    await release_request()
     yield KEEP_ALIVE  # Sends the headers, though the run may be queued for long.
-    async with aclosing(frames):
-        async for frame in frames:
-            yield _encode(frame)
+    # Django does not close the response of a reader who has gone.
+    with slot, pacing(request.scope) as wait_for_room:
+        async with aclosing(frames):
+            async for frame in frames:
+                yield _encode(frame)
+                await wait_for_room()
 
 
 def _for_wsgi(frames: Frames) -> Iterator[str]:

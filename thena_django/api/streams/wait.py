@@ -1,4 +1,4 @@
-"""Keeps a request open without keeping its database connection."""
+"""Keeps a request open without keeping its database connection or its thread."""
 
 import asyncio
 from uuid import UUID
@@ -8,6 +8,7 @@ from asgiref.sync import sync_to_async
 from ...engine.support.tasks import wait_until_set
 from ...execution import queue
 from ...execution.changes import watch_for_end
+from ...runtime.asgiref_internals import release_request_thread
 from ...runtime.connections import release_connections
 from ...runtime.loop import on_this_loop
 
@@ -16,11 +17,12 @@ async def wait_for_end(run_id: UUID, seconds: float) -> None:
     """Return when the run has ended or the time is up."""
     has_ended = asyncio.Event()
     with watch_for_end(str(run_id), on_this_loop(has_ended.set)):
-        if await sync_to_async(_is_unfinished)(run_id):
+        if await queue.unfinished().filter(pk=run_id).aexists():
+            await release_request()
             await wait_until_set(has_ended, seconds)
 
 
-def _is_unfinished(run_id: UUID) -> bool:
-    is_unfinished = queue.unfinished().filter(pk=run_id).exists()
-    release_connections()
-    return is_unfinished
+async def release_request() -> None:
+    """Give up the request's connections and, under ASGI, its thread, before a long wait."""
+    await sync_to_async(release_connections)()
+    release_request_thread()

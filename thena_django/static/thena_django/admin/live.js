@@ -6,7 +6,7 @@
   const FULL_REFRESH_MS = 10000;
   const SILENCE_MS = 30000;
   const SOCKET_ATTEMPTS = 3;
-  const REFUSED = [4403, 4404];
+  const REFUSED = [4403, 4404, 4429];
 
   const indicator = document.getElementById("thena-live");
   const drafts = new Map();
