@@ -60,7 +60,10 @@ CONTACT = {
     "contact_name": "(ARRAY['Ana ', 'João ', 'Bia '])[1 + c %% 3] || left(md5(c::text), 9)",
 }
 COLUMNS = {
-    "Conversation": CONTACT | {"id": "c", "last_number": "2000000"},
+    "Conversation": CONTACT
+    | {"id": "c", "last_number": "2000000"}
+    | {"held_at": "CASE WHEN c %% 100 = 0 THEN now() END"}
+    | {"waiting_since": "CASE WHEN c %% 200 = 0 THEN now() END"},
     "Run": CONTACT
     | {
         "id": "(lpad(to_hex((extract(epoch FROM at) * 1000)::bigint), 12, '0')"
@@ -137,6 +140,9 @@ def pages():
         "Search by id": f"run/?q={old.pk}",
         "Search by the short id": f"run/?q={old.short_id}",
         "A run's page": f"run/{run.pk}/change/",
+        "Inbox": "inbox/",
+        "Inbox, mine": "inbox/?assigned=me",
+        "Search by part of a phone": f"run/?q={old.phone_key[:5]}",
         "Dashboard, 24 hours": "dashboard/",
         "Dashboard, 30 days": "dashboard/?period=month",
     }

@@ -18,7 +18,10 @@ from thena_django.models import (
     Conversation,
     MemoryEntry,
     OutboundMessage,
+    Presence,
+    PrivateNote,
     Run,
+    SavedReply,
     Worker,
 )
 
@@ -51,6 +54,11 @@ PAGES = {
     "conversation/{conversation}/person/": ACT,
     "conversation/person/": (FORBIDDEN, FORBIDDEN, OPEN, FORBIDDEN, OPEN),
     "conversation/attachments/{attachment}/": ROW,
+    "conversation/{conversation}/assign/": ACT,
+    "savedreply/": LIST,
+    "savedreply/{saved}/change/": ROW,
+    "savedreply/{saved}/delete/": ACT,
+    "savedreply/add/": (FORBIDDEN, FORBIDDEN, OPEN, FORBIDDEN, OPEN),
     "inbox/": LIST,
     "inboundmessage/": LIST,
     "inboundmessage/{inbound}/change/": ROW,
@@ -84,6 +92,11 @@ BUTTONS = {
     "conversation/{conversation}/reply/": ACT,
     "conversation/{held}/hand_back/": ACT,
     "conversation/{held}/mark_done/": ACT,
+    "conversation/{conversation}/assign_to_me/": ACT,
+    "conversation/{held}/unassign/": ACT,
+    "conversation/{held}/notes/": ACT,
+    "conversation/{held}/notes/{note}/delete/": ACT,
+    "conversation/{held}/presence/": ROW,
     "outboundmessage/{outbound}/resend/": ACT,
     "playground/{chat}/": PAGES["playground/{chat}/"],
     "playground/{chat}/{played}/stop/": PAGES["playground/{chat}/"],
@@ -101,6 +114,9 @@ LIST_ACTIONS = [
     ("conversation", "take_over", "conversation"),
     ("conversation", "hand_back", "held"),
     ("conversation", "mark_done", "held"),
+    ("conversation", "assign_to_me", "conversation"),
+    ("conversation", "unassign", "held"),
+    ("savedreply", "delete", "saved"),
     ("outboundmessage", "resend", "outbound"),
     ("memoryentry", "delete", "memory"),
     ("apikey", "revoke", "key"),
@@ -146,11 +162,15 @@ def site(db, configure):
 def make_rows(users, actor):
     run = waiting(session_id="s1", user=users["owner"], state=["Ana Souza is shy"], **PATIENT)
     since = dict.fromkeys(["held_at", "waiting_since"], run.created_at)
-    held = Conversation.objects.create(session_id="s2", **since, **PATIENT)
+    held = Conversation.objects.create(
+        session_id="s2", assigned_to=users["viewer"], **since, **PATIENT
+    )
     inbound = held.inbound_messages.create(text="I am Ana Souza", written_at=run.created_at)
     rows = {
         "fact": add_entry(MemoryScope.of(run.conversation), "Ana Souza likes mornings"),
         "held": held,
+        "note": held.private_notes.create(text="Ana Souza owes us"),
+        "saved": SavedReply.objects.create(tenant="north", shortcut="hi", text="Hi, Ana Souza"),
         "inbound": inbound,
         "attachment": inbound.attachments.create(size=9, content=b"Ana Souza"),
         "outbound": held.outbound_messages.create(status="failed", text="Hello, Ana Souza"),
@@ -184,6 +204,7 @@ def expected(table, caller, for_outsiders=LOGIN):
 
 def stored():
     models = (Run, Approval, Conversation, MemoryEntry, OutboundMessage, ApiKey, LogEntry)
+    models += (Presence, PrivateNote, SavedReply)
     return [list(model.objects.order_by("pk").values()) for model in models]
 
 

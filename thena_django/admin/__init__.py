@@ -12,9 +12,11 @@ from ..models import (
     Message,
     OutboundMessage,
     Run,
+    SavedReply,
     Worker,
 )
 from .api_keys import ApiKeyAdmin
+from .conversations.desk.saved_replies import SavedReplyAdmin
 from .conversations.inbound import InboundMessageAdmin
 from .conversations.inbox import InboxAdmin
 from .conversations.list import ConversationAdmin
@@ -24,6 +26,7 @@ from .dashboard.page import DashboardAdmin
 from .generic.model_admin import ThenaAdmin
 from .generic.pages import Dashboard, Inbox, Playground
 from .memory import MemoryEntryAdmin
+from .menu import arrange_menu, arrange_menu_of
 from .runs.approvals import ApprovalAdmin
 from .runs.list import RunAdmin
 from .runs.playground import PlaygroundAdmin
@@ -44,7 +47,9 @@ __all__ = [
     "Playground",
     "PlaygroundAdmin",
     "RunAdmin",
+    "SavedReplyAdmin",
     "WorkerAdmin",
+    "arrange_menu",
     "register_on",
 ]
 
@@ -60,6 +65,7 @@ _ADMINS: dict[type[Model], type[ThenaAdmin]] = {
     OutboundMessage: OutboundMessageAdmin,
     Playground: PlaygroundAdmin,
     Run: RunAdmin,
+    SavedReply: SavedReplyAdmin,
     Worker: WorkerAdmin,
 }
 
@@ -69,6 +75,7 @@ def register_on(site: admin.AdminSite) -> None:
     for model, model_admin in _ADMINS.items():
         if not site.is_registered(model):
             site.register(model, model_admin)
+    arrange_menu_of(site)
 
 
 register_on(admin.site)

@@ -16,19 +16,11 @@ from ..models.access import visible_to
 from ..models.contact_columns import MAX_LENGTH
 from .generic.choices import known_datasets, known_tenants, label_tenants, look_alike
 from .generic.display import translated
-from .generic.forms import VersionedForm, WarningForm
+from .generic.forms import LinesField, VersionedForm, WarningForm
 
 
 def _optional(label: Any, help_text: Any = "") -> forms.CharField:
     return forms.CharField(label=label, help_text=help_text, required=False, max_length=MAX_LENGTH)
-
-
-class _Text(forms.CharField):
-    def to_python(self, value: Any) -> str:
-        return (super().to_python(value) or "").replace("\r\n", "\n")
-
-    def has_changed(self, initial: Any, data: Any) -> bool:
-        return super().has_changed(self.to_python(initial), data)
 
 
 class ScopeForm(forms.Form):
@@ -61,7 +53,7 @@ class ScopeForm(forms.Form):
 
 
 class _ContentForm(WarningForm):
-    text = _Text(label=_("Text"), widget=forms.Textarea({"rows": 5, "dir": "auto"}))
+    text = LinesField(label=_("Text"), widget=forms.Textarea({"rows": 5, "dir": "auto"}))
     key = _optional(_("Key"), _("An agent can replace or forget the entry by it."))
     source = forms.CharField(label=_("Source"), required=False)
     expires = forms.DateTimeField(

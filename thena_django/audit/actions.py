@@ -21,13 +21,23 @@ from ..execution.retention.person import Person, find_holdings
 from ..memory.entries import Changes, Expiry, edit_unchanged
 from ..messaging import staff
 from ..messaging.contacts.takeover import lock_conversation
-from ..models import ApiKey, Approval, Conversation, MemoryEntry, Message, OutboundMessage, Run
+from ..models import (
+    ApiKey,
+    Approval,
+    Conversation,
+    MemoryEntry,
+    Message,
+    OutboundMessage,
+    Run,
+    SavedReply,
+)
 from . import log
 
 _DELETE: dict[type, Callable[[QuerySet[Any]], object]] = {
     Conversation: delete_conversations,
     MemoryEntry: lambda entries: entries.delete()[0],
     Run: delete_runs,
+    SavedReply: lambda replies: replies.delete()[0],
 }
 
 
@@ -73,9 +83,10 @@ def hand_back(by: Any, conversation: Conversation) -> bool:
 
 
 @writes
-def mark_done(by: Any, conversation: Conversation) -> bool:
+def mark_done(by: Any, conversation: Conversation, last_seen: int | None = None) -> bool:
     conversation = lock_conversation(conversation)
-    return _logged(staff.mark_done(conversation), by, conversation, _("Mark done"))
+    is_done = staff.mark_done(conversation, last_seen=last_seen)
+    return _logged(is_done, by, conversation, _("Mark done"))
 
 
 @writes
@@ -99,7 +110,7 @@ def revoke(by: Any, key: ApiKey) -> bool:
 
 
 @writes
-def delete(by: Any, row: Run | Conversation | MemoryEntry) -> bool:
+def delete(by: Any, row: Run | Conversation | MemoryEntry | SavedReply) -> bool:
     """Delete a row, and return whether it was there.
 
     Raises ProtectedError or RestrictedError if a row of the site's own depends on it.

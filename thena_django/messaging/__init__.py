@@ -22,6 +22,7 @@ from .staff import (
     resend,
     take_over,
 )
+from .teamwork import aadd_private_note, aassign, add_private_note, assign
 
 __all__ = [
     "Contact",
@@ -40,6 +41,9 @@ __all__ = [
     "TransportError",
     "UnknownConversation",
     "UnknownInbox",
+    "aadd_private_note",
+    "aassign",
+    "add_private_note",
     "afind_conversation",
     "ahand_back",
     "ahand_off",
@@ -47,6 +51,7 @@ __all__ = [
     "areply",
     "aresend",
     "asend",
+    "assign",
     "atake_over",
     "find_conversation",
     "hand_back",

@@ -102,12 +102,18 @@ def hand_back(session_id: Conversation | str, *, by: Any = None, tenant: str | N
 
 
 @writes
-def mark_done(session_id: Conversation | str, *, tenant: str | None = None) -> bool:
-    """End the contact's wait without a reply. False means that they were not waiting."""
+def mark_done(
+    session_id: Conversation | str, *, tenant: str | None = None, last_seen: int | None = None
+) -> bool:
+    """End the contact's wait without a reply.
+
+    False means that they were not waiting, or have written after the message `last_seen`.
+    """
     conversation = lock_conversation(session_id, tenant)
-    if was_waiting := conversation.waiting_since is not None:
-        waiting.end_wait(conversation)
-    return was_waiting
+    if conversation.waiting_since is None or has_written_since(conversation, last_seen):
+        return False
+    waiting.end_wait(conversation)
+    return True
 
 
 @writes
@@ -146,9 +152,11 @@ async def ahand_back(
     return await control_call(hand_back, session_id, by=by, tenant=tenant)
 
 
-async def amark_done(session_id: Conversation | str, *, tenant: str | None = None) -> bool:
+async def amark_done(
+    session_id: Conversation | str, *, tenant: str | None = None, last_seen: int | None = None
+) -> bool:
     """The async twin of `mark_done`."""
-    return await database_call(mark_done, session_id, tenant=tenant)
+    return await database_call(mark_done, session_id, tenant=tenant, last_seen=last_seen)
 
 
 async def aresend(outbound: OutboundMessage) -> bool:

@@ -53,7 +53,8 @@ def visible_to(user: Any, rows: RowsT) -> RowsT:
     if rows.model in (InboundMessage, OutboundMessage, ContactId, Presence, PrivateNote):
         return rows.filter(through(Conversation, "conversation_id"))
     if rows.model is SavedReply:
-        return rows.filter(tenant__in=visible_to(user, Conversation.objects.all()).values("tenant"))
+        tenants = visible_to(user, Conversation.objects.all()).values("tenant")
+        return rows.filter(tenant__in=tenants) if is_restricted(user) else rows
     if rows.model is Message:
         has_no_run = Q(run=None) & through(Conversation, "conversation_id")
         return rows.filter(through(Run, "run_id") | has_no_run)

@@ -44,6 +44,10 @@ class OutboundMessageQuerySet(models.QuerySet["OutboundMessage"]):
         """Return what the contact did not get, or may not have got."""
         return self.filter(status__in=_PROBLEMS)
 
+    def delayed(self) -> "OutboundMessageQuerySet":
+        """Return what could not be sent so far, and will be tried again."""
+        return self.unfinished().exclude(error="", error_code="")
+
     def unanswered(self) -> "OutboundMessageQuerySet":
         """Return those whose request has left, and of which the service has said nothing."""
         return self.filter(status__in=_UNANSWERED)

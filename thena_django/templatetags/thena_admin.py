@@ -12,8 +12,8 @@ from django.utils.safestring import SafeString
 
 register = template.Library()
 
-_STYLES = ("base", "lists", "transcript", "run", "dashboard", "inbox")
-_SCRIPTS = ("morph", "live", "controls", "reason", "selection")
+_STYLES = ("base", "lists", "transcript", "run", "dashboard", "inbox", "desk")
+_SCRIPTS = ("morph", "live", "controls", "reason", "selection", "desk")
 
 # Django imports every tag library, also on a site that has no admin.
 if apps.is_installed("django.contrib.admin"):

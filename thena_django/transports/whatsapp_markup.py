@@ -13,7 +13,7 @@ from markdown_it.token import Token
 _FENCE_LINE = re.compile(r"\s*(?:`{3,} ?|~~~)[\w+#.-]*\s*")
 _BULLET = re.compile(r"^(\s*)[*+] +")
 #: What CommonMark may take for markup, but a contact must get as it was written.
-_LITERAL = re.compile(
+LITERAL = re.compile(
     r"://[^\s*\]]+"  # The rest of a bare URL.
     r"|<(?!https?://)"  # <std::vector>
     r"|(?<=[\w)])\*(?=[\w(])"  # 2*3*4
@@ -114,9 +114,9 @@ def _parse_fence(state: rules_block.StateBlock, start: int, end: int, silent: bo
 
 
 def _parse_literal(state: rules_inline.StateInline, silent: bool) -> bool:
-    """Pass a code span or a `_LITERAL` through as plain text."""
+    """Pass a code span or a `LITERAL` through as plain text."""
     start = state.pos
-    if found := _LITERAL.match(state.src, start, state.posMax):
+    if found := LITERAL.match(state.src, start, state.posMax):
         state.pos = found.end()
     elif not rules_inline.backtick(state, True):
         return False

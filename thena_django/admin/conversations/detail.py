@@ -18,6 +18,7 @@ from ...transports.inboxes import get_inbox
 from ..generic import display
 from ..live.changes import ChangeToken, detail_token
 from .deliveries import add_delivery_details, arriving
+from .desk.page import desk_context, desk_token
 from .takeover import may_take_over, takeover_buttons
 from .transcript import Transcript, read_transcript
 
@@ -32,11 +33,16 @@ def conversation_context(request: HttpRequest, conversation: Conversation) -> di
     runs_url = display.page_url(request, Run)
     latest = runs.order_by("-pk").defer("data", "position", "output", "traceback", "reply")
     successor = Conversation.objects.filter(pk=conversation.continued_in_id or 0)
+    transcript = _transcript(request, conversation, runs, shows_tools=bool(runs_url))
+    shown = [row.message.pk for row in transcript.rows if row.message.role == Message.Role.USER]
+    last_seen = max(shown, default=0)
     return {
         "conversation": conversation,
-        "transcript": _transcript(request, conversation, runs, shows_tools=bool(runs_url)),
+        "transcript": transcript,
+        "last_seen": last_seen,
+        **desk_context(request, conversation, transcript),
         "arriving": arriving(conversation) if conversation.inbox else [],
-        "buttons": takeover_buttons(request, conversation),
+        "buttons": takeover_buttons(request, conversation, last_seen),
         "reply_url": may_take_over(request)
         and display.admin_url(request, Conversation, "reply", conversation.pk),
         "reply_token": secrets.token_hex(16),
@@ -59,6 +65,7 @@ def conversation_token(request: HttpRequest, conversation: Conversation) -> Chan
         (conversation.held_at, conversation.held_by_id, conversation.waiting_since),
         list(deliveries.values_list("pk", "status", "attempts")),
         list(arriving(conversation).values_list("pk", "status", "problem")),
+        desk_token(request, conversation),
     )
 
 

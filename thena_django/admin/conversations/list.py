@@ -16,10 +16,12 @@ from ..generic.deletion import DeletingAdmin, delete_action
 from ..generic.filters import TakeoverFilter, TenantFilter
 from ..generic.search import search_conversations
 from ..live.changes import ChangeToken
+from .desk.assignment import ASSIGN_TO_ME, UNASSIGN, AssigneeFilter
+from .desk.page import desk_urls
 from .detail import conversation_context, conversation_token
 from .erasure import describe_what_stays, person_url, person_view
 from .inbox import conversation_list_token
-from .takeover import HAND_BACK, MARK_DONE, TAKE_OVER, may_take_over, reply_view
+from .takeover import HAND_BACK, MARK_DONE, TAKE_OVER, mark_done_view, may_take_over, reply_view
 
 DELETE = delete_action(
     _("Deletes each conversation with its runs and messages, for good. A run in flight is cut."),
@@ -28,12 +30,12 @@ DELETE = delete_action(
 
 
 class ConversationAdmin(DeletingAdmin):
-    row_actions = (TAKE_OVER, HAND_BACK, MARK_DONE, DELETE)
+    row_actions = (TAKE_OVER, HAND_BACK, MARK_DONE, ASSIGN_TO_ME, UNASSIGN, DELETE)
     is_live = True
     change_list_template = "admin/thena_django/conversation_list.html"
     ordering = ["-last_active_at"]
-    list_display = ("contact", "state", "session", "last_active", "created")
-    list_filter = (TakeoverFilter, TenantFilter)
+    list_display = ("contact", "state", "assignee", "session", "last_active", "created")
+    list_filter = (TakeoverFilter, AssigneeFilter, TenantFilter)
     search_fields = ("contact_name",)
     search_help_text = _("Name, phone or session")
 
@@ -45,7 +47,7 @@ class ConversationAdmin(DeletingAdmin):
         return may_take_over(request)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Conversation]:
-        return super().get_queryset(request).select_related("held_by")
+        return super().get_queryset(request).select_related("held_by", "assigned_to")
 
     def get_own_urls(self) -> list[URLPattern]:
         return [
@@ -54,6 +56,10 @@ class ConversationAdmin(DeletingAdmin):
             self.view_path("person/", partial(person_view, self), "find_person"),
             self.view_path("<str:object_id>/person/", partial(person_view, self), "person"),
             self.view_path("attachments/<int:pk>/", serve_attachment, "attachment"),
+            self.view_path(
+                "<str:object_id>/mark_done/", partial(mark_done_view, self), "mark_done"
+            ),
+            *desk_urls(self),
             *super().get_own_urls(),
         ]
 
@@ -100,6 +106,10 @@ class ConversationAdmin(DeletingAdmin):
     @admin.display(description=_("contact"))
     def contact(self, conversation: Conversation) -> str:
         return display.contact_lines(conversation)
+
+    @admin.display(description=_("assigned to"))
+    def assignee(self, conversation: Conversation) -> str:
+        return display.two_lines(conversation.assigned_to or "", "")
 
     @admin.display(description=_("session"))
     def session(self, conversation: Conversation) -> str:

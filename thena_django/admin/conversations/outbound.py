@@ -48,11 +48,21 @@ def failure_of(row: OutboundMessage) -> str:
     return ": ".join(filter(None, (row.error_code, display.translated(row.error, row.coded_error))))
 
 
+class DeliveryFilter(ProblemFilter):
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        return [*super().lookups(request, model_admin), ("delayed", _("Will be tried again"))]
+
+    def queryset(self, request: HttpRequest, queryset: Any) -> Any:
+        if self.value() == "delayed":
+            return queryset.delayed()
+        return super().queryset(request, queryset)
+
+
 class OutboundMessageAdmin(ThenaAdmin):
     row_actions = (RESEND,)
     is_live = True
     list_display = ("contact", "state", "note", "origin", "created")
-    list_filter = (ProblemFilter, "status", "origin")
+    list_filter = (DeliveryFilter, "status", "origin")
     linked_lookups = ("conversation", "run")
     search_fields = ("external_id",)
     search_help_text = _("Name, phone or id at the service")

@@ -1,12 +1,15 @@
 """Taking a conversation over, writing in it, and handing it back."""
 
+import re
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from django.contrib import messages
-from django.core.exceptions import PermissionDenied
+from django.core.exceptions import BadRequest, PermissionDenied
 from django.db.models import Q
-from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed
+from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed, QueryDict
 from django.utils.safestring import SafeString
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
@@ -18,7 +21,7 @@ from ...messaging import UnknownConversation
 from ...messaging.contacts.takeover import lock_conversation
 from ...models import Conversation
 from ..generic import display
-from ..generic.actions import Action, Outcome, buttons, report
+from ..generic.actions import Action, Outcome, act_on_one, button, buttons, report
 from ..generic.display import translated
 
 if TYPE_CHECKING:
@@ -31,7 +34,9 @@ def may_take_over(request: HttpRequest) -> bool:
     return request.user.has_perm("thena_django.take_over_conversation")
 
 
-def _locked(perform: Callable[[Conversation, Any], Outcome]) -> Callable[..., Outcome]:
+def locked(perform: Callable[[Conversation, Any], Outcome]) -> Callable[..., Outcome]:
+    """Make an action's `perform` of a function that takes the locked conversation and the user."""
+
     def under_lock(row: Conversation, reason: str, user: Any) -> Outcome:
         try:
             return perform(lock_conversation(row), user)
@@ -58,9 +63,11 @@ def _hand_back(conversation: Conversation, user: Any) -> Outcome:
     return Outcome(True, gettext("Handed back. The bot answers the next message."))
 
 
-def _mark_done(conversation: Conversation, user: Any) -> Outcome:
-    if not actions.mark_done(user, conversation):
+def _mark_done(conversation: Conversation, user: Any, last_seen: int | None = None) -> Outcome:
+    if not conversation.waiting_since:
         return Outcome(False, gettext("Nothing changed: the contact was not waiting."))
+    if not actions.mark_done(user, conversation, last_seen):
+        return Outcome(False, gettext("Nothing changed: the contact has just written again."))
     return Outcome(True, gettext("Marked as done. The contact is no longer listed as waiting."))
 
 
@@ -71,7 +78,7 @@ TAKE_OVER = Action(
     list_label=_("Take over selected %(verbose_name_plural)s"),
     icon="person",
     explanation=_("The bot goes silent at once, and its replies that have not left are cancelled."),
-    perform=_locked(_take_over),
+    perform=locked(_take_over),
     look="primary",
 )
 HAND_BACK = Action(
@@ -81,7 +88,7 @@ HAND_BACK = Action(
     list_label=_("Hand back selected %(verbose_name_plural)s"),
     icon="agent",
     explanation=_("The bot answers from the contact's next message on, knowing what staff said."),
-    perform=_locked(_hand_back),
+    perform=locked(_hand_back),
     applies_to=Q(held_at__isnull=False),
 )
 MARK_DONE = Action(
@@ -91,19 +98,49 @@ MARK_DONE = Action(
     list_label=_("Mark selected %(verbose_name_plural)s as done"),
     icon="tick",
     explanation=_("The contact needs no answer, and is no longer listed as waiting."),
-    perform=_locked(_mark_done),
+    perform=locked(_mark_done),
     applies_to=Q(waiting_since__isnull=False),
 )
 
 
-def takeover_buttons(request: HttpRequest, conversation: Conversation) -> SafeString:
+def takeover_buttons(request: HttpRequest, conversation: Conversation, seen: int) -> SafeString:
+    """Render the buttons of a page whose latest message from the contact has the id `seen`."""
+    if not may_take_over(request):
+        return SafeString()
     candidates = (
         (TAKE_OVER, conversation.held_by_id != request.user.pk),
         (HAND_BACK, conversation.is_held),
-        (MARK_DONE, conversation.waiting_since),
     )
-    offered = [action for action, applies in candidates if applies and may_take_over(request)]
-    return buttons(request, offered, conversation, str(conversation))
+    offered = [action for action, applies in candidates if applies]
+    found = buttons(request, offered, conversation, str(conversation))
+    if not conversation.waiting_since:
+        return found
+    url = display.admin_url(request, Conversation, MARK_DONE.name, conversation.pk)
+    url = f"{url}?last_seen={seen}"
+    return found + button(request, MARK_DONE, conversation, str(conversation), url=url)
+
+
+def mark_done_view(model_admin: "ThenaAdmin", request: HttpRequest, object_id: str) -> HttpResponse:
+    """Mark done only as far as the page had shown."""
+    perform = locked(partial(_mark_done, last_seen=read_last_seen(request.GET)))
+    return act_on_one(model_admin, replace(MARK_DONE, perform=perform), request, object_id)
+
+
+def read_last_seen(values: QueryDict) -> int | None:
+    if (given := values.get("last_seen")) is None:
+        return None
+    if not re.fullmatch(r"[0-9]{1,18}", given):
+        raise BadRequest("last_seen must be the id of a message.")
+    return int(given)
+
+
+def read_composer(request: HttpRequest) -> tuple[str, str]:
+    """Return the text of the reply box or the note box, and the key that tells a repeat.
+
+    The form's token changes with each answer, so a repeat of both is the same submission.
+    """
+    text, token = request.POST.get("message", "").replace("\r\n", "\n"), request.POST.get("token")
+    return text, f"{token} {text}" if token else ""
 
 
 def reply_view(model_admin: "ThenaAdmin", request: HttpRequest, object_id: str) -> HttpResponse:
@@ -122,17 +159,15 @@ def reply_view(model_admin: "ThenaAdmin", request: HttpRequest, object_id: str) 
 
 @writes
 def _reply_once(request: HttpRequest, row: Conversation) -> str:
-    """Send the form's reply unless it is a repeat, and return what to tell the user.
-
-    The form's token changes with each answer, so a repeat of both is the same submission.
-    """
-    conversation = lock_conversation(row)
-    text, token = request.POST.get("message", "").replace("\r\n", "\n"), request.POST.get("token")
-    _message, is_new = actions.reply(
-        request.user, conversation, text, f"{token} {text}" if token else ""
-    )
+    """Send the form's reply unless it is a repeat, and return what to tell the user."""
+    conversation, (text, key) = lock_conversation(row), read_composer(request)
+    last_seen = read_last_seen(request.POST)
+    message, is_new = actions.reply(request.user, conversation, text, key, last_seen)
     if not is_new:
         return gettext("That reply had got through already, so it was not repeated.")
+    conversation.refresh_from_db()
+    if conversation.waiting_since and conversation.asked_number == message.exchange:
+        return gettext("The contact wrote just before your reply, so they still wait.")
     if conversation.inbox:
         return gettext("Your reply is on its way.")
     return gettext("Your reply is in the chat.")

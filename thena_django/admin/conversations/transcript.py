@@ -7,6 +7,7 @@ from typing import Any
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
+from django.utils.safestring import SafeString
 from django.utils.translation import gettext as _
 
 from ...conf.functions import get_mask
@@ -14,11 +15,14 @@ from ...engine.support.secrets import mask_named_secrets
 from ...models import Message, OutboundMessage, Run, Status, Step
 from ...models.draft_piece import drafts_of
 from ..generic.display import inline_arguments, pretty
+from ..generic.markdown import render_markdown
 from ..live.changes import draft_key
 from .files import ShownFile, files_by_message
 
 MAX_MESSAGES = 300
 _LONG_TEXT = 2_000
+#: A live page is rendered again and again, so only so many of the latest characters are parsed.
+_MAX_MARKDOWN = 60_000
 
 
 @dataclass
@@ -53,6 +57,10 @@ class Row:
     # In an inbox, `add_delivery_details` fills these.
     deliveries: list[Delivery] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    #: `text` as HTML, if it is Markdown.
+    markup: SafeString | None = None
+    #: On a conversation's page, what staff noted just before it.
+    private_notes: list[Any] = field(default_factory=list)
 
     @property
     def is_aside(self) -> bool:
@@ -103,10 +111,34 @@ def read_transcript(
 ) -> Transcript:
     """Return the last `limit` of `messages`, which are in order, and the drafts of `runs`."""
     latest = list(messages.select_related("author").reverse()[: limit + 1])
-    shown = latest[:limit][::-1]
+    shown = _as_it_happened(latest[:limit][::-1])
     files = files_by_message(request, [message.pk for message in shown])
     rows = list(_rows(shown, contact or _("Contact"), files))
+    _add_markup(rows)
     return Transcript(rows, [] if runs is None else _drafts(runs), len(latest) > limit)
+
+
+def _as_it_happened(history: list[Message]) -> list[Message]:
+    """Order messages as they were stored, and each run's as the run has them.
+
+    The history keeps a run together, but the contact may have written while it was at work.
+    """
+    earliest: dict[object, int] = {}
+    place = {}
+    for message in reversed(history):
+        whose = message.run_id or message.pk
+        place[message.pk] = earliest[whose] = min(message.pk, earliest.get(whose, message.pk))
+    return sorted(history, key=lambda message: place[message.pk])
+
+
+def _add_markup(rows: list[Row]) -> None:
+    """Render the bot's Markdown. What people type is sent as typed, and so it is shown."""
+    room = _MAX_MARKDOWN
+    for row in reversed(rows):
+        is_the_bots = row.message.role == Message.Role.ASSISTANT and not row.message.is_from_staff
+        if is_the_bots and len(row.text) <= room:
+            row.markup = render_markdown(row.text)
+            room -= len(row.text)
 
 
 def _drafts(runs: QuerySet[Run]) -> list[Draft]:

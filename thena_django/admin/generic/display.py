@@ -23,6 +23,8 @@ from ...engine.wording import decode, text_of, translate
 from ...models import Approval, Conversation, OutboundMessage, Run, Status
 from .icons import icon
 
+#: A badge does not wrap, and a username may be a long e-mail address.
+_NAME_IN_BADGE = 18
 _APPROVAL_LOOKS = {
     "pending": "waiting",
     "approved": "completed",
@@ -74,7 +76,8 @@ def delivery_badge(row: OutboundMessage) -> SafeString:
 def takeover_badge(conversation: Conversation) -> SafeString:
     """Render a badge that says who answers the contact."""
     if conversation.taken_over_at:
-        label = _("With %s") % conversation.held_by if conversation.held_by else _("With staff")
+        name = excerpt(str(conversation.held_by or ""), _NAME_IN_BADGE)
+        label = _("With %s") % name if name else _("With staff")
         return badge("waiting" if conversation.waiting_since else "running", label, "person")
     if conversation.is_held or conversation.waiting_since:
         return badge("waiting", _("Needs a person"))

@@ -47,6 +47,16 @@ def acting_once(request: HttpRequest) -> Iterator[None]:
         raise
 
 
+class LinesField(forms.CharField):
+    """A text of several lines, which a browser's line ends do not change."""
+
+    def to_python(self, value: Any) -> str:
+        return (super().to_python(value) or "").replace("\r\n", "\n")
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return super().has_changed(self.to_python(initial), data)
+
+
 class VersionedForm(forms.Form):
     """A form that is invalid if its `initial` has changed since the page was shown.
 

@@ -16,10 +16,17 @@ _PHONE = re.compile(r"(?:tel:|whatsapp:|(?:https?://)?wa\.me/)?[\d\s()+./\u2010-
 _SHORT_ID = re.compile(r"(?:\S+ )?#?([0-9a-f]{8})", re.IGNORECASE)
 _ACCENTED = ("aáàâãäå", "eéèêë", "iíìîï", "oóòôõöø", "uúùûü", "cç", "nñ", "yýÿ")
 _ANY_ACCENT = {letters[0]: f"[{letters}{letters.upper()}]" for letters in _ACCENTED}
+#: A phone's keyboard types one of these, and a computer's another.
+_ANY_MARK = {
+    mark: f"[{marks}]" for marks in ("'\u2018\u2019\u02bc`", "-\u2010\u2013") for mark in marks
+}
+#: The start of a Brazilian mobile, whose ninth digit WhatsApp often leaves out.
+_WITH_NINTH_DIGIT = re.compile(r"(?:(?:55)?(\d\d))?9([6-9]\d{2,7})")
 _KEY_DIGITS = 8
 #: An area code and a number have at least these. What comes before is dialled in too many ways.
 _NATIONAL_DIGITS = 10
 _COUNTRY_DIGITS = 2
+_MAX_DIGITS = 20
 _MAX_FOUND = 500
 RECENT_RUNS = 10_000
 
@@ -83,18 +90,36 @@ def _ids_like(term: str) -> list[UUID]:
 
 def _contact_matches(rows: QuerySet[Any], term: str) -> Q:
     if _is_whole_phone(term):
-        return _phone_matches(rows, term) | Q(session_id=term)
-    name = Q(*(Q(contact_name__iregex=_ignoring_accents(word)) for word in term.split()[:8]))
-    matches = name | Q(session_id__contains=term)
-    if _PHONE.fullmatch(term) and (digits := _digits_of(term)):
-        matches |= Q(phone_key__contains=digits)
-    return matches
+        exact = _phone_matches(rows, term)
+        return (exact if rows.filter(exact).exists() else _phone_contains(term)) | Q(
+            session_id=term
+        )
+    words = Q(*(_word_matches(rows, word) for word in term.split()[:8]))
+    return words | Q(session_id__contains=term)
+
+
+def _word_matches(rows: QuerySet[Any], word: str) -> Q:
+    if not (_PHONE.fullmatch(word) and _digits_of(word)):
+        return Q(contact_name__iregex=_ignoring_accents(word))
+    matches = Q(contact_name__contains=word) | _phone_contains(word)
+    return matches | _phone_matches(rows, word) if _is_whole_phone(word) else matches
+
+
+def _phone_contains(part: str) -> Q:
+    """Build a filter for phones with these digits in a row, whatever stands between them."""
+    digits = _digits_of(part)[:_MAX_DIGITS]
+    start = "^[^0-9]*" if part.startswith("+") else ""
+    pattern = start + "[^0-9]*".join(digits)
+    if found := _WITH_NINTH_DIGIT.fullmatch(digits):
+        area, rest = found[1] or "[0-9]{2}", found[2]
+        pattern += f"|^[+]?55{area}{rest}[0-9]{{{_KEY_DIGITS - len(rest)}}}$"
+    return Q(phone_number__regex=pattern)
 
 
 def _ignoring_accents(word: str) -> str:
     def pattern(character: str) -> str:
         plain = unicodedata.normalize("NFD", character)[0].lower()
-        return _ANY_ACCENT.get(plain) or re.escape(character)
+        return _ANY_ACCENT.get(plain) or _ANY_MARK.get(plain) or re.escape(character)
 
     return "".join(map(pattern, word))
 

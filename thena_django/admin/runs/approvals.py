@@ -17,7 +17,7 @@ from ...models import Approval, Run
 from ..generic import display
 from ..generic.actions import Action, Outcome, buttons
 from ..generic.model_admin import ThenaAdmin
-from ..generic.search import run_matches
+from ..generic.search import clean_term, run_matches
 from ..live.changes import ChangeToken
 
 PENDING = Q(status=Approval.Status.PENDING)
@@ -131,8 +131,9 @@ class ApprovalAdmin(ThenaAdmin):
     def get_search_results(
         self, request: HttpRequest, queryset: QuerySet[Approval], search_term: str
     ) -> tuple[QuerySet[Approval], bool]:
-        if term := search_term.strip():
-            queryset = queryset.filter(Q(tool=term) | run_matches(request.user, term))
+        if term := clean_term(search_term):
+            by_tool = Q(*(Q(tool__icontains=word) for word in term.split()[:8]))
+            queryset = queryset.filter(by_tool | run_matches(request.user, term))
         return queryset, False
 
     def change_view(

@@ -20,6 +20,8 @@ from ...models import (
     MemoryEntry,
     Message,
     OutboundMessage,
+    Presence,
+    PrivateNote,
     Run,
     Submission,
 )
@@ -138,19 +140,22 @@ def idle_conversations(before: datetime) -> QuerySet[Conversation]:
         ~Exists(kept.filter(conversation__continued_in=OuterRef("pk"))),
         ~Exists(InboundMessage.objects.unfinished().filter(conversation=OuterRef("pk"))),
         ~_is_unsent(conversation=OuterRef("pk")),
+        ~Exists(PrivateNote.objects.filter(conversation=OuterRef("pk"), created_at__gte=before)),
         ~Exists(MemoryEntry.objects.unexpired().filter(conversation=OuterRef("pk"))),
         last_active_at__lt=before,
     )
 
 
 def old_loose_rows(before: datetime) -> list[QuerySet[Any]]:
-    """Old rows that belong to no run: staff's messages, unused inbound items, expired facts."""
+    """Old rows that belong to no run: staff's messages and notes, unused items, expired facts."""
     return [
         Message.objects.filter(
             ~_is_unsent(message=OuterRef("pk")), run=None, created_at__lt=before
         ),
         InboundMessage.objects.filter(message=None, due_at=None, received_at__lt=before),
         MemoryEntry.objects.expired(),
+        PrivateNote.objects.filter(created_at__lt=before),
+        Presence.objects.filter(expires_at__lt=before),
         Submission.objects.filter(created_at__lt=before),
     ]
 

@@ -10,6 +10,8 @@
     note.className = `thena-toast thena-toast-${level}`;
     note.textContent = text;
     note.addEventListener("click", () => note.remove());
+    // Quick replies would pile up the same words.
+    for (const old of [...toasts.children]) if (old.textContent === text) old.remove();
     toasts.append(note);
     setTimeout(() => note.remove(), level === "success" ? TOAST_MS : 3 * TOAST_MS);
   };

@@ -1,0 +1,1 @@
+"""Working a desk together: assignments, private notes, saved replies and who is in a chat."""
