@@ -14,7 +14,7 @@ import socket
 import statistics
 import sys
 import time
-from contextlib import AsyncExitStack, ExitStack, suppress
+from contextlib import AsyncExitStack, ExitStack, redirect_stdout, suppress
 from pathlib import Path
 from secrets import token_hex
 
@@ -118,15 +118,14 @@ def watchers():
     usual, huge = "3000x4", "700x10000"
     cases = [(_nobody, usual), (_sockets, usual), (_streams, usual)]
     for watch, answer in [*cases, (_nobody, huge), (_non_readers, huge)]:
-        with ExitStack() as stack:
+        with redirect_stdout(None), ExitStack() as stack:  # The server prints its log as it ends.
             inbox = stack.enter_context(Meta()).inbox() | {"WORKFLOW": "messaging_desk"}
             thena = {"PROVIDERS": PROVIDERS, "INBOXES": {"clinic": inbox}}
             server = stack.enter_context(daphne(THENA=thena))
             run_id = user.start(message=answer)["id"]
-            print(answer, end=", ")
-            asyncio.run(_measure(server, watch, user.headers, run_id))
+            figures = asyncio.run(_measure(server, watch, user.headers, run_id))
             user.post(f"runs/{run_id}/abort")
-            server._log.truncate(0)  # It prints its log on the way out.
+        print(f"{answer}, {figures}")
 
 
 async def _measure(server, watch, headers, run_id):
@@ -144,7 +143,7 @@ async def _measure(server, watch, headers, run_id):
         began, before = time.monotonic(), cpu_seconds(server)
         latencies = await load(f"{url}webhooks/clinic/", range(100, 140), rate=5)
         share = (cpu_seconds(server) - before) / (time.monotonic() - began)
-        print(
+        return (
             f"{watch.__name__[1:]}: {opened} let in; {status('Threads')} threads, "
             f"{(status('VmRSS') - memory) / 1000:+.0f} MB, {share:.0%} of a core; "
             f"webhooks' median {statistics.median(latencies):.0f} ms"
