@@ -91,6 +91,7 @@ if TYPE_CHECKING:
         send,
         transfer_to_human,
     )
+    from .notices.staff import anotify_staff, notify_staff
 
 # These need Django's models, so they are imported on first use: a settings module or a
 # models.py may import this package before the apps are loaded.
@@ -128,6 +129,8 @@ _MODULE_OF = {
     "handed_off": "messaging",
     "send": "messaging",
     "transfer_to_human": "messaging",
+    "anotify_staff": "notices.staff",
+    "notify_staff": "notices.staff",
 }
 
 __all__ = [
@@ -200,6 +203,7 @@ __all__ = [
     "ahand_back",
     "ahand_off",
     "ambient",
+    "anotify_staff",
     "approval_requested",
     "arecall",
     "aremember",
@@ -222,6 +226,7 @@ __all__ = [
     "handed_off",
     "loop",
     "mask_secrets",
+    "notify_staff",
     "parallel",
     "phone_spellings",
     "recall",

@@ -8,8 +8,11 @@ from django.utils.translation import gettext_lazy as _
 if TYPE_CHECKING:
     from .runtime.poller import Poller
 
-#: Importing these adds the system checks, and the receiver that withdraws a deleted run's summary.
-_SELF_REGISTERING = ("checks", "memory.checks", "messaging.checks", "execution.summaries.store")
+#: Importing these adds the system checks, and the receivers of Django's own signals.
+_SELF_REGISTERING = (
+    *("checks", "memory.checks", "messaging.checks", "notices.checks"),
+    *("execution.summaries.store", "notices.poller"),
+)
 
 
 class ThenaConfig(AppConfig):
@@ -30,6 +33,7 @@ class ThenaConfig(AppConfig):
         from .execution.files.move import file_poller
         from .execution.summaries.poller import summary_poller
         from .messaging.pollers import idle_takeover_poller, inbound_poller
+        from .notices.poller import notice_poller
         from .outbox.poller import outbox_poller
 
         return [
@@ -38,4 +42,5 @@ class ThenaConfig(AppConfig):
             idle_takeover_poller(),
             summary_poller(),
             file_poller(),
+            notice_poller(),
         ]

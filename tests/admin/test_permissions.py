@@ -11,6 +11,7 @@ from django.db import transaction
 from django.test import Client
 from django.urls import resolve
 
+from thena_django import notify_staff
 from thena_django.memory import MemoryScope, add_entry
 from thena_django.models import (
     ApiKey,
@@ -72,6 +73,9 @@ PAGES = {
     "memoryentry/{fact}/change/": ROW,
     "memoryentry/add/": (FORBIDDEN, FORBIDDEN, OPEN, FORBIDDEN, OPEN),
     "memoryentry/search/?tenant=north&session_id=s1&q=mornings": LIST,
+    "notice/": LIST,
+    "notice/{notice}/change/": ROW,
+    "notice/badges/": (OPEN,) * 5,
     "worker/": LIST,
     "worker/{worker}/change/": LIST,
     "apikey/": LIST,
@@ -98,6 +102,8 @@ BUTTONS = {
     "conversation/{held}/notes/{note}/delete/": ACT,
     "conversation/{held}/presence/": ROW,
     "outboundmessage/{outbound}/resend/": ACT,
+    "notice/{notice}/dismiss/": ACT,
+    "notice/{notice}/resend/": ACT,
     "playground/{chat}/": PAGES["playground/{chat}/"],
     "playground/{chat}/{played}/stop/": PAGES["playground/{chat}/"],
     "playground/{chat}/{played}/abort/": PAGES["playground/{chat}/"],
@@ -118,6 +124,8 @@ LIST_ACTIONS = [
     ("conversation", "unassign", "held"),
     ("savedreply", "delete", "saved"),
     ("outboundmessage", "resend", "outbound"),
+    ("notice", "dismiss", "notice"),
+    ("notice", "resend", "notice"),
     ("memoryentry", "delete", "memory"),
     ("apikey", "revoke", "key"),
     ("apikey", "delete", "key"),
@@ -132,6 +140,7 @@ SOCKETS = {
     "inbox/socket/": LIST,
     "inboundmessage/socket/": LIST,
     "outboundmessage/socket/": LIST,
+    "notice/socket/": LIST,
     "worker/socket/": LIST,
     "playground/{chat}/socket/": PAGES["playground/{chat}/"],
 }
@@ -166,7 +175,10 @@ def make_rows(users, actor):
         session_id="s2", assigned_to=users["viewer"], **since, **PATIENT
     )
     inbound = held.inbound_messages.create(text="I am Ana Souza", written_at=run.created_at)
+    notify_staff("Ana Souza did not confirm.", about=run)
+    run.notices.get().deliveries.create(destination="crm", failed_at=run.created_at)
     rows = {
+        "notice": run.notices.get(),
         "fact": add_entry(MemoryScope.of(run.conversation), "Ana Souza likes mornings"),
         "held": held,
         "note": held.private_notes.create(text="Ana Souza owes us"),

@@ -10,6 +10,7 @@ from ..models import (
     InboundMessage,
     MemoryEntry,
     Message,
+    Notice,
     OutboundMessage,
     Run,
     SavedReply,
@@ -27,6 +28,7 @@ from .generic.model_admin import ThenaAdmin
 from .generic.pages import Dashboard, Inbox, Playground
 from .memory import MemoryEntryAdmin
 from .menu import arrange_menu, arrange_menu_of
+from .notices.list import NoticeAdmin
 from .runs.approvals import ApprovalAdmin
 from .runs.list import RunAdmin
 from .runs.playground import PlaygroundAdmin
@@ -43,6 +45,7 @@ __all__ = [
     "InboxAdmin",
     "MemoryEntryAdmin",
     "MessageAdmin",
+    "NoticeAdmin",
     "OutboundMessageAdmin",
     "Playground",
     "PlaygroundAdmin",
@@ -62,6 +65,7 @@ _ADMINS: dict[type[Model], type[ThenaAdmin]] = {
     Inbox: InboxAdmin,
     MemoryEntry: MemoryEntryAdmin,
     Message: MessageAdmin,
+    Notice: NoticeAdmin,
     OutboundMessage: OutboundMessageAdmin,
     Playground: PlaygroundAdmin,
     Run: RunAdmin,

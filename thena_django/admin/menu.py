@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 _APP = "thena_django"
 #: Any other model of the app is a raw table.
 _PAGES = (
-    *("Inbox", "Dashboard", "Approval", "Run", "Conversation", "SavedReply"),
+    *("Inbox", "Dashboard", "Approval", "Run", "Conversation", "Notice", "SavedReply"),
     *("MemoryEntry", "Playground", "Worker", "ApiKey"),
 )
 

@@ -27,6 +27,8 @@ from ..models import (
     Conversation,
     MemoryEntry,
     Message,
+    Notice,
+    NoticeDelivery,
     OutboundMessage,
     Run,
     SavedReply,
@@ -102,6 +104,17 @@ def reply(
 @writes
 def resend(by: Any, outbound: OutboundMessage) -> bool:
     return _logged(staff.resend(outbound), by, outbound, _("Send again"))
+
+
+@writes
+def dismiss(by: Any, notice: Notice) -> bool:
+    return _logged(bool(Notice.objects.filter(pk=notice.pk).dismiss(by)), by, notice, _("Dismiss"))
+
+
+@writes
+def resend_notice(by: Any, notice: Notice) -> bool:
+    is_queued = bool(NoticeDelivery.objects.filter(notice=notice).resend())
+    return _logged(is_queued, by, notice, _("Send again"))
 
 
 @writes

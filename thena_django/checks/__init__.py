@@ -1,4 +1,4 @@
-"""System checks. Ids below 100 are here; memory has 1xx and messaging 2xx."""
+"""System checks. Ids below 100 are here; memory has 1xx, messaging 2xx and notices 3xx."""
 
 from django.core import checks
 

@@ -23,6 +23,7 @@ from pydantic import (
 from ..engine.errors import did_you_mean
 from .memory import MemorySettings
 from .messaging import MessagingSettings, OutageWait
+from .notices import NoticeSettings
 from .section import Importable, Section
 
 T = TypeVar("T")
@@ -44,7 +45,7 @@ class PriceSettings(Section):
     cache_write: Decimal | None = Field(default=None, ge=0)
 
 
-class Settings(MemorySettings, MessagingSettings):
+class Settings(MemorySettings, MessagingSettings, NoticeSettings):
     PROVIDERS: dict[str, ProviderSettings] = {}
     PRICES: dict[str, PriceSettings] = {}
     MIDDLEWARE: list[Importable] = []

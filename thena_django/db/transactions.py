@@ -66,6 +66,16 @@ def _send(sql: str) -> None:
         cursor.execute(sql)
 
 
+def take_advisory_lock(number: int, *, wait: bool) -> bool:
+    """Take a lock that belongs to no row, until commit. False means that another has it."""
+    if connection.vendor != "postgresql":  # SQLite has one writer anyway.
+        return True
+    function = "pg_advisory_xact_lock" if wait else "pg_try_advisory_xact_lock"
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT {function}(%s)", [number])
+        return wait or bool(cursor.fetchone()[0])
+
+
 def release_locks_if_frozen(seconds: float) -> None:
     """Have the database end this transaction if its process stops for longer than a lease."""
     if connection.vendor == "postgresql" and is_outermost_block():

@@ -91,6 +91,7 @@ class Code(Enum):
     NO_MESSAGE_ID = gettext_noop("The service's answer has no message id.")
     NO_REASON = gettext_noop("The service gave no reason.")
     STRAY_FAILURE = gettext_noop("A message that is not in the outbox failed: %(error)s")
+    NO_WEBHOOK_SECRET = gettext_noop("The destination has no valid SECRET to sign with.")
 
     # Fetching media.
     NO_MEDIA_SUPPORT = gettext_noop("This service cannot fetch media.")

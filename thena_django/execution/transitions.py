@@ -20,6 +20,7 @@ from ..models.message import Message
 from ..models.run import UNPARKED, Run
 from ..models.status import EndCause, Status
 from ..models.step import Step
+from ..notices.events import note_run_ends
 from ..outbox.replies import queue_replies
 
 
@@ -134,6 +135,7 @@ def end_unleased(run: Run, status: str, **changes: Any) -> None:
     )
     close_loose_ends([run.pk], status)
     queue_replies([run])
+    note_run_ends([run])
 
 
 def abort_unbegun(runs: QuerySet[Run], reason: str, by: Any) -> list[Run]:
@@ -146,6 +148,7 @@ def abort_unbegun(runs: QuerySet[Run], reason: str, by: Any) -> list[Run]:
     unbegun.update(revision=F("revision") + 1, **changes)
     for run in ended:
         vars(run).update(status=Status.ABORTED, finished_at=now)
+    note_run_ends(ended)
     return ended
 
 

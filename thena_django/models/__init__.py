@@ -9,6 +9,8 @@ from .draft_piece import DraftPiece as DraftPiece  # Not public, but Django must
 from .inbound_message import InboundMessage
 from .memory_entry import MemoryEntry
 from .message import Message
+from .notice import Notice
+from .notice_delivery import NoticeDelivery
 from .outbound_message import OutboundMessage
 from .presence import Presence
 from .private_note import PrivateNote
@@ -31,6 +33,8 @@ __all__ = [
     "InboundMessage",
     "MemoryEntry",
     "Message",
+    "Notice",
+    "NoticeDelivery",
     "OutboundMessage",
     "Presence",
     "PrivateNote",

@@ -11,6 +11,8 @@ from .conversation import Conversation
 from .inbound_message import InboundMessage
 from .memory_entry import MemoryEntry
 from .message import Message
+from .notice import Notice
+from .notice_delivery import NoticeDelivery
 from .outbound_message import OutboundMessage
 from .presence import Presence
 from .private_note import PrivateNote
@@ -33,12 +35,16 @@ def visible_to(user: Any, rows: RowsT) -> RowsT:
     and memory entries, which all have a `tenant`; other rows follow their run or conversation.
     An inbound item that has no conversation could be anybody's, so only a superuser sees it.
     A saved reply is for those who see a conversation of its tenant.
+    A notice that is about no row is a superuser's too.
     """
     if (configured := get_settings().ACCESS_POLICY) is None:
         return rows
 
     def through(model: Any, column: str) -> Q:
         return Q(Exists(visible_to(user, model.objects.filter(pk=OuterRef(column)))))
+
+    def with_its_owner() -> Q:
+        return through(Run, "run_id") | Q(run=None) & through(Conversation, "conversation_id")
 
     if rows.model is MemoryEntry:  # A hidden conversation takes its facts with it.
         rows = rows.filter(Q(conversation=None) | through(Conversation, "conversation_id"))
@@ -55,7 +61,10 @@ def visible_to(user: Any, rows: RowsT) -> RowsT:
     if rows.model is SavedReply:
         tenants = visible_to(user, Conversation.objects.all()).values("tenant")
         return rows.filter(tenant__in=tenants) if is_restricted(user) else rows
-    if rows.model is Message:
-        has_no_run = Q(run=None) & through(Conversation, "conversation_id")
-        return rows.filter(through(Run, "run_id") | has_no_run)
+    if rows.model is NoticeDelivery:
+        return rows.filter(through(Notice, "notice_id"))
+    if rows.model is Notice and not is_restricted(user):
+        return rows.filter(with_its_owner() | Q(run=None, conversation=None))
+    if rows.model in (Message, Notice):
+        return rows.filter(with_its_owner())
     return rows.filter(through(Run, "run_id"))

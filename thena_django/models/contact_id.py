@@ -1,9 +1,10 @@
 from datetime import datetime
 
-from django.db import connection, models
+from django.db import models
 from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
+from ..db.transactions import take_advisory_lock
 from .contact_columns import MAX_LENGTH
 
 #: Any fixed number would do; these bytes spell "thena.id".
@@ -12,12 +13,7 @@ _ADVISORY_LOCK = int.from_bytes(b"thena.id")
 
 def lock_contact_ids(*, wait: bool) -> bool:
     """Take the lock for moving ids between conversations, until commit and before any row's."""
-    if connection.vendor != "postgresql":  # SQLite has one writer anyway.
-        return True
-    function = "pg_advisory_xact_lock" if wait else "pg_try_advisory_xact_lock"
-    with connection.cursor() as cursor:
-        cursor.execute(f"SELECT {function}(%s)", [_ADVISORY_LOCK])
-        return wait or bool(cursor.fetchone()[0])
+    return take_advisory_lock(_ADVISORY_LOCK, wait=wait)
 
 
 class ContactIdQuerySet(models.QuerySet["ContactId"]):

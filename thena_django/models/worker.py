@@ -9,6 +9,9 @@ class WorkerQuerySet(models.QuerySet["Worker"]):
     def alive(self) -> "WorkerQuerySet":
         return self.filter(expires_at__gt=database_now())
 
+    def dead(self) -> "WorkerQuerySet":
+        return self.filter(expires_at__lte=database_now())
+
 
 class Worker(models.Model):
     """A process that claims runs. This row is for people; each run's own lease decides."""

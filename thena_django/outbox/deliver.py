@@ -20,6 +20,8 @@ from ..engine.wording import Code, text_of, with_code
 from ..models import Conversation, OutboundMessage
 from ..models.contact_columns import MAX_LENGTH
 from ..models.outbound_message import OutboundMessageQuerySet
+from ..notices.events import note_send
+from ..notices.kinds import SEND_DELAYED, SEND_FAILED
 from ..transports.base import OutcomeUnknown, Outgoing, Template, TransportError
 from ..transports.inboxes import describe_error, fault_of, get_inbox, inbox_names
 from . import waiting
@@ -30,6 +32,8 @@ logger = logging.getLogger("thena_django")
 
 #: The waits are 1, 4, 16, 64 and 256 seconds, as Meta advises, and then 300: 26 minutes in all.
 MAX_ATTEMPTS = 10
+#: Staff are told when this one fails too, some 20 seconds after the first.
+LATE_ATTEMPT = 4
 RETRY_SECONDS = 1.0
 MAX_RETRY_SECONDS = 300
 PATIENCE_SECONDS = 65
@@ -69,6 +73,7 @@ def claim(limit: int) -> list[OutboundMessage]:
         same = OutboundMessage.objects.filter(pk=row.pk)
         if row.status == Status.SENDING:
             same.mark_unknown(Code.WORKER_LOST(), row.error_code)
+            note_send(SEND_FAILED, row, Status.UNKNOWN)
         elif successor := row.conversation.continued_in_id:
             # It takes its turn there, with that conversation's address and takeover.
             unsent = row.conversation.outbound_messages.filter(status=Status.PENDING)
@@ -76,6 +81,7 @@ def claim(limit: int) -> list[OutboundMessage]:
         elif fault := fault_of(row.conversation.inbox):
             problem = describe_error(row.conversation.inbox, fault)
             if row.error != problem:
+                note_send(SEND_DELAYED, row, Status.PENDING)
                 logger.error("Outbound message %s is put off: %s", row.pk, locate_error(fault))
             same.update(due_at=database_now(BROKEN_INBOX_SECONDS), **with_code("error", problem))
         elif (
@@ -141,13 +147,16 @@ def record_failure(
     text, code = text_of(error), clean_identifier(str(error.code))[:32]
     if isinstance(error, OutcomeUnknown):
         status = Status.UNKNOWN
-        same.mark_unknown(text, code)
+        is_news = same.mark_unknown(text, code)
     elif error.transient and row.attempts < MAX_ATTEMPTS:
         wait = min(RETRY_SECONDS * 4 ** (row.attempts - 1), MAX_RETRY_SECONDS)
-        same.retry(text, code, wait * random.uniform(1, 1.25))
+        if same.retry(text, code, wait * random.uniform(1, 1.25)) and row.attempts == LATE_ATTEMPT:
+            note_send(SEND_DELAYED, row, Status.PENDING, code)
         return
     else:
         status = Status.FAILED
-        same.fail(text, code, external_id)
+        is_news = same.fail(text, code, external_id)
+    if is_news:
+        note_send(SEND_FAILED, row, status, code)
     extra = {"run_id": str(row.run_id or "")}
     logger.warning("Outbound message %s is %s (%s).", row.pk, status, error.code, extra=extra)

@@ -6,6 +6,8 @@ from typing import Any
 from ..db.clock import database_now
 from ..engine.support.chunks import chunks
 from ..models import Conversation, OutboundMessage
+from ..notices.events import note_send
+from ..notices.kinds import SEND_FAILED
 from ..runtime.notify import wake_on_commit
 from ..runtime.topics import OUTBOUND
 from ..transports.base import Template
@@ -49,6 +51,9 @@ def enqueue(parts: list[OutboundMessage]) -> None:
     if parts:
         OutboundMessage.objects.bulk_create(parts)
         wake_on_commit(OUTBOUND)
+    for part in parts:
+        if part.status == Status.FAILED:
+            note_send(SEND_FAILED, part, part.status)
 
 
 def split(text: str, limit: int) -> list[str]:

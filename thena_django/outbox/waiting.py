@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from ..models import Conversation, Message, OutboundMessage, Status
 from ..models.message import STAFF
+from ..notices.events import note_waiting
 
 
 def start_waiting(conversation: Conversation, since: datetime | None = None) -> None:
@@ -25,8 +26,10 @@ def start_waiting(conversation: Conversation, since: datetime | None = None) -> 
 
 def _list_as_waiting(conversation: Conversation) -> None:
     """Every wait begins here, also one that begins again because its reply failed."""
-    if conversation.waiting_since != conversation.asked_at:
+    if (since := conversation.waiting_since) != conversation.asked_at:
         conversation.change(waiting_since=conversation.asked_at)
+        if since is None:
+            note_waiting(conversation)
 
 
 def end_wait(conversation: Conversation) -> None:

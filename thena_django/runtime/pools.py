@@ -32,6 +32,10 @@ access_pool = ThreadPool("thena-access", 8)
 transport_pool = SitePool("thena-transport", 4)
 #: Their webhooks.
 custom_webhook_pool = ThreadPool("thena-custom-webhook", 8)
+#: The site's e-mail backend.
+mail_pool = ThreadPool("thena-mail", 8)
+#: Building a notice's webhook, whose links load the site's URLconf.
+notice_text_pool = ThreadPool("thena-notice-text", 1)
 
 #: Those in which a stuck thread is replaced.
 SITE_POOLS = (
@@ -70,3 +74,5 @@ messaging_pool = ThreadPool("thena-messaging", 3, is_reserved=True)
 outage_pool = ThreadPool("thena-outage", 1, is_reserved=True)
 #: Claiming and storing summaries, which may wait for a conversation's lock.
 summary_pool = ThreadPool("thena-summary", 2, is_reserved=True)
+#: Watching for notices, and the bookkeeping of their deliveries.
+notice_pool = ThreadPool("thena-notice", 1, is_reserved=True)

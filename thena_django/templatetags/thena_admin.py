@@ -6,6 +6,7 @@ from typing import Any
 import django
 from django import template
 from django.apps import apps
+from django.template.loader import render_to_string
 from django.templatetags.static import static
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
@@ -63,6 +64,23 @@ def playground_mark(context: Any, row: Any) -> str:
 
 @register.simple_tag(takes_context=True)
 def thena_assets(context: Any) -> SafeString:
+    return _asset_tags(context, _STYLES, _SCRIPTS) + thena_badges(context)
+
+
+@register.simple_tag(takes_context=True)
+def thena_badges(context: Any) -> SafeString:
+    """Put the badges in the page's header. It goes in the `head`, and a second one is left out."""
+    request = context["request"]
+    url = display.admin_url(request, "notice", "badges")
+    if not url or not request.user.is_staff or vars(request).get("_has_thena_badges"):
+        return SafeString()
+    request._has_thena_badges = True
+    own = {"url": url, "user_key": str(request.user.pk)}
+    markup = render_to_string("admin/thena_django/parts/badges.html", own)
+    return markup + _asset_tags(context, ("badges",), ("badges",))
+
+
+def _asset_tags(context: Any, styles: tuple[str, ...], scripts: tuple[str, ...]) -> SafeString:
     nonce = context.get("csp_nonce")
     if nonce is None:  # django-csp keeps it on the request.
         nonce = getattr(context["request"], "csp_nonce", None)
@@ -72,8 +90,8 @@ def thena_assets(context: Any) -> SafeString:
         urls = ((static(f"thena_django/admin/{name}.{suffix}"), extra) for name in names)
         return format_html_join("\n", pattern, urls)
 
-    styles = tags('<link rel="stylesheet" href="{}"{}>', _STYLES, "css")
-    return styles + tags('<script src="{}" defer{}></script>', _SCRIPTS, "js")
+    links = tags('<link rel="stylesheet" href="{}"{}>', styles, "css")
+    return links + tags('<script src="{}" defer{}></script>', scripts, "js")
 
 
 @register.inclusion_tag("admin/thena_django/parts/live.html", takes_context=True)

@@ -18,6 +18,7 @@ MAX_ANSWER_BYTES = 1024 * 1024
 class Answer:
     status: int
     body: bytes
+    retry_after: str = ""
 
     @property
     def is_success(self) -> bool:
@@ -46,9 +47,11 @@ async def request(
     timeout: float,
     *,
     json: Any = None,
+    body: bytes | None = None,
+    reads_answer: bool = True,
     max_bytes: int = MAX_ANSWER_BYTES,
 ) -> Answer:
-    """POST `json`, or else GET. It follows no redirect, which would carry our credentials away."""
+    """POST `json` or a `body`, or else GET. A redirect would carry our credentials away."""
     import aiohttp  # Here, as it would slow down every `manage.py`.
 
     timeouts = aiohttp.ClientTimeout(total=timeout, connect=min(CONNECT_SECONDS, timeout / 2))
@@ -57,15 +60,19 @@ async def request(
         async with (
             aiohttp.ClientSession(headers=headers, timeout=timeouts, trust_env=True) as session,
             session.request(
-                "GET" if json is None else "POST", url, json=json, allow_redirects=False
+                "GET" if json is None and body is None else "POST",
+                url,
+                json=json,
+                data=body,
+                allow_redirects=False,
             ) as response,
         ):
-            body = bytearray()
-            async for chunk in response.content.iter_any():
-                body += chunk
-                if len(body) > max_bytes:
+            read = bytearray()
+            while reads_answer and (chunk := await response.content.readany()):
+                read += chunk
+                if len(read) > max_bytes:
                     raise TooLarge
-            return Answer(response.status, bytes(body))
+            return Answer(response.status, bytes(read), response.headers.get("Retry-After", ""))
     except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
         problem = Code.SERVICE_UNREACHABLE(cause=type(error).__name__)
         raise TransportError(problem, transient=True) from None

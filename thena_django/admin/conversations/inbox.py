@@ -82,7 +82,7 @@ class InboxAdmin(PageAdmin):
     def list_token(self, request: HttpRequest) -> ChangeToken:
         listed = conversation_list_token(visible_to(request.user, Conversation.objects.all()))
         outbox = OutboundMessage.objects.delayed().aggregate(Count("pk"), Sum("attempts"))
-        failures = _recent_problems(OutboundMessage, "created_at").count()
+        failures = recent_problems(OutboundMessage, "created_at").count()
         present = list(colleagues_present(request).values_list("pk", "is_typing"))
         return ChangeToken((listed.state, outbox, failures, present, troubles_state(request)))
 
@@ -199,10 +199,10 @@ def _problems(request: HttpRequest) -> list[tuple[str, str]]:
 def _count_problems(request: HttpRequest, model: Any, time_column: str) -> int:
     if not display.page_url(request, model):
         return 0
-    return int(visible_to(request.user, _recent_problems(model, time_column)).count())
+    return int(visible_to(request.user, recent_problems(model, time_column)).count())
 
 
-def _recent_problems(model: Any, time_column: str) -> Any:
+def recent_problems(model: Any, time_column: str) -> Any:
     newest = model.objects.aggregate(newest=Max("pk"))["newest"] or 0
     recent = {"pk__gt": newest - _CHECKED_ROWS, f"{time_column}__gte": timezone.now() - _RECENT}
     return model.objects.with_problem().filter(**recent)

@@ -97,13 +97,18 @@ class StatusFilter(admin.SimpleListFilter):
 class PlaygroundFilter(admin.SimpleListFilter):
     title = _("playground")
     parameter_name = "playground"
+    column = "is_playground"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
         return [("no", _("Left out")), ("yes", _("Only"))]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
         value = self.value()
-        return queryset.filter(is_playground=value == "yes") if value else queryset
+        return queryset.filter(**{self.column: value == "yes"}) if value else queryset
+
+
+class RunPlaygroundFilter(PlaygroundFilter):
+    column = "run__is_playground"
 
 
 class ProblemFilter(admin.SimpleListFilter):

@@ -16,6 +16,7 @@ from ...engine.support.secrets import mask_named_secrets
 from ...models import Approval, Run
 from ..generic import display
 from ..generic.actions import Action, Outcome, buttons
+from ..generic.filters import RunPlaygroundFilter
 from ..generic.model_admin import ThenaAdmin
 from ..generic.search import clean_term, run_matches
 from ..live.changes import ChangeToken
@@ -101,7 +102,7 @@ class ApprovalAdmin(ThenaAdmin):
     row_actions = (APPROVE, REJECT)
     is_live = True
     list_display = ("contact", "state", "call", "requested", "decision")
-    list_filter = ("status",)
+    list_filter = ("status", RunPlaygroundFilter)
     search_fields = ("tool",)
     search_help_text = _("Tool, name, phone or run id")
     change_form_template = "admin/thena_django/approval.html"

@@ -9,6 +9,7 @@ from ...db.bulk import insert_instances, insert_variations
 from ...engine.state.transcript import sequence_of
 from ...models import Conversation, MemoryEntry, Message, Run
 from ...models.contact_columns import phone_key
+from ...notices.events import note_run_ends
 from ..changes import announce_change
 from ..files.save import save_files
 from .request import RunRequest
@@ -78,4 +79,5 @@ def store_arrivals(arrivals: Sequence[Arrival]) -> None:
     save_files((each.message.pk, each.files) for each in arrivals if each.files)
     if notes := [note for each in arrivals for note in each.notes]:
         insert_variations(MemoryEntry(), notes)
+    note_run_ends([each.run for each in arrivals])
     announce_change(*(each.run for each in arrivals))

@@ -19,6 +19,7 @@ from ...engine.wording import encode
 from ...models import Approval, MemoryEntry, Message, Run, Status, message, step
 from ...models.run import UNPARKED
 from ...models.status import UNFINISHED
+from ...notices.events import note_approvals, note_run_ends
 from ...outbox.outage_notice import queue_outage_notices
 from ...outbox.replies import queue_replies
 from ..files.save import save_files
@@ -136,6 +137,7 @@ def _store_endings(receipts: dict[Write, Receipt]) -> None:
     )
     if ended:
         queue_replies(list(ended.values()))
+        note_run_ends(list(ended.values()))
 
 
 def _receipt_for_unwritten(write: Write) -> Receipt:
@@ -255,6 +257,7 @@ def _ask_for_approval(run: Run, calls: Sequence[ToolCall], now: datetime) -> tup
         for c in calls
         if c.id not in known
     )
+    note_approvals(run, new)
     # Someone may have decided one call while the run was busy with another.
     is_decided = any(known.get(call.id, "pending") != "pending" for call in calls)
     return "queued" if is_decided else "waiting", tuple(approval.call_id for approval in new)

@@ -11,6 +11,7 @@ from ...db.clock import database_now
 from ...db.transactions import release_locks_if_frozen, writes
 from ...engine.support.values import clean_text
 from ...models import ProviderOutage
+from ...notices.events import note_outage
 from ...runtime.poller import Poller
 from ...runtime.pools import outage_pool
 from ..changes import announce_queued
@@ -66,7 +67,10 @@ def _step(key: str, report: Report) -> None:
     if outage is None:
         return _begin(key, report)
     now, waiting = outage.now, parked().filter(parked_on=key)
+    was_down = outage.is_down
     _apply_report(outage, report)
+    if outage.is_down != was_down:
+        note_outage(outage)
     if report.has_failed or waiting.exists():
         outage.noticed_at = now
     elif now - outage.noticed_at > timedelta(seconds=LINGER_SECONDS):
@@ -80,16 +84,16 @@ def _step(key: str, report: Report) -> None:
 
 def _begin(key: str, report: Report) -> None:
     now = database_now()
-    row = ProviderOutage(
-        key=key,
-        model=clean_text(report.model),
-        started_at=now,
-        noticed_at=now,
-        release_at=database_now(MIN_PROBE_SECONDS),
-        is_down=not report.has_succeeded,
-    )
-    ProviderOutage.objects.bulk_create([row], ignore_conflicts=True)
-    if row.is_down:
+    columns = {
+        "model": clean_text(report.model),
+        "started_at": now,
+        "noticed_at": now,
+        "release_at": database_now(MIN_PROBE_SECONDS),
+        "is_down": not report.has_succeeded,
+    }
+    row, is_new = ProviderOutage.objects.get_or_create(key=key, defaults=columns)
+    if is_new and row.is_down:
+        note_outage(row)
         logger.warning("Calls to the model %r are failing.", row.model)
 
 

@@ -19,6 +19,8 @@ from ...models import (
     InboundMessage,
     MemoryEntry,
     Message,
+    Notice,
+    NoticeDelivery,
     OutboundMessage,
     Presence,
     PrivateNote,
@@ -129,7 +131,8 @@ def _log_entries(cascade: Cascade) -> Iterator[QuerySet[Any]]:
 
 
 def old_runs(before: datetime) -> QuerySet[Run]:
-    return Run.objects.filter(~_is_unsent(run=OuterRef("pk")), finished_at__lt=before)
+    is_told = ~_is_untold(notice__run=OuterRef("pk"))
+    return Run.objects.filter(~_is_unsent(run=OuterRef("pk")), is_told, finished_at__lt=before)
 
 
 def idle_conversations(before: datetime) -> QuerySet[Conversation]:
@@ -141,6 +144,7 @@ def idle_conversations(before: datetime) -> QuerySet[Conversation]:
         ~Exists(InboundMessage.objects.unfinished().filter(conversation=OuterRef("pk"))),
         ~_is_unsent(conversation=OuterRef("pk")),
         ~Exists(PrivateNote.objects.filter(conversation=OuterRef("pk"), created_at__gte=before)),
+        ~_is_untold(notice__conversation=OuterRef("pk")),
         ~Exists(MemoryEntry.objects.unexpired().filter(conversation=OuterRef("pk"))),
         last_active_at__lt=before,
     )
@@ -156,6 +160,7 @@ def old_loose_rows(before: datetime) -> list[QuerySet[Any]]:
         MemoryEntry.objects.expired(),
         PrivateNote.objects.filter(created_at__lt=before),
         Presence.objects.filter(expires_at__lt=before),
+        Notice.objects.filter(~_is_untold(notice=OuterRef("pk")), run=None, created_at__lt=before),
         Submission.objects.filter(created_at__lt=before),
     ]
 
@@ -163,6 +168,10 @@ def old_loose_rows(before: datetime) -> list[QuerySet[Any]]:
 @writes
 def delete_loose_rows(rows: QuerySet[Any]) -> Deleted:
     return delete_by_id(rows.model, list(rows.values_list("pk", flat=True)))
+
+
+def _is_untold(**whose: OuterRef) -> Exists:
+    return Exists(NoticeDelivery.objects.unfinished().filter(**whose))
 
 
 def _is_unsent(**whose: OuterRef) -> Exists:

@@ -9,6 +9,7 @@ from django.db.models import Exists, OuterRef
 from ...db.clock import database_now
 from ...db.transactions import release_locks_if_frozen, writes
 from ...models import Approval, Run, Status, Worker
+from ...notices.watch import note_deaths
 from .. import queue, transitions
 from ..changes import announce_change
 
@@ -79,4 +80,6 @@ def _fail_as_unserved(run: Run) -> bool:
 
 
 def forget_dead_workers() -> None:
-    Worker.objects.filter(expires_at__lt=database_now(-DEAD_WORKER_SECONDS)).delete()
+    long_dead = Worker.objects.filter(expires_at__lt=database_now(-DEAD_WORKER_SECONDS))
+    note_deaths(long_dead)  # Nobody may have been up to notice.
+    long_dead.delete()

@@ -1,0 +1,1 @@
+"""The badges in the admin's header, and the list of notices."""
