@@ -22,6 +22,8 @@ LITERAL = re.compile(
     r"|\*{4,}|(?<!\S)\*{3}\.[\d*./-]+"  # Masked numbers, such as ***.456.789-**
     r"|(?:\\(?![!#()*+.\[\]_`~|>-])|(?<=\b[A-Z]:)\\)[^\s*\]]*"  # Paths and patterns.
 )
+#: A URL with the brackets around it, or else a code span, in which a URL is only text.
+_URL = re.compile(r"(`[^`]*`)|\(?https?://\S+")
 _MARKS = {"em": "_", "strong": "*", "s": "~"}
 
 
@@ -43,7 +45,7 @@ def to_whatsapp(markdown: str) -> str:
         elif source[start].startswith(("    ", "\t")):  # Too deep for a heading or a rule.
             continue
         elif token.type == "heading_open" and (title := tokens[at + 1].content):
-            converted[start] = f"*{_convert_inline(title, _MARKS | {'strong': ''})}*"
+            converted[start] = _emphasise(_convert_inline(title, _MARKS | {"strong": ""}), "*")
         elif token.type == "hr":
             # One blank line stands for the rule and the blank lines beside it.
             converted |= {n: None for n in (start - 1, end) if source[n : n + 1] == [""]}
@@ -83,7 +85,10 @@ def _render(tokens: Iterable[Token], marks: dict[str, str]) -> str:
             opened.append((token, len(parts)))
         elif token.nesting < 0:
             opener, start = opened.pop()
-            parts[start:] = [_format_span(opener, "".join(parts[start:]), marks)]
+            # WhatsApp cannot nest a style in itself: the inner marks would end it, or show.
+            is_repeated = any(outer.tag == opener.tag for outer, _ in opened)
+            own = marks | {opener.tag: ""} if is_repeated else marks
+            parts[start:] = [_format_span(opener, "".join(parts[start:]), own)]
         elif token.type == "image":
             label = _render(token.children or (), marks)
             parts.append(_format_link(label, str(token.attrs["src"])))
@@ -96,9 +101,26 @@ def _format_span(opener: Token, text: str, marks: dict[str, str]) -> str:
     if opener.type == "link_open":
         title = f" ({opener.attrs['title']})" if "title" in opener.attrs else ""
         return _format_link(text, str(opener.attrs["href"])) + title
-    if opener.tag == "em" and re.fullmatch(r"\*[^*]+\*", text):  # Bold goes outside italics.
-        return f"*_{text[1:-1]}_*"
-    return f"{marks[opener.tag]}{text}{marks[opener.tag]}"
+    return _emphasise(text, marks[opener.tag])
+
+
+def _emphasise(text: str, mark: str) -> str:
+    """Put marks around the text but for its URLs: a mark beside one becomes part of the link."""
+    urls = [found for found in _URL.finditer(text) if not found[1]]
+    if not urls:
+        is_bold = mark == "_" and re.fullmatch(r"\*[^*]+\*", text)  # Bold goes outside italics.
+        return f"*_{text[1:-1]}_*" if is_bold else f"{mark}{text}{mark}"
+    parts, start = [], 0
+    for url in urls:
+        parts += [_emphasise_words(text[start : url.start()], mark), url[0]]
+        start = url.end()
+    return "".join([*parts, _emphasise_words(text[start:], mark)])
+
+
+def _emphasise_words(text: str, mark: str) -> str:
+    if not any(map(str.isalnum, words := text.strip())):
+        return text
+    return text.replace(words, _emphasise(words, mark), 1)
 
 
 def _format_link(label: str, target: str) -> str:
