@@ -53,6 +53,7 @@ PAGES = {
     "conversation/{conversation}/change/": ROW,
     "conversation/{conversation}/delete/": ACT,
     "conversation/{conversation}/person/": ACT,
+    "conversation/{held}/compose/": ACT,
     "conversation/person/": (FORBIDDEN, FORBIDDEN, OPEN, FORBIDDEN, OPEN),
     "conversation/attachments/{attachment}/": ROW,
     "conversation/{conversation}/assign/": ACT,
@@ -147,7 +148,7 @@ SOCKETS = {
 
 
 @pytest.fixture
-def site(db, configure):
+def site(db, configure, cloud):
     configure(ACCESS_POLICY=by_tenant)
     ours = Permission.objects.filter(content_type__app_label="thena_django")
     everything = list(ours.values_list("codename", flat=True))
@@ -172,7 +173,7 @@ def make_rows(users, actor):
     run = waiting(session_id="s1", user=users["owner"], state=["Ana Souza is shy"], **PATIENT)
     since = dict.fromkeys(["held_at", "waiting_since"], run.created_at)
     held = Conversation.objects.create(
-        session_id="s2", assigned_to=users["viewer"], **since, **PATIENT
+        session_id="s2", inbox="clinic", assigned_to=users["viewer"], **since, **PATIENT
     )
     inbound = held.inbound_messages.create(text="I am Ana Souza", written_at=run.created_at)
     notify_staff("Ana Souza did not confirm.", about=run)

@@ -111,12 +111,29 @@ def _refuse(code, message, status=400):
     return web.json_response(meta_error(code, message)[1], status=status)
 
 
+def _is_fit_offer(offer):
+    action = offer["action"]
+    if offer["type"] == "list":
+        options, most, longest = action["sections"][0]["rows"], 10, 24
+    else:
+        options, most, longest = [each["reply"] for each in action["buttons"]], 3, 20
+    return (
+        0 < len(offer["body"]["text"]) <= 1024
+        and 0 < len({each["id"] for each in options}) == len(options) <= most
+        and all(0 < len(each["title"]) <= longest for each in options)
+        and all(0 < len(each.get("description", "-")) <= 72 for each in options)
+        and 0 < len(action.get("button", "-")) <= 20
+    )
+
+
 class Meta(StandIn):
     def __init__(self):
         super().__init__()
         #: Overrides what is said about a file.
         self.about_file = {}
         self.templates = {"reminder": 2}
+        #: Statuses that answer the next uploads.
+        self.upload_faults = deque()
 
     def inbox(self, **options):
         return {
@@ -134,6 +151,7 @@ class Meta(StandIn):
     def _routes(self):
         return [
             web.post("/v26.0/{number}/messages", self._message),
+            web.post("/v26.0/{number}/media", self._upload),
             web.get("/v26.0/{id}", self._about),
             web.get("/files/{id}", self._file),
             web.get("/elsewhere", self._redirect),
@@ -163,8 +181,15 @@ class Meta(StandIn):
         if body["type"] == "text":
             length = len(body["text"]["body"].strip().encode("utf-16-le")) // 2
             return None if 0 < length <= 4096 else _refuse(100, "Param text['body'] is invalid")
+        if body["type"] == "interactive":
+            return None if _is_fit_offer(body["interactive"]) else _refuse(131009, "Bad offer")
+        if body["type"] != "template":
+            media = body[body["type"]]
+            is_fit = media["id"] in self.files and len(media.get("caption", "")) <= 1024
+            return None if is_fit else _refuse(100, "Param is not a valid media attachment")
         template = body["template"]
-        given = [p["text"] for part in template.get("components", []) for p in part["parameters"]]
+        parts = [part for part in template.get("components", []) if part["type"] == "body"]
+        given = [p["text"] for part in parts for p in part["parameters"]]
         if template["name"] not in self.templates:
             return _refuse(132001, "Template name does not exist in the translation", 404)
         if len(given) != self.templates[template["name"]]:
@@ -172,6 +197,15 @@ class Meta(StandIn):
         return (
             _refuse(132018, "Bad parameter") if re.search(r"\n|\t| {5}", "|".join(given)) else None
         )
+
+    async def _upload(self, request):
+        form = await request.post()
+        if self.upload_faults:
+            return web.Response(status=self.upload_faults.popleft())
+        if form["messaging_product"] != "whatsapp" or form["file"].content_type != form["type"]:
+            return _refuse(100, "Param file must be a file with one of the following types")
+        self.files[media_id := f"media{next(_ids)}"] = form["file"].file.read()
+        return web.json_response({"id": media_id})
 
     async def _about(self, request):
         if (name := request.match_info["id"]) not in self.files:
@@ -193,6 +227,11 @@ def evolution_error(status, *messages):
 
 
 class Evolution(StandIn):
+    def __init__(self):
+        super().__init__()
+        #: The keys of the messages that the server has stored.
+        self.stored_keys = []
+
     def inbox(self, **options):
         return {
             "BACKEND": "thena_django.messaging.Evolution",
@@ -208,6 +247,8 @@ class Evolution(StandIn):
     def _routes(self):
         return [
             web.post("/message/sendText/{instance}", self._text),
+            web.post("/message/sendMedia/{instance}", self._file),
+            web.post("/chat/findMessages/{instance}", self._find),
             web.post("/chat/sendPresence/{instance}", self._presence),
             web.post("/chat/getBase64FromMediaMessage/{instance}", self._media),
         ]
@@ -225,6 +266,21 @@ class Evolution(StandIn):
         sent = Sent(f"3EB0OUT{next(_ids)}", body["number"], body["text"], body)
         answer = {"key": {"id": sent.id, "fromMe": True}, "messageTimestamp": int(time.time())}
         return await self._accept(request, sent, answer, 201)
+
+    async def _file(self, request):
+        body = await request.json()
+        if body["mediatype"] == "document" and not body.get("fileName"):
+            refusal = evolution_error(400, "For base64 the file name must be informed.")
+            return web.json_response(refusal[1], status=400)
+        sent = Sent(f"3EB0OUT{next(_ids)}", body["number"], body["caption"], body)
+        self.files[sent.id] = base64.b64decode(body["media"], validate=True)
+        answer = {"key": {"id": sent.id, "fromMe": True}, "message": {"base64": body["media"]}}
+        return await self._accept(request, sent, answer, 201)
+
+    async def _find(self, request):
+        wanted = (await request.json())["where"]["key"]["id"]
+        records = [{"key": key} for key in self.stored_keys if key["id"] == wanted]
+        return web.json_response({"messages": {"total": len(records), "records": records}})
 
     async def _presence(self, request):
         self.typing.append(await request.json())

@@ -19,7 +19,7 @@ from tests.messaging.payloads import (
     upsert,
 )
 from thena_django.messaging.inbound import route
-from thena_django.messaging.inbound.store import receive
+from thena_django.messaging.inbound.store import read_events, store_events
 from thena_django.messaging.testing import process_messages
 from thena_django.models import InboundMessage
 from thena_django.transports.inboxes import get_inbox
@@ -106,7 +106,7 @@ def test_mutated_payloads(request, service, model, caplog):
     bodies = [mutated(chance.choice(SEEDS[service]), chance, number) for number in range(3000)]
     assert sum(len(list(inbox.transport.parse(body))) for body in bodies) > 2000
     for body in bodies[:150]:
-        receive(inbox, body)
+        store_events(inbox, read_events(inbox, body))
     process_messages()
     assert InboundMessage.objects.count() > 50
     # An edit or a deletion waits some minutes for its message.

@@ -93,11 +93,16 @@ def mark_done(by: Any, conversation: Conversation, last_seen: int | None = None)
 
 @writes
 def reply(
-    by: Any, conversation: Conversation, text: str, key: str, last_seen: int | None = None
+    by: Any,
+    conversation: Conversation,
+    text: str,
+    key: str,
+    last_seen: int | None = None,
+    **content: Any,
 ) -> tuple[Message, bool]:
     """Reply, and return the message and whether it is new: the same `key` does not repeat it."""
     conversation = lock_conversation(conversation)
-    message, is_new = staff.reply_once(conversation, text, by, key, last_seen)
+    message, is_new = staff.reply_once(conversation, text, by, key, last_seen, **content)
     return message, _logged(is_new, by, conversation, _("Reply"))
 
 

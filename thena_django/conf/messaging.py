@@ -1,7 +1,7 @@
 """The keys of `THENA` for inboxes."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from django.utils.functional import Promise
 from django.utils.translation import gettext_lazy as _
@@ -30,6 +30,18 @@ class NumberSettings(Section):
     OUTAGE_REPLY: Text | None = None
 
 
+class TemplateSettings(Section):
+    """An approved template that staff may send. A gap in its texts is `{{1}}` or `{{name}}`."""
+
+    NAME: str = Field(min_length=1)
+    LANGUAGE: str = ""
+    TEXT: str = Field(min_length=1)
+    HEADER: str = ""
+    HEADER_FILE: Literal["image", "document", "video"] | None = None
+    #: For each button in order, the kind of its parameter, or None if it takes none.
+    BUTTONS: list[Literal["quick_reply", "url", "copy_code"] | None] = []
+
+
 class InboxSettings(Section):
     BACKEND: Importable = "thena_django.messaging.MetaCloud"
     OPTIONS: dict[str, Any] = Field(default={}, repr=False)
@@ -45,6 +57,9 @@ class InboxSettings(Section):
     OUTAGE_REPLY: Text = _("We got your message, but the answer will take a little longer.")
     #: By default, the top-level key of the same name.
     OUTAGE_WAIT_SECONDS: OutageWait | None = None
+    #: Send what an agent writes beside its tool calls even if it then gives a reply.
+    SEND_INTERIM_TEXT: bool = False
+    TEMPLATES: list[TemplateSettings] = []
     TYPING_INDICATOR: bool = True
     TRANSCRIBER: TranscriberSettings | None = None
     #: By default, the top-level key of the same name.

@@ -73,6 +73,20 @@ class Code(Enum):
     QUEUE_FULL = gettext_noop(
         "The conversation has %(limit)s queued runs already (MAX_QUEUED_RUNS)."
     )
+    UNTITLED_CHOICE = gettext_noop("An option has no title.")
+    CHOICE_COUNT = gettext_noop("There are %(count)s options. Give from 1 to %(limit)s.")
+    REPEATED_CHOICE = gettext_noop("Two options are both “%(text)s”.")
+    LONG_LABEL = gettext_noop("“%(text)s” has %(length)s characters; the limit is %(limit)s.")
+    EMPTY_FILE = gettext_noop("The file “%(name)s” is empty.")
+    FILE_TYPE_REFUSED = gettext_noop(
+        "The service does not take files like “%(name)s”. It takes: %(types)s."
+    )
+    FILE_TOO_LARGE = gettext_noop(
+        "The file “%(name)s” is too large: the service takes %(limit)s bytes of its kind."
+    )
+    FILES_TOO_LARGE = gettext_noop(
+        "With “%(name)s”, the message's files have more than %(limit)s bytes (MAX_FILE_BYTES)."
+    )
     NO_MEMORY_SCOPE = gettext_noop(
         "Memory belongs to a session_id or to a dataset. Give one of them."
     )
@@ -89,6 +103,7 @@ class Code(Enum):
     SERVICE_UNREACHABLE = gettext_noop("The service could not be reached: %(cause)s.")
     SERVICE_SILENT = gettext_noop("The service did not answer: %(cause)s.")
     NO_MESSAGE_ID = gettext_noop("The service's answer has no message id.")
+    FILE_UNREAD = gettext_noop("Its file could not be read: %(cause)s.")
     NO_REASON = gettext_noop("The service gave no reason.")
     STRAY_FAILURE = gettext_noop("A message that is not in the outbox failed: %(error)s")
     NO_WEBHOOK_SECRET = gettext_noop("The destination has no valid SECRET to sign with.")
@@ -103,6 +118,16 @@ class Code(Enum):
     # Reading webhooks.
     NO_ID_OR_CONTACT = gettext_noop("The item has no id, or names no contact.")
     UNREADABLE_MESSAGE = gettext_noop("A message of the kind “%(kind)s” could not be read.")
+    UNAVAILABLE_MESSAGE = gettext_noop(
+        "The service could not pass this message on. The phone app may show it."
+    )
+    UNREADABLE_EDIT = gettext_noop(
+        "The contact edited a message, and only the phone app can show the new text."
+    )
+    OLD_EVOLUTION = gettext_noop(
+        "This Evolution server leaves contacts' user ids out of its webhooks, so one person may "
+        "get two conversations. Upgrade it to 2.4.0 or later."
+    )
     UNKNOWN_UPDATE = gettext_noop("An update of the kind “%(kind)s” was not understood.")
     UNKNOWN_SYSTEM_MESSAGE = gettext_noop("A system message was not understood.")
     UNKNOWN_STATUS = gettext_noop("A delivery status was not understood.")

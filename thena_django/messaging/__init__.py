@@ -1,10 +1,12 @@
 """Inboxes: WhatsApp from webhook to reply, and handing a conversation to staff."""
 
-from ..transports.base import OutcomeUnknown, Outgoing, Template, Transport, TransportError
+from ..transports.base import OutcomeUnknown, Outgoing, Transport, TransportError
+from ..transports.content import Buttons, Choice, Menu, Template, TemplateButton
 from ..transports.events import Contact, DeliveryReceipt, Event, IdChange, Incoming, Media, Oddity
-from ..transports.evolution import Evolution
 from ..transports.inboxes import UnknownInbox
-from ..transports.meta import MetaCloud
+from ..transports.whatsapp.evolution import Evolution
+from ..transports.whatsapp.meta import MetaCloud
+from .agent_content import attach, offer_choices, withdraw_choices
 from .attachments import serve_attachment
 from .contacts.lookup import afind_conversation, find_conversation
 from .contacts.takeover import UnknownConversation
@@ -25,6 +27,8 @@ from .staff import (
 from .teamwork import aadd_private_note, aassign, add_private_note, assign
 
 __all__ = [
+    "Buttons",
+    "Choice",
     "Contact",
     "DeliveryReceipt",
     "Event",
@@ -32,11 +36,13 @@ __all__ = [
     "IdChange",
     "Incoming",
     "Media",
+    "Menu",
     "MetaCloud",
     "Oddity",
     "OutcomeUnknown",
     "Outgoing",
     "Template",
+    "TemplateButton",
     "Transport",
     "TransportError",
     "UnknownConversation",
@@ -53,15 +59,18 @@ __all__ = [
     "asend",
     "assign",
     "atake_over",
+    "attach",
     "find_conversation",
     "hand_back",
     "hand_off",
     "handed_off",
     "mark_done",
+    "offer_choices",
     "reply",
     "resend",
     "send",
     "serve_attachment",
     "take_over",
     "transfer_to_human",
+    "withdraw_choices",
 ]

@@ -6,17 +6,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
 from django.db import IntegrityError
-from django.utils.functional import Promise
 
 from ..db.transactions import writes
 from ..engine.errors import InvalidInput, did_you_mean
-from ..engine.support.values import to_text
-from ..execution.intake.request import read_message
 from ..models import Conversation, Message
-from ..outbox import enqueue
-from ..runtime.bridge import database_call
-from ..transports.base import Template
+from ..outbox.enqueue import Origin
+from ..runtime.bridge import call_on
+from ..runtime.pools import caller_pool, upload_pool
+from ..transports.content import Template, TemplateButton
 from ..transports.inboxes import Inbox, get_inbox
+from .compose import Attachable, Draft, compose
 from .contacts.lookup import open_conversation
 from .contacts.takeover import lock_conversation
 
@@ -33,6 +32,12 @@ class SendOptions(TypedDict, total=False):
     business_id: str
     #: A second call with the same key, to the same contact, sends nothing.
     idempotency_key: str
+    #: Files, and one `Buttons` or `Menu`.
+    attachments: Sequence[Attachable]
+    #: The parameter of the template's header: a text, a dict that names one, or a file.
+    header: object
+    #: For each of the template's buttons in order, its parameter or None.
+    buttons: Sequence[TemplateButton | None]
 
 
 def send(
@@ -52,17 +57,15 @@ def send(
         hint = did_you_mean(name, SendOptions.__optional_keys__)
         raise TypeError(f"There is no argument {name!r}. {hint}")
     source = get_inbox(inbox)
-    chosen = _template(template, params, options.get("language", ""))
-    if text is None and not (chosen and source.transport.has_templates):
+    chosen, attachments = _template(template, params, options), options.get("attachments") or ()
+    if text is None and not (source.transport.has_templates if chosen else attachments):
         cause = f"The inbox {inbox!r} has no templates" if chosen else "There is nothing to send"
         raise InvalidInput(f"{cause}. Pass text=.")
-    said = _describe(chosen) if text is None else text
-    said = read_message(str(said) if isinstance(said, Promise) else said)
-    chosen = chosen if source.transport.has_templates else None
+    draft = compose(source.transport, "" if text is None else text, attachments, chosen)
     try:
-        return _send(source, to, said, chosen, options)
+        return _send(source, to, draft, options)
     except IntegrityError:  # The contact's first message came at the same moment.
-        return _send(source, to, said, chosen, options)
+        return _send(source, to, draft, options)
 
 
 async def asend(
@@ -74,23 +77,19 @@ async def asend(
     **options: Unpack[SendOptions],
 ) -> Message:
     """The async twin of `send`."""
-    return await database_call(send, inbox, to, text, template, params, **options)
+    pool = upload_pool if options.get("attachments") or options.get("header") else caller_pool
+    return await call_on(pool, send, inbox, to, text, template, params, **options)
 
 
 @writes
-def _send(
-    inbox: Inbox, to: str, text: str, template: Template | None, options: SendOptions
-) -> Message:
+def _send(inbox: Inbox, to: str, draft: Draft, options: SendOptions) -> Message:
     conversation = lock_conversation(open_conversation(inbox, to, options.get("business_id")))
     keys = _keys(conversation, options.get("idempotency_key"))
     if repeat := Message.objects.filter(idempotency_key__in=keys).first():
         return repeat
     key = keys[0] if keys else None
     conversation.add_note(_NOTE)
-    message = conversation.add_message(Message.Role.ASSISTANT, text, idempotency_key=key)
-    origin = enqueue.Origin.SITE
-    enqueue.enqueue(enqueue.parts_of(conversation, origin, text, template, message=message))
-    return message
+    return draft.post(conversation, Origin.SITE, idempotency_key=key)
 
 
 def _keys(conversation: Conversation, key: object) -> list[str]:
@@ -102,23 +101,11 @@ def _keys(conversation: Conversation, key: object) -> list[str]:
     return [hashlib.sha256(identity.encode()).hexdigest() for identity in identities]
 
 
-def _template(name: object, params: object, language: str) -> Template | None:
-    if name is None:
-        if params:
-            raise InvalidInput("params are for a template. Pass template= as well.")
-        return None
-    if not (isinstance(name, str) and name.strip() and name.isprintable()):
-        raise InvalidInput("template must be the name of an approved template.")
-    if isinstance(params, Mapping):
-        named = {to_text(key): to_text(value) for key, value in params.items()}
-        return Template(name=name, language=to_text(language), params=named)
-    if not isinstance(params, list | tuple):
-        raise InvalidInput(f"params must be a list or a dict, not {type(params).__name__}.")
-    return Template(name=name, language=to_text(language), params=list(map(to_text, params)))
-
-
-def _describe(template: Template | None) -> str:
-    assert template is not None
-    return (
-        f"[Template {template.name}] {to_text(template.params) if template.params else ''}".strip()
-    )
+def _template(name: Any, params: Any, options: SendOptions) -> Template | None:
+    header: Any = options.get("header")
+    buttons, language = options.get("buttons") or (), options.get("language", "")
+    if name is not None:
+        return Template(name=name, language=language, params=params, header=header, buttons=buttons)
+    if params or header or buttons:
+        raise InvalidInput("params, header and buttons are for a template. Pass template= as well.")
+    return None

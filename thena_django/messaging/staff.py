@@ -5,6 +5,8 @@ Each function takes a Conversation or a session id. `by` is the user who acts, f
 
 import hashlib
 import json
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from ..db.transactions import writes
@@ -13,11 +15,15 @@ from ..execution.control import describe_reason
 from ..execution.intake.request import read_message
 from ..models import Conversation, Message, OutboundMessage
 from ..models.message import STAFF
-from ..outbox import enqueue, waiting
+from ..outbox import waiting
 from ..outbox.enqueue import Origin
-from ..runtime.bridge import control_call, database_call
+from ..runtime.bridge import call_on, control_call, database_call
 from ..runtime.notify import wake_on_commit
+from ..runtime.pools import caller_pool, upload_pool
 from ..runtime.topics import OUTBOUND
+from ..transports.content import Template
+from ..transports.inboxes import get_inbox
+from .compose import Attachable, compose
 from .contacts.takeover import lock_conversation
 from .inbound.takeover import after_reply, put_staff_in_charge
 
@@ -45,33 +51,40 @@ def reply(
     by: Any = None,
     tenant: str | None = None,
     last_seen: int | None = None,
+    attachments: Sequence[Attachable] = (),
+    template: Template | None = None,
 ) -> Message:
     """Take over, and write to the contact. In an inbox, its `deliveries` tell how it fares.
 
     `last_seen` is the id of the latest message that its writer had read. If the contact has
     written since, they go on waiting.
     """
-    text, conversation = read_message(text), lock_conversation(session_id, tenant)
+    conversation = lock_conversation(session_id, tenant)
+    transport = get_inbox(conversation.inbox).transport if conversation.inbox else None
+    draft = compose(transport, text, attachments, template)
     has_unread = put_staff_in_charge(conversation, by=by)
-    message = conversation.add_message(Message.Role.ASSISTANT, text, name=STAFF, author=by)
-    if conversation.inbox:
-        enqueue.enqueue(enqueue.parts_of(conversation, Origin.STAFF, text, message=message))
+    message = draft.post(conversation, Origin.STAFF, name=STAFF, author=by)
     after_reply(conversation, is_stale=has_unread or has_written_since(conversation, last_seen))
     return message
 
 
 @writes
 def reply_once(
-    conversation: Conversation, text: str, by: Any, key: str, last_seen: int | None = None
+    conversation: Conversation,
+    text: str,
+    by: Any,
+    key: str,
+    last_seen: int | None = None,
+    **content: Any,
 ) -> tuple[Message, bool]:
     """Reply, and also return whether it is new: a user's `key` is never sent twice."""
     conversation = lock_conversation(conversation)
     digest = digest_of_key("reply", conversation, by, key) if key else None
     if digest and (first := Message.objects.filter(idempotency_key=digest).first()):
-        if first.content != read_message(text):
+        if first.content != read_message(text, may_be_empty=bool(content)):
             raise IdempotencyConflict("That Idempotency-Key was used for another message.")
         return first, False
-    message = reply(conversation, text, by=by, last_seen=last_seen)
+    message = reply(conversation, text, by=by, last_seen=last_seen, **content)
     Message.objects.filter(pk=message.pk).update(idempotency_key=digest)
     return message, True
 
@@ -140,9 +153,13 @@ async def areply(
     by: Any = None,
     tenant: str | None = None,
     last_seen: int | None = None,
+    attachments: Sequence[Attachable] = (),
+    template: Template | None = None,
 ) -> Message:
     """The async twin of `reply`."""
-    return await database_call(reply, session_id, text, by=by, tenant=tenant, last_seen=last_seen)
+    pool = upload_pool if attachments or template else caller_pool
+    send = partial(reply, by=by, tenant=tenant, last_seen=last_seen)
+    return await call_on(pool, send, session_id, text, attachments=attachments, template=template)
 
 
 async def ahand_back(

@@ -91,7 +91,7 @@ class Conversation(ContactColumns):
     )
     #: The contact's address, as the service last gave it.
     reply_to = models.CharField(max_length=MAX_LENGTH, blank=True, editable=False)
-    #: Meta takes free text for 24 hours from then.
+    #: The transport's `reply_window` counts from then.
     contact_wrote_at = models.DateTimeField(
         _("contact last wrote"), null=True, blank=True, editable=False
     )

@@ -9,7 +9,7 @@ from django.utils.translation import gettext_lazy as _
 
 from ..engine.messages import ChatMessage, Reasoning, ToolCall
 from ..engine.state.transcript import Entry
-from ..engine.support.values import clean_text, to_json
+from ..engine.support.values import clean_text, to_json, to_text
 
 #: The `name` of a message that a person wrote, in the admin or in the phone app.
 STAFF = "staff"
@@ -34,7 +34,7 @@ class MessageQuerySet(models.QuerySet["Message"]):
         """Return what the contact said and was told: no tool calls or working notes."""
         return self.filter(
             role__in=["user", "assistant"], lane="", is_internal=False, is_injected=False
-        ).exclude(content="", has_files=False)
+        ).exclude(content="", has_files=False, rich__isnull=True)
 
     def in_order(self) -> "MessageQuerySet":
         """Order as the conversation went. Messages whose run has not started come last."""
@@ -43,7 +43,7 @@ class MessageQuerySet(models.QuerySet["Message"]):
 
 
 class Message(models.Model):
-    """One message, stored once. It may be hidden from the model later, but is never changed."""
+    """One message, stored once. It may be hidden from the model later, but keeps its text."""
 
     class Role(models.TextChoices):
         SYSTEM = "system", _("System")
@@ -85,6 +85,9 @@ class Message(models.Model):
     reasoning = models.JSONField(_("reasoning"), null=True, blank=True)
     #: It or its inbound items have attachments. Without, no query looks for any.
     has_files = models.BooleanField(default=False, db_default=False)
+    #: What the business sent with the text, whichever chat shows it: `choices`, with their `kind`,
+    #: `label` and `options`; and `files`, the names of its attachments.
+    rich = models.JSONField(null=True, blank=True, editable=False)
     #: The member of staff who wrote it, or whose action it records.
     author = models.ForeignKey(
         settings.AUTH_USER_MODEL,
@@ -146,6 +149,11 @@ class Message(models.Model):
         return str((self.reasoning or {}).get("text") or "").strip()
 
     @property
+    def choices(self) -> dict[str, Any] | None:
+        """The buttons or the menu that it offers."""
+        return (self.rich or {}).get("choices")
+
+    @property
     def is_from_staff(self) -> bool:
         return self.name == STAFF and self.run_id is None  # An agent or tool may have that name.
 
@@ -169,6 +177,7 @@ ENTRY_COLUMNS = (
     "is_refused",
     "reasoning",
     "has_files",
+    "rich",
 )
 
 
@@ -176,6 +185,8 @@ def entry_from(row: Any, *, is_past: bool) -> Entry:
     calls = tuple(ToolCall(**call) for call in row["tool_calls"])
     if is_past and row["is_refused"]:
         row = row | {"content": REFUSED_RESULT, "has_files": False}
+    elif row["rich"]:  # A model is not given back the files that were sent.
+        row = row | {"content": _with_rich_content(row), "has_files": False}
     return Entry(
         ChatMessage(
             *(row["role"], row["content"], calls, row["tool_call_id"], row["name"]),
@@ -192,7 +203,21 @@ def entry_from(row: Any, *, is_past: bool) -> Entry:
         cut=row["is_cut"],
         refused=row["is_refused"],
         has_stored_files=row["has_files"],
+        rich=row["rich"],
     )
+
+
+def _with_rich_content(row: Any) -> str:
+    """Return the text, with a line about what went with it.
+
+    An agent's own answer gets none: its tool said as much, and a model would copy the line.
+    """
+    if row["name"] not in ("", STAFF):
+        return str(row["content"])
+    options = (row["rich"].get("choices") or {}).get("options", ())
+    sent = {"files": row["rich"].get("files"), "options": [each["title"] for each in options]}
+    notes = (f"[Sent with the {what}: {to_text(names)}]" for what, names in sent.items() if names)
+    return "\n".join([row["content"], *notes]).strip()
 
 
 def columns_of(entry: Entry) -> dict[str, Any]:
@@ -214,4 +239,5 @@ def columns_of(entry: Entry) -> dict[str, Any]:
         "is_refused": entry.refused,
         "reasoning": to_json(vars(message.reasoning)) if message.reasoning else None,
         "has_files": bool(message.images or message.files),
+        "rich": entry.rich,
     }

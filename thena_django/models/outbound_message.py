@@ -121,7 +121,7 @@ class OutboundMessage(models.Model):
         related_name="outbound_messages",
         verbose_name=_("conversation"),
     )
-    #: The run that it answers for. A reply has no `message`: its text is the run's `reply`.
+    #: The run that it answers for. A reply of text alone has no `message`.
     run = models.ForeignKey(
         "Run",
         models.CASCADE,
@@ -144,6 +144,8 @@ class OutboundMessage(models.Model):
     text = models.TextField(_("text"), blank=True)
     #: `name`, `language` and `params`.
     template = models.JSONField(_("template"), null=True, blank=True)
+    #: Its choices, its file, or the rest of its template. See `outbox.outgoing`.
+    rich = models.JSONField(null=True, blank=True, editable=False)
 
     status = models.CharField(_("status"), max_length=16, choices=Status, default=Status.PENDING)
     #: Ours, and new for each attempt. A status that quotes it can resolve an unknown outcome.
@@ -181,3 +183,9 @@ class OutboundMessage(models.Model):
     def is_before(self, status: str) -> bool:
         """Return whether a report of `status` is news."""
         return self.status in _before(status)
+
+    @property
+    def label(self) -> str:
+        """Its text or, if it has none, the name of its template or its file."""
+        name: str = (self.template or {}).get("name") or (self.rich or {}).get("filename", "")
+        return self.text or name

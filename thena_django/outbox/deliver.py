@@ -22,15 +22,16 @@ from ..models.contact_columns import MAX_LENGTH
 from ..models.outbound_message import OutboundMessageQuerySet
 from ..notices.events import note_send
 from ..notices.kinds import SEND_DELAYED, SEND_FAILED
-from ..transports.base import OutcomeUnknown, Outgoing, Template, TransportError
+from ..transports.base import OutcomeUnknown, TransportError
 from ..transports.inboxes import describe_error, fault_of, get_inbox, inbox_names
 from . import waiting
 from .enqueue import FROM_THE_BOT, Status
+from .outgoing import outgoing_of
 from .replies import withhold_answers
 
 logger = logging.getLogger("thena_django")
 
-#: The waits are 1, 4, 16, 64 and 256 seconds, as Meta advises, and then 300: 26 minutes in all.
+#: The waits are 1, 4, 16, 64 and 256 seconds, and then 300: 26 minutes in all.
 MAX_ATTEMPTS = 10
 #: Staff are told when this one fails too, some 20 seconds after the first.
 LATE_ATTEMPT = 4
@@ -105,16 +106,9 @@ async def attempt(row: OutboundMessage) -> str | TransportError:
     conversation, inbox = row.conversation, get_inbox(row.conversation.inbox)
     if not conversation.reply_to:
         return TransportError(Code.NUMBER_REASSIGNED())
-    outgoing = Outgoing(
-        business_id=conversation.business_id,
-        to=conversation.reply_to,
-        text=row.text,
-        template=Template(**row.template) if row.template else None,
-        reference=str(row.reference),
-    )
     try:
         async with asyncio.timeout(PATIENCE_SECONDS):
-            return str(await inbox.transport.send(outgoing))
+            return str(await inbox.transport.send(await outgoing_of(row)))
     except TransportError as error:
         error.args = (inbox.describe(error),)
         return error

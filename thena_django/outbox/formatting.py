@@ -11,6 +11,7 @@ from functools import partial
 from weakref import WeakValueDictionary
 
 from ..conf import from_settings
+from ..engine.state.reply_extras import ReplyExtras
 from ..runtime.pools import transport_pool
 from ..transports.inboxes import Inbox, fault_of, get_inbox, inbox_names
 
@@ -24,11 +25,15 @@ def format_text(inbox: Inbox, text: str) -> str:
 
 
 @asynccontextmanager
-async def formatted_ahead(session_id: str, reply: str) -> AsyncIterator[None]:
+async def formatted_ahead(session_id: str, reply: str, extras: ReplyExtras) -> AsyncIterator[None]:
     """Within the block, `format_text` has ready whatever the end of this run may send."""
     futures = []
     if _is_custom(name := session_id.partition(":")[0]):
-        futures = [*_fixed_replies(name), *([_begin(get_inbox(name), reply)] if reply else [])]
+        texts = [reply, *(each.text for each in extras.interim)]
+        futures = [
+            *_fixed_replies(name),
+            *(_begin(get_inbox(name), text) for text in texts if text),
+        ]
         await asyncio.wait(map(asyncio.wrap_future, futures))
     yield
 

@@ -53,7 +53,7 @@ def is_own_echo(echo: InboundMessage, conversation: Conversation | None) -> bool
     if _sent_by(echo).filter(external_id=echo.external_id).exists():
         return True
     unsure = OutboundMessage.objects.filter(status=Status.UNKNOWN, text=echo.text)
-    if row := conversation and unsure.filter(conversation=conversation).first():
+    if row := echo.text and conversation and unsure.filter(conversation=conversation).first():
         _advance(row, Status.SENT, echo.external_id, None)
     return bool(row)
 

@@ -1,21 +1,24 @@
 """What is said to the contact when a run ends. It is decided in the run's final transaction."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from uuid import UUID
 
 from ..conf import get_settings
+from ..engine.state.reply_extras import InterimText, ReplyExtras
 from ..engine.state.transcript import AFTER_THE_RUN
 from ..engine.support.secrets import locate_error
 from ..models import Conversation, InboundMessage, Message, OutboundMessage, Run, Status
 from ..transports.inboxes import get_inbox
 from . import enqueue, waiting
+from .attached import move_to_answer
 from .enqueue import Origin
+from .interim import note_places, worth_sending
 
 logger = logging.getLogger("thena_django")
 
 
-def queue_replies(runs: Sequence[Run]) -> None:
+def queue_replies(runs: Sequence[Run], extras: Mapping[UUID, ReplyExtras] | None = None) -> None:
     """Put the replies of runs that are ending in the outbox, in the transaction that ends them.
 
     That transaction may hold many runs and no conversation, so this must wait for no lock.
@@ -25,6 +28,9 @@ def queue_replies(runs: Sequence[Run]) -> None:
         cut = Run.objects.filter(pk__in=aborted, end_cause=Run.EndCause.TAKEN_OVER)
         withhold_answers(list(cut.values_list("pk", flat=True)))
     _review_web_waits([r.conversation_id for r in runs if r.answers_wait and r.conversation_id])
+    extras = extras or {}
+    with_attached = [run for run in runs if run.pk in extras and extras[run.pk].has_attached]
+    answers = {r.pk: move_to_answer(r) for r in with_attached if _reply_of(r) or _is_silent(r)}
     if not (runs := [run for run in runs if _may_need_reply(run)]):
         return
     with_successors = Conversation.objects.select_related("continued_in")
@@ -39,7 +45,8 @@ def queue_replies(runs: Sequence[Run]) -> None:
             withhold_answers([run.pk])
             Run.objects.filter(pk=run.pk).update(reply="")
         elif conversation.inbox in get_settings().INBOXES:
-            parts += _parts_of(run, conversation)
+            interim = extras[run.pk].interim if run.pk in extras else ()
+            parts += _parts_of(run, conversation, interim, answers.get(run.pk))
     enqueue.enqueue(parts)
 
 
@@ -73,31 +80,64 @@ def _may_need_reply(run: Run) -> bool:
     return has_inbox or bool(run.run_at or run.retries)
 
 
-def _parts_of(run: Run, conversation: Conversation) -> list[OutboundMessage]:
-    if run.is_cut:  # Half a sentence may say the opposite of the whole.
+def _reply_of(run: Run) -> str:
+    # Half a sentence may say the opposite of the whole.
+    is_whole = run.status in (Status.COMPLETED, Status.STOPPED) and not run.is_cut
+    return run.reply if is_whole and run.reply.strip() else ""
+
+
+def _is_silent(run: Run) -> bool:
+    """Whether the run did all that it meant to, and its last turn said nothing."""
+    return run.status == Status.COMPLETED and not (run.is_cut or run.reply.strip())
+
+
+def _parts_of(
+    run: Run, conversation: Conversation, interim: Sequence[InterimText], answer: Message | None
+) -> list[OutboundMessage]:
+    """Build all that the contact is told. `answer` has what the run's tools attached."""
+    if run.is_cut:
         answers = Message.objects.filter(run_id=run.pk, role=Message.Role.ASSISTANT)
         answers.filter(is_cut=True).update(is_internal=True)
-    elif run.reply.strip() and run.status != Status.FAILED:
-        return _parts_or_failure(run, conversation, Origin.BOT, run.reply)
-    if not InboundMessage.objects.filter(message__run=run.pk).exists():
-        return []  # The site began this run, so the contact waits for no answer.
-    return _parts_or_failure(run, conversation, Origin.FALLBACK, None)
+    reply = _reply_of(run)
+    # If the site began this run, the contact waits for no answer.
+    is_owed = not reply and InboundMessage.objects.filter(message__run=run.pk).exists()
+    is_always = get_settings().INBOXES[conversation.inbox].SEND_INTERIM_TEXT
+    is_wanted = is_always or (is_owed and _is_silent(run))
+    interim = worth_sending(run, interim, reply) if is_wanted else []
+    parts = []
+    if reply or interim or answer:
+        before = [each.text for each in interim]
+        parts = _parts_or_failure(run, conversation, Origin.BOT, reply, before, answer)
+        for part in parts:
+            note_places(part, interim)
+    # After a hand-off, nothing else is sure to say that a person will answer.
+    if is_owed and not (parts and _is_silent(run) and not conversation.is_held):
+        parts += _parts_or_failure(run, conversation, Origin.FALLBACK, "")
+    return parts
 
 
 def _parts_or_failure(
-    run: Run, conversation: Conversation, origin: str, text: str | None
+    run: Run,
+    conversation: Conversation,
+    origin: str,
+    text: str,
+    before: Sequence[str] = (),
+    answer: Message | None = None,
 ) -> list[OutboundMessage]:
     """Build the parts of a reply or, if that fails, one failed row.
 
     A fault in the inbox's settings or its transport must not keep the run from ending.
     """
     try:
-        text = text or _fallback_text(conversation)
-        parts = enqueue.parts_of(conversation, origin, text, run_id=run.pk)
+        text = _fallback_text(conversation) if origin == Origin.FALLBACK else text
+        parts = enqueue.parts_of(
+            conversation, origin, text, before=before, run_id=run.pk, message=answer
+        )
     except Exception as error:
         problem = locate_error(error)
         logger.error("Run %s has no reply: %s", run.pk, problem, extra={"run_id": str(run.pk)})
-        failed = {"status": OutboundMessage.Status.FAILED, "error": problem, "text": text or ""}
+        text = "\n\n".join([*before, text]).strip()
+        failed = {"status": OutboundMessage.Status.FAILED, "error": problem, "text": text}
         return [OutboundMessage(conversation=conversation, run_id=run.pk, origin=origin, **failed)]
     if origin == Origin.FALLBACK and parts and run.exchange:
         message = _record_fallback(run, text)

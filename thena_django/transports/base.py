@@ -5,15 +5,21 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed
 
 from ..engine.errors import ThenaError
+from ..engine.messages import File, Image
 from ..engine.support.secrets import MASK
 from ..engine.wording import Code
-from .events import Event
+from .content import Buttons, Choices, Menu, Template
+from .events import Contact, Event, Incoming
 from .whatsapp_markup import to_whatsapp
+
+#: Meta's business-scoped ids, and the "LIDs" of WhatsApp Web.
+_WHATSAPP_USER_ID = re.compile(r"[A-Z]{2}\.[A-Za-z0-9.]{1,140}|[0-9]{1,30}@lid")
 
 
 class TransportError(ThenaError):
@@ -33,14 +39,6 @@ class OutcomeUnknown(TransportError):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Template:
-    name: str
-    #: Empty for the transport's default.
-    language: str
-    params: list[str] | dict[str, str]
-
-
-@dataclass(frozen=True, kw_only=True)
 class Outgoing:
     business_id: str
     to: str
@@ -48,17 +46,29 @@ class Outgoing:
     text: str
     template: Template | None
     reference: str
+    #: Only if the transport `has_choices`. They go under `text`.
+    choices: Buttons | Menu | None = None
+    #: Only if it `has_files`. `text` is then its caption, and may be empty.
+    file: Image | File | None = None
 
 
 class Transport(ABC):
     """The base class of a messaging service's client.
 
-    It is built from an inbox's `OPTIONS`, and shared by threads and event loops.
+    It is built from an inbox's `OPTIONS`, and shared by threads and event loops. `format` and
+    `is_user_id` follow WhatsApp until they are overridden.
     """
 
     #: Of one message, in UTF-16 code units.
     max_length = 4096
+    #: Of the text that goes with choices or with a file.
+    max_caption_length = 1024
+    #: Without these, `send` gets their plain-text form.
+    has_choices = False
+    has_files = False
     has_templates = False
+    #: For how long after the contact's last message it takes more than templates. None is always.
+    reply_window: timedelta | None = None
     #: The number from which `send()` writes first. None if it is not known.
     default_business_id: str | None = ""
 
@@ -81,12 +91,24 @@ class Transport(ABC):
         """Return what is wrong with the options, for the system check."""
         return []
 
+    def check_content(self, content: Choices | Image | File | Template) -> None:
+        """Raise InvalidInput if the service would refuse this. It is asked before it is stored."""
+        return
+
     def handshake(self, request: HttpRequest) -> HttpResponse:
         """Answer a GET, with which some services test the webhook's URL."""
         return HttpResponseNotAllowed(["POST"])
 
     def format(self, markdown: str) -> str:
         return to_whatsapp(markdown)
+
+    def is_user_id(self, to: str) -> bool:
+        """Return whether the `to` of `send()` is one of the service's ids for a person."""
+        return bool(_WHATSAPP_USER_ID.fullmatch(to))
+
+    async def identify(self, incoming: Incoming) -> Contact:
+        """Return the whole contact of a message that `needs_lookup`. Its webhook waits for this."""
+        return incoming.contact
 
     def redact(self, text: str) -> str:
         """Take credentials out of a payload or an error before it is stored."""

@@ -53,6 +53,14 @@ class Incoming(Event):
     media: Media | None = None
     #: The id of the message that it quotes, edits, deletes or reacts to.
     about_id: str = ""
+    #: What the service says the quoted message read. It is used if that one is not stored here.
+    quoted_text: str = ""
+    #: Lines that the agent reads before the text, such as the advert that led to it.
+    context: str = ""
+    #: The service could not give its content. The message itself may yet come, with this id.
+    is_placeholder: bool = False
+    #: The webhook left out one of the contact's ids, which `Transport.identify` may find.
+    needs_lookup: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

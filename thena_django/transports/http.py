@@ -3,9 +3,12 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from io import BytesIO
 from typing import Any
 from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
+from ..engine.messages import File, Image
 from ..engine.wording import Code, joined
 from .base import OutcomeUnknown, TransportError
 from .json_fields import LenientJson
@@ -47,25 +50,33 @@ async def request(
     timeout: float,
     *,
     json: Any = None,
+    form: Mapping[str, str | Image | File] | None = None,
     body: bytes | None = None,
     reads_answer: bool = True,
     max_bytes: int = MAX_ANSWER_BYTES,
 ) -> Answer:
-    """POST `json` or a `body`, or else GET. A redirect would carry our credentials away."""
+    """POST `json`, a `form` or a `body`, or else GET. A redirect would carry our credentials away."""
     import aiohttp  # Here, as it would slow down every `manage.py`.
 
+    data = _form_data(form) if form else body
+    method = "GET" if json is None and data is None else "POST"
+    has_left = False
+
+    async def note_departure(*_: object) -> None:
+        nonlocal has_left
+        has_left = True
+
+    # Not by the error's class: a proxy that refuses or drops a tunnel raises what a server would.
+    trace = aiohttp.TraceConfig()
+    trace.on_request_headers_sent.append(note_departure)
     timeouts = aiohttp.ClientTimeout(total=timeout, connect=min(CONNECT_SECONDS, timeout / 2))
     try:
         # A connection of its own: if a kept one had gone stale, the outcome would be unknown.
         async with (
-            aiohttp.ClientSession(headers=headers, timeout=timeouts, trust_env=True) as session,
-            session.request(
-                "GET" if json is None and body is None else "POST",
-                url,
-                json=json,
-                data=body,
-                allow_redirects=False,
-            ) as response,
+            aiohttp.ClientSession(
+                headers=headers, timeout=timeouts, proxy=_proxy_for(url), trace_configs=[trace]
+            ) as session,
+            session.request(method, url, json=json, data=data, allow_redirects=False) as response,
         ):
             read = bytearray()
             while reads_answer and (chunk := await response.content.readany()):
@@ -73,11 +84,32 @@ async def request(
                 if len(read) > max_bytes:
                     raise TooLarge
             return Answer(response.status, bytes(read), response.headers.get("Retry-After", ""))
-    except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-        problem = Code.SERVICE_UNREACHABLE(cause=type(error).__name__)
-        raise TransportError(problem, transient=True) from None
     except (aiohttp.ClientError, OSError) as error:
-        raise OutcomeUnknown(Code.SERVICE_SILENT(cause=type(error).__name__)) from None
+        cause = type(error).__name__
+        if has_left:
+            raise OutcomeUnknown(Code.SERVICE_SILENT(cause=cause)) from None
+        raise TransportError(Code.SERVICE_UNREACHABLE(cause=cause), transient=True) from None
+
+
+def _form_data(form: Mapping[str, str | Image | File]) -> Any:
+    import aiohttp
+
+    data = aiohttp.FormData()
+    for name, value in form.items():
+        if isinstance(value, str):
+            data.add_field(name, value)
+        else:
+            file = BytesIO(value.content)
+            data.add_field(name, file, content_type=value.content_type, filename=value.name)
+    return data
+
+
+def _proxy_for(url: str) -> str | None:
+    """Return the environment's proxy. aiohttp's `trust_env` would also send `.netrc`'s password."""
+    parts, proxies = urlsplit(url), getproxies()
+    if not (proxy := proxies.get(parts.scheme)) or proxy_bypass(parts.netloc):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 def origin_of(url: str) -> tuple[str, str, int | None] | None:

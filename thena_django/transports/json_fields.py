@@ -47,6 +47,14 @@ class LenientJson:
         return str(self.value) if type(self.value) in (str, int, float) else ""
 
     @property
+    def integer(self) -> int | None:
+        """A count, which JavaScript may write as a string, or as its two 32-bit halves."""
+        low, high = self["low"].value, self["high"].value or 0
+        if type(low) is int and type(high) is int:
+            return high % 2**32 << 32 | low % 2**32
+        return int(self.text) if re.fullmatch(r"[0-9]{1,19}", self.text) else None
+
+    @property
     def phone(self) -> str:
         found = re.fullmatch(r"\+?([0-9]{6,15})", self.text)
         return f"+{found[1]}" if found else ""

@@ -19,8 +19,8 @@ class Desk(Agent):
     tools = [who, transfer_to_human]
 
 
-def _die_once_the_end_is_stored(runs, queue_replies=write.queue_replies):
-    queue_replies(runs)
+def _die_once_the_end_is_stored(*arguments, queue_replies=write.queue_replies):
+    queue_replies(*arguments)
     # First in line, ahead of the hook that wakes the delivery.
     connection.run_on_commit.insert(0, (set(), lambda: os.kill(os.getpid(), signal.SIGKILL), False))
 

@@ -1,22 +1,18 @@
 """What a conversation's page shows."""
 
 import secrets
-from datetime import timedelta
 from typing import Any
 from urllib.parse import urlencode
 
 from django.db.models import QuerySet
 from django.http import HttpRequest
-from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from ...conf import get_settings
-from ...messaging import MetaCloud
 from ...models import Conversation, MemoryEntry, Message, Run, Summary
 from ...models.access import visible_to
-from ...transports.inboxes import get_inbox
 from ..generic import display
 from ..live.changes import ChangeToken, detail_token
+from .compose import compose_links
 from .deliveries import add_delivery_details, arriving
 from .desk.page import desk_context, desk_token
 from .takeover import may_take_over, takeover_buttons
@@ -24,8 +20,6 @@ from .transcript import Transcript, read_transcript
 
 _LISTED = 10
 _WATCHED_DELIVERIES = 50
-#: For so long after the contact's last message, Meta takes free text.
-_WINDOW = timedelta(hours=24)
 
 
 def conversation_context(request: HttpRequest, conversation: Conversation) -> dict[str, Any]:
@@ -46,7 +40,7 @@ def conversation_context(request: HttpRequest, conversation: Conversation) -> di
         "reply_url": may_take_over(request)
         and display.admin_url(request, Conversation, "reply", conversation.pk),
         "reply_token": secrets.token_hex(16),
-        "is_window_closed": _is_window_closed(conversation),
+        **compose_links(request, conversation),
         "continued_in": visible_to(request.user, successor).first(),
         # It is written from tool results too, so it takes the same permission.
         "summary": _summary(conversation) if runs_url else None,
@@ -86,14 +80,6 @@ def _transcript(
     if conversation.inbox:
         add_delivery_details(request, transcript)
     return transcript
-
-
-def _is_window_closed(conversation: Conversation) -> bool:
-    wrote_at = conversation.contact_wrote_at
-    if conversation.inbox not in get_settings().INBOXES or arriving(conversation).exists():
-        return False
-    is_long_ago = wrote_at is None or timezone.now() - wrote_at > _WINDOW
-    return is_long_ago and isinstance(get_inbox(conversation.inbox).transport, MetaCloud)
 
 
 def _summary(conversation: Conversation) -> Message | None:

@@ -16,6 +16,7 @@ from ..generic.deletion import DeletingAdmin, delete_action
 from ..generic.filters import TakeoverFilter, TenantFilter
 from ..generic.search import search_conversations
 from ..live.changes import ChangeToken
+from .compose import compose_view
 from .desk.assignment import ASSIGN_TO_ME, UNASSIGN, AssigneeFilter
 from .desk.page import desk_urls
 from .detail import conversation_context, conversation_token
@@ -55,6 +56,7 @@ class ConversationAdmin(DeletingAdmin):
             self.view_path("<str:object_id>/reply/", partial(reply_view, self), "reply"),
             self.view_path("person/", partial(person_view, self), "find_person"),
             self.view_path("<str:object_id>/person/", partial(person_view, self), "person"),
+            self.view_path("<str:object_id>/compose/", partial(compose_view, self), "compose"),
             self.view_path("attachments/<int:pk>/", serve_attachment, "attachment"),
             self.view_path(
                 "<str:object_id>/mark_done/", partial(mark_done_view, self), "mark_done"

@@ -91,7 +91,7 @@ class OutboundMessageAdmin(ThenaAdmin):
         return ChangeToken(list(latest.values_list("pk", "status", "attempts")))
 
     def describe(self, row: OutboundMessage) -> str:
-        return f"{row.conversation}, “{display.excerpt(row.text, 40)}”"
+        return f"{row.conversation}, “{display.excerpt(row.label, 40)}”"
 
     def badge_of(self, row: OutboundMessage) -> str:
         return display.delivery_badge(row)
@@ -106,13 +106,11 @@ class OutboundMessageAdmin(ThenaAdmin):
 
     @admin.display(description=_("text"))
     def note(self, row: OutboundMessage) -> str:
-        return display.with_problem(
-            row.text or (row.template or {}).get("name", ""), failure_of(row)
-        )
+        return display.with_problem(row.label, failure_of(row))
 
     @admin.display(description=_("text"))
     def whole_text(self, row: OutboundMessage) -> str:
-        return display.text_block(row.text)
+        return display.text_block(row.label)
 
     @admin.display(description=_("error"))
     def shown_error(self, row: OutboundMessage) -> str:

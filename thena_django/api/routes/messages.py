@@ -22,7 +22,7 @@ from .conversations import as_staff, find_own
 router = Router(tags=["messages"])
 
 _TOOLS = ("view_run", "view_message")
-_SPOKEN = ("id", "run_id", "role", "content", "created_at")
+_SPOKEN = ("id", "run_id", "role", "content", "created_at", "choices")
 #: Puts a message whose run has not started after every exchange, in the order of arrival.
 _PLACE = Coalesce("exchange", F("pk") + 2**32, output_field=BigIntegerField())
 
@@ -41,6 +41,18 @@ class AttachmentOut(Output):
     size: int = Field(description="In bytes.")
 
 
+class ChoiceOut(Output):
+    id: str
+    title: str
+    description: str
+
+
+class ChoicesOut(Output):
+    kind: str = Field(examples=["buttons", "menu"])
+    label: str = Field(description="Of the button that opens a menu. It may be empty.")
+    options: list[ChoiceOut]
+
+
 class MessageOut(Output):
     """A message.
 
@@ -54,6 +66,7 @@ class MessageOut(Output):
     is_partial: bool = Field(description="An abort, a failure or a token limit cut it short.")
     is_from_staff: bool = Field(description="A person wrote it, in the bot's place.")
     created_at: Moment
+    choices: ChoicesOut | None = Field(None, description="What it offers to choose from.")
     name: str | None = Field(None, description="The agent or tool that wrote it.")
     author: Username = Field(None, description="The member of staff who wrote or caused it.")
     attachments: list[AttachmentOut] | None = None
@@ -88,6 +101,7 @@ class MessageOut(Output):
             "is_partial": message.is_partial or message.is_cut,
             "reasoning": mask(message.reasoning_text) or None,
             "author": message.author,
+            "choices": message.choices,
             "attachments": [
                 *_files_of(message),
                 *(file for source in message.sources.all() for file in source.attachments.all()),

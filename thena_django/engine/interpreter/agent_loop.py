@@ -155,10 +155,14 @@ class AgentLoop:
                 live.reset()  # It is to be written again, and half of it is no part of the history.
             raise
 
+    @property
+    def _is_for_contact(self) -> bool:
+        return speaks_to_contact(self.agent) and self.scope.depth == 0
+
     def _live_text(self, node: Node) -> LiveText:
         return LiveText(
             node,
-            for_contact=speaks_to_contact(self.agent) and self.scope.depth == 0,
+            for_contact=self._is_for_contact,
             may_rescue=self.agent.rescue_tool_calls and bool(self.agent.tools),
         )
 
@@ -186,6 +190,8 @@ class AgentLoop:
             places = self.strand.history.reserve(len(calls))
             self.progress["tools_due"] = {"message": place, "places": places, "source": source}
             live.finish(text, place)
+            if text and self._is_for_contact and response.finish_reason != "length":
+                self.scope.run.interim_places.append(place)
             return False
         is_cut = response.finish_reason == "length"
         live.finish(text, self._say(text, (), response.reasoning, is_cut=is_cut) if text else "")

@@ -18,6 +18,7 @@ from ..state.buckets import Notes
 from ..state.cleanups import Cleanups
 from ..state.host import Host, OutageWatch, RunStore
 from ..state.position import Frame, dump_position, load_position, load_typed
+from ..state.reply_extras import ReplyExtras
 from ..state.run import Attributes, Control, Decision, RunState, Strand, WorkflowState
 from ..state.scope import Scope
 from ..state.suspects import Suspects, Trials
@@ -72,6 +73,7 @@ class Outcome:
     output_json: Any = None
     reply: str = ""
     is_cut: bool = False
+    extras: ReplyExtras = field(default_factory=ReplyExtras)
     error: BaseException | None = None
     #: As it was given, and in a form whose text can be read on the event loop.
     given_reason: object = None
@@ -122,6 +124,7 @@ class Execution:
             control=self._control,
             notes=Notes.restore(stored.notes, stored.facts),
             attributes=root.keep("attributes", Attributes).values,
+            interim_places=root.values.setdefault("interim", []),
             codec=codec,
             retries=stored.retries,
             decisions=stored.decisions,
@@ -212,19 +215,21 @@ class Execution:
 
     def _outcome(self, ended_by: BaseException | None, output_json: Any) -> Outcome:
         scope = self._scope
+        extras = ReplyExtras.of(scope.strand.history.transcript, scope.run.interim_places)
         so_far = partial(
             Outcome,
             output=scope.strand.output,
             output_json=output_json,
             reply=scope.strand.reply,
             is_cut=scope.strand.is_cut,
+            extras=extras,
         )
         if ended_by is None and scope.is_stopping:
             return so_far(status="stopped", stop_reason=scope.meter.spent)
         if ended_by is None:
             return so_far(status="completed")
         if not isinstance(ended_by, Suspended):
-            return Outcome(status="failed", error=ended_by)
+            return Outcome(status="failed", error=ended_by, extras=extras)
         # Said now, and not after someone has taken the trouble to approve.
         if problem := scope.run.why_it_cannot_pause():
             return Outcome(status="failed", error=CannotResume(f"The run cannot pause. {problem}"))

@@ -136,7 +136,9 @@ async def _run_function(step: FunctionStep[Any], scope: Scope, frame: Frame) -> 
             if is_new and scope.run.control.stop_requested:
                 node.was_skipped = True
                 return
-            node.output = await scope.call(step.function, context_of(scope), is_work=True)
+            with scope.collecting() as attached:
+                node.output = await scope.call(step.function, context_of(scope), is_work=True)
+        attached.store(scope.strand.history)
         if node.output is not None:
             scope.strand.output = node.output
 

@@ -62,6 +62,7 @@ class ToolCallRunner:
         with (
             self.scope.nested(tool_call_id=call.id) as self.scope,
             self.scope.step("tool", call.name, self.frame, call.arguments) as node,
+            self.scope.collecting() as attached,
         ):
             try:
                 result = await self._attempt(node)
@@ -79,6 +80,8 @@ class ToolCallRunner:
             )
             history = self.scope.strand.history
             history.add(message, self.place, internal=self.agent.internal, cut=self._is_cut)
+            if not result.is_error:
+                attached.store(history, self.place)
         self.scope.run.note_progress()
 
     async def _attempt(self, node: Node) -> ToolResult:

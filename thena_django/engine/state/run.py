@@ -68,6 +68,8 @@ class RunState:
     control: Control
     notes: Notes
     attributes: dict[str, object]
+    #: The places of the messages that say something to the contact beside tool calls.
+    interim_places: list[str]
     codec: OutputCodec
     #: How many times staff have retried the run. A step that failed runs again only after one.
     retries: int

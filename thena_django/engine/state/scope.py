@@ -14,6 +14,7 @@ from ..support.secrets import summarise_error
 from ..support.values import find_non_json
 from .cleanups import Cleanups
 from .position import Frame
+from .reply_extras import Attached
 from .run import RunState, Strand
 from .suspects import Activity
 from .trace import Node, Trace
@@ -36,6 +37,8 @@ class Scope:
     tool_call_id: str | None = None
     #: The author's code that is in flight here.
     activity: Activity | None = None
+    #: While a tool or a function step runs, what it attaches to the reply.
+    attached: Attached | None = None
     #: How many sub-workflows deep this is.
     depth: int = 0
     #: True for a provider factory, which serves the whole run and so belongs to no step.
@@ -63,6 +66,15 @@ class Scope:
             yield self
         finally:
             current_scope.reset(token)
+
+    @contextmanager
+    def collecting(self) -> Iterator[Attached]:
+        """Collect what the block attaches to the reply."""
+        outer, self.attached = self.attached, Attached()
+        try:
+            yield self.attached
+        finally:
+            self.attached = outer
 
     @property
     def is_stopping(self) -> bool:

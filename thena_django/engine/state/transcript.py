@@ -48,6 +48,8 @@ class Entry:
     refused: bool = False
     #: The journal has its files, so a change to its flags does not write them again.
     has_stored_files: bool = False
+    #: What it carries for the contact beside its text. The engine only stores it.
+    rich: dict[str, Any] | None = None
 
     @property
     def key(self) -> str:

@@ -25,11 +25,12 @@ def read_files(given: object) -> tuple[Part, ...]:
         raise InvalidInput(f"files must be a list, not {type(given).__name__}: files=[...].")
     check_count(len(given), limits := get_limits())
     # One at a time, and a byte past the limit, so that too much is refused before it is all read.
-    parts = (_read(each, number, limits.size + 1) for number, each in enumerate(given, 1))
+    parts = (read_file(each, number, limits.size + 1) for number, each in enumerate(given, 1))
     return tuple(checked_files(parts, limits))
 
 
-def _read(given: object, number: int, most: int) -> Part:
+def read_file(given: object, number: int, most: int) -> Part:
+    """Read at most `most` bytes of a caller's file, and check nothing else."""
     if isinstance(given, Image | File):
         return replace(given, is_required=True)
     if not isinstance(given, Path | DjangoFile):

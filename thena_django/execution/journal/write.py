@@ -14,6 +14,7 @@ from ...db.bulk import Row, insert_variations, update_rows
 from ...db.transactions import release_locks_if_frozen, writes
 from ...engine.interpreter.run import Snapshot
 from ...engine.messages import ToolCall
+from ...engine.state.reply_extras import ReplyExtras
 from ...engine.state.transcript import Entry
 from ...engine.wording import encode
 from ...models import Approval, MemoryEntry, Message, Run, Status, message, step
@@ -38,6 +39,7 @@ class Ending:
     typed_output: Any = None
     reply: str = ""
     is_cut: bool = False
+    extras: ReplyExtras = field(default_factory=ReplyExtras)
     error: str = ""
     traceback: str = ""
     abort_reason: str = ""
@@ -136,7 +138,8 @@ def _store_endings(receipts: dict[Write, Receipt]) -> None:
         [w.run for w, r in receipts.items() if r.columns.get("parked_at") and not w.run.parked_at]
     )
     if ended:
-        queue_replies(list(ended.values()))
+        extras = {write.run.pk: write.ending.extras for write in ended if write.ending}
+        queue_replies(list(ended.values()), extras)
         note_run_ends(list(ended.values()))
 
 
@@ -279,6 +282,6 @@ def _ending_columns(ending: Ending, row: LeasedRun) -> dict[str, Any]:
         return columns
     coded_reason = encode(ending.error or ending.abort_reason or ending.stop_reason)
     columns |= vars(ending) | {"finished_at": row.now, "coded_reason": coded_reason}
-    del columns["awaiting_approval"], columns["parking"]
+    del columns["awaiting_approval"], columns["parking"], columns["extras"]
     # Only a failed run can go on, so only it keeps its position.
     return columns if ending.status == Status.FAILED else columns | {"position": ""}

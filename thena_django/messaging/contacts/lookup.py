@@ -1,7 +1,5 @@
 """Which conversation the site means by a phone number, a user id or a session id."""
 
-import re
-
 from ...engine.ambient import current_session, current_tenant
 from ...engine.errors import InvalidInput
 from ...models import ContactId, Conversation
@@ -22,7 +20,7 @@ def find_conversation(
     if _is_session(source, to):
         found = _by_session(source, to)
         return (found.continued_in or found) if found else None
-    contact = _contact(to)
+    contact = _contact(source, to)
     numbers = _numbers(source, contact, business_id)
     return _directory(source, numbers).find(contact) if numbers else None
 
@@ -36,7 +34,7 @@ async def afind_conversation(
 
 def open_conversation(inbox: Inbox, to: str, business_id: str | None) -> Conversation:
     if not _is_session(inbox, to):
-        contact = _contact(to)
+        contact = _contact(inbox, to)
         return _directory(inbox, _numbers(inbox, contact, business_id)).open(contact)
     if (found := _by_session(inbox, to)) is None:
         raise UnknownConversation(f"The inbox {inbox.name!r} has no such session.")
@@ -52,8 +50,8 @@ def _by_session(inbox: Inbox, session_id: str) -> Conversation | None:
     return (rows.filter(tenant=current_tenant()) if current_tenant() else rows).first()
 
 
-def _contact(to: object) -> Contact:
-    if isinstance(to, str) and re.fullmatch(r"[A-Z]{2}\.[A-Za-z0-9.]{1,140}|[0-9]{1,30}@lid", to):
+def _contact(inbox: Inbox, to: object) -> Contact:
+    if isinstance(to, str) and inbox.transport.is_user_id(to):
         return Contact(user_id=to)
     if digits := full_number_digits(to):
         return Contact(phone_number=f"+{digits}")

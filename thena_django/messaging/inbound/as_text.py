@@ -1,11 +1,10 @@
 """An inbound message as the agent reads it."""
 
-import json
-
 from ...models import InboundMessage, OutboundMessage
+from ...transports import labels
 from ...transports.events import Contact
-
-EXCERPT_LENGTH = 300
+from ...transports.labels import excerpt
+from .typed_choice import typed_choice
 
 
 def contact_of(row: InboundMessage) -> Contact:
@@ -18,29 +17,32 @@ def contact_of(row: InboundMessage) -> Contact:
 
 
 def render(row: InboundMessage) -> str:
-    lines = [_reference(row), _file(row), row.details.get("transcript", ""), row.text]
-    return "\n".join(line for line in lines if line.strip()) or "[An empty message]"
+    context, transcript = (row.details.get(name, "") for name in ("context", "transcript"))
+    said = labels.lines(
+        context, _reference(row), _file(row), transcript, row.text, typed_choice(row)
+    )
+    return said or "[An empty message]"
 
 
-def excerpt(text: str) -> str:
-    is_long = len(text) > EXCERPT_LENGTH
-    return json.dumps(text[:EXCERPT_LENGTH] + "…" * is_long, ensure_ascii=False)
+def quoted(row: InboundMessage) -> str:
+    """Return an excerpt of the message that this one is about."""
+    text = _text_of_the_other(row) or row.details.get("quoted_text")
+    return excerpt(" ".join(text.split())) if text else "an earlier message"
 
 
 def _reference(row: InboundMessage) -> str:
     if not row.about_id:
         return ""
-    about = excerpt(text) if (text := _text_of_the_other(row)) else "an earlier message"
     if row.kind == InboundMessage.Kind.EDIT:
-        return f"[Edited {about} to read]"
-    return f"[In reply to {about}]"
+        return f"[Edited {quoted(row)} to read]"
+    return f"[In reply to {quoted(row)}]"
 
 
 def _text_of_the_other(row: InboundMessage) -> str:
     # Only within the conversation: a sender can quote any id.
     same = {"conversation_id": row.conversation_id, "external_id": row.about_id}
     if sent := OutboundMessage.objects.filter(**same).first():
-        return sent.text
+        return sent.label
     if received := InboundMessage.objects.filter(**same).first():
         return received.details.get("transcript") or received.text or _file(received)
     return ""

@@ -94,7 +94,8 @@ def store_result(claimed: InboundMessage, fetched: Fetched) -> None:
             content=content,
             move_at=when_to_move(),
         )
-    details = {"file": file, "transcript": fetched.transcript}
+    details = row.details | {"file": file, "transcript": fetched.transcript}
+    del details["media"]
     row.finish_fetching(details, fetched.problem, get_inbox(row.inbox).settings.DEBOUNCE_SECONDS)
 
 

@@ -20,8 +20,9 @@ from ...models.message import STAFF
 from ...outbox import receipts, waiting
 from ...transports.events import Contact
 from ...transports.inboxes import Inbox, describe_error, get_inbox, inbox_names
+from ...transports.labels import excerpt
 from ..contacts.identity import Directory, note_contact
-from .as_text import contact_of, excerpt, render
+from .as_text import contact_of, quoted, render
 from .start_run import RETRY_SECONDS
 from .takeover import after_reply, put_staff_in_charge
 
@@ -81,6 +82,23 @@ def _message(inbox: Inbox, row: InboundMessage) -> bool:
     else:
         return _wait_for(original, row)
     row.admit(inbox.settings.DEBOUNCE_SECONDS)
+    return True
+
+
+def _edit(inbox: Inbox, row: InboundMessage) -> bool:
+    """Pass an edit on as a message or, if its text cannot be read, leave a note of it."""
+    if "placeholder_for" not in row.details or not row.reply_to:
+        return _message(inbox, row)
+    found = Directory(inbox, row.business_id).open(contact_of(row), row.written_at)
+    if (conversation := waiting.try_lock(found.pk)) is None:
+        return False
+    row.conversation = conversation
+    row.message = conversation.add_message(
+        Message.Role.SYSTEM,
+        f"The user edited {quoted(row)}. You cannot see the new text: ask before you rely on it.",
+        is_injected=True,
+    )
+    row.finish()
     return True
 
 
@@ -156,7 +174,7 @@ def _wait_for(original: InboundMessage | None, row: InboundMessage) -> bool:
 #: Each returns False to be called again in a moment.
 _ROUTERS: dict[str, Callable[[Inbox, InboundMessage], bool]] = {
     Kind.MESSAGE: _message,
-    Kind.EDIT: _message,
+    Kind.EDIT: _edit,
     Kind.ECHO: _echo,
     Kind.DELETION: _deletion,
     Kind.REACTION: _reaction,

@@ -106,7 +106,8 @@ def _answer(conversation: Conversation) -> Typing | None:
     inbox = get_inbox(conversation.inbox)
     if not _start(inbox, conversation, rows) or not inbox.settings.TYPING_INDICATOR:
         return None
-    return Typing(inbox, conversation.business_id, conversation.reply_to, rows[-1].external_id)
+    message_id = rows[-1].details.get("placeholder_for") or rows[-1].external_id
+    return Typing(inbox, conversation.business_id, conversation.reply_to, message_id)
 
 
 def leave_for_staff(conversation: Conversation) -> bool:
@@ -129,7 +130,17 @@ def _take_ready(conversation: Conversation) -> list[InboundMessage]:
         conversation.change(
             contact_wrote_at=max(wrote_at, conversation.contact_wrote_at or wrote_at)
         )
-    return rows
+    return [row for row in rows if not _drop_if_replaced(row)]
+
+
+def _drop_if_replaced(row: InboundMessage) -> bool:
+    """Delete a placeholder whose real message has come."""
+    if not (real_id := row.details.get("placeholder_for")):
+        return False
+    real = InboundMessage.objects.filter(
+        inbox=row.inbox, business_id=row.business_id, external_id=real_id
+    )
+    return real.exists() and bool(row.delete())
 
 
 def _store_for_staff(conversation: Conversation, rows: list[InboundMessage]) -> None:

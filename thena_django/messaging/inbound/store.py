@@ -3,7 +3,7 @@
 import hashlib
 import json
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
@@ -27,13 +27,18 @@ MAX_PAYLOAD_LENGTH = 256 * 1024
 Kind = InboundMessage.Kind
 
 
-def receive(inbox: Inbox, body: bytes) -> None:
-    if rows := list(_rows_of(inbox, body)):
-        _store(rows)
+def read_events(inbox: Inbox, body: bytes) -> list[Event]:
+    events: list[Event] = []
+    try:
+        events.extend(inbox.transport.parse(body))  # What came before an error is kept.
+    except Exception as error:
+        events.append(_unreadable(inbox, body, error))
+    return events
 
 
 def store_events(inbox: Inbox, events: Iterable[Event]) -> None:
-    _store([_row(inbox, event) for event in events])
+    if rows := [_row_or_oddity(inbox, event) for event in events]:
+        _store(rows)
 
 
 @writes
@@ -42,14 +47,17 @@ def _store(rows: list[InboundMessage]) -> None:
     wake_on_commit(INBOUND)
 
 
-def _rows_of(inbox: Inbox, body: bytes) -> Iterator[InboundMessage]:
+def _row_or_oddity(inbox: Inbox, event: Event) -> InboundMessage:
     try:
-        for event in inbox.transport.parse(body):
-            yield _row(inbox, event)
+        return _row(inbox, event)
     except Exception as error:
-        # A retry would fail in the same way, so keep the body for staff.
-        logger.error("A webhook of %s could not be read: %s", inbox.name, locate_error(error))
-        yield _row(inbox, Oddity(payload=body, problem=inbox.describe(error)))
+        return _row(inbox, _unreadable(inbox, ascii(event).encode(), error))
+
+
+def _unreadable(inbox: Inbox, payload: bytes, error: Exception) -> Oddity:
+    """Keep for staff what could not be read: a retry would fail in the same way."""
+    logger.error("A webhook of %s could not be read: %s", inbox.name, locate_error(error))
+    return Oddity(payload=payload, problem=inbox.describe(error))
 
 
 def _row(inbox: Inbox, event: Event) -> InboundMessage:
@@ -82,11 +90,14 @@ def _columns_of(event: Event) -> dict[str, Any] | None:
     match event:
         case Incoming() if event.id and (_is_known(event.contact) or _follows_another(event)):
             return _contact_columns(event.contact) | {
-                "external_id": _label(event.id),
+                # A placeholder must not have the real message dropped as a repeat of it.
+                "external_id": _label(
+                    f"{event.id}:placeholder" if event.is_placeholder else event.id
+                ),
                 "kind": event.kind,
                 "text": clean_text(event.text),
                 "about_id": _label(event.about_id),
-                "details": {"media": to_json(event.media)} if event.media else {},
+                "details": _details(event),
             }
         case DeliveryReceipt() if event.message_id:
             names = ("status", "reference", "error_code", "error", "is_transient")
@@ -103,6 +114,16 @@ def _columns_of(event: Event) -> dict[str, Any] | None:
                 "details": {name: _label(value) for name, value in asdict(event.new).items()},
             }
     return None
+
+
+def _details(event: Incoming) -> Any:
+    details = {
+        "media": event.media,
+        "context": event.context,
+        "quoted_text": event.quoted_text,
+        "placeholder_for": event.is_placeholder and _label(event.id),
+    }
+    return to_json({name: value for name, value in details.items() if value})
 
 
 def _is_known(contact: Contact) -> bool:

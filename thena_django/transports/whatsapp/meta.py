@@ -4,18 +4,22 @@ import hashlib
 import hmac
 import re
 from collections.abc import Iterable, Sequence
+from datetime import timedelta
 from typing import Any
 from urllib.parse import quote
 
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse, HttpResponseForbidden
 from django.http.request import validate_host
-from django.utils.translation import to_locale
 
-from ..engine.wording import Code
-from . import http
-from .base import OutcomeUnknown, Outgoing, Template, Transport, TransportError, hide, is_secret
-from .events import Event
+from ...engine.messages import File, Image
+from ...engine.wording import Code, text_of
+from .. import http
+from ..base import OutcomeUnknown, Outgoing, Transport, TransportError, hide, is_secret
+from ..content import Choices, Template
+from ..events import Event
+from . import meta_messages
+from .languages import template_language_for
 from .meta_webhook import read_error, read_webhook
 
 GRAPH_URL = "https://graph.facebook.com/v26.0"
@@ -23,7 +27,10 @@ MEDIA_HOSTS = (".fbsbx.com", ".fbcdn.net", ".whatsapp.net")
 
 
 class MetaCloud(Transport):
+    has_choices = True
+    has_files = True
     has_templates = True
+    reply_window = timedelta(hours=24)
 
     def __init__(
         self,
@@ -41,7 +48,7 @@ class MetaCloud(Transport):
         self._app_secret = http.option(app_secret)
         self._verify_token = http.option(verify_token)
         self._access_token = http.option(access_token)
-        self._language = template_language or to_locale(settings.LANGUAGE_CODE)
+        self._language = template_language or template_language_for(settings.LANGUAGE_CODE)
         self._base_url = http.option(base_url).rstrip("/")
         is_meta = http.origin_of(self._base_url) == http.origin_of(GRAPH_URL)
         self._media_hosts = list(media_hosts or (MEDIA_HOSTS if is_meta else ()))
@@ -55,6 +62,14 @@ class MetaCloud(Transport):
             verify_token=self._verify_token,
             access_token=self._access_token,
         )
+
+    def check_content(self, content: Choices | Image | File | Template) -> None:
+        if isinstance(content, Choices):
+            meta_messages.check_choices(content)
+        elif isinstance(content, Template):
+            meta_messages.check_template(content)
+        else:
+            meta_messages.check_file(content)
 
     def handshake(self, request: HttpRequest) -> HttpResponse:
         token = request.GET.get("hub.verify_token", "")
@@ -80,10 +95,9 @@ class MetaCloud(Transport):
             "to" if is_phone else "recipient": outgoing.to,
             "biz_opaque_callback_data": outgoing.reference,
         }
-        if outgoing.template:
-            message |= {"type": "template", "template": self._template(outgoing.template)}
-        else:
-            message |= {"type": "text", "text": {"body": outgoing.text, "preview_url": False}}
+        file = meta_messages.file_of(outgoing)
+        media_id = await self._upload(outgoing.business_id, file) if file else ""
+        message |= meta_messages.message_body(outgoing, media_id, self._language)
         answer = await self._post(outgoing.business_id, message)
         if not (message_id := answer.json["messages"].first["id"].text):
             raise OutcomeUnknown(Code.NO_MESSAGE_ID())
@@ -110,18 +124,16 @@ class MetaCloud(Transport):
         is_media_host = origin[0] == "https" and validate_host(origin[1], self._media_hosts)
         return is_media_host or origin == http.origin_of(self._base_url)
 
-    def _template(self, template: Template) -> dict[str, Any]:
-        params = template.params
-        named = params.items() if isinstance(params, dict) else [("", each) for each in params]
-        parameters = [
-            # Meta refuses a parameter with a line break, a tab or a run of spaces.
-            {"type": "text", "text": " ".join(text.split())}
-            | ({"parameter_name": name} if name else {})
-            for name, text in named
-        ]
-        components = {"components": [{"type": "body", "parameters": parameters}]} if params else {}
-        language = {"code": template.language or self._language}
-        return {"name": template.name, "language": language, **components}
+    async def _upload(self, business_id: str, file: Image | File) -> str:
+        url = f"{self._base_url}/{quote(business_id, safe='')}/media"
+        form: Any = {"messaging_product": "whatsapp", "type": file.content_type, "file": file}
+        try:
+            media_id = (await self._request(url, form=form)).json["id"].text
+        except OutcomeUnknown as error:  # The contact got nothing, so it is safe to repeat.
+            raise TransportError(text_of(error), code=error.code, transient=True) from None
+        if not media_id:
+            raise TransportError(Code.NO_MESSAGE_ID(), transient=True)
+        return media_id
 
     async def _post(self, business_id: str, message: dict[str, Any]) -> http.Answer:
         url = f"{self._base_url}/{quote(business_id, safe='')}/messages"

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from ..engine.wording import Code
-from . import labels
-from .events import Contact, DeliveryReceipt, Event, Incoming, Media, Oddity
-from .json_fields import LenientJson
-from .labels import Content
+from ...engine.wording import Code
+from .. import labels
+from ..events import Contact, DeliveryReceipt, Event, Incoming, Oddity
+from ..json_fields import LenientJson
+from .evolution_content import read_content, read_context, unwrap
 
 _NOT_A_CHAT = ("@g.us", "@broadcast", "@newsletter")
 #: What a webhook that is subscribed to everything also gets. Its sends come as "send.message".
@@ -18,18 +18,15 @@ _EVENTS_OF_NO_USE = re.compile(
     r"(application|call|chats|contacts|creds|groups?|labels|presence|qrcode|send|typebot)\b.*"
     r"|messages\.set|messaging.history\.set"
 )
-_WRAPPERS = (
-    "ephemeralMessage",
-    "viewOnceMessage",
-    "viewOnceMessageV2",
-    "viewOnceMessageV2Extension",
-    "documentWithCaptionMessage",
+#: What is done in a chat and says nothing. Readable edits come again as events of their own, and
+#: an album's pictures as messages of their own.
+_BOOKKEEPING = (
+    *("protocolMessage", "editedMessage", "albumMessage", "pollUpdateMessage", "pinInChatMessage"),
+    *("keepInChatMessage", "encReactionMessage", "encEventResponseMessage", "placeholderMessage"),
+    *("stickerSyncRmrMessage", "messageHistoryBundle", "messageHistoryNotice"),
 )
-#: Keys of a message that are not its content.
-_ENVELOPE = ("messageContextInfo", "senderKeyDistributionMessage", "base64", "mediaUrl")
-#: Edits come again as events of their own, and an album's pictures as messages of their own.
-_BOOKKEEPING = ("protocolMessage", "editedMessage", "albumMessage", "pollUpdateMessage")
-_MEDIA = {f"{kind}Message": kind for kind in ("image", "audio", "video", "document", "sticker")}
+#: The `secretEncType` of an edit, as a number and by name.
+_SEALED_EDIT = ("2", "MESSAGE_EDIT")
 _STATUSES: dict[str, Any] = {
     "SERVER_ACK": "sent",
     "DELIVERY_ACK": "delivered",
@@ -55,6 +52,9 @@ def read_webhook(body: bytes, instance: str) -> Iterator[Event]:
             is_chat = not (data["key"] or data)["remoteJid"].text.endswith(_NOT_A_CHAT)
             if is_chat and (event := _READERS[name](data)):
                 yield replace(event, payload=_without_file(data), at=data["messageTimestamp"].time)
+            if is_chat and _has_lost_user_id(data["key"]):
+                # Always the same payload, so that it is recorded once a day.
+                yield Oddity(payload={"instance": instance}, problem=Code.OLD_EVOLUTION())
 
 
 def _without_file(data: LenientJson) -> Any:
@@ -63,7 +63,7 @@ def _without_file(data: LenientJson) -> Any:
     return data.fields | {"message": data["message"].fields | {"base64": None}}
 
 
-def _contact(key: LenientJson, name: str = "") -> Contact:
+def read_contact(key: LenientJson, name: str = "") -> Contact:
     """Read the contact from a message's key.
 
     Versions differ in which field has the phone and which the opaque id, so go by suffix.
@@ -80,81 +80,57 @@ def _contact(key: LenientJson, name: str = "") -> Contact:
     )
 
 
+def _has_lost_user_id(key: LenientJson) -> bool:
+    """Whether the server wrote the phone over the user id, as 2.3.7 does."""
+    phone = key["remoteJid"].text
+    return phone.endswith("@s.whatsapp.net") and phone == key["remoteJidAlt"].text
+
+
 def _message(data: LenientJson) -> Event | None:
-    key, (kind, body) = data["key"], _unwrap(data["message"])
+    key, (kind, body) = data["key"], unwrap(data["message"])
     is_echo = key["fromMe"].value is True
-    if kind in _BOOKKEEPING or (is_echo and kind == "reactionMessage"):
+    if kind in _BOOKKEEPING or (is_echo and kind in ("reactionMessage", "secretEncryptedMessage")):
         return None
-    contact = _contact(key, "" if is_echo else data["pushName"].text)
-    event = Incoming(id=key["id"].text, contact=contact, kind="echo" if is_echo else "message")
+    event = Incoming(
+        id=key["id"].text,
+        contact=read_contact(key, "" if is_echo else data["pushName"].text),
+        kind="echo" if is_echo else "message",
+        needs_lookup=_has_lost_user_id(key),
+    )
     if kind == "reactionMessage":
         return replace(
             event, kind="reaction", text=body["text"].text, about_id=body["key"]["id"].text
         )
+    if kind == "secretEncryptedMessage":
+        return _sealed_edit(event, body) if body["secretEncType"].text in _SEALED_EDIT else None
     if not kind:
         return Oddity(problem=Code.NO_CONTENT())
-    quoted = body["contextInfo"]["stanzaId"] or data["contextInfo"]["stanzaId"]
-    content = labels.or_unreadable(_content(kind, body, data), kind)
-    return replace(event, about_id=quoted.text, **vars(content))
-
-
-def _unwrap(message: LenientJson) -> tuple[str, LenientJson]:
-    while wrapper := next((name for name in _WRAPPERS if message[name]), None):
-        message = message[wrapper]["message"]
-    kinds = [kind for kind in message.fields if kind not in _ENVELOPE and message[kind]]
-    return (kinds[0], message[kinds[0]]) if kinds else ("", message)
-
-
-def _content(kind: str, body: LenientJson, data: LenientJson) -> Content | None:
-    match kind:
-        case "conversation" | "extendedTextMessage":
-            return Content(body.text or body["text"].text)
-        case "buttonsResponseMessage" | "templateButtonReplyMessage":
-            value = body["selectedButtonId"] or body["selectedId"]
-            return labels.choice(body["selectedDisplayText"].text, value.text)
-        case "listResponseMessage":
-            value = body["singleSelectReply"]["selectedRowId"]
-            return labels.choice(body["title"].text, value.text, body["description"].text)
-        case "interactiveResponseMessage":
-            return labels.form(body["nativeFlowResponseMessage"]["paramsJson"].text)
-        case "locationMessage" | "liveLocationMessage":
-            fields = ("degreesLatitude", "degreesLongitude", "name", "address")
-            return labels.location(*(body[field].text for field in fields))
-        case "contactMessage" | "contactsArrayMessage":
-            return labels.contact_cards(map(_card, (body["contacts"] or body).items))
-    return _media(kind, body, data) if kind in _MEDIA else None
-
-
-def _media(kind: str, body: LenientJson, data: LenientJson) -> Content:
-    inline = data["message"]["base64"].text
-    media = Media(
-        kind="voice note" if body["ptt"] else _MEDIA[kind],
-        content_type=body["mimetype"].text,
-        filename=body["fileName"].text,
-        # With the whole message, the server need not have stored it.
-        reference={"base64": inline}
-        if inline
-        else {"key": data["key"].value, "message": {kind: body.value}},
+    info = LenientJson(data["contextInfo"].fields | body["contextInfo"].fields)
+    return replace(
+        event,
+        about_id=info["stanzaId"].text,
+        quoted_text=read_content(*unwrap(info["quotedMessage"]), info).text,
+        context=read_context(info),
+        **vars(labels.or_unreadable(read_content(kind, body, data), kind)),
     )
-    return Content(body["caption"].text, media)
 
 
-def _card(card: LenientJson) -> tuple[str, list[str]]:
-    lines = (line.rpartition(":") for line in card["vcard"].text.splitlines())
-    return card["displayName"].text, [value for name, _colon, value in lines if "TEL" in name]
+def _sealed_edit(event: Incoming, body: LenientJson) -> Incoming:
+    about_id, problem = body["targetMessageKey"]["id"].text, Code.UNREADABLE_EDIT()
+    return replace(event, kind="edit", about_id=about_id, is_placeholder=True, problem=problem)
 
 
 def _receipt(data: LenientJson) -> Event | None:
     status = _STATUSES.get(data["status"].text)
     if status is None or data["fromMe"].value is False:
         return None
-    return DeliveryReceipt(message_id=data["keyId"].text, status=status, contact=_contact(data))
+    return DeliveryReceipt(message_id=data["keyId"].text, status=status, contact=read_contact(data))
 
 
 def _edit(data: LenientJson) -> Event | None:
     # Its key is as the editor sees the chat, so it cannot say who the contact is.
-    about_id, (kind, body) = data["key"]["id"].text, _unwrap(data["editedMessage"])
-    if not (content := _content(kind, body, data)) or not content.text:
+    about_id, (kind, body) = data["key"]["id"].text, unwrap(data["editedMessage"])
+    if not (content := read_content(kind, body, data)).text:
         return None
     version = hashlib.sha256(ascii(data.value).encode()).hexdigest()
     return Incoming(

@@ -3,24 +3,32 @@
 import base64
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
 from django.http import HttpRequest
 
-from ..engine.support.secrets import MASK
-from ..engine.support.values import to_text
-from ..engine.wording import Code
-from . import http
-from .base import OutcomeUnknown, Outgoing, Transport, TransportError, hide, is_secret
-from .events import Event
-from .evolution_webhook import read_webhook
+from ...engine.messages import File, Image
+from ...engine.support.secrets import MASK
+from ...engine.support.values import to_text
+from ...engine.wording import Code
+from .. import http
+from ..base import OutcomeUnknown, Outgoing, Transport, TransportError, hide, is_secret
+from ..events import Contact, Event, Incoming
+from .evolution_webhook import read_contact, read_webhook
 
 TYPING_MILLISECONDS = 3000
+#: An image is encoded anew, and may grow.
+MAX_ECHO_BYTES = 16 * 1024 * 1024
 _KEY_IN_A_BODY = re.compile(r'(apikey\\*"\s*:\s*\\*")[^"\\]*', re.IGNORECASE)
 
 
 class Evolution(Transport):
+    # No choices: WhatsApp does not promise to show an unofficial client's buttons and lists, and
+    # nothing reports it when it does not.
+    has_files = True
+
     def __init__(
         self,
         *,
@@ -54,9 +62,26 @@ class Evolution(Transport):
     def redact(self, text: str) -> str:
         return hide(_KEY_IN_A_BODY.sub(rf"\1{MASK}", text), self._api_key, self._webhook_secret)
 
+    async def identify(self, incoming: Incoming) -> Contact:
+        # The server stores a message before it writes the phone over the user id.
+        query = {"where": {"key": {"id": incoming.id}}, "offset": 5}
+        answer = await self._post("chat/findMessages", query)
+        for record in answer.json["messages"]["records"].items:
+            stored = read_contact(record["key"])
+            is_same = record["key"]["id"].text == incoming.id
+            if is_same and stored.user_id and stored.phone_number == incoming.contact.phone_number:
+                return replace(incoming.contact, user_id=stored.user_id)
+        return incoming.contact
+
     async def send(self, outgoing: Outgoing) -> str:
-        message = {"number": _number(outgoing.to), "text": outgoing.text, "linkPreview": False}
-        answer = await self._post("message/sendText", message)
+        # The answer repeats the message and, if the webhook has `base64` on, its file.
+        size = len(outgoing.file.content) if outgoing.file else 0
+        options = {"max_bytes": 2 * size + MAX_ECHO_BYTES}
+        if outgoing.file:
+            path, message = "message/sendMedia", _media(outgoing.file, outgoing.text)
+        else:
+            path, message = "message/sendText", {"text": outgoing.text, "linkPreview": False}
+        answer = await self._post(path, {"number": _number(outgoing.to)} | message, **options)
         if not (message_id := answer.json["key"]["id"].text):
             raise OutcomeUnknown(Code.NO_MESSAGE_ID())
         return message_id
@@ -95,6 +120,16 @@ class Evolution(Transport):
         if "Connection Closed" in text:  # The phone is disconnected, so nothing went.
             raise TransportError(text, code=str(answer.status), transient=True)
         raise answer.as_error(text)
+
+
+def _media(file: Image | File, caption: str) -> dict[str, Any]:
+    return {
+        "mediatype": "image" if isinstance(file, Image) else "document",
+        "mimetype": file.content_type,
+        "fileName": file.name,
+        "caption": caption,
+        "media": base64.b64encode(file.content).decode(),
+    }
 
 
 def _number(to: str) -> str:

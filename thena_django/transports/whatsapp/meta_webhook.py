@@ -6,17 +6,20 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..engine.wording import Code
-from . import labels
-from .base import TransportError
-from .events import Contact, DeliveryReceipt, Event, IdChange, Incoming, Media, Oddity
-from .json_fields import LenientJson
-from .labels import Content
+from ...engine.wording import Code
+from .. import labels
+from ..base import TransportError
+from ..events import Contact, DeliveryReceipt, Event, IdChange, Incoming, Media, Oddity
+from ..json_fields import LenientJson
+from ..labels import Content
 
 #: Throttled, or down for a moment.
 TRANSIENT_CODES = {1, 2, 4, 80007, 130429, 131000, 131016, 131056, 131057, 133004}
 #: Old chats, the phone's address book, and chats that Meta's own agent has.
 _FIELDS_OF_NO_USE = ("history", "smb_app_state_sync", "standby")
+#: Meta has the message, as the phone app does, but could not pass on its content.
+_UNAVAILABLE = "131060"
+_ID_CHANGES = ("user_changed_number", "customer_changed_number", "user_changed_user_id")
 _STATUSES: dict[str, Any] = {"played": "read"} | {
     status: status for status in ("sent", "delivered", "read", "failed")
 }
@@ -88,7 +91,23 @@ def _message(contacts: dict[str, LenientJson], item: LenientJson) -> Event | Non
         about_id = body["original_message_id"].text
         edited = _content(body["message"])  # Only the caption of a file can be edited.
         return event(kind="edit", about_id=about_id, text=edited.text, problem=edited.problem)
-    return event(about_id=item["context"]["id"].text, **vars(_content(item)))
+    # A question about a product "quotes" a message that nobody wrote.
+    quoted = "" if item["context"]["referred_product"] else item["context"]["id"].text
+    event = partial(event, about_id=quoted, context=_context(item))
+    if any(error["code"].text == _UNAVAILABLE for error in item["errors"].items):
+        problem = Code.UNAVAILABLE_MESSAGE()
+        return event(text=labels.UNAVAILABLE, problem=problem, is_placeholder=True)
+    return event(**vars(_content(item)))
+
+
+def _context(item: LenientJson) -> str:
+    context, referral = item["context"], item["referral"]
+    fields = ("source_type", "headline", "body", "source_url", "source_id")
+    return labels.lines(
+        labels.advert(*(referral[field].text for field in fields)),
+        labels.product(context["referred_product"]["product_retailer_id"].text),
+        labels.FORWARDED if context["forwarded"] or context["frequently_forwarded"] else "",
+    )
 
 
 def _echo(item: LenientJson) -> Event | None:
@@ -100,11 +119,15 @@ def _echo(item: LenientJson) -> Event | None:
 
 def _id_change(item: LenientJson, sender: Contact) -> Event:
     system = item["system"]
-    old = replace(sender, user_id=system["previous_user_id"].text or sender.user_id)
+    old = replace(
+        sender,
+        phone_number=system["customer"].phone or sender.phone_number,
+        user_id=system["previous_user_id"].text or sender.user_id,
+    )
     new = Contact(
         phone_number=(system["wa_id"] or system["new_wa_id"]).phone, user_id=system["user_id"].text
     )
-    if system["type"].text not in ("user_changed_number", "user_changed_user_id"):
+    if system["type"].text not in _ID_CHANGES:
         return Oddity(problem=Code.UNKNOWN_SYSTEM_MESSAGE())
     return IdChange(id=item["id"].text, old=old, new=new)
 
@@ -154,6 +177,8 @@ def _read_content(kind: str, body: LenientJson) -> Content | None:
             items = body["product_items"].items
             lines = ((each["quantity"].text, each["product_retailer_id"].text) for each in items)
             return labels.order(lines, body["text"].text)
+        case "request_welcome":
+            return Content(labels.OPENED_CHAT)
         case "unsupported":
             return labels.unsupported(body["type"].text)
     return None

@@ -1,0 +1,62 @@
+"""What a run has for the contact beside its reply. Whoever ends the run decides what is sent."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..messages import ChatMessage
+from .files import Part, by_kind
+from .transcript import History, Transcript, sequence_of
+
+#: Under a call's result, and after every message of a sub-workflow that the call ran.
+_UNDER_A_RESULT = 999_999
+
+
+@dataclass
+class Attached:
+    """What one tool call or function step attaches to the reply."""
+
+    #: JSON, which becomes `Entry.rich`.
+    rich: dict[str, Any] = field(default_factory=dict)
+    files: list[Part] = field(default_factory=list)
+
+    def store(self, history: History, result_place: str = "") -> None:
+        """Add it as a message that nobody sees yet.
+
+        Call it with no `await` after the step's end, so that one commit stores both or neither.
+        """
+        if self.rich:
+            place = sequence_of(_UNDER_A_RESULT, result_place) if result_place else None
+            message = ChatMessage("assistant", **by_kind(self.files))
+            history.add(message, place, internal=True, hidden=True, rich=self.rich)
+
+
+@dataclass(frozen=True)
+class InterimText:
+    """What an agent wrote to the contact beside its tool calls."""
+
+    #: Its message's `sequence`.
+    place: str
+    text: str
+    #: One of those calls failed, so the text may promise what did not happen.
+    is_doubtful: bool
+
+
+@dataclass(frozen=True)
+class ReplyExtras:
+    """A run's interim texts, and whether any of its steps attached something."""
+
+    interim: tuple[InterimText, ...] = ()
+    has_attached: bool = False
+
+    @classmethod
+    def of(cls, transcript: Transcript, interim_places: Iterable[str]) -> "ReplyExtras":
+        with transcript.lock:
+            entries = dict(transcript.entries)
+        done = {e.message.tool_call_id for e in entries.values() if not e.message.is_error}
+        said = {place: entries[place].message for place in interim_places if place in entries}
+        interim = (
+            InterimText(place, message.content, any(c.id not in done for c in message.tool_calls))
+            for place, message in sorted(said.items())
+        )
+        return cls(tuple(interim), any(entry.rich for entry in entries.values()))

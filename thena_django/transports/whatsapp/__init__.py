@@ -1,0 +1,1 @@
+"""The two WhatsApp services: Meta's Cloud API and Evolution."""
