@@ -142,6 +142,7 @@ if WHATSAPP.keys() - {"template_language", "base_url"}:
         "BACKEND": "thena_django.messaging.MetaCloud",
         "WORKFLOW": "clinic",
         "OPTIONS": WHATSAPP,
+        "SEND_INTERIM_TEXT": True,
     }
 if not IS_PRODUCTION:
     # An inbox of its own, so that its conversations never mix with those of real patients.
@@ -150,6 +151,16 @@ if not IS_PRODUCTION:
         "BACKEND": "project.simulator.service.SimulatedCloud",
         "WORKFLOW": "clinic",
         "DEBOUNCE_SECONDS": 1,
+        "SEND_INTERIM_TEXT": True,
+        "TEMPLATES": [
+            {"NAME": "follow_up", "LANGUAGE": "en_US", "TEXT": "Hello, {{1}}. Please reply here."},
+            {
+                "NAME": "results",
+                "LANGUAGE": "en_US",
+                "TEXT": "{{1}}, here are your results.",
+                "HEADER_FILE": "document",
+            },
+        ],
     }
 
 LOGGING = {

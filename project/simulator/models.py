@@ -14,6 +14,16 @@ def new_message_id() -> str:
     return f"wamid.{secrets.token_hex(16)}"
 
 
+class Upload(models.Model):
+    """A file that the site gave the service, to send it by its id."""
+
+    content_type = models.CharField(max_length=255)
+    content = models.BinaryField()
+
+    def __str__(self) -> str:
+        return f"{self.content_type} {self.pk}"
+
+
 class BubbleQuerySet(models.QuerySet["Bubble"]):
     def from_contact(self) -> "BubbleQuerySet":
         return self.filter(is_from_contact=True)
@@ -36,6 +46,12 @@ class Bubble(models.Model):
     text = models.TextField(blank=True)
     #: A template's quick replies.
     buttons = models.JSONField(default=list, blank=True)
+    #: Reply buttons or, with a `list_label`, a list's rows: each one's id, title and description.
+    options = models.JSONField(default=list, blank=True)
+    list_label = models.CharField(max_length=20, blank=True)
+    upload = models.ForeignKey(Upload, models.CASCADE, null=True, blank=True)
+    #: Of a document. An image has none.
+    filename = models.CharField(max_length=255, blank=True)
     #: What the sender asked to be given back with each status.
     reference = models.CharField(max_length=512, blank=True)
     sent_at = models.DateTimeField(default=timezone.now)

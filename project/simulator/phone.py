@@ -67,6 +67,19 @@ class Phone:
         button = {"text": label, "payload": label}
         self._send({"type": "button", "button": button, "context": {"id": message_id}}, text=label)
 
+    def choose(self, message_id: str, option_id: str) -> None:
+        offer = self._bubbles.filter(message_id=message_id).first()
+        options = {each["id"]: each for each in offer.options} if offer else {}
+        if offer is None or (option := options.get(option_id)) is None:
+            raise Impossible(_("This chat has no such button."))
+        kind = "list_reply" if offer.list_label else "button_reply"
+        reply = {"type": "interactive", "interactive": {"type": kind, kind: option}}
+        shown = f"{option['title']}\n{option.get('description', '')}".strip()
+        self._send(reply | {"context": {"id": message_id}}, text=shown)
+
+    def bubble_with_file(self, message_id: str) -> Bubble | None:
+        return self._bubbles.filter(message_id=message_id, upload__isnull=False).first()
+
     def read(self) -> None:
         if unread := list(self._bubbles.unread_by_contact()):
             Webhook(self.site_port, self.contact).post_read(unread)
@@ -102,6 +115,10 @@ def _shown(bubble: Bubble) -> dict[str, Any]:
         "kind": bubble.kind,
         "text": bubble.text,
         "buttons": bubble.buttons,
+        "options": bubble.options,
+        "listLabel": bubble.list_label,
+        "hasFile": bubble.upload_id is not None,
+        "filename": bubble.filename,
         "time": f"{timezone.localtime(bubble.sent_at):%H:%M}",
         "status": bubble.status,
     }

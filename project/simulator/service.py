@@ -9,9 +9,12 @@ import secrets
 import threading
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from io import BytesIO
 from typing import Any
 
+from django.core.files.uploadhandler import TemporaryFileUploadHandler
 from django.db import connections
+from django.http.multipartparser import MultiPartParser
 from django.utils.crypto import constant_time_compare, salted_hmac
 
 from thena_django.messaging import MetaCloud
@@ -74,6 +77,14 @@ class _Handler(BaseHTTPRequestHandler):
         if self.command == "POST" and self.path == f"/{PHONE_NUMBER_ID}/messages":
             body = self.rfile.read(int(self.headers["Content-Length"]))
             return graph.post_message(json.loads(body))
+        if self.command == "POST" and self.path == f"/{PHONE_NUMBER_ID}/media":
+            meta = {
+                f"CONTENT_{n.upper()}": self.headers[f"Content-{n}"] for n in ("Type", "Length")
+            }
+            body = self.rfile.read(int(meta["CONTENT_LENGTH"]))
+            parser = MultiPartParser(meta, BytesIO(body), [TemporaryFileUploadHandler()])
+            with parser.parse()[1]["file"] as file:  # type: ignore[union-attr]
+                return graph.post_media(file)
         if self.path == f"/{VOICE_NOTE_ID}":
             return {"url": f"http://{self.headers['Host']}/files/{VOICE_NOTE_ID}"}
         if self.path == f"/files/{VOICE_NOTE_ID}":

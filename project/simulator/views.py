@@ -3,12 +3,13 @@ import hashlib
 import json
 import secrets
 import time
+from io import BytesIO
 
 from asgiref.sync import sync_to_async
 from django import forms
 from django.conf import settings
 from django.core.exceptions import PermissionDenied
-from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
+from django.http import FileResponse, Http404, HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_POST
@@ -56,12 +57,27 @@ async def screen(request: HttpRequest, contact: str) -> HttpResponse:
         await asyncio.sleep(POLL_SECONDS)
 
 
+@require_GET
+def file(request: HttpRequest, contact: str, message_id: str) -> FileResponse:
+    if not ((bubble := _phone(request, contact).bubble_with_file(message_id)) and bubble.upload):
+        raise Http404
+    kind = bubble.upload.content_type
+    is_image = kind in ("image/jpeg", "image/png")
+    return FileResponse(
+        BytesIO(bubble.upload.content),
+        as_attachment=not is_image,
+        filename=bubble.filename,
+        content_type=kind if is_image else "application/octet-stream",
+    )
+
+
 @require_POST
 def act(request: HttpRequest, contact: str, action: str) -> HttpResponse:
     phone = _phone(request, contact)
     actions = {
         "write": lambda: phone.write(_field(request, "text")),
         "press": lambda: phone.press(_field(request, "id"), _field(request, "text")),
+        "choose": lambda: phone.choose(_field(request, "id"), _field(request, "option")),
         "location": phone.share_location,
         "voice": phone.record_voice_note,
         "read": phone.read,

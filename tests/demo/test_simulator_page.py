@@ -1,22 +1,26 @@
 """The simulator in Chromium, against the demo's own settings under Daphne."""
 
+import re
 import threading
 
 import pytest
 
 from project.clinic.models import Appointment
+from tests.execution.files.helpers import EXAM
 from tests.support.browser import expect, sign_in
 from tests.support.model_server import ModelServer, Reply, call, calls
 from tests.support.waiting import eventually
-from thena_django.messaging import reply
+from thena_django import Image, send
+from thena_django.messaging import Buttons, reply
 from thena_django.models import Conversation, OutboundMessage
 
-from .helpers import slot_at
+from .helpers import day, slot_at
 from .site import serve
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
 MARKUP = "<img src=x onerror=alert(1)>"
+CLIP = ("x", "y", "width", "height")
 
 
 def write(page, text):
@@ -69,3 +73,29 @@ def test_from_a_booking_to_its_reminder_and_a_word_with_staff(page, admin_user):
         reply(Conversation.objects.get(inbox=""), "Rita again.")
         expect(page.locator("[data-reply]")).to_have_text(["One moment.", "Rita again."])
         page.context.close()  # First, or a request on its way would fail, and count as an error.
+
+
+@pytest.mark.usefixtures("clinic", "simulator")
+def test_tapping_a_listed_slot_books_it_and_staff_send_files_and_buttons(page):
+    with serve() as site:
+        page.goto(f"{site.url}/simulator/")
+        last = page.locator("#bubbles .bubble").last
+        write(page, f"Any times with Dr. Costa on {day(5)}?")
+        last.get_by_role("button", name="Options").click()
+        page.get_by_role("dialog").get_by_role("button", name="09:00").click()
+        expect(last).to_contain_text("You are booked")
+        expect(last.get_by_role("button")).to_have_count(0)
+        assert Appointment.objects.get().slot == slot_at(5)
+
+        conversation = Conversation.objects.get()
+        picture = Image("image/png", page.screenshot(clip=dict.fromkeys(CLIP, 60)))
+        reply(conversation, "Coming?", attachments=[picture, EXAM, Buttons(["Yes", "No"])])
+        last.get_by_role("button", name="Yes").click()
+        expect(last).to_have_class(re.compile("own"))
+        expect(page.get_by_role("img", name="An image")).to_have_js_property("naturalWidth", 60)
+        link = page.get_by_role("link", name="exam.pdf").get_attribute("href")
+        assert page.request.get(site.url + link).body() == EXAM.content
+
+        send("simulator", conversation.session_id, "**a **b** c** **[Map](https://x.test/m)**")
+        expect(last.locator("[data-text]")).to_have_text("a b c Map (https://x.test/m)")
+        page.context.close()

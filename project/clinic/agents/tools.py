@@ -7,10 +7,20 @@ from django.db.models import Q
 from django.utils import timezone
 from pydantic import TypeAdapter
 
-from thena_django import Context, ToolCall, ToolError, current_name, current_phone, tool
+from thena_django import (
+    Context,
+    ToolCall,
+    ToolError,
+    current_name,
+    current_phone,
+    current_session,
+    tool,
+)
+from thena_django.messaging import Choice, Menu, attach, withdraw_choices
 
 from ..models import Appointment, AppointmentQuerySet, Patient, Slot
 from ..phones import as_dialled
+from ..whatsapp import inbox_of
 
 MAX_SLOTS_LISTED = 5
 NO_PHONE = (
@@ -44,7 +54,24 @@ def list_free_slots(
         slots = slots.filter(starts_at__time__gte=from_time.replace(tzinfo=None))
     if to_time:
         slots = slots.filter(starts_at__time__lte=to_time.replace(tzinfo=None))
-    return [{"slot_id": slot.pk} | _describe_slot(slot) for slot in slots[:MAX_SLOTS_LISTED]]
+    listed = list(slots[:MAX_SLOTS_LISTED])
+    _offer(listed)
+    return [{"slot_id": slot.pk} | _describe_slot(slot) for slot in listed]
+
+
+def _offer(slots: list[Slot]) -> None:
+    """On WhatsApp, have the reply carry these slots as a list to tap, in place of any before."""
+    if not inbox_of(current_session()):
+        return
+    if slots:
+        attach(Menu(map(_as_choice, slots)))
+    else:
+        withdraw_choices()
+
+
+def _as_choice(slot: Slot) -> Choice:
+    title = f"{timezone.localtime(slot.starts_at):%d/%m · %H:%M}"
+    return Choice(title, f"slot-{slot.pk}", f"{slot.doctor.name}, {slot.doctor.specialty}"[:72])
 
 
 @tool(idempotent=True)
@@ -55,10 +82,12 @@ def book_slot(slot_id: int) -> dict[str, object]:
     if slot is None:
         raise ToolError(f"There is no slot {slot_id} to come. List the free slots.")
     try:
-        return _describe(_book(slot, phone))
+        appointment = _book(slot, phone)
     except IntegrityError:
         # The constraint settles a race, where a check beforehand could not.
         raise ToolError("That slot is taken. Offer another.") from None
+    _offer([])  # The choice is made.
+    return _describe(appointment)
 
 
 @transaction.atomic

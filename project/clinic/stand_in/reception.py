@@ -103,6 +103,11 @@ def look_up_question(dialogue: Dialogue) -> Answer | None:
     return knowledge.look_up(dialogue) if "?" in dialogue.text else None
 
 
+def book_tapped_slot(dialogue: Dialogue) -> Answer | None:
+    tapped = re.search(r"\[Chosen from a menu\. .*id: slot-(\d{1,9})\]\Z", dialogue.message)
+    return _book({"slot_id": int(tapped[1])}) if tapped and not dialogue.is_several else None
+
+
 def choose_from_last_list(dialogue: Dialogue) -> Answer | None:
     """A reply such as "2" or "the one at 10:30" to the list that was just shown."""
     before = dialogue.before
@@ -211,6 +216,7 @@ RULES: list[Rule] = [
     say(r"(?<=^\[)location", "location"),
     say(r"(?<=^\[)(image|video|document|sticker|contact card|a message that)", "cannot_see"),
     transfer,
+    book_tapped_slot,
     say(REFUSAL, "unchanged"),
     say("ill be there|i will be there|estarei la", "see_you"),
     forget,

@@ -38,7 +38,30 @@ function act(action, fields) {
   return lastAction;
 }
 
-function create({ id, isOwn, kind, text, buttons, time }) {
+const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
+
+function fileOf(id, filename) {
+  const url = `${base}files/${id}`;
+  if (filename) return make("a", { className: "document", href: url, textContent: filename });
+  return make("img", { src: url, alt: texts.image, onload: () => (scroller.scrollTop = scroller.scrollHeight) });
+}
+
+function buttonsFor(id, options) {
+  return options.map(({ id: option, title, description }) => {
+    const button = make("button", { textContent: title, onclick: () => act("choose", { id, option }) });
+    if (description) button.append(" ", make("small", { textContent: description }));
+    return button;
+  });
+}
+
+function openList(id, label, options) {
+  const sheet = byId("sheet");
+  sheet.querySelector("strong").textContent = label;
+  sheet.querySelector("[data-rows]").replaceChildren(...buttonsFor(id, options));
+  sheet.show();
+}
+
+function create({ id, isOwn, kind, text, buttons, options, listLabel, hasFile, filename, time }) {
   const bubble = byId("bubble").content.firstElementChild.cloneNode(true);
   bubble.classList.add(isOwn ? "own" : "theirs", kind);
   bubble.querySelector("[data-sender]").textContent = isOwn ? texts.own : texts.theirs;
@@ -52,6 +75,11 @@ function create({ id, isOwn, kind, text, buttons, time }) {
     button.textContent = label;
     button.addEventListener("click", () => act("press", { id, text: label }));
   }
+  if (hasFile) bubble.querySelector(".content").before(fileOf(id, filename));
+  if (listLabel) {
+    const onclick = () => openList(id, listLabel, options);
+    bubble.append(make("button", { className: "opens-list", textContent: listLabel, onclick }));
+  } else bubble.append(...buttonsFor(id, options));
   return list.appendChild(bubble);
 }
 
@@ -122,5 +150,7 @@ for (const button of document.querySelectorAll("[data-action]")) {
   button.addEventListener("click", () => act(button.dataset.action, { text: button.textContent }));
 }
 
+byId("sheet").addEventListener("click", ({ target }) => target.closest("button") && byId("sheet").close());
+byId("sheet").addEventListener("keydown", ({ key }) => key === "Escape" && byId("sheet").close());
 document.addEventListener("visibilitychange", reportRead);
 follow();
