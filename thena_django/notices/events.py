@@ -36,7 +36,7 @@ def approval_event(kind: Kind, run: Run, approval: Approval) -> Event:
 def note_send(kind: Kind, row: OutboundMessage, status: str, error_code: str = "") -> None:
     if is_wanted(kind):
         details = {"outbound_message_id": row.pk, "status": str(status), "error_code": error_code}
-        raise_notices(Event(kind, row.conversation, details, lambda: row.text))
+        raise_notices(Event(kind, row.conversation, details, lambda: row.label))
 
 
 def note_outage(outage: ProviderOutage) -> None:

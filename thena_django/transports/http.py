@@ -55,7 +55,7 @@ async def request(
     reads_answer: bool = True,
     max_bytes: int = MAX_ANSWER_BYTES,
 ) -> Answer:
-    """POST `json`, a `form` or a `body`, or else GET. A redirect would carry our credentials away."""
+    """POST `json`, a `form` or a `body`, or else GET. A redirect would leak our credentials."""
     import aiohttp  # Here, as it would slow down every `manage.py`.
 
     data = _form_data(form) if form else body
