@@ -6,6 +6,10 @@ from decimal import Decimal
 from typing import Any, Literal
 
 StepKind = Literal["workflow", "loop", "parallel", "route", "function", "agent", "model", "tool"]
+#: What a status does not tell of a step. `Step.Outcome` explains each.
+StepOutcome = Literal[
+    "", "not_made", "over_budget", "no_thread", "interrupted", "timed_out", "crashed", "parked"
+]
 EventType = Literal[
     "run.started",
     "run.waiting",
@@ -73,6 +77,16 @@ class StepRecord:
     draft_version: int = 0
     #: The sequence of the message that holds the text that this call showed.
     message_sequence: str = ""
+    #: For a tool, the id of the model's call.
+    call_id: str = ""
+    outcome: StepOutcome = ""
+    #: When the step was last opened again, and when work on it stopped with the step left open.
+    resumed_at: datetime | None = None
+    halted_at: datetime | None = None
+    #: Of work before `resumed_at`, other than that in `failed_attempts`.
+    earlier_seconds: float = 0
+    #: Of a model call, tool or function. `state.reopening` describes and bounds the list.
+    failed_attempts: list[dict[str, Any]] | None = None
 
     def event(self, run_id: str, type: EventType, **values: Any) -> ExecutionEvent:
         about = {"step": self.number, "parent": self.parent_number}

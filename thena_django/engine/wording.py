@@ -34,7 +34,11 @@ class Code(Enum):
     WROTE_UNDECIDED = gettext_noop("The user sent a new message before anyone decided.")
     NOBODY_DECIDED = gettext_noop("Nobody decided in time.")
 
-    # Limits that fail a run.
+    # Why a run failed.
+    STEP_INTERRUPTED = gettext_noop(
+        "The step %(step)s was interrupted, so what it did is unknown. Check, and "
+        "then retry the run. If it is safe to repeat, mark it @step(idempotent=True)."
+    )
     MAX_TURNS = gettext_noop(
         "The agent %(agent)s ran out of turns: it took %(limit)s (max_turns) "
         "without giving an answer."

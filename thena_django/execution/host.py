@@ -18,22 +18,25 @@ from ..engine.state.host import Host, Listener
 from ..engine.state.user_code import is_async
 from ..providers.lookup import resolve_provider
 from ..runtime.pools import hook_pool, tool_pool
+from .record import store_late_result
 
 
 @from_settings
 def get_host() -> Host:
-    settings = get_settings()
+    settings, (middleware, has_tool_middleware) = get_settings(), _build_middleware()
     return Host(
         offload_work=tool_pool,
         offload_hooks=hook_pool,
         run_scope=get_run_scope(),
         resolve_provider=resolve_provider,
         render_template=render_prompt,
-        middleware=_build_middleware(),
+        middleware=middleware,
+        has_tool_middleware=has_tool_middleware,
         prices={model: Price(**dict(price)) for model, price in settings.PRICES.items()},
         mask=get_mask(),
         listeners=[load_listener(each) for each in settings.LISTENERS],
         record_steps=settings.RECORD_STEPS,
+        store_late_result=store_late_result,
         max_tool_result_length=settings.MAX_TOOL_RESULT_LENGTH,
         max_calls_per_answer=settings.MAX_CALLS_PER_ANSWER,
         max_subworkflow_depth=settings.MAX_SUBWORKFLOW_DEPTH,
@@ -82,8 +85,15 @@ def render_prompt(name: str, values: Mapping[str, Any]) -> str:
     return str(template.render(dict(values)))
 
 
-def _build_middleware() -> Handler:
+def _build_middleware() -> tuple[Handler, bool]:
+    """Return the outermost layer, and whether any layer handles tool calls."""
     handler: Handler = call_innermost
+    handles_tools = False
     for each in reversed(get_settings().MIDDLEWARE):
-        handler = load_middleware(each, handler)
-    return handler
+        inner, handler = handler, load_middleware(each, handler)
+        is_for_models = all(
+            getattr(type(handler), name, None) is getattr(Middleware, name)
+            for name in ("__call__", "tool_call")
+        )
+        handles_tools |= handler is not inner and not is_for_models
+    return handler, handles_tools

@@ -15,6 +15,7 @@ from ..models.conversation import Conversation
 from ..models.message import Message
 from ..models.run import Run
 from ..models.status import Status
+from .record import keep_crashes
 from .transitions import end_unleased, requeue
 
 #: Deaths in a row that end a run although none was charged to a tool, step or hook of its own.
@@ -133,6 +134,7 @@ def recover_abandoned(lease: float) -> list[Run]:
     """Take back the runs whose lease ran out, and return them as they now are."""
     release_locks_if_frozen(lease)
     runs = list(abandoned().select_for_update(skip_locked=True, no_key=True)[:200])
+    keep_crashes(runs, lease)
     for run in runs:
         if run.abort_requested_at:
             end_unleased(run, Status.ABORTED)

@@ -11,6 +11,7 @@ from uuid import UUID
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
+from ..conf import get_settings
 from ..db.clock import database_now
 from ..engine.errors import UnknownRun
 from ..engine.interpreter.unbegun import NOT_MADE, unbegun_calls
@@ -22,6 +23,7 @@ from ..models.status import EndCause, Status
 from ..models.step import Step
 from ..notices.events import note_run_ends
 from ..outbox.replies import queue_replies
+from .record import keep_crashes, keep_failure
 
 
 def lock_run(run_id: UUID) -> Run:
@@ -49,6 +51,8 @@ def request_abort(run: Run, why: str | EndCause, by: Any) -> bool:
             ended_by=by,
         )
     if not _has_live_lease(run):
+        if run.status == Status.RUNNING:
+            keep_crashes([run], get_settings().LEASE_SECONDS)
         end_unleased(run, Status.ABORTED)
     return is_first
 
@@ -76,6 +80,7 @@ def retry(run: Run) -> bool:
     if run.status != Status.FAILED:
         return False
     run.approvals.filter(status=Approval.Status.CANCELLED).delete()  # They are asked again.
+    keep_failure(run)
     requeue(
         run,
         exchange=None,

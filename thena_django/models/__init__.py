@@ -6,6 +6,7 @@ from .attachment import Attachment
 from .contact_id import ContactId
 from .conversation import Conversation
 from .draft_piece import DraftPiece as DraftPiece  # Not public, but Django must find it.
+from .failed_attempt import FailedAttempt
 from .inbound_message import InboundMessage
 from .memory_entry import MemoryEntry
 from .message import Message
@@ -30,6 +31,7 @@ __all__ = [
     "Attachment",
     "ContactId",
     "Conversation",
+    "FailedAttempt",
     "InboundMessage",
     "MemoryEntry",
     "Message",

@@ -32,6 +32,20 @@ class Step(models.Model):
         CANCELLED = "cancelled", _("Cancelled")
         FAILED = "failed", _("Failed")
 
+    class Outcome(models.TextChoices):
+        """Why a step gave no result of its own."""
+
+        # It never began, so it had no effect.
+        NOT_MADE = "not_made", _("Not made")
+        OVER_BUDGET = "over_budget", _("Over budget")
+        NO_THREAD = "no_thread", _("No free thread")
+        # A tool or function may have taken effect.
+        INTERRUPTED = "interrupted", _("Interrupted")
+        TIMED_OUT = "timed_out", _("Timed out")
+        CRASHED = "crashed", _("Worker lost")
+        # A model call, which is made again when its provider is back.
+        PARKED = "parked", _("Model unavailable")
+
     run = models.ForeignKey(
         "Run", models.CASCADE, related_name="steps", db_index=False, verbose_name=_("run")
     )
@@ -59,6 +73,17 @@ class Step(models.Model):
     draft = models.TextField(blank=True)
     draft_version = models.PositiveIntegerField(default=0)
     message_sequence = models.TextField(blank=True)
+    call_id = models.CharField(max_length=255, blank=True, default="", db_default="")
+    outcome = models.CharField(
+        max_length=16, choices=Outcome, blank=True, default="", db_default=""
+    )
+    resumed_at = models.DateTimeField(null=True, blank=True)
+    halted_at = models.DateTimeField(null=True, blank=True)
+    earlier_seconds = models.FloatField(default=0, db_default=0)
+    failed_attempts = models.JSONField(null=True, blank=True)
+    #: What a cut tool or function ended with: "text", "is_error" and "ended_at". It is no part of
+    #: `StepRecord`, so the engine never reads it and the journal never overwrites it.
+    late_result = models.JSONField(null=True, blank=True)
 
     class Meta:
         verbose_name = _("step")
@@ -71,7 +96,11 @@ class Step(models.Model):
 
     @property
     def duration(self) -> timedelta | None:
-        return self.ended_at - self.started_at if self.ended_at else None
+        """How long it worked, without its pauses and failed attempts. None while it is at work."""
+        if (stopped := self.halted_at or self.ended_at) is None:
+            return None
+        latest = max(stopped - (self.resumed_at or self.started_at), timedelta())
+        return latest + timedelta(seconds=self.earlier_seconds)
 
     def as_record(self) -> StepRecord:
         values = {field.name: getattr(self, field.name) for field in fields(StepRecord)}
@@ -79,7 +108,7 @@ class Step(models.Model):
         return StepRecord(**values | times)
 
 
-_TIMES = ("started_at", "ended_at")
+_TIMES = ("started_at", "ended_at", "resumed_at", "halted_at")
 _FIXED = ("number", "parent_number", "path", "kind", "started_at", "input")
 CHANGING_COLUMNS = tuple(field.name for field in fields(StepRecord) if field.name not in _FIXED)
 

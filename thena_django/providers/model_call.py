@@ -10,6 +10,7 @@ from ..engine.errors import ProviderError
 from ..engine.llm.cost import current_tally, note_for_staff
 from ..engine.llm.whole_answer import token_limit_in
 from ..engine.provider import ChatRequest, ChatResponse, TextSink
+from ..engine.state.reopening import RETRY_NOTE
 from .guard import real_models
 from .openai_chat.response import rejected_call
 from .shaping.advice import advice_for
@@ -107,6 +108,7 @@ class ModelCall:
                 attempts += 1
                 if not await policy.pause(failure, attempts, provider.model):
                     raise negotiation.error(failure, attempts)
+                note_for_staff(RETRY_NOTE, f"The server {failure.cause}.")
             real_models.check(provider.model)
 
     def write(self, server: Server, quirks: Quirks) -> _Draft:

@@ -1,17 +1,22 @@
 """What the dashboard, the lists and a run's page say is what happened."""
 
+import re
 import threading
 from datetime import timedelta
 
 import pytest
+from django.db.models import F
 from django.utils import timezone
 
 from tests.admin.helpers import ADMIN, executed, make_user, queued, run_url, waiting
 from tests.admin.test_browser import STRICT, wsgi_server
+from tests.execution.helpers import Gate, agent
 from tests.support.browser import expect, sign_in
-from tests.support.model_server import Reply
+from tests.support.model_server import Reply, http_error
+from tests.support.waiting import eventually
 from tests.support.workers import WorkerThread
-from thena_django import Budget, start
+from thena_django import Budget, start, tool
+from thena_django.execution.changes import announce_change
 from thena_django.messaging import hand_back, take_over
 from thena_django.models import Run, Worker
 from thena_django.testing import call, run_queued, scripted
@@ -63,11 +68,24 @@ def test_a_row_takes_a_reason_and_lists_say_who_and_why(visit, page):
 
     expect(act("Ana", "Abort", "Wrong patient")).to_contain_text("Aborted by boss Wrong patient")
     expect(act("Bia", "Stop", "Closing time")).to_contain_text("Stopped by boss Closing time")
-    waiting(contact_name="Caio")
+    rejected = waiting(contact_name="Caio")
     visit(f"{ADMIN}/approval/")
     row = act("Caio", "Reject", "Over the limit")
     expect(row).to_contain_text("Reason: Over the limit")
     expect(row).to_contain_text("boss")
+
+    times = ("started_at", "halted_at", "ended_at")
+    rejected.steps.update(**{name: F(name) - timedelta(hours=2) for name in times})
+    with scripted("I cannot."):
+        run_queued()
+    visit(run_url(rejected))
+    expect(page.locator(".thena-explanation")).to_have_text(
+        ["Rejected by boss: Over the limit"] * 2
+    )
+    expect(page.locator(".thena-call .thena-mark")).to_have_text("Rejected")
+    expect(page.locator(".thena-timeline")).not_to_contain_text("2 h")
+    bar = page.locator(".thena-timeline summary", has_text="refund").locator("rect").last
+    assert float(bar.get_attribute("width").rstrip("%")) < 5
 
 
 def test_the_only_worker_dies_with_a_run_in_flight(model_server, visit, page):
@@ -148,3 +166,62 @@ def test_errors_are_readable_and_notes_to_the_model_are_no_chat(visit, page, set
     visit(f"{ADMIN}/conversation/{run.conversation_id}/change/")
     expect(page.get_by_text("Nota para o modelo").last).to_be_visible()
     expect(page.get_by_text("Staff have handed the conversation back")).to_be_hidden()
+
+
+def test_every_attempt_stays_after_retries_and_a_crash(model_server, configure, visit, page):
+    configure(PROVIDERS={"default": model_server.provider_settings(max_retries=0)})
+    cut = Reply(["Good ", "morning."], hold=threading.Event())
+    model_server.script(http_error(500, "First"), http_error(500, "Second"), cut, "Hello.")
+    with WorkerThread() as worker:
+        visit(run_url(start("admin_desk", "Hello")))
+        for error in ("First", "Second"):
+            expect(page.locator("#thena-ending")).to_contain_text(error)
+            page.get_by_role("button", name="Retry").click()
+        expect(page.locator("[data-draft]")).to_have_text("Good")
+        worker.crash()
+    with WorkerThread():
+        expect(page.locator("#thena-status")).to_have_text("Completed")
+    attempts = page.locator("#thena-attempts li")
+    expect(attempts).to_contain_text(["First", "Second", "Worker lost"])
+    rows = page.locator(".thena-timeline summary", has_text="attempt")
+    expect(rows).to_contain_text(["First", "Second", "Worker lost", "Completed"])
+
+
+def test_a_tool_that_outlasts_an_abort_shows_its_result(visit, page):
+    gate = Gate()
+    agent(tools=[book := tool(name="book")(lambda: gate.hold() or "Booked for Monday")])
+    with scripted(call(book)), WorkerThread():
+        visit(run_url(start("desk", "Hello")))
+        gate.wait()
+        page.get_by_role("button", name="Abort").click()
+        places = page.locator(".thena-explanation")
+        expect(places).to_contain_text(["it may have taken effect"] * 2)
+        gate.open()
+        expect(places).to_contain_text(["It finished all the same"] * 2)
+        expect(page.get_by_role("log").get_by_text("Booked for Monday")).to_be_visible()
+
+
+def test_an_outage_is_one_row_however_often_the_model_was_tried(
+    model_server, configure, visit, page, monkeypatch
+):
+    for bound in ("MIN", "MAX"):
+        monkeypatch.setattr(f"thena_django.execution.outages.parking.{bound}_RETRY_SECONDS", 600)
+    provider = model_server.provider_settings(max_retries=0)
+    configure(PROVIDERS={"default": provider}, OUTAGE_WAIT_SECONDS=3600)
+    model_server.script(*[http_error(503, "Overloaded")] * 12, "Hello.")
+
+    with WorkerThread():
+        visit(run_url(start("admin_desk", "Hello")))
+        expect(page.locator("#thena-ending")).to_contain_text("Waiting for the model")
+        for tried in range(1, 13):
+            eventually(
+                lambda n=tried: len(model_server.requests) == n and Run.objects.get().is_parked
+            )
+            Run.objects.update(due_at=timezone.now() - timedelta(seconds=1))
+            announce_change(Run.objects.get())
+        expect(page.locator("#thena-status")).to_have_text("Completed")
+    expect(page.locator("#thena-ending")).to_be_empty()
+    rows = page.locator(".thena-timeline summary", has_text="attempt")
+    expect(rows).to_have_text(
+        [re.compile("1 to 12.*unavailable.*503", re.S), re.compile("attempt 13")]
+    )

@@ -33,6 +33,7 @@ POST   runs/{run_id}/stop                      401 202 404 403 202 404 202 404
 POST   runs/{run_id}/retry                     401 403 404 403 409 404 403 404
 GET    runs/{run_id}/events                    401 200 404 200 200 404 200 404
 GET    runs/{run_id}/steps                     401 403 404  =   =  404  =  404
+GET    runs/{run_id}/failed-attempts           401 403 404  =   =  404  =  404
 GET    runs/{run_id}/messages                  401  =  404  =   =  404  =  404
 GET    conversations                           401  =   -   =   =   -   -   -
 GET    conversations/{conversation_id}          401 200 404 200 200 404 404 404
@@ -99,6 +100,7 @@ def rows(users):
     with scripted(call(look_up, topic="hours"), call(refund, amount=5)):
         run_queued()
     run, approval = Run.objects.get(), Approval.objects.get()
+    run.failed_attempts.create(is_crash=True, ended_at=run.created_at)
     inbound = InboundMessage.objects.create(
         conversation=run.conversation, written_at=run.created_at
     )

@@ -11,11 +11,13 @@ from django.utils.safestring import SafeString
 from django.utils.translation import gettext as _
 
 from ...conf.functions import get_mask
+from ...engine.interpreter.unbegun import NOT_MADE
 from ...engine.support.secrets import mask_named_secrets
 from ...models import Message, OutboundMessage, Run, Status, Step
 from ...models.draft_piece import drafts_of
 from ..generic.display import inline_arguments, pretty
 from ..generic.markdown import render_markdown
+from ..generic.outcomes import Explanation, explain_calls, never_began
 from ..live.changes import draft_key
 from .files import ShownFile, files_by_message
 
@@ -28,6 +30,7 @@ _MAX_MARKDOWN = 60_000
 @dataclass
 class Call:
     key: str
+    id: str
     name: str
     summary: str
     arguments: str
@@ -35,6 +38,7 @@ class Call:
     result: str | None = None
     is_error: bool = False
     is_refused: bool = False
+    explanation: Explanation | None = None
     files: list[ShownFile] = field(default_factory=list)
 
 
@@ -114,6 +118,7 @@ def read_transcript(
     shown = _as_it_happened(latest[:limit][::-1])
     files = files_by_message(request, [message.pk for message in shown])
     rows = list(_rows(shown, contact or _("Contact"), files))
+    _explain_calls(rows)
     _add_markup(rows)
     return Transcript(rows, [] if runs is None else _drafts(runs), len(latest) > limit)
 
@@ -139,6 +144,19 @@ def _add_markup(rows: list[Row]) -> None:
         if is_the_bots and len(row.text) <= room:
             row.markup = render_markdown(row.text)
             room -= len(row.text)
+
+
+def _explain_calls(rows: list[Row]) -> None:
+    unanswered = {
+        (row.message.run_id, call.id): call
+        for row in rows
+        for call in row.calls
+        if call.is_error or call.result is None
+    }
+    for key, explanation in explain_calls(unanswered).items():
+        # A call that its run's end forestalled has no step, only this stock result.
+        is_unbegun = unanswered[key].result == NOT_MADE
+        unanswered[key].explanation = explanation or (never_began() if is_unbegun else None)
 
 
 def _drafts(runs: QuerySet[Run]) -> list[Draft]:
@@ -176,7 +194,7 @@ def _call(key: str, asked: dict[str, Any]) -> Call:
     arguments: Any = mask_named_secrets(asked["arguments"])
     whole = asked.get("malformed_arguments") or (pretty(arguments) if arguments else "")
     mask = get_mask()
-    return Call(key, asked["name"], mask(inline_arguments(arguments)), mask(whole))
+    return Call(key, asked["id"], asked["name"], mask(inline_arguments(arguments)), mask(whole))
 
 
 def _speaker(message: Message, contact: str) -> str:

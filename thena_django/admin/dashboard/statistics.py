@@ -119,6 +119,7 @@ def read_tools(runs: QuerySet[Run], since: datetime) -> list[dict[str, Any]]:
     latest = runs.filter(finished_at__gte=as_stored(since)).order_by("-finished_at")
     calls = Step.objects.filter(run__in=latest.values("pk")[:TOOL_RUNS], kind=Step.Kind.TOOL)
     made = calls.filter(tool_calls__gt=0)  # One that was rejected or vetoed did not fail.
+    made = made.exclude(outcome__in=[Step.Outcome.NOT_MADE, Step.Outcome.NO_THREAD])
     tools = made.values("name").annotate(
         calls=Count("pk"), errors=Count("pk", filter=Q(status=Step.Status.FAILED))
     )

@@ -5,11 +5,11 @@ from typing import Any
 from django.http import HttpRequest
 
 from ...memory import recalled_by
-from ...models import Conversation, Message, Run, Status
+from ...models import Conversation, FailedAttempt, Message, Run, Status
 from ...models.access import visible_to
 from ..conversations.deliveries import add_delivery_details
 from ..conversations.transcript import Transcript, read_transcript
-from ..generic.display import is_scheduled, is_stalled, log_entries, page_url
+from ..generic.display import duration, is_scheduled, is_stalled, log_entries, page_url
 from .actions import moved_on
 from .approvals import approval_cards
 from .gauges import read_gauges
@@ -18,6 +18,7 @@ from .workers import stranded_warning
 
 _EARLIER_MESSAGES = 4
 _MAX_ENTRIES = 100
+_MAX_ATTEMPTS = 50
 
 
 def run_context(request: HttpRequest, run: Run) -> dict[str, Any]:
@@ -37,6 +38,7 @@ def run_context(request: HttpRequest, run: Run) -> dict[str, Any]:
         "has_moved_on": run.status == Status.FAILED and bool(moved_on([run])),
         "gauges": read_gauges(run),
         "approvals": approval_cards(request, run.approvals.all()),
+        "failed_attempts": _failed_attempts(run),
         "earlier": _earlier(request, run) if conversation_url else None,
         "transcript": transcript,
         "timeline": read_timeline(run),
@@ -47,6 +49,14 @@ def run_context(request: HttpRequest, run: Run) -> dict[str, Any]:
         "conversation_url": conversation_url,
         "log": log_entries(run, _MAX_ENTRIES),
     }
+
+
+def _failed_attempts(run: Run) -> list[tuple[FailedAttempt, str]]:
+    """Return the latest of them, oldest first, each with how long it worked."""
+    found = list(run.failed_attempts.order_by("-pk")[: _MAX_ATTEMPTS + 1])[::-1]
+    starts = [0.0, *(each.elapsed for each in found)]
+    timed = [(each, duration(each.elapsed - at)) for each, at in zip(found, starts, strict=False)]
+    return timed[-_MAX_ATTEMPTS:]
 
 
 def _earlier(request: HttpRequest, run: Run) -> Transcript:

@@ -3,14 +3,28 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
+from ...conf import get_settings
+from ...db.clock import as_stored
+from ...engine.state.reopening import RETRY_NOTE, WORKING_KINDS
+from ...execution.record import halt_steps
 from ...models import Run, Step
-from ..generic.display import count, duration, excerpt, inline_arguments, share, stopwatch
+from ..generic.display import (
+    count,
+    duration,
+    excerpt,
+    inline_arguments,
+    is_stalled,
+    share,
+    stopwatch,
+)
+from ..generic.outcomes import Explanation, explain, find_refusals
 
 MAX_STEPS = 400
 _MAX_INDENT = 6
@@ -18,21 +32,54 @@ _MAX_INDENT = 6
 
 @dataclass(frozen=True)
 class Row:
+    #: For a failed attempt, an unsaved copy that describes it.
     step: Step
+    key: str
     depth: int
     #: Where its bar begins and how long it is, as SVG lengths.
     start: str
     width: str
+    explanation: Explanation | None
+    #: Which attempt at the step it is, if there were several.
+    attempt: str
 
     @property
     def indent(self) -> int:
         return min(self.depth, _MAX_INDENT)
 
     @property
+    def began_at(self) -> datetime:
+        return _began_at(self.step)
+
+    @property
     def duration(self) -> str:
-        if self.step.duration is None:
-            return stopwatch(self.step.started_at)
-        return duration(self.step.duration.total_seconds())
+        step = self.step
+        if step.duration is None:
+            worked = timedelta(seconds=step.earlier_seconds)
+            return stopwatch((step.resumed_at or step.started_at) - worked)
+        text = duration(step.duration.total_seconds())
+        # Of a crash we know only the last sign of life.
+        return f"≥ {text}" if step.outcome == Step.Outcome.CRASHED else text
+
+    @property
+    def note(self) -> str:
+        """What the explanation says. An enclosing step leaves that to its children."""
+        if not self.explanation or self.step.kind not in WORKING_KINDS:
+            return ""
+        return self.explanation.note or self.explanation.label
+
+    @property
+    def shows_error(self) -> bool:
+        """An explained tool's error only repeats the note to the model."""
+        return not self.explanation or self.step.kind == Step.Kind.MODEL
+
+    @property
+    def look(self) -> str:
+        return self.explanation.look if self.explanation else self.step.status
+
+    @property
+    def label(self) -> str:
+        return self.explanation.label if self.explanation else self.step.get_status_display()
 
     @property
     def arguments(self) -> object:
@@ -49,7 +96,7 @@ class Row:
 
         Empty for the enclosing steps, which only repeat it.
         """
-        if self.step.kind not in (Step.Kind.MODEL, Step.Kind.TOOL, Step.Kind.FUNCTION):
+        if not self.shows_error or self.step.kind not in WORKING_KINDS:
             return ""
         return excerpt(self.step.error.strip().rpartition("\n")[2], 200)
 
@@ -75,6 +122,8 @@ class Timeline:
 def read_timeline(run: Run) -> Timeline:
     latest = list(run.steps.defer("draft").order_by("-number")[: MAX_STEPS + 1])
     steps = latest[:MAX_STEPS][::-1]
+    if is_stalled(run):  # As the worker that takes it back will store.
+        halt_steps(run, steps, get_settings().LEASE_SECONDS)
     return Timeline(list(_rows(steps)), _prompts(run), len(latest) > MAX_STEPS)
 
 
@@ -83,12 +132,73 @@ def _rows(steps: list[Step]) -> Iterator[Row]:
         return
     now = timezone.now()
     began = min(step.started_at for step in steps)
-    span = (max(step.ended_at or now for step in steps) - began).total_seconds()
+    span = (max(_stopped_at(step, now) for step in steps) - began).total_seconds()
+    unmade = [step for step in steps if step.call_id and not step.tool_calls]
+    refusals = find_refusals([(step.run_id, step.call_id) for step in unmade])
     for step, depth in _depth_first(_without_plain_wrapper(steps)):
-        offset = (step.started_at - began).total_seconds()
-        length = ((step.ended_at or now) - step.started_at).total_seconds()
-        visible = max(length, span / 60)  # Even an instant needs a mark.
-        yield Row(step, depth, share(min(offset, span - visible), span), share(visible, span))
+        for each, attempt in _attempts(step):
+            offset = (_bar_start(each) - began).total_seconds()
+            length = (_stopped_at(each, now) - _bar_start(each)).total_seconds()
+            visible = max(length, span / 60)  # Even an instant needs a mark.
+            bar = share(min(offset, span - visible), span), share(visible, span)
+            if each is step:
+                key, why = str(step.pk), explain(step, refusals.get((step.run_id, step.call_id)))
+            else:
+                key, why = f"{step.pk} {attempt}", _explain_attempt(each)
+            yield Row(each, key, depth, *bar, why, attempt)
+
+
+def _began_at(step: Step) -> datetime:
+    """Return when its last attempt began. Failed ones have rows of their own."""
+    return step.resumed_at if step.resumed_at and step.failed_attempts else step.started_at
+
+
+def _bar_start(step: Step) -> datetime:
+    """Leave waits out of the bar of a step that works. An enclosing one spans its children."""
+    if step.resumed_at and step.kind in WORKING_KINDS:
+        return step.resumed_at - timedelta(seconds=step.earlier_seconds)
+    return step.started_at
+
+
+def _stopped_at(step: Step, now: datetime) -> datetime:
+    return max(step.halted_at or step.ended_at or now, step.resumed_at or step.started_at)
+
+
+def _attempts(step: Step) -> Iterator[tuple[Step, str]]:
+    """Yield each failed attempt as a step, and then the step itself, each with its ordinal."""
+    number = 1
+    for attempt in step.failed_attempts or ():
+        began = as_stored(datetime.fromisoformat(attempt["started_at"]))
+        outcome = attempt["status"] if attempt["status"] in Step.Outcome.values else ""
+        copy = Step(
+            kind=step.kind,
+            name=step.name,
+            status=Step.Status.FAILED if outcome else attempt["status"],
+            outcome=outcome,
+            started_at=began,
+            ended_at=began + timedelta(seconds=attempt["seconds"]),
+            error=attempt["error"],
+        )
+        yield copy, _ordinal(number, attempt["count"])
+        number += attempt["count"]
+    if not step.failed_attempts:
+        yield step, ""
+    elif step.outcome == Step.Outcome.INTERRUPTED and step.status == Step.Status.FAILED:
+        yield step, _("not run again")
+    else:
+        yield step, _ordinal(number, 1)
+
+
+def _ordinal(first: int, attempts: int) -> str:
+    if attempts == 1:
+        return _("attempt %s") % first
+    return _("attempts %(first)s to %(last)s") % {"first": first, "last": first + attempts - 1}
+
+
+def _explain_attempt(attempt: Step) -> Explanation | None:
+    """Name a crash or an outage. Whether the work took effect is said once, at the step itself."""
+    label = attempt.get_outcome_display()
+    return Explanation("waiting", "alert", label) if label else None
 
 
 def _without_plain_wrapper(steps: list[Step]) -> list[Step]:
@@ -139,6 +249,8 @@ def call_notes(meta: Mapping[str, Any]) -> Iterator[str]:
         yield _("An answer was cut short, so the model was asked again.")
     if "content_filter" in reasons:
         yield _("A content filter stopped an answer, so the model was asked again.")
+    for error in _texts(meta, RETRY_NOTE):
+        yield _("A request failed, and was sent again: %s") % excerpt(error, 200)
     for error in _texts(meta, "fell_back_after"):
         yield _("A fallback answered after this error: %s") % excerpt(error, 200)
 

@@ -81,6 +81,7 @@ class AgentLoop:
         if self._outage and not self.scope.run.why_it_cannot_pause():
             call, down = self._outage
             self.scope.meter.give_back_chat_call()  # Or the waiting would use up a budget.
+            call.record.outcome = "parked"
             call.count(chat_calls=-1)
             raise Suspended(down=down)
 

@@ -126,10 +126,8 @@ async def _run_function(step: FunctionStep[Any], scope: Scope, frame: Frame) -> 
     with scope.step("function", name_of(step), frame) as node:
         was_cut = frame.values.get("started") == scope.run.retries and has_begun(frame.values)
         if was_cut and not step.idempotent:
-            raise CannotResume(
-                f"The step {name_of(step)} was interrupted, so what it did is unknown. Check, and "
-                "then retry the run. If it is safe to repeat, mark it @step(idempotent=True)."
-            )
+            node.cut("interrupted")
+            raise CannotResume(Code.STEP_INTERRUPTED(step=name_of(step)))
         is_new = not has_begun(frame.values)
         async with scope.in_flight(f"the step {name_of(step)}", None, frame.values):
             # The commit reads the run's row, and may be the first to hear of a stop.

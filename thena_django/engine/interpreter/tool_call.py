@@ -12,6 +12,7 @@ from ..definition.middleware import call_through
 from ..definition.tool import Tool
 from ..definition.workflow import Runnable, SubWorkflow
 from ..errors import FatalError, InvalidInput, NoFreeThread, Suspended, ToolError, did_you_mean
+from ..events import StepOutcome
 from ..messages import NOT_GIVEN, ChatMessage, ToolCall, ToolResult
 from ..state.context import context_of
 from ..state.files import Part, by_kind, checked_files, current_limits
@@ -56,6 +57,8 @@ class ToolCallRunner:
     #: What the middleware was last given, once the tool has run.
     _returned: ToolResult | None = None
     _is_cut: bool = False
+    #: Whether an earlier attempt, or an earlier call by middleware, began the tool.
+    _had_begun: bool = False
 
     async def run(self) -> None:
         call, host = self.call, self.scope.run.host
@@ -64,6 +67,9 @@ class ToolCallRunner:
             self.scope.step("tool", call.name, self.frame, call.arguments) as node,
             self.scope.collecting() as attached,
         ):
+            node.record.call_id = call.id
+            is_filtered = host.has_tool_middleware or overrides(self.agent, "after_tool")
+            node.may_show_late_result = not is_filtered
             try:
                 result = await self._attempt(node)
             except ToolError as error:
@@ -94,13 +100,13 @@ class ToolCallRunner:
         if "started" not in progress:
             await self._get_approval(tool, call)
             if not self.scope.meter.reserve("tool_calls"):
-                raise ToolError(BUDGET_SPENT)
+                raise self._failure("over_budget", BUDGET_SPENT)
             node.count(tool_calls=1)
         elif has_begun(progress) and not tool.idempotent:
             is_retried_failure = progress["fatal"] and progress["started"] < run.retries
             if not is_retried_failure:
-                raise ToolError(OUTCOME_UNKNOWN)
-        progress["fatal"] = False
+                raise self._failure("interrupted", OUTCOME_UNKNOWN)
+        progress["fatal"], self._had_begun = False, has_begun(progress)
         if isinstance(tool, SubWorkflow):  # Its own tools and steps answer for a crash.
             progress["started"] = run.retries
             await self.scope.commit()
@@ -138,11 +144,13 @@ class ToolCallRunner:
             self.frame.values["needs_approval"] = True
         if decision := run.decisions.get(call.id):
             if not decision.approved:
-                raise ToolError(f"This call was rejected and not made. {decision.reason}".strip())
+                text = f"This call was rejected and not made. {decision.reason}"
+                raise self._failure("not_made", text.strip())
         elif run.control.stop_requested:
-            raise ToolError("This call was not made: the run was stopped before it was approved.")
+            text = "This call was not made: the run was stopped before it was approved."
+            raise self._failure("not_made", text)
         elif not self.scope.meter.has_room("max_tool_calls"):
-            raise ToolError(BUDGET_SPENT)
+            raise self._failure("over_budget", BUDGET_SPENT)
         else:
             raise Suspended([call])
 
@@ -194,13 +202,16 @@ class ToolCallRunner:
             run_id = self.scope.run.run_id
             text = "In run %s, the tool %s was not run. %s"
             logger.error(text, run_id, call.name, error, extra={"run_id": run_id})
-            return self._result(NO_THREAD, is_error=True)
+            failure = self._failure("interrupted" if self._had_begun else "no_thread", NO_THREAD)
+            return self._result(str(failure), is_error=True)
         except TimeoutError:
             if not clock.timeout.expired():
                 raise
             warning = "" if tool.idempotent else " It may still have taken effect."
             text = f"The tool timed out after {tool.timeout:g} seconds.{warning}"
-            return self._result(text, is_error=True)
+            return self._result(str(self._failure("timed_out", text)), is_error=True)
+        finally:
+            self._had_begun |= clock.has_started
         self._returned = await self._read(value)
         return self._returned
 
@@ -239,6 +250,12 @@ class ToolCallRunner:
         content = value.content if isinstance(value, ToolResult) else value
         result = await self.scope.convert(lambda _: read_result(value, original), content)
         return replace(result, name=self.call.name, call_id=self.call.id)
+
+    def _failure(self, outcome: StepOutcome, text: str) -> ToolError:
+        """Record for staff why the tool gave no result, and return the error for the model."""
+        if node := self.scope.node:
+            node.cut(outcome)
+        return ToolError(text)
 
     def _result(self, content: object, *, is_error: bool = False) -> ToolResult:
         return ToolResult(to_text(content), is_error, self.call.name, self.call.id)

@@ -16,6 +16,16 @@ class UnbegunCall(NamedTuple):
     place: str
 
 
+def never_began(root: dict[str, Any], path: str) -> bool:
+    """Whether the tool or function step at this path is known not to have begun."""
+    frame = root
+    for key in path.split("/")[1:]:
+        if f"/{key}" not in frame:
+            return False
+        frame = frame[f"/{key}"]
+    return not has_begun(frame)
+
+
 def unbegun_calls(frame: dict[str, Any]) -> Iterator[UnbegunCall]:
     """Walk a frame's values, as `AgentLoop` lays them out. A call may have a result already."""
     if due := frame.get("tools_due"):

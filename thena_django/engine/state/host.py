@@ -59,10 +59,14 @@ class Host:
     resolve_provider: Callable[[str | Provider], Provider]
     render_template: Callable[[str, Mapping[str, Any]], str]
     middleware: Callable[[Any], Awaitable[Any]]
+    #: Whether any of it may change a tool's result.
+    has_tool_middleware: bool
     prices: Mapping[str, Price]
     mask: Mask
     listeners: Sequence[Listener]
     record_steps: bool
+    #: Given a run's id, a step's number and its late result. It is called from any thread.
+    store_late_result: Callable[[str, int, dict[str, Any]], None]
     max_tool_result_length: int
     max_calls_per_answer: int
     max_subworkflow_depth: int

@@ -16,7 +16,7 @@ from .cleanups import Cleanups
 from .position import Frame
 from .reply_extras import Attached
 from .run import RunState, Strand
-from .suspects import Activity
+from .suspects import Activity, has_begun
 from .trace import Node, Trace
 from .user_code import call_user_code, is_async
 
@@ -126,6 +126,8 @@ class Scope:
             async with self.in_flight(f"the function {name}"):
                 return await self.call(function, *args, is_work=is_work)
         host, signal = self.run.host, self.run.control.signal
+        if is_work and self.node:
+            function = self.node.watch(function)
 
         def in_thread() -> Any:
             signal.raise_if_aborted()  # The abort may have come while it queued for a thread.
@@ -173,6 +175,8 @@ class Scope:
             node.suspend()
             raise
         except (Aborted, asyncio.CancelledError):
+            if kind in ("tool", "function"):
+                node.cut("interrupted" if has_begun(frame.values) else "not_made")
             node.end("aborted" if self.run.control.signal.aborted else "cancelled")
             raise
         except BaseException as error:

@@ -3,14 +3,16 @@
 import inspect
 import logging
 import threading
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future
 from typing import Any
 
-from ..events import ExecutionEvent, StepKind, StepRecord, now
+from ..events import ExecutionEvent, StepKind, StepOutcome, StepRecord, now
 from ..support.secrets import mask_named_secrets, trace_without_text
-from ..support.values import clean_text, shorten, to_json
+from ..support.values import clean_text, shorten, to_json, to_text
 from .host import Host, RunStore
+from .late_result import Return, Work, watched
+from .reopening import reopened
 
 logger = logging.getLogger("thena_django")
 
@@ -56,16 +58,7 @@ class Trace:
     ) -> "Node":
         """Open a step, or open again the one that an earlier attempt left at this path."""
         if earlier := self._unfinished.pop((path, kind), None):
-            record = replace(
-                earlier,
-                status="running",
-                ended_at=None,
-                end_number=None,
-                error="",
-                draft="",
-                draft_version=earlier.draft_version + 1,
-                message_sequence="",
-            )
+            record = reopened(earlier)
         else:
             record = StepRecord(
                 number=self.next_number(),
@@ -127,6 +120,9 @@ class Node:
         self.error = ""
         #: A stop came between the step's record and its work.
         self.was_skipped = False
+        #: False where a hook might have redacted the result, as none sees a late one.
+        self.may_show_late_result = True
+        self._work: Work | None = None
 
     def meta(self, values: Mapping[str, object]) -> None:
         if self.trace.is_observed:
@@ -142,8 +138,30 @@ class Node:
         if self.parent:
             self.parent.count(**amounts)
 
+    def watch(self, work: Callable[..., Any]) -> Callable[..., Any]:
+        """Wrap the step's tool or function, so that its result is kept if the step is cut."""
+        if not self.trace.host.record_steps:
+            return work
+        self.record.outcome = ""  # Middleware may repeat a call that timed out.
+        self._work = Work()
+        return watched(work, self._work, self.trace.host.mask)
+
+    def cut(self, outcome: StepOutcome) -> None:
+        """Record that the step no longer waits for its work, which may yet end."""
+        self.record.outcome = outcome
+        if work := self._work:
+            self._work, work.is_cut = None, True
+            work.add_done_callback(self._store_late_result)
+
+    def _store_late_result(self, work: Future[Return]) -> None:
+        (value, is_error, at), trace = work.result(), self.trace
+        shown = trace.for_staff(value) if self.may_show_late_result else None
+        text = None if shown is None else shorten(to_text(shown), PREVIEW_LENGTH)
+        result = {"text": text, "is_error": is_error, "ended_at": at.isoformat()}
+        trace.host.store_late_result(trace.run_id, self.record.number, result)
+
     def suspend(self) -> None:
-        self.record.status = "waiting"
+        self.record.status, self.record.halted_at = "waiting", now()
         self.trace.changed(self.record)
 
     def end(self, status: str) -> None:

@@ -37,6 +37,7 @@ from ..journal.load import Claim
 from ..journal.write import Ending, Receipt
 from ..outages.circuits import RunOutages
 from ..outages.parking import Parking
+from ..record import store_late_result
 
 T = TypeVar("T")
 #: Is given the call that sends a signal. The attempt waits only if this returns an awaitable.
@@ -123,7 +124,8 @@ class Attempt:
     def _build_host(self) -> Host:
         host = get_host()
         if thread := self._callers_thread:
-            host = replace(host, offload_work=thread, offload_hooks=thread)
+            late = partial(store_late_result, callers_thread=thread)
+            host = replace(host, offload_work=thread, offload_hooks=thread, store_late_result=late)
         else:
             host = replace(host, offload_work=self._call_while_leased)
         if self._listeners:
