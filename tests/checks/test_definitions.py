@@ -272,3 +272,18 @@ def test_a_fallback_needs_a_price_too(configure):
     )
     (message,) = found()
     assert message.startswith("E018 The budget sets max_cost_usd, but the model 'small' has no")
+
+
+@pytest.mark.parametrize(
+    ("attributes", "start"),
+    [
+        ({"priority": "high"}, "W018"),
+        ({"priority": 5000}, "W018"),
+        ({"outage_wait_seconds": -1}, "E019"),
+        ({"outage_wait_seconds": "15m"}, "E019"),
+    ],
+)
+def test_a_bad_priority_or_outage_wait_is_named(attributes, start):
+    register("desk")(agent(**attributes))
+    (message,) = found()
+    assert (message[:4], f"{next(iter(attributes))} is" in message) == (start, True)

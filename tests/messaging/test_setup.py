@@ -55,6 +55,19 @@ def test_an_inbox_needs_its_url(cloud, settings):
     assert [number for number, _ in problems()] == ["W201"]
 
 
+@pytest.mark.parametrize(
+    ("site", "inbox", "warns"), [(0, None, True), (900, None, False), (0, 60, False), (60, 0, True)]
+)
+def test_a_deployed_inbox_should_wait_out_an_outage(
+    cloud, open_inbox, configure, site, inbox, warns
+):
+    configure(OUTAGE_WAIT_SECONDS=site)
+    open_inbox(cloud, OUTAGE_WAIT_SECONDS=inbox)
+    found = checks.run_checks(tags=["thena_django"], include_deployment_checks=True)
+    assert ("thena_django.W202" in {each.id for each in found}) == warns
+    assert problems() == []
+
+
 def test_names_and_keys_are_checked(configure):
     configure(INBOXES={"a:b": {"WORKFLOW": WORKFLOW}})
     with pytest.raises(ImproperlyConfigured, match="cannot name an inbox"):

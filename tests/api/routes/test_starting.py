@@ -128,6 +128,13 @@ def test_run_at_schedules_the_run(backend, settings, use_tz, run_at):
     assert run_queued() == []
 
 
+def test_a_priority_needs_act_as(backend, ana):
+    assert backend.start(priority=7)["priority"] == 7
+    assert backend.post("runs", HELLO | {"priority": 1001}).status_code == 422
+    for priority in (7, 0):
+        assert ana.post("runs", HELLO | {"priority": priority}).status_code == 403
+
+
 def test_budget_limits_the_run(backend):
     run = backend.start(budget={"max_chat_calls": 1, "max_duration": 60, "max_cost_usd": None})
     with scripted(call(look_up, topic="hours")):

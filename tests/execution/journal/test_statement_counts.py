@@ -95,7 +95,8 @@ def test_runs_that_go_together_share_their_commits_and_statements(counted, runs)
     run_queued()
     # The claim, one before each of four model calls and three tools, and the end.
     assert counted["commits"] == 9
-    assert counted["statements"] <= on(postgresql=27, sqlite=60)
+    # One more is `run_queued`'s own look for parked runs, which a worker's claim does not take.
+    assert counted["statements"] - 1 <= on(postgresql=27, sqlite=60)
     assert {handle.result().usage.tool_calls for handle in handles} == {3}
 
 

@@ -18,6 +18,11 @@ _RECENT_RUNS = 500
 
 
 def known_tenants(request: HttpRequest) -> set[str]:
+    """Return the tenants to offer. "" stands for none."""
+    return tenants_in_use(request.user) | {""}
+
+
+def tenants_in_use(user: Any) -> set[str]:
     """Return the tenants that have rows within the user's reach, or an inbox."""
     latest = Run.objects.order_by("-pk").values("pk")[:_RECENT_RUNS]
     groups: list[QuerySet[Any]] = [
@@ -27,13 +32,11 @@ def known_tenants(request: HttpRequest) -> set[str]:
     ]
     found: set[str] = set()
     for rows in groups:
-        found.update(
-            visible_to(request.user, rows).order_by().values_list("tenant", flat=True).distinct()
-        )
-    if not is_restricted(request.user):
+        found.update(visible_to(user, rows).order_by().values_list("tenant", flat=True).distinct())
+    if not is_restricted(user):  # A policy judges only stored rows.
         for inbox in get_settings().INBOXES.values():
             found |= {inbox.TENANT, *(number.TENANT or "" for number in inbox.NUMBERS.values())}
-    return found | {""}
+    return found
 
 
 def known_datasets(request: HttpRequest) -> set[str]:

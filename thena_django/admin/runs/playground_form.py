@@ -10,8 +10,8 @@ from django.utils.translation import gettext_lazy as _
 from ...engine.definition.registry import registry
 from ...models.contact_columns import MAX_LENGTH
 from ...phones import full_number_digits
+from ..generic.choices import label_tenants, tenants_in_use
 from ..generic.search import clean_term
-from ..generic.tenants import known_tenants
 
 
 class _DataField(forms.JSONField):
@@ -52,10 +52,10 @@ class NewChatForm(forms.Form):
 
     def __init__(self, user: Any, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        known = known_tenants(user)
+        known = tenants_in_use(user)
         field: Any = self.fields["tenant"]
-        field.choices = [("", gettext("No tenant")), *((name, name) for name in known if name)]
-        field.initial = known[0] if known else ""
+        field.choices = label_tenants(known | {""})
+        field.initial = min(known, default="")
 
     def clean_phone_number(self) -> str:
         """Return the number as an inbox would give it, as tools compare it with those."""

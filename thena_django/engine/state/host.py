@@ -70,3 +70,5 @@ class Host:
     max_tool_result_length: int
     max_calls_per_answer: int
     max_subworkflow_depth: int
+    #: The run is in its caller's transaction, and its code shares one thread with its store.
+    is_atomic: bool = False

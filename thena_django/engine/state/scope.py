@@ -149,7 +149,8 @@ class Scope:
 
         offload = host.offload_work if is_work else host.offload_hooks
         is_sync, store = not is_async(function), self.run.store
-        queued = self.activity if is_work and is_sync else None
+        # A thread that the store needs too cannot wait for a commit.
+        queued = self.activity if is_work and is_sync and not host.is_atomic else None
         with queued.queueing(self.commit, store.commit_soon) if queued else nullcontext() as begin:
             result = await call_user_code(host, offload, in_thread if is_sync else in_task)
         signal.raise_if_aborted()

@@ -125,7 +125,8 @@ class Attempt:
         host = get_host()
         if thread := self._callers_thread:
             late = partial(store_late_result, callers_thread=thread)
-            host = replace(host, offload_work=thread, offload_hooks=thread, store_late_result=late)
+            host = replace(host, offload_work=thread, offload_hooks=thread, is_atomic=True)
+            host = replace(host, store_late_result=late)
         else:
             host = replace(host, offload_work=self._call_while_leased)
         if self._listeners:
