@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from django.core import checks
 from django.core.exceptions import ImproperlyConfigured
 
 from thena_django.conf import get_settings

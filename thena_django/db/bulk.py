@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
-from django.db.models.expressions import Combinable
+from django.db.models.expressions import Combinable, RawSQL
 from django.db.models.functions import Now
 from pydantic_core import to_json
 
@@ -85,8 +85,13 @@ def insert_instances(instances: Sequence[models.Model]) -> None:
         return
     model, rows = type(instances[0]), [row_of(instance) for instance in instances]
     timed = {name for row in rows for name, value in row.items() if isinstance(value, Combinable)}
-    if not is_postgresql() or not all(isinstance(row[n], Now) for row in rows for n in timed):
+    now = Now if is_postgresql() else RawSQL  # As `database_now` gives it.
+    is_plain = all(isinstance(row[name], now) for row in rows for name in timed)
+    if not (is_plain and (is_postgresql() or "id" in rows[0])):
         model._base_manager.bulk_create(instances)
+        return
+    if not is_postgresql():
+        _insert_each(instances, rows)
         return
     values = ", ".join("STATEMENT_TIMESTAMP()" if n in timed else f'"{n}"' for n in rows[0])
     sql = (
@@ -96,6 +101,22 @@ def insert_instances(instances: Sequence[models.Model]) -> None:
     ids = execute(sql, [as_json([row | dict.fromkeys(timed) for row in rows])])
     for instance, (pk,) in zip(instances, ids, strict=True):
         instance.pk, instance._state.adding = pk, False
+
+
+def _insert_each(instances: Sequence[models.Model], rows: Sequence[Row]) -> None:
+    """On SQLite `bulk_create` takes 999 values at a time, which is only 16 runs."""
+    model, names = type(instances[0]), list(rows[0])
+    places = ", ".join(["%s"] * len(names))
+    sql = f'INSERT INTO "{model._meta.db_table}" ({_quoted(names)}) VALUES ({places})'
+    # Here `database_now` is one parameter.
+    values = [
+        [value.params[0] if isinstance(value, RawSQL) else value for value in row]
+        for row in _prepared(model, names, rows)
+    ]
+    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
+        cursor.executemany(sql, values)
+    for instance in instances:
+        instance._state.adding = False
 
 
 def insert_variations(template: models.Model, rows: Sequence[Row]) -> None:

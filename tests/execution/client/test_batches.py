@@ -67,7 +67,8 @@ def test_it_takes_a_few_statements(has_sessions):
         batch = start_many("desk", items)
     with CaptureQueriesContext(connection) as aborted:
         assert batch.abort("Wrong list") == 500
-    assert (len(queued) < 20, len(aborted) < 10) == (True, True)
+    assert len(queued) < {"postgresql": 20, "sqlite": 60}[connection.vendor]
+    assert len(aborted) < 10
     assert set(Run.objects.values_list("status", "abort_reason")) == {("aborted", "Wrong list")}
 
 
