@@ -69,6 +69,19 @@ def test_memory_and_keys_in_a_browser(transactional_db, settings, browser, page,
         page.reload()
         expect(page.get_by_text("That key was made already")).to_be_visible()
         assert ApiKey.objects.count() == 1
+
+        run = failed()
+        page.goto(f"{server.url}{ADMIN}/run/")
+        for retries in (1, 2):  # Each press acts, and its request does not when it comes again.
+            with page.expect_response("**/retry/") as pressed:
+                page.get_by_role("button", name="Retry").click()
+            with scripted(default=RuntimeError("Still away.")):
+                run_queued()
+            sent = pressed.value.request
+            again = page.request.post(sent.url, data=sent.post_data, headers=sent.headers)
+            assert "had been sent already" in again.json()["text"]
+            run.refresh_from_db()
+            assert (run.status, run.retries) == ("failed", retries)
         page.context.close()
 
 

@@ -148,7 +148,11 @@ def act_on_one(
 def act_and_report(
     action: Action, request: HttpRequest, row: Any, about: str, next_url: str
 ) -> HttpResponse:
-    outcome = _perform(action, request, row)
+    try:
+        with acting_once(request):
+            outcome = _perform(action, request, row)
+    except AlreadySubmitted:
+        outcome = Outcome(False, _("This form had been sent already."))
     level = messages.SUCCESS if outcome.is_done else messages.WARNING
     return report(request, level, f"{about}: {outcome.text}", next_url)
 

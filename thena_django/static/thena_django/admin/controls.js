@@ -16,6 +16,12 @@
     setTimeout(() => note.remove(), level === "success" ? TOAST_MS : 3 * TOAST_MS);
   };
 
+  const renew = (form, tokens) => {
+    for (const field of form.querySelectorAll(tokens)) {
+      field.value = crypto.getRandomValues(new Uint32Array(4)).join("-");
+    }
+  };
+
   const send = async (form, button) => {
     const url = button?.getAttribute("formaction") ?? form.getAttribute("action") ?? location.href;
     const sent = [...form.querySelectorAll("textarea, [type=text]")].map((field) => [field, field.value]);
@@ -28,11 +34,10 @@
     const { level, text } = await response.json();
     if (text) toast(level, text);
     form.dispatchEvent(new CustomEvent("thena:answered", { bubbles: true }));
+    renew(form, "[name=submission]"); // Whatever the answer was, the next press is a new one.
     if (level !== "success") return;
     // Until now a repeat was the same submission, for the server to drop. From here on it is new.
-    for (const field of form.querySelectorAll("[data-token]")) {
-      field.value = crypto.getRandomValues(new Uint32Array(4)).join("-");
-    }
+    renew(form, "[data-token]");
     // What was typed while the request was on its way stays.
     for (const [field, value] of sent) {
       if (field.value.startsWith(value)) field.value = field.value.slice(value.length);
