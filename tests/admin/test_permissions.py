@@ -149,7 +149,9 @@ SOCKETS = {
 
 @pytest.fixture
 def site(db, configure, cloud):
-    configure(ACCESS_POLICY=by_tenant)
+    configure(
+        ACCESS_POLICY=by_tenant, NOTICES={"desk": {"EMAIL": ["a@clinic.example"], "EVENTS": []}}
+    )
     ours = Permission.objects.filter(content_type__app_label="thena_django")
     everything = list(ours.values_list("codename", flat=True))
     viewing = [name for name in everything if name.startswith("view_") and name != "view_run_data"]
@@ -177,7 +179,7 @@ def make_rows(users, actor):
     )
     inbound = held.inbound_messages.create(text="I am Ana Souza", written_at=run.created_at)
     notify_staff("Ana Souza did not confirm.", about=run)
-    run.notices.get().deliveries.create(destination="crm", failed_at=run.created_at)
+    run.notices.get().deliveries.create(destination="desk", failed_at=run.created_at)
     rows = {
         "notice": run.notices.get(),
         "fact": add_entry(MemoryScope.of(run.conversation), "Ana Souza likes mornings"),

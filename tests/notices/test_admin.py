@@ -80,6 +80,19 @@ def test_a_notice_that_did_not_get_through_shows_and_is_sent_again(hook, tell, d
     assert "notice.undelivered" not in badges(desk)
 
 
+def test_a_site_puts_the_badges_on_its_own_pages(desk, settings, tmp_path):
+    (tmp_path / "admin").mkdir()
+    (tmp_path / "admin/base_site.html").write_text(
+        '{% extends "admin/base_site.html" %}{% load thena_admin %}'
+        "{% block extrahead %}{{ block.super }}{% thena_badges %}{% endblock %}"
+    )
+    settings.TEMPLATES = [settings.TEMPLATES[0] | {"DIRS": [tmp_path]}]
+    for url in ("/admin/", f"{ADMIN}/run/"):
+        assert desk.get(url).text.count("badges.js") == 1
+    desk.logout()
+    assert "badges.js" not in desk.get("/admin/login/").text
+
+
 def test_badges_and_notifications_in_a_browser(transactional_db, settings, browser):
     settings.MIDDLEWARE = STRICT["MIDDLEWARE"]
     page = browser.new_page(viewport={"width": 390, "height": 800})

@@ -168,6 +168,19 @@ def test_a_step_tells_staff_once_for_a_key(hook, tell, mailoutbox):
     assert "confirm." not in f"{hook.accepted} {[mail.body for mail in mailoutbox]}"
 
 
+def test_a_notice_for_someone_else_is_not_filed_under_the_current_run(db):
+    other = executed("Hello", session_id="s-bia", tenant="south").conversation
+
+    def tell_of_bia(ctx):
+        with ambient(session_id="s-bia", tenant="south"):
+            return notify_staff("Bia lost her slot.")
+
+    workflow(tell_of_bia)
+    run("desk", "Go", tenant="north", **ANA)
+    filed = Notice.objects.values_list("tenant", "conversation", "run").get()
+    assert filed == ("south", other.pk, None)
+
+
 @pytest.mark.parametrize(
     ("arguments", "problem"),
     [

@@ -14,7 +14,7 @@ class NoticeDeliveryQuerySet(models.QuerySet["NoticeDelivery"]):
 
     def unfinished(self) -> "NoticeDeliveryQuerySet":
         """Return those that are still to go, to a destination that the settings still name."""
-        return self.filter(due_at__isnull=False, destination__in=list(get_settings().NOTICES))
+        return self._still_named().filter(due_at__isnull=False)
 
     def due(self) -> "NoticeDeliveryQuerySet":
         return self.unfinished().filter(due_at__lte=database_now())
@@ -43,9 +43,13 @@ class NoticeDeliveryQuerySet(models.QuerySet["NoticeDelivery"]):
 
     def resend(self) -> int:
         """Queue those with a problem for a new batch, with all their attempts before them."""
-        return self.with_problem().update(
+        failing = self._still_named().with_problem()
+        return failing.update(
             status="pending", attempts=0, batch=None, due_at=database_now(), **_NO_ERROR
         )
+
+    def _still_named(self) -> "NoticeDeliveryQuerySet":
+        return self.filter(destination__in=list(get_settings().NOTICES))
 
     def _settle(self, status: str) -> int:
         return self.filter(status="pending").update(status=status, due_at=None, **_NO_ERROR)

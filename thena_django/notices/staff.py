@@ -5,7 +5,7 @@ import json
 import re
 
 from ..db.transactions import writes
-from ..engine.ambient import current_session, current_tenant
+from ..engine.ambient import current_phone, current_session, current_tenant
 from ..engine.errors import InvalidInput
 from ..engine.state.scope import current_scope
 from ..models import Conversation, Run
@@ -68,12 +68,19 @@ def _check(text: object, topic: object, key: object, about: object) -> None:
 
 
 def _current_subject() -> Run | Conversation | None:
+    contact = {
+        "tenant": current_tenant(),
+        "session_id": current_session(),
+        "phone_number": current_phone(),
+    }
     if scope := current_scope.get():
-        rows = Run.objects.only("tenant", "conversation", "is_playground")
+        rows = Run.objects.only("conversation", "is_playground", *contact)
         if (run := rows.filter(pk=scope.run.run_id).first()) is None:
             # Or the notice would be about nobody, and outlive the erasure.
             raise InvalidInput("The run was erased.")
-        return run
+        # A tool may act for someone else, or set off a receiver for another's run.
+        if all(getattr(run, name) == value for name, value in contact.items()):
+            return run
     if session_id := current_session():
         return Conversation.objects.filter(session_id=session_id, tenant=current_tenant()).first()
     return None

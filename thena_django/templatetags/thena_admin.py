@@ -72,7 +72,8 @@ def thena_badges(context: Any) -> SafeString:
     """Put the badges in the page's header. It goes in the `head`, and a second one is left out."""
     request = context["request"]
     url = display.admin_url(request, "notice", "badges")
-    if not url or not request.user.is_staff or vars(request).get("_has_thena_badges"):
+    has_room = not (context.get("is_popup") or vars(request).get("_has_thena_badges"))
+    if not (url and has_room and request.user.is_staff):
         return SafeString()
     request._has_thena_badges = True
     own = {"url": url, "user_key": str(request.user.pk)}
