@@ -25,6 +25,7 @@ READING = (
     "view_attachment",
     "view_inboundmessage",
     "view_memoryentry",
+    "view_notice",
 )
 
 
@@ -83,6 +84,12 @@ def test_the_page_lists_former_owners_and_other_tenants_as_staying(desk, cloud, 
     page = desk.get(f"{ADMIN}/conversation/{owner.pk}/person/")
     assert list(page.context["former_owners"]["conversations"]) == [former]
     assert f"In other tenants: {south} south" in text_of(page)
+
+
+def test_the_page_says_that_notices_with_text_stay_where_they_went(desk, configure):
+    for includes_text in (False, True):
+        configure(NOTICES={"desk": {"EMAIL": ["a@clinic.example"], "INCLUDE_TEXT": includes_text}})
+        assert ("left by e-mail" in text_of(desk.post(PERSON, PHONE))) is includes_text
 
 
 def test_deleting_many_says_what_stays_in_general(desk):

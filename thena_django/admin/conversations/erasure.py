@@ -15,6 +15,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from ...audit import actions
+from ...conf import get_settings
 from ...execution.retention.delete import list_cascade
 from ...execution.retention.person import Holdings, Person, find_holdings
 from ...models import Conversation, InboundMessage, Run
@@ -30,7 +31,7 @@ _TO_ERASE = ("view_conversation", "delete_conversation", "delete_run")
 #: An export shows no more than the pages would.
 _TO_EXPORT = (
     *("view_conversation", "view_run", "view_run_data"),
-    *("view_attachment", "view_inboundmessage", "view_memoryentry"),
+    *("view_attachment", "view_inboundmessage", "view_memoryentry", "view_notice"),
 )
 #: Begins a tenant in the form, as "" is a tenant too.
 _ONLY = "="
@@ -195,6 +196,7 @@ def _preview(request: HttpRequest, person: Person) -> dict[str, Any]:
         "former_owners": _items(request, Holdings(found.former_owners, [], [], [])),
         "elsewhere": _items(request, _in_other_tenants(request, person, found)),
         "is_protected": is_protected,
+        "sends_text": any(each.INCLUDE_TEXT for each in get_settings().NOTICES.values()),
         "is_restricted": is_restricted(request.user),
         "may_erase": may_erase(request) and not is_protected,
         "may_export": may_export(request),

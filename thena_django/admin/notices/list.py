@@ -36,7 +36,7 @@ def _dismiss(notice: Notice, reason: str, user: Any) -> Outcome:
 def _resend(notice: Notice, reason: str, user: Any) -> Outcome:
     if actions.resend_notice(user, notice):
         return Outcome(True, gettext("It will be sent again."))
-    return Outcome(False, gettext("Nothing changed: no delivery of it has failed."))
+    return Outcome(False, gettext("Nothing changed: it has failed at no present destination."))
 
 
 DISMISS = Action(
