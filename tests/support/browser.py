@@ -16,7 +16,8 @@ Callbacks (`page.on`, `page.route`) run on that thread, and only during a call t
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 
 import pytest
 from django.conf import settings
@@ -83,7 +84,8 @@ def expect(actual):
 
 @contextmanager
 def launch_chromium():
-    path = need_program("chromium", "chromium-browser", "google-chrome")
+    # The shell draws the same pages, without the cost of a browser's window around each.
+    path = need_program("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
     with _call(sync_api.sync_playwright) as playwright:
         launched = playwright.chromium.launch(executable_path=path, args=FLAGS)
         try:
@@ -136,10 +138,17 @@ def sign_in(page, url, user):
     return client
 
 
-@pytest.fixture(scope="module")
-def chromium():
-    with launch_chromium() as launched:
-        yield launched
+@cache
+def _launch_once(config):
+    """Not a session's fixture, since pytest would run one for each conftest.py that imports it."""
+    stack = ExitStack()
+    config.add_cleanup(stack.close)
+    return stack.enter_context(launch_chromium())
+
+
+@pytest.fixture(scope="session")
+def chromium(pytestconfig):
+    return _launch_once(pytestconfig)
 
 
 @pytest.fixture
