@@ -7,6 +7,9 @@ ARGS ?=
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
+# The tests start many processes, each of which would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: help demo test lint guards chaos bench install
 
 help:
@@ -25,8 +28,9 @@ demo: $(VENV)/.demo-installed
 	@printf '\nChat:  http://127.0.0.1:$(PORT)/\nAdmin: http://127.0.0.1:$(PORT)/admin/\n\n'
 	$(BIN)/daphne --bind 127.0.0.1 --port $(PORT) $(ARGS) project.asgi:application
 
+# With no ARGS it takes a process for each core, but no more than PostgreSQL has connections for.
 test: install
-	$(BIN)/python -m pytest --ds tests.settings $(ARGS)
+	$(BIN)/python -m pytest --ds tests.settings $(or $(ARGS),--numprocesses auto --maxprocesses 3)
 
 lint: install
 	$(BIN)/ruff check .

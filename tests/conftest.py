@@ -7,14 +7,36 @@ from django.test import TransactionTestCase
 
 from tests.support.flush import QuickFlush
 from tests.support.model_server import ModelServer
+from tests.support.passes import passes_of, this_pass
 from tests.support.workers import WorkerThread
 from thena_django.engine.definition.registry import registry
 from thena_django.providers.shaping import quirks
 
 
+def pytest_collection_modifyitems(config, items):
+    if name := this_pass():
+        config.hook.pytest_deselected(items=[each for each in items if name not in passes_of(each)])
+        items[:] = [each for each in items if name in passes_of(each)]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    is_left_to_other_pass = report.skipped and "runs in the pass" in str(report.longrepr)
+    if is_left_to_other_pass and len(passes_of(item)) == 1:
+        report.outcome = "failed"
+        report.longrepr = "No pass runs this test. See tests/support/passes.py."
+    return report
+
+
 def pytest_collection_finish():
     """What was imported lives to the end, so the garbage collector need not look at it again."""
     gc.freeze()
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings_parallel_suffix():
+    """The settings already give each of xdist's workers a database, which its children know."""
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,7 @@ if "PYTEST_VERSION" in os.environ:
 
 # A child process inherits these two, and so shares its parent's database and channels.
 NAMESPACE = os.environ.setdefault("THENA_TEST_NAMESPACE", f"thena{os.getpid()}")
+NAMESPACE += os.environ.get("PYTEST_XDIST_WORKER", "")
 SCRATCH = Path(tempfile.gettempdir())
 
 SECRET_KEY = "only for tests"

@@ -6,6 +6,8 @@ import shutil
 import pytest
 from django.db import connection
 
+from .passes import SQLITE, this_pass
+
 
 def need(is_there, what):
     if not is_there:
@@ -19,13 +21,12 @@ def need_program(*names):
 
 
 def need_postgresql():
-    """CI runs the suite on SQLite too, and says so with THENA_TEST_SQLITE_PASS."""
-    if connection.vendor != "postgresql" and os.environ.get("THENA_TEST_SQLITE_PASS"):
+    if this_pass() == SQLITE:
         pytest.skip("This runs in the pass on PostgreSQL.")
     need(connection.vendor == "postgresql", "PostgreSQL: set DATABASE_URL")
 
 
 def need_redis():
-    if not os.environ.get("REDIS_URL") and os.environ.get("THENA_TEST_SQLITE_PASS"):
+    if this_pass() == SQLITE:
         pytest.skip("This runs in the pass with Redis.")
     need(os.environ.get("REDIS_URL"), "Redis: set REDIS_URL")

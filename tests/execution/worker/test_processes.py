@@ -7,6 +7,7 @@ import threading
 from urllib.request import Request, urlopen
 
 import pytest
+from django.conf import settings as django_settings
 from django.contrib.auth.models import Group
 
 from tests.execution.helpers import row
@@ -42,7 +43,7 @@ def layers(kind):
         {"socket_timeout": 30} if kind == "queues" else {}
     )
     backend = "core.RedisChannelLayer" if kind == "queues" else "pubsub.RedisPubSubChannelLayer"
-    config = {"hosts": [host], "prefix": os.environ["THENA_TEST_NAMESPACE"]}
+    config = {"hosts": [host], "prefix": django_settings.NAMESPACE}
     return {"default": {"BACKEND": f"channels_redis.{backend}", "CONFIG": config}}
 
 
