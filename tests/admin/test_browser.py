@@ -129,6 +129,7 @@ def test_a_new_run_appears_and_is_aborted_from_its_row(worker, model_server, vis
     start("admin_desk", "Hello", contact_name="Ana")
     row = page.get_by_role("row").filter(has_text="Ana")
     expect(row).to_contain_text("Asking test-model")
+    assert reply.arrived.wait(20)  # An abort before that would leave no connection to close.
     row.get_by_role("button", name="Abort").click()
     assert reply.client_closed.wait(20)
     expect(row.locator(".thena-badge")).to_have_text("Aborted")
