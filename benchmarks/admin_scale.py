@@ -50,6 +50,8 @@ FROM (
 CREATE TEMPORARY TABLE latest AS SELECT * FROM thena_django_run ORDER BY id DESC LIMIT {with_steps};
 INSERT INTO thena_django_message {message} FROM latest, generate_series(1, 2) n;
 INSERT INTO thena_django_step {step} FROM latest, generate_series(1, 4) n;
+
+INSERT INTO thena_django_rating {rating} FROM thena_django_run WHERE exchange %% 11 = 0;
 """
 CONTACT = {
     # One tenant in a thousand is small, which is the hard case for an access policy.
@@ -86,6 +88,12 @@ COLUMNS = {
         "sequence": "lpad(n::text, 6, '0')",
         "role": "(ARRAY['user', 'assistant'])[n]",
         "content": "reply",
+    },
+    "Rating": {
+        "run_id": "id",
+        "value": "CASE WHEN exchange %% 7 = 0 THEN 'down' ELSE 'up' END",
+        "comment": "CASE WHEN exchange %% 13 = 0 THEN 'That is not what I asked.' ELSE '' END",
+        "rated_at": "created_at",
     },
     "Step": {
         "run_id": "id",
@@ -134,6 +142,8 @@ def pages():
         "Run list, failed (1 in 50)": "run/?status=failed",
         "Run list, aborted (1 in 5,000)": "run/?status=aborted",
         "Run list, a rare workflow": "run/?workflow=admin_tree",
+        "Run list, not helpful (1 in 77)": "run/?rated=down",
+        "Run list, comments of 30 days": "run/?rated=comment&ended=month",
         "Search by phone": f"run/?q={old.phone_key}",
         "Search by name": f"run/?q={old.contact_name.split()[1]}",
         "Search by a common name": "run/?q=joao",

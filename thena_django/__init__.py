@@ -75,6 +75,7 @@ if TYPE_CHECKING:
     from .execution.client.result import RunResult
     from .execution.client.run import arun, run
     from .execution.client.start import astart, start
+    from .execution.ratings import arate, rate
     from .execution.retention.erase import aerase, erase
     from .execution.retention.export import aexport_person, export_person
     from .execution.signals import approval_requested, run_finished, run_started
@@ -107,10 +108,12 @@ _MODULE_OF = {
     "aerase": "execution.retention.erase",
     "aexport_person": "execution.retention.export",
     "approval_requested": "execution.signals",
+    "arate": "execution.ratings",
     "arun": "execution.client.run",
     "astart": "execution.client.start",
     "erase": "execution.retention.erase",
     "export_person": "execution.retention.export",
+    "rate": "execution.ratings",
     "run": "execution.client.run",
     "run_finished": "execution.signals",
     "run_started": "execution.signals",
@@ -205,6 +208,7 @@ __all__ = [
     "ambient",
     "anotify_staff",
     "approval_requested",
+    "arate",
     "arecall",
     "aremember",
     "arun",
@@ -229,6 +233,7 @@ __all__ = [
     "notify_staff",
     "parallel",
     "phone_spellings",
+    "rate",
     "recall",
     "register",
     "remember",

@@ -16,6 +16,7 @@ from .outbound_message import OutboundMessage
 from .presence import Presence
 from .private_note import PrivateNote
 from .provider_outage import ProviderOutage
+from .rating import Rating
 from .run import Run
 from .saved_reply import SavedReply
 from .status import Status
@@ -41,6 +42,7 @@ __all__ = [
     "Presence",
     "PrivateNote",
     "ProviderOutage",
+    "Rating",
     "Run",
     "SavedReply",
     "Status",

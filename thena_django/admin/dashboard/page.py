@@ -7,9 +7,9 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils import dateformat, timezone
 from django.utils.translation import gettext as _
-from django.utils.translation import pgettext
+from django.utils.translation import ngettext, pgettext
 
-from ...models import Run, Status, Worker
+from ...models import Rating, Run, Status, Worker
 from ...models.access import visible_to
 from ..generic import costs, display
 from ..generic.filters import PERIODS, Period
@@ -29,7 +29,7 @@ from ..runs.workers import (
 )
 from . import statistics
 from .charts import Chart, Series
-from .statistics import History
+from .statistics import History, Totals
 
 _OUTCOMES = (Status.COMPLETED, Status.STOPPED, Status.ABORTED, Status.FAILED)
 _LISTED = 6
@@ -67,7 +67,7 @@ class DashboardAdmin(PageAdmin):
         }
         if wants_slow_regions(request):
             context |= _history_context(
-                runs, PERIODS[chosen], counted_url and f"{counted_url}&ended={chosen}"
+                request, runs, PERIODS[chosen], counted_url and f"{counted_url}&ended={chosen}"
             )
         template = "admin/thena_django/dashboard.html"
         return self.render_page(request, template, _("Dashboard"), context | (extra_context or {}))
@@ -94,7 +94,9 @@ def _live_context(request: HttpRequest, runs: QuerySet[Run]) -> dict[str, Any]:
     }
 
 
-def _history_context(runs: QuerySet[Run], period: Period, list_url: str) -> dict[str, Any]:
+def _history_context(
+    request: HttpRequest, runs: QuerySet[Run], period: Period, list_url: str
+) -> dict[str, Any]:
     history = statistics.read_history(runs, period)
     tools = statistics.read_tools(runs, history.starts[0])
     for tool in tools:
@@ -102,8 +104,11 @@ def _history_context(runs: QuerySet[Run], period: Period, list_url: str) -> dict
         tool["rate"] = display.with_bar(
             rate, display.share(tool["errors"], tool["calls"]), "failed"
         )
+    comments = statistics.read_comments(runs, history.starts[0]) if history.whole.ratings else []
     return {
         "history": history,
+        "comments": [(each, display.page_url(request, Run, each.pk)) for each in comments],
+        "comments_url": list_url and f"{list_url}&rated=comment",
         "figures": _figures(history, list_url),
         "charts": _charts(history, period),
         "why_no_cost": _why_no_cost(history),
@@ -132,7 +137,18 @@ def _figures(history: History, list_url: str) -> list[tuple[str, str, str, str]]
             "",
         ),
         (_("Cost"), costs.cost_figure(whole), " · ".join(about_cost), ""),
+        *([_rating_figure(whole, list_url)] if whole.ratings else []),
     ]
+
+
+def _rating_figure(whole: Totals, list_url: str) -> tuple[str, str, str, str]:
+    note = ngettext("%(up)s of %(all)s rating", "%(up)s of %(all)s ratings", whole.ratings)
+    return (
+        str(Rating.Value.UP.label),
+        display.percent(whole.thumbs_up, whole.ratings),
+        note % {"up": display.count(whole.thumbs_up), "all": display.count(whole.ratings)},
+        list_url and f"{list_url}&rated=yes",
+    )
 
 
 def _why_no_cost(history: History) -> str:
@@ -159,9 +175,14 @@ def _charts(history: History, period: Period) -> dict[str, Chart]:
         [float(bar.cost_usd) for bar in bars],
         texts=[costs.cost_in_full(bar) for bar in bars],
     )
+    thumbs = [
+        Series(str(Rating.Value.UP.label), "completed", [bar.thumbs_up for bar in bars]),
+        Series(str(Rating.Value.DOWN.label), "failed", [bar.thumbs_down for bar in bars]),
+    ]
     partial = [index for index, bar in enumerate(bars) if bar.unpriced_calls]
     return {
         "outcomes": Chart(_("Runs by outcome"), outcomes, names, ticks, display.count, unit=1),
+        "ratings": Chart(_("Ratings"), thumbs, names, ticks, display.count, unit=1),
         "latency": Chart(
             _("Latency"), latency, names, ticks, display.duration, is_stacked=False, unit=0.001
         ),

@@ -6,17 +6,18 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from django.db.models import Avg, Case, Count, F, Q, QuerySet, Sum, Value, When
+from django.db.models import Avg, Case, Count, Exists, F, OuterRef, Q, QuerySet, Sum, Value, When
 from django.db.models.functions import Floor, Ln
 
 from ...db.clock import as_stored
-from ...models import Run, Status, Step
+from ...models import Rating, Run, Status, Step
 from ..generic.filters import MAX_COUNTED, Period, scheduled
 
 #: Past this many in a period, the figures cover only the latest and the page says so.
 MAX_RUNS = MAX_COUNTED
 TOOL_RUNS = 2_000
 _MAX_TOOLS = 12
+_MAX_COMMENTS = 6
 #: Runs whose times are within a tenth of each other are averaged, so that the database
 #: returns a few rows for each bar and not one for each run.
 _CLASSES_PER_E_FOLD = 10
@@ -29,6 +30,8 @@ class Totals:
     tokens: int = 0
     unpriced_calls: int = 0
     estimated_calls: int = 0
+    thumbs_up: int = 0
+    thumbs_down: int = 0
     #: Seconds of work, and how many completed runs took about that long.
     times: list[tuple[float, int]] = field(default_factory=list)
 
@@ -36,12 +39,18 @@ class Totals:
     def runs(self) -> int:
         return self.outcomes.total()
 
+    @property
+    def ratings(self) -> int:
+        return self.thumbs_up + self.thumbs_down
+
     def add(self, group: dict[str, Any]) -> None:
         self.outcomes[group["status"]] += group["runs"]
         self.cost_usd += group["cost"]
         self.unpriced_calls += group["unpriced"]
         self.estimated_calls += group["estimated"]
         self.tokens += int(group["used"])
+        self.thumbs_up += group["up"]
+        self.thumbs_down += group["down"]
         if group["status"] == Status.COMPLETED:
             self.times.append((group["seconds"], group["runs"]))
 
@@ -83,6 +92,8 @@ def read_history(runs: QuerySet[Run], period: Period) -> History:
         estimated=Sum("estimated_calls"),
         used=Sum("tokens"),
         seconds=Avg("elapsed"),
+        up=Count("rating", filter=Q(rating__value=Rating.Value.UP)),
+        down=Count("rating", filter=Q(rating__value=Rating.Value.DOWN)),
     ):
         history.bars[group["bar"]].add(group)
         history.whole.add(group)
@@ -112,6 +123,13 @@ def count_unfinished(runs: QuerySet[Run], now: datetime) -> dict[str, int]:
         waiting=Count("pk", filter=Q(status=Status.WAITING)),
         scheduled=Count("pk", filter=is_later),
     )
+
+
+def read_comments(runs: QuerySet[Run], since: datetime) -> list[Rating]:
+    """Read the latest comments on runs that ended in a period."""
+    ended = runs.filter(pk=OuterRef("pk"), finished_at__gte=as_stored(since))
+    recent = Rating.objects.filter(Exists(ended), rated_at__gte=as_stored(since))
+    return list(recent.exclude(comment="").order_by("-rated_at")[:_MAX_COMMENTS])
 
 
 def read_tools(runs: QuerySet[Run], since: datetime) -> list[dict[str, Any]]:

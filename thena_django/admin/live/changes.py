@@ -34,7 +34,8 @@ def detail_token(runs: QuerySet[Run], *also: object) -> ChangeToken:
     """Read the token of a page that shows a run's or a conversation's steps and live text."""
     columns = ("pk", "revision", "status", "stop_requested_at", "abort_requested_at", "tool_calls")
     is_stalled = ExpressionWrapper(_stalled(), BooleanField())
-    rows = list(runs.order_by("-pk").values_list(*columns, is_stalled)[:_WATCHED_RUNS])
+    latest = runs.order_by("-pk").values_list(*columns, "rating__rated_at", is_stalled)
+    rows = list(latest[:_WATCHED_RUNS])
     running = runs.filter(finished_at=None, status=Status.RUNNING).values("pk")
     steps = Step.objects.filter(run__in=running, ended_at=None).order_by("pk")
     open_steps = drafts_of(steps)

@@ -36,6 +36,7 @@ def run_context(request: HttpRequest, run: Run) -> dict[str, Any]:
         "is_stalled": is_stalled(run),
         "stranded": "" if run.is_finished else stranded_warning(request.user, itself),
         "has_moved_on": run.status == Status.FAILED and bool(moved_on([run])),
+        "rating": getattr(run, "rating", None),
         "gauges": read_gauges(run),
         "approvals": approval_cards(request, run.approvals.all()),
         "failed_attempts": _failed_attempts(run),

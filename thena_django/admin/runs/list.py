@@ -21,6 +21,7 @@ from ..live.changes import ChangeToken, detail_token, run_list_token
 from .actions import ABORT, DELETE, RETRY, STOP, actions_for
 from .activity import activities
 from .detail import run_context
+from .ratings import RatingFilter, rating_line
 from .workers import stranded_warning
 
 #: Large, and in no list.
@@ -29,7 +30,7 @@ BULKY = ("data", "position", "output", "typed_output", "traceback")
 
 class RunList(LookaheadList):
     def get_results(self, request: HttpRequest) -> None:
-        self.queryset = self.queryset.defer(*BULKY).prefetch_related("ended_by")
+        self.queryset = self.queryset.defer(*BULKY).prefetch_related("ended_by", "rating")
         super().get_results(request)
         if "ended" in request.GET or request.GET.get("status") in filters.NOT_ENDED:
             self.count_up_to(filters.MAX_COUNTED)  # As the dashboard, which links here, does.
@@ -47,6 +48,7 @@ class RunAdmin(DeletingAdmin):
         filters.WorkflowFilter,
         filters.CreatedFilter,
         filters.EndedFilter,
+        RatingFilter,
         filters.TenantFilter,
         filters.PlaygroundFilter,
     )
@@ -91,7 +93,7 @@ class RunAdmin(DeletingAdmin):
     def get_list_filter(self, request: HttpRequest) -> Any:
         """Return the filters, with those of the dashboard's links even if a site has its own."""
         own = super().get_list_filter(request)
-        linked = (filters.EndedFilter, filters.PlaygroundFilter)
+        linked = (filters.EndedFilter, RatingFilter, filters.PlaygroundFilter)
         return [*own, *(f for f in linked if f not in own and f.parameter_name in request.GET)]
 
     def get_ordering(self, request: HttpRequest) -> Any:
@@ -123,7 +125,7 @@ class RunAdmin(DeletingAdmin):
 
     @admin.display(description=_("step or result"))
     def activity(self, run: Any) -> str:
-        return str(run.activity)
+        return format_html("{}{}", run.activity, rating_line(run))
 
     @admin.display(description=_("elapsed / created"))
     def took(self, run: Run) -> str:
