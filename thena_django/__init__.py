@@ -17,6 +17,7 @@ from .engine.definition.agent import Agent
 from .engine.definition.middleware import Middleware
 from .engine.definition.registry import register
 from .engine.definition.tool import Tool, tool
+from .engine.definition.waits import sleep, wait_for_event
 from .engine.definition.workflow import (
     Workflow,
     as_tool,
@@ -71,6 +72,7 @@ from .phones import phone_spellings
 
 if TYPE_CHECKING:
     from .execution.client.batch import BatchHandle, BatchProgress, astart_many, start_many
+    from .execution.client.event import SentEvent, asend_event, send_event
     from .execution.client.handle import RunHandle
     from .execution.client.result import RunResult
     from .execution.client.run import arun, run
@@ -78,7 +80,7 @@ if TYPE_CHECKING:
     from .execution.ratings import arate, rate
     from .execution.retention.erase import aerase, erase
     from .execution.retention.export import aexport_person, export_person
-    from .execution.signals import approval_requested, run_finished, run_started
+    from .execution.signals import approval_requested, run_finished, run_started, run_waiting
     from .execution.thread import Thread
     from .execution.worker.consumer import RunConsumer
     from .memory import aforget, arecall, aremember, forget, recall, remember
@@ -117,7 +119,11 @@ _MODULE_OF = {
     "run": "execution.client.run",
     "run_finished": "execution.signals",
     "run_started": "execution.signals",
+    "run_waiting": "execution.signals",
     "start": "execution.client.start",
+    "SentEvent": "execution.client.event",
+    "asend_event": "execution.client.event",
+    "send_event": "execution.client.event",
     "aforget": "memory",
     "arecall": "memory",
     "aremember": "memory",
@@ -182,6 +188,7 @@ __all__ = [
     "RunHandle",
     "RunPaused",
     "RunResult",
+    "SentEvent",
     "SessionBusy",
     "State",
     "TextSink",
@@ -214,6 +221,7 @@ __all__ = [
     "arun",
     "as_tool",
     "asend",
+    "asend_event",
     "astart",
     "astart_many",
     "context",
@@ -241,13 +249,17 @@ __all__ = [
     "run",
     "run_finished",
     "run_started",
+    "run_waiting",
     "send",
+    "send_event",
+    "sleep",
     "start",
     "start_many",
     "step",
     "tool",
     "transfer_to_human",
     "until_answered",
+    "wait_for_event",
 ]
 
 if not TYPE_CHECKING:  # Hidden from type checkers, so that they still reject a misspelt name.

@@ -32,6 +32,7 @@ class ThenaConfig(AppConfig):
         """
         from .execution.files.move import file_poller
         from .execution.summaries.poller import summary_poller
+        from .execution.waits.wake import wait_poller
         from .messaging.pollers import idle_takeover_poller, inbound_poller
         from .notices.poller import notice_poller
         from .outbox.poller import outbox_poller
@@ -42,5 +43,6 @@ class ThenaConfig(AppConfig):
             idle_takeover_poller(),
             summary_poller(),
             file_poller(),
+            wait_poller(),
             notice_poller(),
         ]

@@ -153,7 +153,8 @@ def _switch_guard(*, is_forbidden: bool) -> ExitStack:
 def run_queued(*, include_scheduled: bool = False) -> list[str]:
     """Do a worker's job until no run is due, and return the ids of those that it executed.
 
-    A run that is waiting out an outage tries once in each call.
+    A run that is waiting out an outage tries once in each call. With `include_scheduled`, the
+    time is first up for scheduled runs, and for the sleeps and timeouts that have begun.
     """
     # Here, so that a settings module can import this one to forbid real models.
     from .db.clock import database_now
@@ -163,9 +164,10 @@ def run_queued(*, include_scheduled: bool = False) -> list[str]:
     from .execution.files.move import move_to_storage
     from .execution.files.remove import remove_unused
     from .execution.outages.parking import parked, release
+    from .execution.waits.wake import wake_due
     from .execution.worker import maintenance
     from .execution.worker.claim import claim_runs
-    from .models import Run, Status
+    from .models import Run, Status, Wait
 
     settings = get_settings()
     if parked().exists():
@@ -173,11 +175,14 @@ def run_queued(*, include_scheduled: bool = False) -> list[str]:
     if include_scheduled:
         later = Run.objects.filter(status=Status.QUEUED, due_at__gt=database_now())
         later.update(due_at=database_now())
+        Wait.objects.pending().exclude(due_at=None).update(due_at=database_now())
     executed: dict[str, None] = {}
     while True:
         maintenance.recover_runs(settings.LEASE_SECONDS)
         maintenance.close_stale_approvals(settings.LEASE_SECONDS)
         claims = claim_runs(settings.MAX_CONCURRENT_RUNS, inline_name(), settings.LEASE_SECONDS)
+        if not claims and wake_due():
+            continue
         if not claims:
             while settings.FILE_STORAGE and (remove_unused() or move_to_storage()):
                 pass

@@ -62,6 +62,8 @@ class Settings(MemorySettings, MessagingSettings, NoticeSettings):
     POLL_SECONDS: PositiveFloat = 1
     DRAIN_SECONDS: NonNegativeFloat = 20
     APPROVAL_SECONDS: PositiveFloat = 24 * 60 * 60
+    #: How long an event is kept for a wait that has not begun.
+    KEEP_EVENT_SECONDS: PositiveFloat = 24 * 60 * 60
     BUSY_WAIT_SECONDS: NonNegativeFloat = 10
     #: How long a run waits for a provider that is down. With 0, it fails at once.
     OUTAGE_WAIT_SECONDS: OutageWait = 0
@@ -80,6 +82,7 @@ class Settings(MemorySettings, MessagingSettings, NoticeSettings):
     MAX_DATA_BYTES: PositiveInt = 256 * 1024
     MAX_JSON_DEPTH: int = Field(default=64, ge=1, le=100)
     MAX_QUEUED_RUNS: PositiveInt = 100
+    MAX_KEPT_EVENTS: PositiveInt = 100
     MAX_BATCH_RUNS: PositiveInt = 100_000
     MAX_SUBWORKFLOW_DEPTH: PositiveInt = 8
     MAX_TOOL_RESULT_LENGTH: PositiveInt = 100_000

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from .messages import ToolCall
+from .waits import PendingWait
 
 
 class ThenaError(Exception):
@@ -93,14 +94,18 @@ class RunAborted(ThenaError):
 
 
 class RunPaused(ThenaError):
-    """An inline run is waiting for approval. A worker carries on once someone decides."""
+    """An inline run is waiting: for approval, a time or an event. A worker carries on after it."""
 
-    def __init__(self, run_id: str, call_ids: list[str]) -> None:
+    def __init__(self, run_id: str, call_ids: list[str], reply: str = "") -> None:
         super().__init__(run_id, call_ids)
         self.run_id = run_id
         self.call_ids = call_ids
+        #: What it had for the contact, if it left its conversation's line to wait.
+        self.reply = reply
 
     def __str__(self) -> str:
+        if not self.call_ids:
+            return f"Run {self.run_id} is waiting for a time or an event. A worker will carry on."
         return (
             f"Run {self.run_id} is waiting for approval of {', '.join(self.call_ids)}. "
             "Call RunHandle(run_id).approve(call_id) or .reject(call_id, reason)."
@@ -205,13 +210,21 @@ class Aborted(BaseException):
 
 
 class Suspended(BaseException):
-    """Unwinds a run that will go on later: after an approval or an outage, or on another worker."""
+    """Unwinds a run that will go on later: after a wait or an outage, or on another worker."""
 
     def __init__(
-        self, awaiting_approval: Sequence[ToolCall] = (), down: ProviderDown | None = None
+        self,
+        awaiting_approval: Sequence[ToolCall] = (),
+        down: ProviderDown | None = None,
+        *,
+        waits: Sequence[PendingWait] = (),
+        keeps_place: bool = True,
     ) -> None:
         super().__init__()
         self.down = down
+        self.waits = waits
+        #: With False the conversation goes on meanwhile, unless another branch keeps the place.
+        self.keeps_place = keeps_place
         #: Carried here, so that the calls of a part that was cut or failed are not asked about.
         self.awaiting_approval = awaiting_approval
 

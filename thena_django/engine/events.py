@@ -5,7 +5,9 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, Literal
 
-StepKind = Literal["workflow", "loop", "parallel", "route", "function", "agent", "model", "tool"]
+StepKind = Literal[
+    "workflow", "loop", "parallel", "route", "function", "agent", "model", "tool", "wait"
+]
 #: What a status does not tell of a step. `Step.Outcome` explains each.
 StepOutcome = Literal[
     "", "not_made", "over_budget", "no_thread", "interrupted", "timed_out", "crashed", "parked"

@@ -1,9 +1,11 @@
 """The events of a whole run, the same for listeners and for followers."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from ..db.clock import as_aware
 from ..engine.events import ExecutionEvent, now
+from ..engine.waits import PendingWait
 from ..models import Run
 
 
@@ -13,13 +15,20 @@ def started_event(run: Run) -> ExecutionEvent:
     )
 
 
-def waiting_event(run: Run, approvals: list[dict[str, Any]]) -> ExecutionEvent:
+def waiting_event(
+    run: Run, approvals: list[dict[str, Any]], waits: Sequence[PendingWait] = ()
+) -> ExecutionEvent:
+    details: dict[str, Any] = {"approvals": approvals}
+    if waits:
+        details["waits"] = [wait.as_json() for wait in waits]
+    if run.exchange is None:
+        details["reply"] = run.reply
     return ExecutionEvent(
         run_id=str(run.pk),
         type="run.waiting",
         name=run.workflow,
         status="waiting",
-        details={"approvals": approvals},
+        details=details,
     )
 
 

@@ -12,6 +12,7 @@ from django.template.loader import get_template
 from ..conf import from_settings, get_settings, load
 from ..conf.functions import get_mask, load_plain_function, name_in_settings
 from ..conf.section import Importable
+from ..db.clock import as_aware
 from ..engine.definition.middleware import Handler, Middleware, call_innermost
 from ..engine.provider import Price
 from ..engine.state.host import Host, Listener
@@ -39,6 +40,7 @@ def get_host() -> Host:
         store_late_result=store_late_result,
         max_tool_result_length=settings.MAX_TOOL_RESULT_LENGTH,
         max_calls_per_answer=settings.MAX_CALLS_PER_ANSWER,
+        as_aware=as_aware,
         max_subworkflow_depth=settings.MAX_SUBWORKFLOW_DEPTH,
     )
 

@@ -34,8 +34,12 @@ def due() -> QuerySet[Run]:
 
 
 def queued_in(conversations: Any) -> QuerySet[Run]:
-    """The runs that a new message would wait for. A scheduled one counts only once it is due."""
-    counts = Q(run_at=None) | Q(due_at__lte=database_now()) | Q(exchange__isnull=False)
+    """The runs that a new message would wait for. A scheduled one counts only once it is due.
+
+    One that is waiting and has no exchange has left the line.
+    """
+    is_due = Q(run_at=None) | Q(due_at__lte=database_now())
+    counts = Q(exchange__isnull=False) | is_due & ~Q(status=Status.WAITING)
     queued = unfinished().filter(counts, conversation__in=conversations)
     return queued.order_by(F("exchange").asc(nulls_last=True), "due_at", "number")
 
@@ -46,6 +50,7 @@ def claimable() -> QuerySet[Run]:
         Q(exchange__isnull=False)
         | Q(due_at__lt=OuterRef("due_at"))
         | Q(due_at=OuterRef("due_at"), number__lt=OuterRef("number")),
+        Q(exchange__isnull=False) | ~Q(status=Status.WAITING),
         conversation=OuterRef("conversation"),
     )
     return due().filter(Q(exchange__isnull=False) | ~Exists(ahead))
@@ -59,7 +64,7 @@ def resume(run_id: UUID, worker: str, lease: float) -> bool:
 
 
 def take(found: list[Any], worker: str, lease: float) -> tuple[list[UUID], list[UUID]]:
-    """Move locked runs to "running", and return those that resume and those that begin."""
+    """Move locked runs to "running", and return those that resume and those that take a place."""
     resumed = [row["id"] for row in found if row["exchange"]]
     new = {row["id"]: row["conversation_id"] for row in found if not row["exchange"]}
     free = [row["id"] for row in _lock_conversations(ids=list(filter(None, new.values())))]
@@ -87,7 +92,7 @@ def _take_leases(lease: float, *, ids: Any, worker: Any) -> Update:
     return Update(
         Run.objects.filter(pk__in=ids),
         status=Status.RUNNING,
-        exchange=Coalesce("exchange", Subquery(number), 1),
+        exchange=Coalesce("exchange", Subquery(number), F("left_exchange") + 1),
         started_at=Coalesce("started_at", database_now()),
         worker=worker,
         epoch=F("epoch") + 1,
@@ -99,8 +104,11 @@ def _take_leases(lease: float, *, ids: Any, worker: Any) -> Update:
 
 @compiled_query
 def _join_history(*, run_ids: Any) -> Update:
-    exchange = Run.objects.filter(pk=OuterRef("run_id")).values("exchange")
-    return Update(Message.objects.filter(run_id__in=run_ids), exchange=Subquery(exchange))
+    run = Run.objects.filter(pk=OuterRef("run_id"))
+    # What a run said before it waited stays where it is.
+    is_open = Q(exchange=None) | Q(exchange__gt=Subquery(run.values("left_exchange")))
+    messages = Message.objects.filter(is_open, run_id__in=run_ids)
+    return Update(messages, exchange=Subquery(run.values("exchange")))
 
 
 def leased_to(worker: str) -> QuerySet[Run]:

@@ -15,11 +15,15 @@ logger = logging.getLogger("thena_django")
 run_started = Signal()
 #: Arguments: `run`. Sent for every way of ending.
 run_finished = Signal()
+#: Arguments: `run`, and the `reply` that it had for the contact when it left the line to wait.
+run_waiting = Signal()
 #: Arguments: `run` and `approval`.
 approval_requested = Signal()
 
 
-def send_for_run(signal: Signal, run_id: UUID, call_ids: tuple[str, ...] = ()) -> None:
+def send_for_run(
+    signal: Signal, run_id: UUID, call_ids: tuple[str, ...] = (), **arguments: object
+) -> None:
     """Call the receivers with the run's ambient values. An error is logged, and changes nothing."""
     try:
         if (run := Run.objects.select_related("user").filter(pk=run_id).first()) is None:
@@ -29,7 +33,7 @@ def send_for_run(signal: Signal, run_id: UUID, call_ids: tuple[str, ...] = ()) -
                 for approval in Approval.objects.filter(run=run, call_id__in=call_ids):
                     signal.send_robust(Run, run=run, approval=approval)
             else:
-                signal.send_robust(Run, run=run)
+                signal.send_robust(Run, run=run, **arguments)
     except Exception as error:
         extra = {"run_id": str(run_id)}
         logger.error("A signal could not be sent: %s", locate_error(error), extra=extra)

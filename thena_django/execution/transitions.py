@@ -21,8 +21,10 @@ from ..models.message import Message
 from ..models.run import UNPARKED, Run
 from ..models.status import EndCause, Status
 from ..models.step import Step
+from ..models.wait import Wait
 from ..notices.events import note_run_ends
 from ..outbox.replies import queue_replies
+from .line import withdraw_placeholders
 from .record import keep_crashes, keep_failure
 
 
@@ -58,7 +60,7 @@ def request_abort(run: Run, why: str | EndCause, by: Any) -> bool:
 
 
 def request_stop(run: Run, why: str | EndCause, by: Any) -> bool:
-    """Record a stop, and end the run at once if it has not begun.
+    """Record a stop, and end the run at once if it has not begun or has left the line.
 
     False means that a stop or an abort was asked before, or that the run has ended.
     """
@@ -72,6 +74,8 @@ def request_stop(run: Run, why: str | EndCause, by: Any) -> bool:
         if run.is_parked:
             _change(run, due_at=database_now())
         decide(run, run.approvals.all(), Approval.Status.CANCELLED, Code.STOPPED_UNDECIDED(), by)
+        if run.status == Status.WAITING:
+            requeue(run)
     return True
 
 
@@ -84,6 +88,7 @@ def retry(run: Run) -> bool:
     requeue(
         run,
         exchange=None,
+        left_at=None,
         due_at=database_now(),
         finished_at=None,
         retries=run.retries + 1,
@@ -121,7 +126,11 @@ def expire_approvals(run: Run) -> bool:
 
 
 def requeue(run: Run, **changes: Any) -> None:
+    """Queue the run to go on. One that left its conversation's line rejoins it at the end."""
     changes = UNPARKED | changes
+    if run.status == Status.WAITING:  # It asks again for the waits that it still needs.
+        Wait.objects.pending().filter(run_id=run.pk).delete()
+        changes |= {"due_at": database_now()} if run.exchange is None else {}
     _change(run, status=Status.QUEUED, epoch=run.epoch + 1, lease_expires_at=None, **changes)
 
 
@@ -129,6 +138,10 @@ def end_unleased(run: Run, status: str, **changes: Any) -> None:
     """End a run that has no live lease. The new epoch fences a worker that only seems dead."""
     if status != Status.FAILED:
         answer_unbegun_calls(run, run.position)
+    if run.status == Status.WAITING:
+        Wait.objects.pending().filter(run_id=run.pk).delete()
+    if run.left_exchange:  # That reply went out before the wait.
+        changes |= {"reply": "", "is_cut": False}
     _change(
         run,
         status=status,
@@ -139,6 +152,7 @@ def end_unleased(run: Run, status: str, **changes: Any) -> None:
         **UNPARKED | changes,
     )
     close_loose_ends([run.pk], status)
+    withdraw_placeholders(run)
     queue_replies([run])
     note_run_ends([run])
 

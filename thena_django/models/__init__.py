@@ -6,6 +6,7 @@ from .attachment import Attachment
 from .contact_id import ContactId
 from .conversation import Conversation
 from .draft_piece import DraftPiece as DraftPiece  # Not public, but Django must find it.
+from .event import Event
 from .failed_attempt import FailedAttempt
 from .inbound_message import InboundMessage
 from .memory_entry import MemoryEntry
@@ -24,6 +25,7 @@ from .step import Step
 from .stored_file import StoredFile
 from .submission import Submission as Submission  # Internal, so not in `__all__`.
 from .summary import Summary
+from .wait import Wait
 from .worker import Worker
 
 __all__ = [
@@ -32,6 +34,7 @@ __all__ = [
     "Attachment",
     "ContactId",
     "Conversation",
+    "Event",
     "FailedAttempt",
     "InboundMessage",
     "MemoryEntry",
@@ -49,5 +52,6 @@ __all__ = [
     "Step",
     "StoredFile",
     "Summary",
+    "Wait",
     "Worker",
 ]

@@ -8,6 +8,7 @@ from ..conf import get_settings, load
 from .attachment import Attachment
 from .contact_id import ContactId
 from .conversation import Conversation
+from .event import Event
 from .inbound_message import InboundMessage
 from .memory_entry import MemoryEntry
 from .message import Message
@@ -58,6 +59,13 @@ def visible_to(user: Any, rows: RowsT) -> RowsT:
         return rows.filter(through(Conversation, "conversation_id") | Q(conversation=None))
     if rows.model in (InboundMessage, OutboundMessage, ContactId, Presence, PrivateNote):
         return rows.filter(through(Conversation, "conversation_id"))
+    if rows.model is Event and not getattr(user, "is_superuser", False):
+        session = Conversation.objects.filter(
+            tenant=OuterRef("tenant"), session_id=OuterRef("session_id")
+        )
+        return rows.filter(through(Run, "run_id") | Q(Exists(visible_to(user, session)), run=None))
+    if rows.model is Event:
+        return rows.filter(through(Run, "run_id") | Q(run=None))
     if rows.model is SavedReply:
         tenants = visible_to(user, Conversation.objects.all()).values("tenant")
         return rows.filter(tenant__in=tenants) if is_restricted(user) else rows

@@ -138,6 +138,8 @@ class OutboundMessage(models.Model):
         related_name="deliveries",
         verbose_name=_("message"),
     )
+    #: The run's exchange that it answers for: a run that waits has several.
+    exchange = models.PositiveIntegerField(null=True, blank=True, editable=False)
     origin = models.CharField(_("origin"), max_length=16, choices=Origin)
     #: Staff sent the bot's text again while they had the conversation, so it is not cancelled.
     survives_takeover = models.BooleanField(default=False, db_default=False, editable=False)

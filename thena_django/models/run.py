@@ -53,8 +53,12 @@ class Run(ContactColumns):
     )
     #: Its place among the conversation's arrivals.
     number = models.PositiveIntegerField(default=0)
-    #: Its place in the conversation's history. It has none until it starts.
+    #: Its place in the conversation's history. It has none until it starts, or while out of line.
     exchange = models.PositiveIntegerField(null=True, blank=True)
+    #: The last place that it gave up to wait, or 0. Its messages up to there stay where they are.
+    left_exchange = models.PositiveIntegerField(default=0, db_default=0, editable=False)
+    #: When that was. A retry clears it. See `execution.line`.
+    left_at = models.DateTimeField(null=True, blank=True, editable=False)
     #: Staff left a waiting contact to the bot, so this run's reply ends the wait.
     answers_wait = models.BooleanField(default=False, db_default=False, editable=False)
 
@@ -137,6 +141,7 @@ class Run(ContactColumns):
             ("abort_run", "Can abort run"),
             ("stop_run", "Can stop run"),
             ("retry_run", "Can retry run"),
+            ("wake_run", "Can wake a waiting run"),
             ("view_run_data", "Can view a run's hidden data"),
             ("act_as", "Can start runs as any contact"),
         ]

@@ -22,6 +22,7 @@ class Step(models.Model):
         AGENT = "agent", _("Agent")
         MODEL = "model", _("Model call")
         TOOL = "tool", _("Tool")
+        WAIT = "wait", _("Wait")
 
     class Status(models.TextChoices):
         RUNNING = "running", _("Running")

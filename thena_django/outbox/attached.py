@@ -3,14 +3,14 @@
 Until then each tool's part is an internal message, so a run that never answers shows none of it.
 """
 
-from ..engine.state.transcript import AFTER_THE_RUN
+from ..engine.state.transcript import AFTER_THE_RUN, sequence_of
 from ..models import Attachment, Message, Run
 from ..models.attachment import by_message
 
 
 def move_to_answer(run: Run) -> Message | None:
     """Return the message that now has the attached choices and files, if there are any."""
-    own = Message.objects.filter(run_id=run.pk, role=Message.Role.ASSISTANT)
+    own = Message.objects.filter(run_id=run.pk, exchange=run.exchange, role=Message.Role.ASSISTANT)
     drafts = sorted(own.filter(rich__isnull=False), key=lambda draft: draft.sequence)
     offers = [draft.rich["choices"] for draft in drafts if draft.rich and "choices" in draft.rich]
     found = by_message(Attachment.objects.all(), [draft.pk for draft in drafts])
@@ -29,9 +29,11 @@ def move_to_answer(run: Run) -> Message | None:
 
 
 def _answer_of(run: Run) -> Message:
-    place = {"run_id": run.pk, "role": Message.Role.ASSISTANT}
+    place = {"run_id": run.pk, "exchange": run.exchange, "role": Message.Role.ASSISTANT}
     same = Message.objects.for_contact().filter(**place, content=run.reply, is_partial=False)
     answers = [message for message in same if not message.tool_calls]
+    # A run that waits has several exchanges, and its messages each need a place of their own.
+    last = sequence_of(run.left_exchange, AFTER_THE_RUN) if run.left_exchange else AFTER_THE_RUN
     return max(answers, key=lambda message: message.sequence, default=None) or Message(
-        **place, conversation_id=run.conversation_id, exchange=run.exchange, sequence=AFTER_THE_RUN
+        **place, conversation_id=run.conversation_id, sequence=last
     )

@@ -91,7 +91,7 @@ def claim(limit: int) -> list[OutboundMessage]:
             and not row.survives_takeover
         ):
             same.cancel()
-            withhold_answers([row.run_id] if row.run_id else [])
+            withhold_answers([(row.run_id, row.exchange)])
         else:
             row.attempts += 1
             claimed.append(row)

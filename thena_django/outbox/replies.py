@@ -1,7 +1,7 @@
-"""What is said to the contact when a run ends. It is decided in the run's final transaction."""
+"""What is said to the contact when a run ends, or leaves its conversation's line to wait."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from uuid import UUID
 
 from ..conf import get_settings
@@ -21,12 +21,13 @@ logger = logging.getLogger("thena_django")
 def queue_replies(runs: Sequence[Run], extras: Mapping[UUID, ReplyExtras] | None = None) -> None:
     """Put the replies of runs that are ending in the outbox, in the transaction that ends them.
 
+    A run that is leaving the line counts as ending, with the status "waiting".
     That transaction may hold many runs and no conversation, so this must wait for no lock.
     """
     if aborted := [run.pk for run in runs if run.conversation_id and run.status == Status.ABORTED]:
         # From the rows: a worker's copy of a run is older than the request to abort it.
         cut = Run.objects.filter(pk__in=aborted, end_cause=Run.EndCause.TAKEN_OVER)
-        withhold_answers(list(cut.values_list("pk", flat=True)))
+        withhold_answers(cut.values_list("pk", "exchange"))
     _review_web_waits([r.conversation_id for r in runs if r.answers_wait and r.conversation_id])
     extras = extras or {}
     with_attached = [run for run in runs if run.pk in extras and extras[run.pk].has_attached]
@@ -42,21 +43,33 @@ def queue_replies(runs: Sequence[Run], extras: Mapping[UUID, ReplyExtras] | None
         # Exchanges are numbered within one conversation, so another's takeover spares none.
         may_finish = conversation is own and (run.exchange or 0) <= own.hold_number
         if conversation.is_held and not may_finish:
-            withhold_answers([run.pk])
+            withhold_answers([(run.pk, run.exchange)])
             Run.objects.filter(pk=run.pk).update(reply="")
+            run.reply = ""
         elif conversation.inbox in get_settings().INBOXES:
             interim = extras[run.pk].interim if run.pk in extras else ()
             parts += _parts_of(run, conversation, interim, answers.get(run.pk))
+    exchanges = {run.pk: run.exchange for run in runs}
+    for part in parts:
+        part.exchange = exchanges[part.run_id]
     enqueue.enqueue(parts)
 
 
-def withhold_answers(run_ids: Collection[UUID]) -> None:
-    """Mark the runs' final answers as internal.
+def withhold_answers(exchanges: Iterable[tuple[UUID | None, int | None]]) -> None:
+    """Mark as internal the final answers that runs gave in these exchanges, or with None in any.
 
     The contact never got them, so later runs must not think that they were said.
     """
-    answers = Message.objects.filter(run_id__in=run_ids, role=Message.Role.ASSISTANT)
-    final = [pk for pk, calls in answers.values_list("pk", "tool_calls") if not calls]
+    wanted = {pair for pair in exchanges if pair[0]}
+    answers = Message.objects.filter(
+        run_id__in=[run_id for run_id, _ in wanted], role=Message.Role.ASSISTANT
+    )
+    rows = answers.values_list("pk", "run_id", "exchange", "tool_calls")
+    final = [
+        pk
+        for pk, run_id, exchange, calls in rows
+        if not calls and wanted & {(run_id, exchange), (run_id, None)}
+    ]
     Message.objects.filter(pk__in=final).update(is_internal=True)
 
 
@@ -75,20 +88,29 @@ def _may_need_reply(run: Run) -> bool:
         return False
     if run.end_cause == Run.EndCause.HELD:  # It never began, and staff will answer.
         return False
-    # Only a scheduled or a retried run can begin in a conversation that staff have taken over.
+    # Only a scheduled, retried or woken run can go on in a conversation that staff have taken over.
     has_inbox = run.session_id.partition(":")[0] in get_settings().INBOXES
-    return has_inbox or bool(run.run_at or run.retries)
+    return has_inbox or bool(run.run_at or run.retries or run.left_exchange)
 
 
 def _reply_of(run: Run) -> str:
     # Half a sentence may say the opposite of the whole.
-    is_whole = run.status in (Status.COMPLETED, Status.STOPPED) and not run.is_cut
+    is_whole = run.status in (Status.COMPLETED, Status.STOPPED, Status.WAITING) and not run.is_cut
     return run.reply if is_whole and run.reply.strip() else ""
 
 
 def _is_silent(run: Run) -> bool:
     """Whether the run did all that it meant to, and its last turn said nothing."""
-    return run.status == Status.COMPLETED and not (run.is_cut or run.reply.strip())
+    is_done = run.status in (Status.COMPLETED, Status.WAITING)
+    return is_done and not (run.is_cut or run.reply.strip())
+
+
+def _is_answer_due(run: Run) -> bool:
+    """Whether the contact began this run, and had no answer before it waited."""
+    if not InboundMessage.objects.filter(message__run=run.pk).exists():
+        return False
+    answers = OutboundMessage.objects.filter(run=run.pk, origin__in=(Origin.BOT, Origin.FALLBACK))
+    return not (run.left_exchange and answers.filter(exchange__lte=run.left_exchange).exists())
 
 
 def _parts_of(
@@ -99,8 +121,7 @@ def _parts_of(
         answers = Message.objects.filter(run_id=run.pk, role=Message.Role.ASSISTANT)
         answers.filter(is_cut=True).update(is_internal=True)
     reply = _reply_of(run)
-    # If the site began this run, the contact waits for no answer.
-    is_owed = not reply and InboundMessage.objects.filter(message__run=run.pk).exists()
+    is_owed = not reply and _is_answer_due(run)
     is_always = get_settings().INBOXES[conversation.inbox].SEND_INTERIM_TEXT
     is_wanted = is_always or (is_owed and _is_silent(run))
     interim = worth_sending(run, interim, reply) if is_wanted else []
@@ -110,6 +131,8 @@ def _parts_of(
         parts = _parts_or_failure(run, conversation, Origin.BOT, reply, before, answer)
         for part in parts:
             note_places(part, interim)
+    if run.status == Status.WAITING and _is_silent(run):  # It may yet answer.
+        return parts
     # After a hand-off, nothing else is sure to say that a person will answer.
     if is_owed and not (parts and _is_silent(run) and not conversation.is_held):
         parts += _parts_or_failure(run, conversation, Origin.FALLBACK, "")

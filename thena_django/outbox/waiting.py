@@ -6,7 +6,7 @@ Unless a function says otherwise, its caller holds the conversation's lock.
 
 from datetime import datetime
 
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, F, OuterRef
 from django.utils import timezone
 
 from ..models import Conversation, Message, OutboundMessage, Status
@@ -101,4 +101,20 @@ def _is_answered(conversation: Conversation) -> bool:
     )
     if conversation.inbox:
         by_bot = by_bot.filter(Exists(OutboundMessage.objects.filter(**answer)))
-    return by_staff.exists() or by_bot.exists()
+    return by_staff.exists() or by_bot.exists() or _was_answered_before_a_wait(conversation)
+
+
+def _was_answered_before_a_wait(conversation: Conversation) -> bool:
+    sent = OutboundMessage.objects.filter(
+        run=OuterRef("run"), exchange=OuterRef("exchange"), origin=OutboundMessage.Origin.BOT
+    )
+    answers = conversation.messages.all().for_contact()
+    answers = answers.filter(
+        ~Exists(sent.exclude(status__in=OutboundMessage.HAS_LEFT)),
+        role=Message.Role.ASSISTANT,
+        is_cut=False,
+        run__answers_wait=True,
+        exchange__gt=conversation.asked_number,
+        exchange__lte=F("run__left_exchange"),
+    )
+    return (answers.filter(Exists(sent)) if conversation.inbox else answers).exists()

@@ -72,6 +72,8 @@ webhook_pool = ThreadPool("thena-webhook", 4, is_reserved=True)
 messaging_pool = ThreadPool("thena-messaging", 3, is_reserved=True)
 #: Probing providers, which may wait for another worker that does the same.
 outage_pool = ThreadPool("thena-outage", 1, is_reserved=True)
+#: Waking runs whose wait is over. It waits for no lock.
+wait_pool = ThreadPool("thena-wait", 1, is_reserved=True)
 #: Claiming and storing summaries, which may wait for a conversation's lock.
 summary_pool = ThreadPool("thena-summary", 2, is_reserved=True)
 #: Watching for notices, and the bookkeeping of their deliveries.

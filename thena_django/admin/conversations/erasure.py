@@ -209,8 +209,8 @@ def _in_other_tenants(request: HttpRequest, person: Person, found: Holdings) -> 
         return Holdings([], [], [], [])
     everywhere = find_holdings(replace(person, session_id=None, tenant=None), request.user)
     pairs = zip(everywhere.by_model().values(), found.by_model().values(), strict=True)
-    conversations, runs, strays = (sorted({*more} - {*own}) for more, own in pairs)
-    return Holdings(conversations, runs, strays, [])
+    conversations, runs, strays, events = (sorted({*more} - {*own}) for more, own in pairs)
+    return Holdings(conversations, runs, strays, [], events)
 
 
 def _items(request: HttpRequest, holdings: Holdings) -> dict[str, Any] | None:
@@ -220,11 +220,12 @@ def _items(request: HttpRequest, holdings: Holdings) -> dict[str, Any] | None:
     conversations = Conversation.objects.filter(pk__in=holdings.conversations[:_LISTED])
     runs = Run.objects.filter(pk__in=holdings.runs[-_LISTED:]).defer("data", "position", "output")
     strays = InboundMessage.objects.filter(pk__in=holdings.strays[:_LISTED]).defer("payload")
+    listed = (holdings.conversations, holdings.runs, holdings.strays)
     return {
         "request": request,
         "conversations": conversations.order_by("pk"),
         "runs": runs.order_by("-pk"),
         "strays": strays.order_by("pk"),
         "links_strays": not is_restricted(request.user),
-        "unlisted": sum(max(0, len(ids) - _LISTED) for ids in holdings.by_model().values()),
+        "unlisted": sum(max(0, len(ids) - _LISTED) for ids in listed),
     }

@@ -34,6 +34,7 @@ _PATHS = {
     "function": "M5.5 4.5L2 8l3.5 3.5M10.5 4.5L14 8l-3.5 3.5",
     "agent": "M3 5.5h10V13H3zM8 5.5v-3M6 8.5v1.25M10 8.5v1.25",
     "model": "M8 2l1.6 4.4L14 8l-4.4 1.6L8 14l-1.6-4.4L2 8l4.4-1.6z",
+    "wait": "M4 2h8M4 14h8M5 2v2.5L11 11.5V14M11 2v2.5L5 11.5V14",
     "tool": "M9 1.75L3.5 9h4L7 14.25L12.5 7h-4z",
 }
 #: Each status has a shape of its own, so that none is told by colour alone.

@@ -10,7 +10,17 @@ from ..errors import DefinitionError
 from ..state.position import OutputCodec
 from .agent import Agent, Bounds
 from .tool import Tool
-from .workflow import Loop, Parallel, Route, Runnable, SubWorkflow, is_runnable, name_of
+from .workflow import (
+    Loop,
+    Parallel,
+    Route,
+    Runnable,
+    Sleep,
+    SubWorkflow,
+    WaitForEvent,
+    is_runnable,
+    name_of,
+)
 
 
 class Outline:
@@ -54,6 +64,12 @@ class Outline:
             case Route():
                 self.functions.append(step.choose)
                 return "route", (*(option for _, option in step.options), step.default or ())
+            case Sleep():
+                self.functions += step.functions
+                return "sleep", ()
+            case WaitForEvent():
+                self.functions += step.functions
+                return f"wait_for_event {step.label}", (step.on_timeout or (),)
             case list() | tuple():
                 return "", step
             case type() if is_runnable(step):
@@ -69,7 +85,7 @@ class Outline:
         raise DefinitionError(
             f"{step!r} cannot be a step.",
             "A step is an Agent or Workflow class (not an instance), a function of ctx, "
-            "or the result of parallel(), loop() or route().",
+            "or the result of parallel(), loop(), route(), sleep() or wait_for_event().",
         )
 
     def _open_runnable(self, runnable: Runnable) -> Sequence[Any]:

@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, ClassVar, Generic, TypeAlias, TypeVar, overload
 
@@ -15,9 +16,12 @@ from .tool import NeedsApproval, Tool
 
 R = TypeVar("R")
 OfContext = Callable[[Context], Any]
+#: Seconds, a length of time, or the moment at which it ends.
+Duration: TypeAlias = float | timedelta | datetime
 #: A list stands for its steps in order, wherever one step is expected.
 Step: TypeAlias = (
-    "type[Agent] | type[Workflow] | Parallel | Loop | Route | OfContext | Sequence[Step]"
+    "type[Agent] | type[Workflow] | Parallel | Loop | Route | Sleep | WaitForEvent"
+    " | OfContext | Sequence[Step]"
 )
 Runnable: TypeAlias = "type[Agent] | type[Workflow]"
 
@@ -57,6 +61,31 @@ class Route:
     choose: OfContext
     options: tuple[tuple[object, Step], ...]
     default: "Step | None"
+
+
+@dataclass(frozen=True)
+class Sleep:
+    duration: Duration | OfContext
+
+    @property
+    def functions(self) -> list[Any]:
+        return [self.duration] if callable(self.duration) else []
+
+
+@dataclass(frozen=True)
+class WaitForEvent:
+    name: str | OfContext
+    timeout: Duration | OfContext | None
+    on_timeout: "Step | None"
+
+    @property
+    def functions(self) -> list[Any]:
+        return [each for each in (self.name, self.timeout) if callable(each)]
+
+    @property
+    def label(self) -> str:
+        """Its event's name, or that of the function which gives it."""
+        return self.name if isinstance(self.name, str) else name_of(self.name)
 
 
 @dataclass(frozen=True)

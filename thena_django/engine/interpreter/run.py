@@ -27,6 +27,7 @@ from ..state.transcript import Entry, History, Transcript
 from ..state.user_code import call_user_code
 from ..support.tasks import wait_through_cancellation
 from ..support.values import describe_invalid, to_json, to_str
+from ..waits import PendingWait, WaitResult
 from .steps import run_sequence
 
 
@@ -49,6 +50,9 @@ class StoredRun:
     decisions: Mapping[str, Decision]
     #: Whether its last worker died before the run had made any progress.
     follows_crash: bool = False
+    wait_results: Mapping[str, WaitResult] = field(default_factory=dict)
+    #: The exchange at whose end it last left its conversation's line, or 0.
+    left_exchange: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +84,9 @@ class Outcome:
     abort_reason: str | BaseException | None = None
     stop_reason: str = ""
     awaiting_approval: Sequence[ToolCall] = field(default_factory=tuple)
+    waits: Sequence[PendingWait] = ()
+    #: With "waiting": its reply is to go out now, and the conversation to go on without it.
+    leaves_line: bool = False
     #: With "queued": it is to wait for this provider.
     down: ProviderDown | None = None
 
@@ -128,13 +135,15 @@ class Execution:
             codec=codec,
             retries=stored.retries,
             decisions=stored.decisions,
+            wait_results=stored.wait_results,
             why_it_cannot_pause=partial(_why_it_cannot_pause, root),
             outages=outages,
             suspects=root.keep("suspects", partial(Suspects, stored.retries)),
             trials=trials,
             is_watched=stored.follows_crash,
         )
-        transcript = Transcript({entry.sequence: entry for entry in stored.entries})
+        entries = {entry.sequence: entry for entry in stored.entries}
+        transcript = Transcript(entries, left_exchange=stored.left_exchange)
         history = root.keep("history", partial(History, transcript, inherited=stored.past))
         budgets = [budget for budget in (workflow.budget, stored.budget) if budget]
         state = root.keep("state", partial(WorkflowState, state_class)) if state_class else None
@@ -235,9 +244,17 @@ class Execution:
             return Outcome(status="failed", error=CannotResume(f"The run cannot pause. {problem}"))
         calls = ended_by.awaiting_approval
         # After a stop nobody need be asked: the next attempt tells the model so, and ends.
-        is_waiting = calls and not (self._control.draining or self._control.stop_requested)
+        is_waiting = not (self._control.draining or self._control.stop_requested)
+        # A branch that met an outage must not wait for as long as another sleeps.
+        is_waiting &= bool(calls or (ended_by.waits and not ended_by.down))
         status: Any = "waiting" if is_waiting else "queued"
-        return so_far(status=status, awaiting_approval=calls, down=ended_by.down)
+        return so_far(
+            status=status,
+            awaiting_approval=calls,
+            waits=ended_by.waits,
+            leaves_line=not ended_by.keeps_place,
+            down=ended_by.down,
+        )
 
 
 def _why_it_cannot_pause(root: Frame) -> str:

@@ -16,11 +16,13 @@ from ..definition.workflow import (
     Parallel,
     Route,
     Runnable,
+    Sleep,
     Step,
+    WaitForEvent,
     name_of,
     steps_of,
 )
-from ..errors import CannotResume, MaxDepthExceeded, ToolError
+from ..errors import CannotResume, MaxDepthExceeded, Suspended, ToolError
 from ..messages import ChatMessage
 from ..state.cleanups import Cleanups
 from ..state.context import context_of
@@ -31,6 +33,7 @@ from ..state.suspects import has_begun
 from ..support.tasks import run_together
 from ..wording import Code
 from .agent_loop import AgentLoop
+from .waits import run_sleep, run_wait_for_event
 
 
 async def run_sequence(steps: Sequence[Step], scope: Scope, frame: Frame) -> None:
@@ -54,6 +57,10 @@ async def _run_step(step: Any, scope: Scope, frame: Frame) -> None:
             await _run_loop(step, scope, frame)
         case Route():
             await _run_route(step, scope, frame)
+        case Sleep():
+            await run_sleep(step, scope, frame)
+        case WaitForEvent():
+            await run_wait_for_event(step, scope, frame, run_sequence)
         case type() if issubclass(step, Agent):
             await _run_agent(step, scope, frame)
         case type():
@@ -196,13 +203,16 @@ async def _run_parallel(step: Parallel, scope: Scope, frame: Frame) -> None:
         with scope.nested(strand=strands[index]) as inner:
             await run_sequence([step.branches[index]], inner, frame.child(index))
 
+    def pass_reply_up() -> None:
+        last = next((s for s in reversed(strands) if s.reply), parent)
+        parent.reply, parent.reply_is_cut = last.reply, last.reply_is_cut
+
     def join() -> None:
         outputs = [strand.output for strand in strands]
         was_cut_short = scope.is_stopping or scope.meter.is_overdue
         if not was_cut_short or any(output is not None for output in outputs):
             parent.output = outputs
-        last = next((s for s in reversed(strands) if s.reply), parent)
-        parent.reply, parent.reply_is_cut = last.reply, last.reply_is_cut
+        pass_reply_up()
         parent.turn = next((s.turn for s in reversed(strands) if s.turn), parent.turn)
         if parent.turn and any(s.turn and s.turn.is_cut for s in strands):
             parent.turn = replace(parent.turn, is_cut=True)  # The output holds every branch's.
@@ -211,6 +221,10 @@ async def _run_parallel(step: Parallel, scope: Scope, frame: Frame) -> None:
     with scope.step("parallel", "parallel", frame) as node:
         try:
             await run_together([run_branch(index) for index in range(len(places))])
+        except Suspended as pause:
+            if not pause.keeps_place:  # What the branches have said goes out before the wait.
+                pass_reply_up()
+            raise
         except asyncio.CancelledError:
             if scope.meter.is_overdue:  # The run ends here, with the branches' output so far.
                 join()

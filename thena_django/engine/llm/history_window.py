@@ -6,6 +6,7 @@ goes to the roundest number in it: 64 before 48, and 48 before 52. That one stay
 many turns. It needs nothing stored, and nothing from further back than the range.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -29,6 +30,8 @@ class Turn:
     #: Its exchange or, in this run, its index. No cut parts turns with the same number.
     number: int
     is_from_user: bool
+    #: Where in the conversation it was said.
+    exchange: float = math.inf
 
 
 def length_of(message: ChatMessage) -> int:

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import dropwhile, takewhile
 from typing import Any
@@ -12,13 +12,14 @@ from ..definition.workflow import name_of
 from ..messages import ChatMessage
 from ..state.buckets import Notes
 from ..state.files import by_kind, within_limits
-from ..state.transcript import EARLIER, Entry
+from ..state.transcript import EARLIER, PLACEHOLDER_END, Entry
 from .history_window import Turn, WindowSizer, length_of
 
 NO_RESULT = (
     "This call was interrupted and has no result. It may or may not have taken effect: "
     "check before you repeat it."
 )
+LATE_RESULT = "The call of {name} that was waiting ({id}) has ended. Its result, not from the user:"
 CONTINUE = "Continue."
 CUT_SHORT = "[A limit on its length cut this answer short.]"
 HAS_FILES = "[Files]"
@@ -81,7 +82,8 @@ def window(
         kept, is_cut = sizer.cut()
         # The past must begin with the user: an answer without its question misleads.
         kept = kept if past.summary else list(dropwhile(lambda t: not t.is_from_user, kept))
-        messages = [*past.summary, *_messages_of(kept), *fixed]
+        # A run that has waited has turns of its own among the others.
+        messages = [*past.summary, *_messages_of(sorted(kept + own, key=lambda t: t.exchange))]
     else:
         messages, is_cut = _cut_own(own, bounds)
         is_cut |= bool(past.turns or earlier)
@@ -150,7 +152,8 @@ def as_turns(entries: Sequence[Entry], agent_name: str = "") -> list[Turn]:
             messages = [said, *results, _with_files_of([message], ASSISTANTS_FILES)]
         else:
             messages = [message, *results]
-        turns.append(Turn(messages, entry.exchange or len(turns) + 1, message.role != "assistant"))
+        number = entry.exchange or len(turns) + 1
+        turns.append(Turn(messages, number, message.role != "assistant", entry.order[0]))
     return turns
 
 
@@ -162,7 +165,7 @@ def _as_read(entry: Entry) -> ChatMessage:
 def _with_results(entries: Sequence[Entry]) -> list[tuple[Entry, list[ChatMessage]]]:
     """Pair each call with its result or a stand-in. A result with no call is left out."""
     groups: list[tuple[Entry, defaultdict[str, deque[ChatMessage]]]] = []
-    for entry in entries:
+    for entry in _with_late_results_as_notes(entries):
         if entry.message.role != "tool":
             groups.append((entry, defaultdict(deque)))
         elif groups:
@@ -180,6 +183,21 @@ def _with_results(entries: Sequence[Entry]) -> list[tuple[Entry, list[ChatMessag
         )
         for entry, found in groups
     ]
+
+
+def _with_late_results_as_notes(entries: Sequence[Entry]) -> Iterator[Entry]:
+    """Servers take a result only right after its call, where a placeholder has stood for it."""
+    waiting: set[str] = set()
+    for entry in entries:
+        message = entry.message
+        if entry.sequence.endswith(PLACEHOLDER_END):
+            waiting.add(message.tool_call_id)
+        elif message.role == "tool" and message.tool_call_id in waiting:
+            waiting.remove(message.tool_call_id)
+            text = LATE_RESULT.format(name=message.name, id=message.tool_call_id)
+            note = ChatMessage("system", _listed(text, [message.content]), **by_kind(message.parts))
+            entry = replace(entry, message=note)
+        yield entry
 
 
 def _as_context(message: ChatMessage, results: list[ChatMessage]) -> ChatMessage:

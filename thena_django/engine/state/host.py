@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Protocol, TypeVar
 
 from ..events import ExecutionEvent
@@ -70,5 +71,7 @@ class Host:
     max_tool_result_length: int
     max_calls_per_answer: int
     max_subworkflow_depth: int
+    #: Reads a naive time in the site's zone.
+    as_aware: Callable[[datetime], datetime] = datetime.astimezone
     #: The run is in its caller's transaction, and its code shares one thread with its store.
     is_atomic: bool = False

@@ -52,7 +52,8 @@ class ReplyExtras:
     @classmethod
     def of(cls, transcript: Transcript, interim_places: Iterable[str]) -> "ReplyExtras":
         with transcript.lock:
-            entries = dict(transcript.entries)
+            # What came before a wait went out then.
+            entries = {p: e for p, e in transcript.entries.items() if e.own_exchange is None}
         done = {e.message.tool_call_id for e in entries.values() if not e.message.is_error}
         said = {place: entries[place].message for place in interim_places if place in entries}
         interim = (

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..messages import TurnInfo
 from ..provider import Provider
+from ..waits import WaitResult
 from .abort_signal import AbortSignal
 from .buckets import Notes
 from .host import Host, OutageWatch, RunStore
@@ -74,6 +75,7 @@ class RunState:
     #: How many times staff have retried the run. A step that failed runs again only after one.
     retries: int
     decisions: Mapping[str, Decision]
+    wait_results: Mapping[str, WaitResult]
     #: Gives "" if the position can be stored as it is now.
     why_it_cannot_pause: Callable[[], str]
     outages: OutageWatch
@@ -103,10 +105,16 @@ class Strand:
     turn: TurnInfo | None = None
     #: A branch reads its parent's output and turn until it has its own.
     parent: "Strand | None" = None
+    #: Its output is its own even if it is None.
+    has_output: bool = False
+
+    def set_output(self, output: Any) -> None:
+        self.output, self.has_output = output, True
 
     @property
     def last_output(self) -> Any:
-        return self.parent.last_output if self.output is None and self.parent else self.output
+        is_own = self.has_output or self.output is not None
+        return self.parent.last_output if self.parent and not is_own else self.output
 
     @property
     def last_turn(self) -> TurnInfo | None:
@@ -122,14 +130,27 @@ class Strand:
             self.output, self.reply = self.codec.load(stored["output"]), stored["reply"]
             self.reply_is_cut = stored.get("reply_is_cut", False)
             self.turn = TurnInfo(**stored["turn"]) if stored["turn"] else None
+            self.has_output = stored.get("has_output", False)
+            if stored.get("left", 0) != self.history.transcript.left_exchange:
+                self._forget_reply()
         return self
 
+    def _forget_reply(self) -> None:
+        """The run has since left its conversation's line, and its reply went out then."""
+        self.reply, self.reply_is_cut = "", False
+        self.turn = self.turn and replace(self.turn, is_cut=False)
+
     def as_json(self) -> dict[str, Any]:
-        # The marks of a cut are left out when unset, so that during a deploy a worker of the
+        # The marks are left out when unset, so that during a deploy a worker of the
         # earlier release can still go on from here.
         turn = self.turn and {k: v for k, v in vars(self.turn).items() if v or k != "is_cut"}
         stored = {"output": self.codec.dump(self.output), "reply": self.reply, "turn": turn}
-        return stored | {"reply_is_cut": True} if self.reply_is_cut else stored
+        marks = {
+            "reply_is_cut": self.reply_is_cut,
+            "has_output": self.has_output,
+            "left": self.history.transcript.left_exchange,
+        }
+        return stored | {name: mark for name, mark in marks.items() if mark}
 
 
 class WorkflowState:

@@ -6,6 +6,7 @@ branches can each store a message once, at once, and still sort correctly. A bra
 messages under its own place: 000002.000001 comes after 000002 and before 000003.
 """
 
+import math
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,10 +21,18 @@ EARLIER = "999999"
 #: The place before it, for what the contact is told when the run gave no reply. Release 0.1.0 put
 #: those at EARLIER; they are hidden from the history, so none is taken for a summary.
 AFTER_THE_RUN = "999998"
+#: How the place ends of a result that only says that its call is still waiting. No reserved
+#: place is zero.
+PLACEHOLDER_END = ".000000"
 
 
 def sequence_of(number: int, parent: str = "") -> str:
     return f"{parent}.{number:06d}" if parent else f"{number:06d}"
+
+
+def placeholder_place(request: str, number: int) -> str:
+    """The place, right after the message that made it, of a waiting call's placeholder."""
+    return sequence_of(number, request + PLACEHOLDER_END) + PLACEHOLDER_END
 
 
 @dataclass(eq=False)
@@ -34,6 +43,8 @@ class Entry:
     sequence: str
     #: The earlier exchange of the conversation that it belongs to; None in this run.
     exchange: int | None = None
+    #: In this run, the exchange that holds it, if the run has left the line since.
+    own_exchange: int | None = None
     #: The place of the sub-workflow whose private history holds it; "" for the conversation.
     lane: str = ""
     #: Working notes: the contact never sees them, nor do later runs.
@@ -55,6 +66,11 @@ class Entry:
     def key(self) -> str:
         return f"{self.exchange or ''}:{self.sequence}"
 
+    @property
+    def order(self) -> tuple[float, str]:
+        """Sorts it as the conversation went."""
+        return self.exchange or self.own_exchange or math.inf, self.sequence
+
 
 @dataclass
 class Transcript:
@@ -62,6 +78,8 @@ class Transcript:
 
     entries: dict[str, Entry] = field(default_factory=dict)
     unsaved: dict[str, Entry] = field(default_factory=dict)
+    #: The exchange at whose end the run last left its conversation's line, or 0.
+    left_exchange: int = 0
     #: Set when the history is replaced: of the earlier runs' messages, only these stay visible.
     past_kept: list[Entry] | None = None
     #: Tools append from their own threads.
@@ -113,6 +131,8 @@ class History:
                 and entry.lane == self._lane
                 and not (entry.hidden or entry.partial)
             ]
+        if self.transcript.left_exchange:  # Others may have spoken between its own messages.
+            return sorted(self._inherited + own, key=lambda entry: entry.order)
         return self._inherited + sorted(own, key=lambda entry: entry.sequence)
 
     def reserve(self, count: int) -> list[str]:

@@ -46,7 +46,12 @@ async def run_together(coroutines: Sequence[Coroutine[Any, Any, None]]) -> None:
         await wait_through_cancellation(tasks)
     if pauses := [error for task in tasks if isinstance(error := task.exception(), Suspended)]:
         down = next((pause.down for pause in pauses if pause.down), None)
-        raise Suspended([call for pause in pauses for call in pause.awaiting_approval], down)
+        raise Suspended(
+            [call for pause in pauses for call in pause.awaiting_approval],
+            down,
+            waits=[wait for pause in pauses for wait in pause.waits],
+            keeps_place=any(pause.keeps_place for pause in pauses),
+        )
 
 
 async def wait_until_set(event: asyncio.Event, seconds: float) -> None:

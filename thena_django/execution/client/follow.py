@@ -12,7 +12,8 @@ from django.db.models import Q
 from ...db.clock import as_aware
 from ...engine.errors import InvalidInput
 from ...engine.events import ExecutionEvent, StepRecord
-from ...models import Approval, Message, Run, Status, Step
+from ...engine.waits import PendingWait
+from ...models import Approval, Message, Run, Status, Step, Wait
 from ...models.draft_piece import whole_draft
 from ...runtime.batcher import SharedReading
 from ...runtime.loop import on_this_loop
@@ -61,6 +62,7 @@ class _Changes:
     #: Stored text, by the sequence of its message.
     texts: dict[str, str]
     approvals: list[dict[str, Any]]
+    waits: list[PendingWait]
 
 
 class _Request(NamedTuple):
@@ -100,10 +102,17 @@ def _read(requests: list[_Request]) -> _Changes:
     sequences = [step.message_sequence for step in steps if step.message_sequence]
     messages = Message.objects.filter(run=run, sequence__in=sequences)
     pending = Approval.objects.filter(run=run, status=Approval.Status.PENDING).order_by("pk")
+    waits = Wait.objects.pending().filter(run=run).order_by("pk")
     if run.status != Status.WAITING:
-        pending = pending.none()
+        pending, waits = pending.none(), waits.none()
     approvals = [dict(row) for row in pending.values("call_id", "tool", "arguments")]
-    return _Changes(run, steps, dict(messages.values_list("sequence", "content")), approvals)
+    return _Changes(
+        run,
+        steps,
+        dict(messages.values_list("sequence", "content")),
+        approvals,
+        [wait.as_pending() for wait in waits],
+    )
 
 
 _shared_read = SharedReading(_read, follower_pool)
@@ -127,9 +136,13 @@ def _events(changes: _Changes, cursor: Cursor) -> Iterator[ExecutionEvent]:
     for step in sorted(changes.steps, key=lambda step: step.number):
         if step.end_number is None:
             yield from _text_events(run_id, step, changes, cursor)
-    if (run.is_finished or changes.approvals) and cursor.ended_epoch != run.epoch + 1:
+    is_waiting = changes.approvals or changes.waits
+    if (run.is_finished or is_waiting) and cursor.ended_epoch != run.epoch + 1:
         cursor.ended_epoch = run.epoch + 1
-        yield finished_event(run) if run.is_finished else waiting_event(run, changes.approvals)
+        if run.is_finished:
+            yield finished_event(run)
+        else:
+            yield waiting_event(run, changes.approvals, changes.waits)
 
 
 def _text_events(

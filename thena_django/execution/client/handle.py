@@ -22,6 +22,7 @@ from ...runtime.loop import on_this_loop
 from ...runtime.pools import client_pool
 from .. import control
 from ..changes import has_uncommitted_changes, watch_for_end
+from ..waits.wake import wake_early
 from .follow import follow, text_of
 from .result import RunResult, read_outcome, read_outcomes, result_of
 
@@ -104,6 +105,10 @@ class RunHandle:
         """Queue a failed run again. It goes on from its last good position."""
         return control.retry(self._id)
 
+    def wake(self) -> bool:
+        """End the run's sleep now. A wait for an event ends as if its time were up."""
+        return wake_early(self._id)
+
     async def aabort(self, reason: object = None, *, by: Any = None) -> bool:
         """The async twin of `abort`."""
         return await control_call(self.abort, reason, by=by)
@@ -123,6 +128,10 @@ class RunHandle:
     async def aretry(self) -> bool:
         """The async twin of `retry`."""
         return await control_call(self.retry)
+
+    async def awake(self) -> bool:
+        """The async twin of `wake`."""
+        return await control_call(self.wake)
 
     def _read_if_finished(self) -> Run | None:
         if (run := read_outcome(self._id)).is_finished:

@@ -46,7 +46,7 @@ def read_outcomes(run_ids: list[UUID]) -> list[Run | None]:
 @compiled_query
 def _outcomes(*, run_ids: Any) -> Any:
     return Run.objects.filter(pk__in=run_ids).values(
-        *("id", "workflow", "status", "epoch", "started_at", "finished_at"),
+        *("id", "workflow", "status", "epoch", "exchange", "started_at", "finished_at"),
         *("output", "typed_output", "reply", "is_cut"),
         *("error", "abort_reason", "stop_reason"),
         *vars(BudgetUsage()),

@@ -144,7 +144,7 @@ class _InlineCall:
                 return result_of(found)
             if found.status == Status.WAITING:
                 pending = found.approvals.filter(status=Approval.Status.PENDING)
-                raise RunPaused(str(found.pk), list(pending.values_list("call_id", flat=True)))
+                raise _paused(found, list(pending.values_list("call_id", flat=True)))
         if time.monotonic() >= self._deadline:
             raise SessionBusy(
                 f"Run {found.pk} is still {found.status} after {self._patience:g} seconds "
@@ -194,10 +194,14 @@ def _ending_of(attempt: Attempt) -> Iterator[RunResult | None]:
         raise RunAborted(attempt.run_id, ERASED_REASON) from None
 
 
+def _paused(run: Run, call_ids: list[str]) -> RunPaused:
+    return RunPaused(str(run.pk), call_ids, run.reply if run.exchange is None else "")
+
+
 def _result_here(attempt: Attempt) -> RunResult:
     assert attempt.outcome is not None
     if attempt.run.conversation_id:
         announce(RUNS)  # Messages may have queued behind this one.
     if not attempt.run.is_finished:
-        raise RunPaused(attempt.run_id, [call.id for call in attempt.outcome.awaiting_approval])
+        raise _paused(attempt.run, [call.id for call in attempt.outcome.awaiting_approval])
     return result_of(attempt.run, attempt.outcome)

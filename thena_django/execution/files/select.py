@@ -61,7 +61,7 @@ def find_files(run: Run, entries: Sequence[Entry], past: Sequence[Entry]) -> lis
 
 
 def _attachments(run: Run, entries: Sequence[Entry]) -> dict[Entry, list[Attachment]]:
-    by_place = {(entry.exchange or run.exchange, entry.sequence): entry for entry in entries}
+    by_place = {(e.exchange or e.own_exchange or run.exchange, e.sequence): e for e in entries}
     is_near = Q(run=run.pk)
     if exchanges := {entry.exchange for entry in entries if entry.exchange}:
         is_near |= Q(conversation=run.conversation_id, exchange__in=exchanges)

@@ -239,6 +239,8 @@ def _apply_on_busy(request: RunRequest, conversation: Conversation, queued: list
 
 
 def _interrupt(run: Run, conversation: Conversation) -> None:
+    if run.left_exchange:  # It is not answering the message that this one follows.
+        return
     if run.exchange is None and not run.is_finished:
         # What the contact wrote must reach the run that takes this one's place.
         run.messages.update(exchange=conversation.take_number())
@@ -254,6 +256,7 @@ def _merge(request: RunRequest, last: Run) -> Arrival | None:
     theirs = (run.workflow, run.phone_number, run.user_id, run.data, run.budget)
     ours = (request.workflow, request.phone_number, request.user_id, request.data, request.budget)
     is_apart = run.retries or run.run_at or run.batch_id or run.priority != request.priority
+    is_apart = is_apart or run.left_exchange
     if theirs != ours or run.is_finished or is_apart:
         return None
     if (count := run.messages.count()) >= get_settings().MAX_QUEUED_RUNS:

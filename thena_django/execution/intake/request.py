@@ -128,7 +128,11 @@ def read_message(message: object, *, may_be_empty: bool = False) -> str:
 
 
 def _label(options: RunOptions, name: str) -> str:
-    if (value := options.get(name)) is None:
+    return read_label(options.get(name), name)
+
+
+def read_label(value: object, name: str) -> str:
+    if value is None:
         return ""
     if not isinstance(value, str):
         raise InvalidInput(f"{name} must be a string, not {type(value).__name__}.")
@@ -145,8 +149,22 @@ def _user(user: Any) -> Any:
     return user
 
 
+def read_json(value: object, name: str) -> Any:
+    """Return a caller's value as it will be stored, if it is JSON and within the limits."""
+    limit = get_settings().MAX_JSON_DEPTH
+    if problem := find_non_json(value, name, limit):
+        if isinstance(problem, TooDeep):
+            raise LimitExceeded(
+                Code.DEEP_DATA(limit=limit)
+                if name == "data"
+                else f"{name} is nested more than {limit} deep (MAX_JSON_DEPTH)."
+            )
+        raise InvalidInput(f"{name} must be JSON, but {problem}.")
+    _check_size(name, cleaned := to_json(value))
+    return cleaned
+
+
 def _data(data: Any, data_class: type | None) -> dict[str, Any]:
-    settings = get_settings()
     if data_class and not isinstance(data, dict | None) and data_class in type(data).__mro__:
         try:
             data = dump_typed(data, "data")
@@ -154,13 +172,7 @@ def _data(data: Any, data_class: type | None) -> dict[str, Any]:
             raise InvalidInput(f"{problem}. Pass it as a dict of JSON values.") from None
     if not isinstance(data := {} if data is None else data, dict):
         raise InvalidInput(f"data must be a dict, not {type(data).__name__}.")
-    if problem_text := find_non_json(data, "data", settings.MAX_JSON_DEPTH):
-        if isinstance(problem_text, TooDeep):
-            limit = settings.MAX_JSON_DEPTH
-            raise LimitExceeded(Code.DEEP_DATA(limit=limit))
-        raise InvalidInput(f"data must be JSON, but {problem_text}.")
-    cleaned: dict[str, Any] = to_json(data)
-    _check_size("data", cleaned)
+    cleaned: dict[str, Any] = read_json(data, "data")
     if data_class:
         try:
             load_typed(data_class, cleaned)

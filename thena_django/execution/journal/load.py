@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 from uuid import UUID
 
-from django.db.models import prefetch_related_objects
+from django.db.models import Q, prefetch_related_objects
 
 from ...db.compiled import compiled_query, instance_from
 from ...engine.budget import Budget
@@ -15,8 +15,9 @@ from ...engine.errors import DefinitionError
 from ...engine.interpreter.run import StoredRun
 from ...engine.messages import ChatMessage
 from ...engine.state.transcript import EARLIER, Entry
+from ...engine.waits import WaitResult
 from ...memory.facts import notes_by_conversation
-from ...models import Approval, MemoryEntry, Message, Run, Step
+from ...models import Approval, MemoryEntry, Message, Run, Step, Wait
 from ...models.message import ENTRY_COLUMNS, entry_from
 from .. import queue
 
@@ -37,7 +38,8 @@ def load_claims(run_ids: list[UUID], begun: Collection[UUID], worker: str) -> li
     prefetch_related_objects([run for run in runs if run.user_id is not None], "user")
     resumed = [run.pk for run in runs if run.position]
     messages = _messages(run_ids=run_ids)
-    entries = _grouped((row["run_id"], entry_from(row, is_past=False)) for row in messages)
+    left = {run.pk: run.left_exchange for run in runs}
+    entries = _grouped((row["run_id"], _own_entry(row, left[row["run_id"]])) for row in messages)
     notes = _grouped((row["run_id"], (row["bucket"], row["text"])) for row in _notes(ids=run_ids))
     facts = notes_by_conversation(
         [
@@ -50,6 +52,7 @@ def load_claims(run_ids: list[UUID], begun: Collection[UUID], worker: str) -> li
     steps = _grouped((step.run_id, step.as_record()) for step in open_steps)
     decided = (instance_from(Approval, row) for row in _decided(run_ids=resumed))
     approvals = _grouped((approval.run_id, approval) for approval in decided)
+    waits = _grouped((row["run_id"], row) for row in _ended_waits(run_ids=resumed))
     return [
         Claim(
             run,
@@ -66,8 +69,13 @@ def load_claims(run_ids: list[UUID], begun: Collection[UUID], worker: str) -> li
                 unfinished_steps=steps[run.pk],
                 decisions={each.call_id: each.as_decision() for each in approvals[run.pk]},
                 follows_crash=run.claims_since_progress > 1,
+                wait_results={
+                    row["key"]: WaitResult(row["outcome"], row["event__payload"])
+                    for row in waits[run.pk]
+                },
+                left_exchange=run.left_exchange,
             ),
-            is_beginning=run.pk in begun,
+            is_beginning=run.pk in begun and run.left_at is None,
         )
         for run in runs
     ]
@@ -100,6 +108,19 @@ def _decided(*, run_ids: Any) -> Any:
     return approvals.exclude(status=Approval.Status.PENDING).values()
 
 
+@compiled_query
+def _ended_waits(*, run_ids: Any) -> Any:
+    ended = Wait.objects.filter(run_id__in=run_ids, outcome__isnull=False)
+    return ended.values("run_id", "key", "outcome", "event__payload")
+
+
+def _own_entry(row: Any, left_exchange: int) -> Entry:
+    entry = entry_from(row, is_past=False)
+    if left_exchange and row["exchange"] <= left_exchange:
+        entry.own_exchange = row["exchange"]
+    return entry
+
+
 def _is_first(run: Run) -> bool:
     # The first arrival takes number 1 and its exchange number 2, so nothing comes before it.
     return run.number == 1 and (run.exchange or 0) <= 2
@@ -123,7 +144,8 @@ def past_of(run: Run) -> list[Entry]:
     except DefinitionError:
         return []  # The run is about to fail with this error.
     # One row more for the summary, and one to tell whether there are others.
-    rows = _newest(limit + 2, conversation=run.conversation_id, before=run.exchange)
+    own = {"own": run.pk} if run.left_exchange else {}
+    rows = _newest(limit + 2, conversation=run.conversation_id, before=run.exchange, **own)
     entries = [entry_from(row, is_past=True) for row in rows]
     earlier = [entry for entry in entries if entry.sequence == EARLIER]
     said = [entry for entry in entries if entry.sequence != EARLIER]
@@ -133,6 +155,8 @@ def past_of(run: Run) -> list[Entry]:
 
 
 @compiled_query
-def _newest(limit: int, *, conversation: Any, before: Any) -> Any:
+def _newest(limit: int, *, conversation: Any, before: Any, own: Any = None) -> Any:
     rows = Message.objects.in_history().filter(conversation_id=conversation, exchange__lt=before)
+    if own is not None:
+        rows = rows.filter(Q(run=None) | ~Q(run_id=own))
     return rows.order_by("-exchange", "-sequence").values(*ENTRY_COLUMNS)[:limit]

@@ -16,6 +16,7 @@ from ...engine.interpreter.run import Snapshot
 from ...engine.messages import ToolCall
 from ...engine.state.reply_extras import ReplyExtras
 from ...engine.state.transcript import Entry
+from ...engine.waits import PendingWait
 from ...engine.wording import encode
 from ...models import Approval, MemoryEntry, Message, Run, Status, message, step
 from ...models.run import UNPARKED
@@ -24,8 +25,10 @@ from ...notices.events import note_approvals, note_run_ends
 from ...outbox.outage_notice import queue_outage_notices
 from ...outbox.replies import queue_replies
 from ..files.save import save_files
+from ..line import close_exchange, leaving_columns, withdraw_placeholders
 from ..outages.parking import Parking
 from ..transitions import answer_unbegun_calls, close_loose_ends
+from ..waits.store import store_waits
 from .drafts import StepRows, StoredDraft, delete_pieces, split_drafts
 from .fence import LeasedRun, store_progress
 
@@ -45,6 +48,8 @@ class Ending:
     abort_reason: str = ""
     stop_reason: str = ""
     awaiting_approval: Sequence[ToolCall] = ()
+    waits: Sequence[PendingWait] = ()
+    leaves_line: bool = False
     parking: Parking | None = None
 
 
@@ -91,6 +96,10 @@ class Receipt:
     stop_requested: bool = False
     new_approvals: tuple[str, ...] = ()
 
+    @property
+    def has_left_line(self) -> bool:
+        return "left_at" in self.columns and self.columns["exchange"] is None
+
     def applied_to(self, run: Run) -> Run:
         changed = copy(run)
         vars(changed).update(self.columns)
@@ -134,13 +143,28 @@ def _store_endings(receipts: dict[Write, Receipt]) -> None:
             close_loose_ends([run.pk], run.status)
         if run.status in (Status.ABORTED, Status.STOPPED) and write.latest:
             answer_unbegun_calls(run, write.latest.position)
+        withdraw_placeholders(run)
+    left = {w: _as_it_left(w.run, r) for w, r in receipts.items() if r.has_left_line}
+    for run in left.values():
+        close_exchange(run)
     queue_outage_notices(
         [w.run for w, r in receipts.items() if r.columns.get("parked_at") and not w.run.parked_at]
     )
+    if answering := ended | left:
+        extras = {write.run.pk: write.ending.extras for write in answering if write.ending}
+        queue_replies(list(answering.values()), extras)
     if ended:
-        extras = {write.run.pk: write.ending.extras for write in ended if write.ending}
-        queue_replies(list(ended.values()), extras)
         note_run_ends(list(ended.values()))
+    for write, run in left.items():
+        receipts[write].columns["reply"] = run.reply  # It may have been withheld.
+
+
+def _as_it_left(run: Run, receipt: Receipt) -> Run:
+    """The run with its reply, and still with the exchange that it answers for."""
+    left = copy(run)
+    left.status = Status.WAITING
+    left.reply, left.is_cut = receipt.columns["reply"], receipt.columns["is_cut"]
+    return left
 
 
 def _receipt_for_unwritten(write: Write) -> Receipt:
@@ -186,6 +210,7 @@ def _hide_past(run: Run, kept: list[Entry]) -> None:
     past = Message.objects.in_history().filter(
         conversation=run.conversation_id, exchange__lt=run.exchange
     )
+    past = past.exclude(run=run.pk)  # The engine hides those itself.
     places = {(entry.exchange, entry.sequence) for entry in kept}
     near = past.filter(exchange__in={exchange for exchange, _ in places})
     kept_ids = [
@@ -225,6 +250,8 @@ def _store_remainder(write: Write, row: LeasedRun) -> Receipt:
         ending, new_approvals = _apply_requests(ending, write.run, row)
         columns |= _parking_columns(ending, write.run, row)
         columns |= _ending_columns(ending, row) | (vars(write.latest.usage) if write.latest else {})
+        if ending.status == Status.WAITING:
+            columns |= _waiting_columns(ending, write.run, row.now)
     return Receipt(
         "stored",
         columns,
@@ -244,7 +271,7 @@ def _apply_requests(ending: Ending, run: Run, row: LeasedRun) -> tuple[Ending, t
     status, new_approvals = ending.status, ()
     if row.stop_requested_at:
         status = {"completed": "stopped", "waiting": "queued"}.get(status, status)
-    if status == "waiting":
+    if status == "waiting" and ending.awaiting_approval:
         status, new_approvals = _ask_for_approval(run, ending.awaiting_approval, row.now)
     stop_reason = row.stop_reason or ending.stop_reason
     return Ending(**vars(ending) | {"status": status, "stop_reason": stop_reason}), new_approvals
@@ -266,6 +293,17 @@ def _ask_for_approval(run: Run, calls: Sequence[ToolCall], now: datetime) -> tup
     return "queued" if is_decided else "waiting", tuple(approval.call_id for approval in new)
 
 
+def _waiting_columns(ending: Ending, run: Run, now: datetime) -> dict[str, Any]:
+    columns: dict[str, Any] = {}
+    # Also for a wait that is over already: the next answer would otherwise replace this one.
+    if ending.leaves_line:
+        said = ("output", "typed_output", "reply", "is_cut")
+        columns = leaving_columns(run, now) | {name: getattr(ending, name) for name in said}
+    if store_waits(run, ending.waits, now):
+        columns |= {"status": Status.QUEUED.value} | ({"due_at": now} if columns else {})
+    return columns
+
+
 def _parking_columns(ending: Ending, run: Run, row: LeasedRun) -> dict[str, Any]:
     if ending.parking and ending.status == Status.QUEUED and not row.stop_requested_at:
         return ending.parking.columns(row.now)
@@ -282,6 +320,7 @@ def _ending_columns(ending: Ending, row: LeasedRun) -> dict[str, Any]:
         return columns
     coded_reason = encode(ending.error or ending.abort_reason or ending.stop_reason)
     columns |= vars(ending) | {"finished_at": row.now, "coded_reason": coded_reason}
+    del columns["waits"], columns["leaves_line"]
     del columns["awaiting_approval"], columns["parking"], columns["extras"]
     # Only a failed run can go on, so only it keeps its position.
     return columns if ending.status == Status.FAILED else columns | {"position": ""}

@@ -16,6 +16,7 @@ from ...models import (
     Attachment,
     ContactId,
     Conversation,
+    Event,
     InboundMessage,
     MemoryEntry,
     Message,
@@ -48,7 +49,16 @@ def delete_conversations(conversations: QuerySet[Conversation]) -> Deleted:
     former = phones.filter(value__in=owned, retired_at__isnull=False).exclude(conversation__in=ids)
     mark_passed_on(list(former.values_list("conversation", "value")))
     deleted = delete_runs(Run.objects.filter(conversation_id__in=ids))
+    deleted += delete_loose_rows(events_of(ids))
     return deleted + delete_by_id(Conversation, ids)
+
+
+def events_of(conversation_ids: Collection[int]) -> QuerySet[Event]:
+    """The events that were sent to these conversations and that no run has taken."""
+    conversations = Conversation.objects.filter(pk__in=conversation_ids)
+    same = conversations.filter(tenant=OuterRef("tenant"), session_id=OuterRef("session_id"))
+    sessions = conversations.values("session_id")
+    return Event.objects.filter(Exists(same), session_id__in=sessions, run=None)
 
 
 def mark_passed_on(pairs: Collection[tuple[int, str]]) -> None:
@@ -138,6 +148,7 @@ def old_runs(before: datetime) -> QuerySet[Run]:
 def idle_conversations(before: datetime) -> QuerySet[Conversation]:
     """Conversations silent since `before`, with nothing unfinished, scheduled or remembered."""
     kept = Run.objects.filter(Q(finished_at=None) | Q(finished_at__gte=before))
+    same_session = {name: OuterRef(name) for name in ("tenant", "session_id")}
     return Conversation.objects.filter(
         ~Exists(kept.filter(conversation=OuterRef("pk"))),
         ~Exists(kept.filter(conversation__continued_in=OuterRef("pk"))),
@@ -146,6 +157,7 @@ def idle_conversations(before: datetime) -> QuerySet[Conversation]:
         ~Exists(PrivateNote.objects.filter(conversation=OuterRef("pk"), created_at__gte=before)),
         ~_is_untold(notice__conversation=OuterRef("pk")),
         ~Exists(MemoryEntry.objects.unexpired().filter(conversation=OuterRef("pk"))),
+        ~Exists(Event.objects.kept().filter(**same_session)),
         last_active_at__lt=before,
     )
 
@@ -158,6 +170,7 @@ def old_loose_rows(before: datetime) -> list[QuerySet[Any]]:
         ),
         InboundMessage.objects.filter(message=None, due_at=None, received_at__lt=before),
         MemoryEntry.objects.expired(),
+        Event.objects.filter(taken_at=None, expires_at__lt=timezone.now(), created_at__lt=before),
         PrivateNote.objects.filter(created_at__lt=before),
         Presence.objects.filter(expires_at__lt=before),
         Notice.objects.filter(~_is_untold(notice=OuterRef("pk")), run=None, created_at__lt=before),

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...db.transactions import writes
-from ...models import Conversation, InboundMessage, Run
+from ...models import Conversation, Event, InboundMessage, Run
 from ...models.contact_id import lock_contact_ids
 from ...runtime.bridge import call_on
 from ...runtime.pools import upload_pool
@@ -58,6 +58,7 @@ def delete_holdings(person: Person, holdings: Holdings) -> Deleted:
     mark_passed_on([(pk, person.phone_number or "") for pk in holdings.former_owners])
     return (
         delete_by_id(InboundMessage, holdings.strays)
+        + delete_by_id(Event, list(holdings.events))
         + delete_conversations(Conversation.objects.filter(pk__in=holdings.conversations))
         + delete_runs(Run.objects.filter(pk__in=holdings.runs))
     )

@@ -1,7 +1,7 @@
 """Finds the rows that are about one person. Erasing, its preview and the export all use this."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from django.db import models
@@ -9,9 +9,10 @@ from django.db.models import Q, QuerySet
 
 from ...engine.errors import InvalidInput
 from ...engine.support.values import clean_identifier
-from ...models import ContactId, Conversation, InboundMessage, Run
+from ...models import ContactId, Conversation, Event, InboundMessage, Run
 from ...models.access import is_restricted, visible_to
 from ...models.contact_columns import canonical_phone, is_same_phone, phone_key
+from .delete import events_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,12 +42,19 @@ class Holdings:
     strays: list[int]
     #: Not theirs: the conversations of those who had the phone before.
     former_owners: list[int]
+    #: Events that were sent to their sessions, and that no run has taken.
+    events: list[int] = field(default_factory=list)
 
     def __bool__(self) -> bool:
         return any(self.by_model().values())
 
     def by_model(self) -> dict[type[models.Model], list[Any]]:
-        return {Conversation: self.conversations, Run: self.runs, InboundMessage: self.strays}
+        return {
+            Conversation: self.conversations,
+            Run: self.runs,
+            InboundMessage: self.strays,
+            Event: self.events,
+        }
 
     @property
     def fingerprint(self) -> str:
@@ -85,7 +93,12 @@ def find_holdings(person: Person, viewer: Any = None) -> Holdings:
         strays = _stray_items(Q(tenant__in=tenants), theirs, None)
     else:
         strays = _stray_items(within, theirs, phone)
+    events = events_of(theirs)
+    if person.session_id and not is_restricted(viewer):  # It may have no conversation yet.
+        session_id = clean_identifier(person.session_id)
+        events |= Event.objects.filter(within, session_id=session_id, run=None)
     return Holdings(
+        events=_ids(events),
         conversations=theirs,
         runs=_ids(runs.filter(own_runs).exclude(conversation__in=theirs)),
         strays=_ids(strays),

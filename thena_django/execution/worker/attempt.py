@@ -173,6 +173,8 @@ class Attempt:
             abort_reason=describe_reason(outcome.abort_reason),
             stop_reason=outcome.stop_reason,
             awaiting_approval=outcome.awaiting_approval,
+            waits=outcome.waits,
+            leaves_line=outcome.leaves_line,
             parking=self._parking(outcome.down) if outcome.down else None,
         )
 
@@ -194,7 +196,9 @@ class Attempt:
                 {"call_id": call.id, "tool": call.name, "arguments": call.arguments}
                 for call in outcome.awaiting_approval
             ]
-            self._emit(waiting_event(self.run, approvals))
+            self._emit(waiting_event(self.run, approvals, outcome.waits))
+        if receipt.has_left_line:
+            await self._send(signals.run_waiting, self._send_at_end, reply=self.run.reply)
         if receipt.new_approvals:
             await self._send(signals.approval_requested, self._send_at_end, receipt.new_approvals)
         if self.run.is_finished:
@@ -205,8 +209,10 @@ class Attempt:
         if self._host:
             tell_listeners(self._host, event)
 
-    async def _send(self, signal: Signal, by: SendAtEnd, call_ids: tuple[str, ...] = ()) -> None:
+    async def _send(
+        self, signal: Signal, by: SendAtEnd, call_ids: tuple[str, ...] = (), **arguments: object
+    ) -> None:
         if self._host and signal.has_listeners(type(self.run)):
-            send = partial(signals.send_for_run, signal, self.run.pk, call_ids)
+            send = partial(signals.send_for_run, signal, self.run.pk, call_ids, **arguments)
             if sending := (self._callers_thread or by)(send):
                 await sending

@@ -38,17 +38,21 @@ def _recover_runs(lease: float) -> None:
 
 
 def close_stale_approvals(lease: float) -> None:
-    waiting = queue.unfinished().filter(status=Status.WAITING)
-    overdue = Approval.objects.filter(
-        run=OuterRef("pk"), status=Approval.Status.PENDING, expires_at__lte=database_now()
-    )
+    # From the approvals, and not from the waiting runs: a great many of those may be asleep.
+    pending = Approval.objects.filter(status=Approval.Status.PENDING, run__status=Status.WAITING)
+    if not pending.exists():
+        return
+    overdue = pending.filter(expires_at__lte=database_now())
     # A message that came while the run was still running found no approval to reject.
-    followers = queue.due().filter(conversation=OuterRef("conversation"), run_at=None)
-    for condition, change in (
+    followers = queue.due().filter(
+        conversation=OuterRef("run__conversation"), run_at=None, left_exchange=0
+    )
+    followed = pending.filter(Exists(followers), run__exchange__isnull=False)
+    for approvals, change in (
         (overdue, transitions.expire_approvals),
-        (followers, transitions.reject_for_new_message),
+        (followed, transitions.reject_for_new_message),
     ):
-        if run_ids := list(waiting.filter(Exists(condition)).values_list("pk", flat=True)[:200]):
+        if run_ids := list(approvals.values_list("run", flat=True)[:200]):
             _change_runs(run_ids, change, lease)
 
 

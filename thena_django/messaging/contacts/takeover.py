@@ -52,7 +52,8 @@ def silence_bot(conversation: Conversation, by: Any = None) -> None:
     conversation.change(
         held_at=timezone.now(), hold_number=conversation.last_number, is_left_to_bot=False
     )
-    for queued in queue.queued_in([conversation]).filter(exchange=None, run_at=None, retries=0):
+    unbegun = queue.queued_in([conversation]).filter(exchange=None, left_exchange=0)
+    for queued in unbegun.filter(run_at=None, retries=0):
         run = transitions.lock_run(queued.pk)
         if not run.is_finished:  # What the contact wrote is now for staff to read.
             run.messages.update(exchange=conversation.take_number())

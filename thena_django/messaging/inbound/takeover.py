@@ -57,7 +57,7 @@ def _cancel_bot_answers(conversation: Conversation, by: Any) -> bool:
     unsent = conversation.outbound_messages.filter(
         status=Status.PENDING, origin__in=FROM_THE_BOT, survives_takeover=False
     )
-    run_ids = list(unsent.values_list("run_id", flat=True))
+    exchanges = list(unsent.values_list("run_id", "exchange"))
     unsent.cancel()
-    withhold_answers(run_ids)
-    return bool(at_work or run_ids)
+    withhold_answers(exchanges)
+    return bool(at_work or exchanges)

@@ -1,0 +1,1 @@
+"""Sleeps, waits for events, and the events that end them."""
