@@ -68,6 +68,7 @@ from .engine.state.abort_signal import AbortSignal
 from .engine.state.buckets import State
 from .engine.state.context import AgentContext, Context, context
 from .engine.support.secrets import mask_secrets
+from .identity import Identity
 from .phones import phone_spellings
 
 if TYPE_CHECKING:
@@ -166,6 +167,7 @@ __all__ = [
     "FatalToolError",
     "File",
     "IdempotencyConflict",
+    "Identity",
     "Image",
     "IncompleteAnswer",
     "InvalidInput",

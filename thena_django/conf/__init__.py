@@ -21,6 +21,7 @@ from pydantic import (
 )
 
 from ..engine.errors import did_you_mean
+from .chats import RATE_PATTERN, WebChatSettings
 from .memory import MemorySettings
 from .messaging import MessagingSettings, OutageWait
 from .notices import NoticeSettings
@@ -45,7 +46,7 @@ class PriceSettings(Section):
     cache_write: Decimal | None = Field(default=None, ge=0)
 
 
-class Settings(MemorySettings, MessagingSettings, NoticeSettings):
+class Settings(MemorySettings, MessagingSettings, NoticeSettings, WebChatSettings):
     PROVIDERS: dict[str, ProviderSettings] = {}
     PRICES: dict[str, PriceSettings] = {}
     MIDDLEWARE: list[Importable] = []
@@ -73,7 +74,7 @@ class Settings(MemorySettings, MessagingSettings, NoticeSettings):
     MAX_BLOCKED_SECONDS: PositiveFloat = 60
 
     #: Runs that one ordinary user may start over HTTP or a socket; None for no limit.
-    USER_RATE_LIMIT: str | None = Field(default="60/m", pattern=r"^[1-9]\d*/[smhd]$")
+    USER_RATE_LIMIT: str | None = Field(default="60/m", pattern=RATE_PATTERN)
     #: Sockets, event streams and long polls that one user has open in a process.
     MAX_WATCHERS_PER_USER: PositiveInt = 100
     #: The same for a user with `act_as`, who may watch for many contacts.

@@ -3,6 +3,8 @@
 from .api_key import ApiKey
 from .approval import Approval
 from .attachment import Attachment
+from .chat_counter import ChatCounter as ChatCounter
+from .chat_visitor import ChatVisitor as ChatVisitor
 from .contact_id import ContactId
 from .conversation import Conversation
 from .draft_piece import DraftPiece as DraftPiece  # Not public, but Django must find it.

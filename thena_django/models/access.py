@@ -6,6 +6,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from ..conf import get_settings, load
 from .attachment import Attachment
+from .chat_visitor import ChatVisitor
 from .contact_id import ContactId
 from .conversation import Conversation
 from .event import Event
@@ -66,6 +67,8 @@ def visible_to(user: Any, rows: RowsT) -> RowsT:
         return rows.filter(through(Run, "run_id") | Q(Exists(visible_to(user, session)), run=None))
     if rows.model is Event:
         return rows.filter(through(Run, "run_id") | Q(run=None))
+    if rows.model is ChatVisitor:
+        return rows.filter(through(Conversation, "conversation_id"))
     if rows.model is SavedReply:
         tenants = visible_to(user, Conversation.objects.all()).values("tenant")
         return rows.filter(tenant__in=tenants) if is_restricted(user) else rows

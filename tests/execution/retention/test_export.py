@@ -16,7 +16,15 @@ from thena_django.models import Conversation, InboundMessage, Run
 from thena_django.testing import call, scripted
 
 #: Add a model here only if no row of it can say anything about a contact.
-ABOUT_NOBODY = {"ApiKey", "ProviderOutage", "SavedReply", "StoredFile", "Submission", "Worker"}
+ABOUT_NOBODY = {
+    "ChatCounter",
+    "ApiKey",
+    "ProviderOutage",
+    "SavedReply",
+    "StoredFile",
+    "Submission",
+    "Worker",
+}
 
 
 def test_every_model_is_erased_and_exported_or_is_about_nobody():

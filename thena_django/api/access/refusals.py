@@ -13,6 +13,7 @@ from collections.abc import Hashable
 from django.utils.translation import gettext as _
 
 from ...conf import from_settings, get_settings
+from ...conf.chats import parse_rate
 from ...runtime.fork import per_process
 from ..errors import Refusal
 from .callers import Caller
@@ -20,15 +21,14 @@ from .callers import Caller
 #: A smaller body costs no more to refuse than a GET to answer, so only a run's start counts.
 LARGE_BODY_BYTES = 16 * 1024
 _COUNTED_STATUSES = (400, 403, 413, 422)
-_SECONDS = {"s": 1, "m": 60, "h": 60 * 60, "d": 24 * 60 * 60}
 
 _lock = per_process(threading.Lock)
 
 
 def get_rate() -> tuple[int, int] | None:
     """Return the requests that are allowed, and in how many seconds."""
-    count, _slash, unit = (get_settings().USER_RATE_LIMIT or "").partition("/")
-    return (int(count), _SECONDS[unit]) if count else None
+    rate = get_settings().USER_RATE_LIMIT
+    return parse_rate(rate) if rate else None
 
 
 def count_refusal(caller: Caller, refusal: Refusal) -> None:

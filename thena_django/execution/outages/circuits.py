@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from django.utils import timezone
 
 from ...conf import get_settings
+from ...conf.chats import SESSION_PREFIX
 from ...db.clock import as_aware
 from ...engine.definition.registry import registry
 from ...models import Run
@@ -70,11 +71,16 @@ class Circuits:
 
 
 def outage_wait(workflow: str, inbox: str) -> float:
-    """The OUTAGE_WAIT_SECONDS that applies: the workflow's, else the inbox's, else the site's."""
+    """The OUTAGE_WAIT_SECONDS that applies: the workflow's, else the inbox's, else the site's.
+
+    `inbox` is what a session id has before its colon, and so may also name a web chat.
+    """
     settings = get_settings()
+    chat = inbox.startswith(SESSION_PREFIX) and settings.CHATS.get(inbox[len(SESSION_PREFIX) :])
     given = (
         registry[workflow].workflow.outage_wait_seconds if workflow in registry else None,
         settings.INBOXES[inbox].OUTAGE_WAIT_SECONDS if inbox in settings.INBOXES else None,
+        chat.OUTAGE_WAIT_SECONDS if chat else None,
     )
     return next((each for each in given if each is not None), settings.OUTAGE_WAIT_SECONDS)
 

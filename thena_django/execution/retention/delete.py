@@ -14,6 +14,7 @@ from ...db.django_internals import Cascade
 from ...db.transactions import writes
 from ...models import (
     Attachment,
+    ChatCounter,
     ContactId,
     Conversation,
     Event,
@@ -175,6 +176,7 @@ def old_loose_rows(before: datetime) -> list[QuerySet[Any]]:
         Presence.objects.filter(expires_at__lt=before),
         Notice.objects.filter(~_is_untold(notice=OuterRef("pk")), run=None, created_at__lt=before),
         Submission.objects.filter(created_at__lt=before),
+        ChatCounter.objects.filter(expires_at__lt=before),
     ]
 
 

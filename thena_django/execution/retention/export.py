@@ -12,7 +12,15 @@ from ...conf.functions import get_mask
 from ...db.clock import as_aware
 from ...engine.support.secrets import mask_named_secrets
 from ...engine.support.values import to_json
-from ...models import Attachment, FailedAttempt, InboundMessage, MemoryEntry, Message, Run
+from ...models import (
+    Attachment,
+    ChatVisitor,
+    FailedAttempt,
+    InboundMessage,
+    MemoryEntry,
+    Message,
+    Run,
+)
 from ...models.access import visible_to
 from ...runtime.bridge import call_on
 from ...runtime.pools import upload_pool
@@ -24,6 +32,7 @@ _LEFT_OUT: dict[type[models.Model], tuple[str, ...]] = {
     Run: ("position", "traceback", "typed_output", "worker"),
     FailedAttempt: ("traceback", "worker"),
     MemoryEntry: ("vector",),
+    ChatVisitor: ("token_digest",),
     Attachment: ("content",),  # Read apart, as it may lie in a storage.
 }
 

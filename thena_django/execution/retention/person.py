@@ -9,7 +9,7 @@ from django.db.models import Q, QuerySet
 
 from ...engine.errors import InvalidInput
 from ...engine.support.values import clean_identifier
-from ...models import ContactId, Conversation, Event, InboundMessage, Run
+from ...models import ChatVisitor, ContactId, Conversation, Event, InboundMessage, Run
 from ...models.access import is_restricted, visible_to
 from ...models.contact_columns import canonical_phone, is_same_phone, phone_key
 from .delete import events_of
@@ -84,6 +84,9 @@ def find_holdings(person: Person, viewer: Any = None) -> Holdings:
         matches |= Q(session_id=clean_identifier(person.session_id))
     if user:
         matches |= Q(user=user) | _holds(runs.filter(user=user))
+        # What they wrote in a web chat before signing in, unless it has a phone of its own.
+        visits = ChatVisitor.objects.filter(user=user, anonymous_phone="")
+        matches |= Q(pk__in=list(visits.values_list("conversation", flat=True)))
         own_runs |= Q(user=user)
     joined = _with_those_of_the_same_person(conversations.filter(matches))
     theirs = _ids(joined if viewer is None else visible_to(viewer, joined))

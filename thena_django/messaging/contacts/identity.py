@@ -55,7 +55,7 @@ class Directory:
         elif by_user and at and _is_after(at, by_user.retired_at):
             _reinstate(by_user, at)
         if by_phone and by_phone.conversation_id != conversation.pk:
-            return _unite(conversation, by_phone.conversation)
+            return unite(conversation, by_phone.conversation)
         if by_phone or not (canonical := canonical_phone(contact.phone_number)):
             return conversation
         if at and (by_user or owners):
@@ -77,7 +77,7 @@ class Directory:
             conversation = self._begin(old)
             self._link(old, conversation, at)
         if early := self._written_early(new, at):
-            conversation = _unite(conversation, early)
+            conversation = unite(conversation, early)
         conversation.contact_ids.in_use(at).exclude(since__gt=at).update(retired_at=at)
         if not conversation.contact_ids.filter(since__gt=at).exists():
             _address(
@@ -270,7 +270,7 @@ def _drop_stale_phone(conversation: Conversation) -> None:
         _address(conversation, "", user_ids.values_list("value", flat=True).last() or "")
 
 
-def _unite(one: Conversation, other: Conversation) -> Conversation:
+def unite(one: Conversation, other: Conversation) -> Conversation:
     """Merge a person's two conversations into the first, unless staff have only the second."""
     if one == other:
         return one

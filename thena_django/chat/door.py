@@ -1,0 +1,54 @@
+"""What every HTTP view of a chat has in common."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.http import HttpRequest, HttpResponseBase
+from django.utils.cache import add_never_cache_headers
+from django.views.decorators.csrf import csrf_exempt
+from ninja.utils import check_csrf
+
+from ..api.errors import Refusal, refusal_for
+from ..models.chat_visitor import TOKEN_KEY
+from ..websockets import exempt_from_site_rules
+from .limits import count_attempt
+from .visitors import get_chat, identify
+
+View = Callable[..., HttpResponseBase]
+
+
+def chat_view(method: str, *, gives_token: bool = False) -> Callable[[View], View]:
+    """Make a view for a path with `<chat>` from `view(request, visitor, **others)`.
+
+    It checks the method and the CSRF token, identifies the visitor, answers refusals in the API's
+    shape, and is never cached. `gives_token` is for a view that starts a turn.
+    """
+
+    def decorate(view: View) -> View:
+        def respond(request: HttpRequest, chat: str, **kwargs: Any) -> HttpResponseBase:
+            get_chat(chat)
+            if request.method != method:
+                detail = f"This route takes {method}."
+                raise Refusal(405, "method_not_allowed", detail, headers={"Allow": method})
+            if method != "GET" and check_csrf(request):
+                detail = "The CSRF check failed. Send Django's token in the X-CSRFToken header."
+                raise Refusal(403, "csrf_failed", detail)
+            if gives_token and TOKEN_KEY not in getattr(request, "session", ()):
+                count_attempt(request, chat, "token")
+            return view(request, identify(request, chat, gives_token=gives_token), **kwargs)
+
+        @wraps(view)
+        def guarded(request: HttpRequest, **kwargs: Any) -> HttpResponseBase:
+            try:
+                response = respond(request, **kwargs)
+            except Exception as error:
+                if (refusal := refusal_for(error)) is None:
+                    raise
+                response = refusal.as_response()
+            add_never_cache_headers(response)
+            return response
+
+        return exempt_from_site_rules(csrf_exempt(guarded))
+
+    return decorate
