@@ -62,6 +62,17 @@ class Code(Enum):
         "The request is too long for the model's context even with the history cut. "
         "Shorten the prompt, the message or the tools' results. %(error)s"
     )
+    WORKER_DIED = gettext_noop(
+        "The run's worker died %(times)s times while it was running %(suspect)s."
+    )
+    THE_TOOL = gettext_noop("the tool %(name)s")
+    THE_STEP = gettext_noop("the step %(name)s")
+    THE_FUNCTION = gettext_noop("the function %(name)s")
+    LOST_WORKERS = gettext_noop(
+        "The run lost its worker %(times)s times and made no progress in between. "
+        "The last was %(worker)s."
+    )
+
     # Why a run is queued.
     PROVIDER_DOWN = gettext_noop("Waiting for the model %(model)s to come back. %(error)s")
 

@@ -11,6 +11,7 @@ from django.db.models.functions import Coalesce
 from ..db.clock import database_now
 from ..db.compiled import Update, compiled_query
 from ..db.transactions import release_locks_if_frozen, writes
+from ..engine.wording import Code, encode
 from ..models.conversation import Conversation
 from ..models.message import Message
 from ..models.run import Run
@@ -147,11 +148,9 @@ def recover_abandoned(lease: float) -> list[Run]:
         if run.abort_requested_at:
             end_unleased(run, Status.ABORTED)
         elif run.claims_since_progress >= MAX_LOST_WORKERS:
-            error = (
-                f"CannotResume: The run lost its worker {MAX_LOST_WORKERS} times and made no "
-                f"progress in between. The last was {run.worker}."
-            )
-            end_unleased(run, Status.FAILED, error=error)
+            lost = Code.LOST_WORKERS(times=MAX_LOST_WORKERS, worker=run.worker)
+            error = Code.RAISED(name="CannotResume", text=lost)
+            end_unleased(run, Status.FAILED, error=error, coded_reason=encode(error))
         elif run.claims_since_progress >= SPREAD_AFTER:
             requeue(run, due_at=database_now(random.uniform(0, lease)))
         else:

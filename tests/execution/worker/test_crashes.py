@@ -1,5 +1,6 @@
 """A worker's death is charged to the run that caused it, and to no other."""
 
+import asyncio
 import threading
 
 import pytest
@@ -7,8 +8,9 @@ import pytest
 from tests.execution.helpers import Gate, agent, row, workflow
 from tests.support.waiting import PATIENCE, eventually
 from tests.support.workers import WorkerThread
-from thena_django import RunFailed, start, step, tool
+from thena_django import Context, RunFailed, start, step, tool
 from thena_django.execution.worker import maintenance
+from thena_django.models import Run
 from thena_django.testing import call, run_queued, scripted
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -104,3 +106,29 @@ def test_suspects_are_tried_one_at_a_time_and_cleared(gate):
             second_time.open()
             assert [each.result(PATIENCE).reply for each in handles] == ["Hello"] * 3
     assert peak == [1, 1, 1]
+
+
+def test_a_suspect_that_came_through_is_cleared_before_the_next_is_tried(gate):
+    first_time, turns = Gate(), []
+
+    @tool(idempotent=True)
+    async def look(ctx: Context) -> str:
+        turns.append(ctx.run_id)
+        if len(turns) <= 2:
+            await first_time.ahold()
+        elif len(turns) == 4:
+            await gate.ahold()
+        return "Seen"
+
+    async def after_tool(self, ctx, call, result):
+        await asyncio.Event().wait()  # So that no later commit clears it.
+
+    agent(tools=[look], after_tool=after_tool)
+    for _ in range(2):
+        start("desk", "Oi")
+    with scripted(default=lambda request: call("look")):
+        die_at(first_time, 1, count=2)
+        with WorkerThread() as worker:
+            gate.wait()
+            assert "tool look" not in Run.objects.get(pk=turns[2]).position
+            worker.crash()

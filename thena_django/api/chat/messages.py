@@ -10,10 +10,11 @@ from ...models import Conversation, Message
 from ...runtime.bridge import call_on
 from ...runtime.fork import per_process
 from ...runtime.loop import on_this_loop
-from ...runtime.pools import access_pool, follower_pool
+from ...runtime.pools import follower_pool
 from ...runtime.watcher import RowWatcher
 from ..access.callers import Caller
 from ..access.runs import SeenRun
+from ..access.threads import recheck_pool
 from ..routes.conversations import ConversationOut, own_conversations, read_conversation
 from ..routes.messages import as_spoken
 from ..streams.events import Frame, explain
@@ -53,7 +54,7 @@ async def messages_of(caller: Caller, cursor: MessageCursor) -> AsyncGenerator[F
             while True:
                 has_changed.clear()
                 if found := await call_on(follower_pool, _read, pk, after):
-                    await call_on(access_pool, _check_again, caller, pk)
+                    await call_on(recheck_pool(), _check_again, caller, pk)
                 for message in found:
                     yield {"type": "message", "conversation_id": pk, "message": as_spoken(message)}
                     after = message.pk

@@ -12,8 +12,8 @@ from ...engine.support.secrets import mask_named_secrets, trace_without_text
 from ...execution.client.follow import Cursor
 from ...execution.client.handle import RunHandle
 from ...runtime.bridge import call_on
-from ...runtime.pools import access_pool
 from ..access.runs import SeenRun, find_run
+from ..access.threads import recheck_pool
 from ..errors import Refusal, refusal_for, server_error
 
 #: How often a follower's access is checked again, and an idle stream shows that it lives.
@@ -41,7 +41,7 @@ async def frames_of(seen: SeenRun, after: str) -> AsyncGenerator[Frame | None]:
         while True:
             await asyncio.wait([coming], timeout=check_at - time.monotonic())
             if time.monotonic() >= check_at:
-                seen = await call_on(access_pool, _check_again, seen)
+                seen = await call_on(recheck_pool(), _check_again, seen)
                 check_at = time.monotonic() + KEEP_ALIVE_SECONDS
                 yield None
             if coming.done():

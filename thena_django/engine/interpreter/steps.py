@@ -136,7 +136,7 @@ async def _run_function(step: FunctionStep[Any], scope: Scope, frame: Frame) -> 
             node.cut("interrupted")
             raise CannotResume(Code.STEP_INTERRUPTED(step=name_of(step)))
         is_new = not has_begun(frame.values)
-        async with scope.in_flight(f"the step {name_of(step)}", None, frame.values):
+        async with scope.in_flight(f"step {name_of(step)}", None, frame.values):
             # The commit reads the run's row, and may be the first to hear of a stop.
             if is_new and scope.run.control.stop_requested:
                 node.was_skipped = True

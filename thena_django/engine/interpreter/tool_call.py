@@ -111,7 +111,7 @@ class ToolCallRunner:
             progress["started"] = run.retries
             await self.scope.commit()
             return await self._invoke_guarded(call, node)
-        async with self.scope.in_flight(f"the tool {call.name}", call.arguments, progress):
+        async with self.scope.in_flight(f"tool {call.name}", call.arguments, progress):
             return await self._invoke_guarded(call, node)
 
     async def _vet(self) -> ToolCall:

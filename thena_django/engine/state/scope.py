@@ -107,7 +107,7 @@ class Scope:
         """
         run, progress = self.run, {} if progress is None else progress
         activity = Activity(run.suspects, label, arguments, progress)
-        async with run.trials.admit(run.suspects.crashes_of(label)):
+        async with run.trials.admit(crashes := run.suspects.crashes_of(label)):
             progress["started"], self.activity = run.retries, activity
             activity.mark()
             try:
@@ -118,12 +118,14 @@ class Scope:
             finally:
                 activity.close()
                 self.activity = None
+            if crashes:  # Or the next suspect's trial could be charged to this one too.
+                await run.store.commit()
 
     async def call(self, function: Callable[..., Any], *args: Any, is_work: bool = False) -> Any:
         """Call the author's code. `is_work` marks a tool or function step, which may be slow."""
         if self.run.is_watched and self.activity is None:
             name = getattr(function, "__name__", type(function).__name__)
-            async with self.in_flight(f"the function {name}"):
+            async with self.in_flight(f"function {name}"):
                 return await self.call(function, *args, is_work=is_work)
         host, signal = self.run.host, self.run.control.signal
         if is_work and self.node:

@@ -15,6 +15,7 @@ from typing import Any
 
 from ..errors import Aborted, CannotResume
 from ..support.tasks import wait_until_set
+from ..wording import Code
 
 #: Deaths during one tool, step or hook after which its run fails.
 MAX_CRASHES = 3
@@ -26,6 +27,8 @@ SETTLE_SECONDS, ALONE_SECONDS = 2.0, 3.0
 QUEUED_SECONDS = 0.25
 #: In a frame, beside "started": the call was cleared to begin, and did not.
 UNBEGUN = "unbegun"
+#: A label is one of these, a space and a name.
+_KINDS = {"tool": Code.THE_TOOL, "step": Code.THE_STEP, "function": Code.THE_FUNCTION}
 
 
 def has_begun(progress: dict[str, Any]) -> bool:
@@ -55,11 +58,11 @@ class Suspects:
             del self._crashes[call.label]
 
     def raise_if_guilty(self) -> None:
-        if guilty := [label for label in self._crashes if self.crashes_of(label) >= MAX_CRASHES]:
-            raise CannotResume(
-                f"The run's worker died {MAX_CRASHES} times while it was running "
-                f"{' and '.join(guilty)}."
-            )
+        for label in self._crashes:
+            if self.crashes_of(label) >= MAX_CRASHES:
+                kind, name = label.split(" ", 1)
+                suspect = _KINDS[kind](name=name)
+                raise CannotResume(Code.WORKER_DIED(times=MAX_CRASHES, suspect=suspect))
 
     def as_json(self) -> dict[str, Any] | None:
         if not (self.in_flight or self._crashes):

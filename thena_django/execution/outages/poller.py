@@ -84,8 +84,10 @@ def _step(key: str, report: Report) -> None:
 
 def _begin(key: str, report: Report) -> None:
     now = database_now()
+    reasons = parked().filter(parked_on=key).values_list("coded_queue_reason", flat=True)
+    model = report.model or ((reason := reasons.first()) and reason["params"]["model"]) or ""
     columns = {
-        "model": clean_text(report.model),
+        "model": clean_text(model),
         "started_at": now,
         "noticed_at": now,
         "release_at": database_now(MIN_PROBE_SECONDS),

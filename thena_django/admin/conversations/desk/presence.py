@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from datetime import timedelta
+from typing import Any
 
 from django.db import IntegrityError
 from django.db.models import Q, QuerySet
@@ -34,7 +35,7 @@ def presence_view(model_admin: ThenaAdmin, request: HttpRequest, object_id: str)
 
 
 @writes
-def _record(state: str, **whose: object) -> None:
+def _record(state: str, **whose: Any) -> None:
     if state == "gone":  # Also for those whose browser could not say so.
         Presence.objects.filter(Q(**whose) | Q(expires_at__lt=timezone.now())).delete()
     else:
