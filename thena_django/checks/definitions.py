@@ -18,6 +18,7 @@ from ..conf.messaging import MAX_OUTAGE_WAIT_SECONDS
 from ..engine.budget import Budget
 from ..engine.definition.agent import Agent
 from ..engine.definition.registry import Registration, registry
+from ..engine.definition.shape import LiveShape
 from ..engine.definition.workflow import FunctionStep, Runnable, Workflow, name_of
 from ..engine.errors import DefinitionError
 from ..engine.state.position import NotJson, dump_typed
@@ -60,6 +61,7 @@ def _check_registration(registration: Registration) -> Iterator[CheckMessage]:
     for function in outline.functions:
         yield from _located(root, _check_function(function))
     yield from _located(root, _check_names(outline.agents))
+    yield from _located(root, _check_step_names(outline.shape))
     for runnable in outline.runnables:
         yield from _located(runnable, _check_runnable(runnable, root))
 
@@ -89,6 +91,17 @@ def _check_names(agents: list[type[Agent]]) -> Iterator[CheckMessage]:
                 "its own."
             )
             yield report("W013", problem, "Give each a name of its own, with name = '...'.")
+
+
+def _check_step_names(shape: LiveShape) -> Iterator[CheckMessage]:
+    for name, count in shape.count_functions().items():
+        if count > 1:
+            problem = (
+                f"{count} different steps are named {name!r}, so a run that waits through a "
+                "deploy cannot tell them apart by name."
+            )
+            hint = "Give each a name of its own, with def or with step(function, name='...')."
+            yield report("W014", problem, hint)
 
 
 def _check_runnable(runnable: Runnable, root: Runnable) -> Iterator[CheckMessage]:

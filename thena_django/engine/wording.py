@@ -73,6 +73,31 @@ class Code(Enum):
         "The last was %(worker)s."
     )
 
+    # Why a run cannot go on under this code.
+    STEPS_CHANGED = gettext_noop(
+        "The workflow's steps have changed since the run began. %(difference)s "
+        "It can be retried once the earlier code is back."
+    )
+    STEP_REPLACED = gettext_noop("It had reached %(old)s, where %(new)s now stands.")
+    STEP_REMOVED = gettext_noop("It had reached %(step)s, which is no longer there.")
+    STEP_PASSED = gettext_noop("It has passed the place where %(step)s now stands.")
+    STEP_UNCLEAR = gettext_noop(
+        "The step %(step)s that it had reached has moved or changed, and its name does not "
+        "tell which."
+    )
+    BRANCH_REMOVED = gettext_noop("It took the branch %(key)s, which is no longer there.")
+    STEPS_UNNAMED = gettext_noop(
+        "An earlier release of thena-django stored its position, without the steps' names."
+    )
+    STATE_MOVED = gettext_noop("Its state needs a workflow_state_class on %(workflow)s.")
+    ALSO_INTERRUPTED = gettext_noop(
+        "Check first what its worker was running when it died: %(calls)s."
+    )
+    STATE_MISFIT = gettext_noop("The stored data or state no longer fits: %(problem)s")
+    OUTPUT_TYPE_GONE = gettext_noop(
+        "A step's stored output holds a value of %(name)s that this code does not have."
+    )
+
     # Why a run is queued.
     PROVIDER_DOWN = gettext_noop("Waiting for the model %(model)s to come back. %(error)s")
 

@@ -110,7 +110,7 @@ class Step(models.Model):
 
 
 _TIMES = ("started_at", "ended_at", "resumed_at", "halted_at")
-_FIXED = ("number", "parent_number", "path", "kind", "started_at", "input")
+_FIXED = ("number", "parent_number", "kind", "started_at", "input")
 CHANGING_COLUMNS = tuple(field.name for field in fields(StepRecord) if field.name not in _FIXED)
 
 

@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from ..errors import DefinitionError
-from ..state.position import OutputCodec
+from ..state.output_codec import OutputCodec
 from .agent import Agent, Bounds
+from .shape import LiveShape
 from .tool import Tool
 from .workflow import (
     Loop,
@@ -30,10 +31,10 @@ class Outline:
         self.runnables: list[Runnable] = []
         #: What is called with `ctx`: function steps, and what a loop or a route decides by.
         self.functions: list[Any] = []
-        shape = " ".join(self._describe(root))
-        #: Differs when steps are added, removed, renamed or moved, which would misplace a
-        #: stored position. A new prompt or a new plain tool leaves it as it is.
-        self.fingerprint = hashlib.sha256(shape.encode()).hexdigest()[:16]
+        described = " ".join(self._describe(root))
+        #: All that release 0.1.0 stores of the steps, and all that its workers compare.
+        self.fingerprint = hashlib.sha256(described.encode()).hexdigest()[:16]
+        self.shape = LiveShape(root)
         self.agents = [each for each in self.runnables if issubclass(each, Agent)]
         self.codec = OutputCodec(agent.output_type for agent in self.agents if agent.output_type)
 

@@ -11,8 +11,11 @@ from typing import Any, ClassVar, Generic, TypeAlias, TypeVar, overload
 from ..budget import Budget
 from ..errors import DefinitionError
 from ..state.context import Context
+from ..support.values import clean_text
 from .agent import Agent
 from .tool import NeedsApproval, Tool
+
+MAX_STEP_NAME = 100
 
 R = TypeVar("R")
 OfContext = Callable[[Context], Any]
@@ -92,6 +95,7 @@ class WaitForEvent:
 class FunctionStep(Generic[R]):
     function: Callable[[Context], R]
     idempotent: bool = False
+    name: str = ""
 
     def __call__(self, ctx: Context) -> R:
         return self.function(ctx)
@@ -142,19 +146,31 @@ def route(
 
 
 @overload
-def step(function: Callable[[Context], R], /) -> FunctionStep[R]: ...
+def step(
+    function: Callable[[Context], R], /, *, idempotent: bool = False, name: str = ""
+) -> FunctionStep[R]: ...
 @overload
-def step(*, idempotent: bool) -> Callable[[Callable[[Context], R]], FunctionStep[R]]: ...
-def step(function: OfContext | None = None, /, *, idempotent: bool = False) -> Any:
-    """Give a function step options. An `idempotent` one runs again if a crash caught it mid-way."""
+def step(
+    *, idempotent: bool = False, name: str = ""
+) -> Callable[[Callable[[Context], R]], FunctionStep[R]]: ...
+def step(function: OfContext | None = None, /, *, idempotent: bool = False, name: str = "") -> Any:
+    """Give a function step options. An `idempotent` one runs again if a crash caught it mid-way.
+
+    `name` stands for the function's own, in the run's record and in its stored position.
+    """
+    if not isinstance(name, str) or len(name) > MAX_STEP_NAME or clean_text(name) != name:
+        raise DefinitionError(
+            f"{name!r:.120} cannot be a step's name.",
+            f"Give text of at most {MAX_STEP_NAME} characters.",
+        )
     if function is None:
-        return partial(step, idempotent=idempotent)
+        return partial(step, idempotent=idempotent, name=name)
     if not callable(function) or isinstance(function, type | Tool):
         raise DefinitionError(
             f"@step got {function!r}, which is not a function of ctx.",
             "Pass options by name, as in @step(idempotent=True).",
         )
-    return FunctionStep(function, idempotent)
+    return FunctionStep(function, idempotent, name)
 
 
 class SubWorkflow(Tool[[str], str]):
@@ -200,7 +216,7 @@ def is_runnable(value: object) -> bool:
 
 def name_of(named: Any) -> str:
     if isinstance(named, FunctionStep):
-        return name_of(named.function)
+        return named.name or name_of(named.function)
     name: str = named.name if is_runnable(named) else ""
     return name or getattr(named, "__name__", type(named).__name__)
 

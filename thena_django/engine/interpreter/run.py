@@ -2,14 +2,13 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
-from pydantic import ValidationError
-
 from ..budget import Budget, BudgetUsage, Meter
 from ..definition.registry import Registration
+from ..definition.shape import LiveShape
 from ..definition.workflow import steps_of
 from ..errors import Aborted, CannotResume, ProviderDown, Suspended
 from ..events import StepRecord
@@ -17,7 +16,7 @@ from ..messages import ToolCall
 from ..state.buckets import Notes
 from ..state.cleanups import Cleanups
 from ..state.host import Host, OutageWatch, RunStore
-from ..state.position import Frame, dump_position, load_position, load_typed
+from ..state.position import Frame, dump_position, load_typed
 from ..state.reply_extras import ReplyExtras
 from ..state.run import Attributes, Control, Decision, RunState, Strand, WorkflowState
 from ..state.scope import Scope
@@ -26,8 +25,9 @@ from ..state.trace import Trace
 from ..state.transcript import Entry, History, Transcript
 from ..state.user_code import call_user_code
 from ..support.tasks import wait_through_cancellation
-from ..support.values import describe_invalid, to_json, to_str
+from ..support.values import to_json, to_str
 from ..waits import PendingWait, WaitResult
+from .resume.restore import refusing_misfits, restore_position
 from .steps import run_sequence
 
 
@@ -108,12 +108,16 @@ class Execution:
         self._outline = registration.outline
         self._control = control
         self._task: asyncio.Task[None] | None = None
-        self._root = load_position(stored.position, self._outline.fingerprint)
-        try:
+        restored = restore_position(stored.position, self._outline)
+        self._root, self._taken = restored.root, restored.taken
+        moved = restored.moved(stored.unfinished_steps)
+        if moved:
+            steps = [moved.get(record.number, record) for record in stored.unfinished_steps]
+            stored = replace(stored, unfinished_steps=steps)
+        with refusing_misfits():
             self._scope = self._restore(stored, host, store, outages, trials)
-        except ValidationError as error:
-            problem = describe_invalid(error)
-            raise CannotResume(f"The stored data or state no longer fits: {problem}") from None
+        for record in moved.values():
+            self._scope.trace.changed(record)
         store.track(self.snapshot)
 
     def _restore(
@@ -137,6 +141,7 @@ class Execution:
             decisions=stored.decisions,
             wait_results=stored.wait_results,
             why_it_cannot_pause=partial(_why_it_cannot_pause, root),
+            note_branch=partial(_note_branch, self._outline.shape, self._taken),
             outages=outages,
             suspects=root.keep("suspects", partial(Suspects, stored.retries)),
             trials=trials,
@@ -183,8 +188,9 @@ class Execution:
 
     def snapshot(self) -> Snapshot:
         run, transcript = self._scope.run, self._scope.strand.history.transcript
+        fingerprint, steps = self._outline.fingerprint, self._outline.shape.text
         with transcript.lock:  # No message may be stored without the counter that placed it.
-            position, _ = dump_position(self._root, self._outline.fingerprint)
+            position, _ = dump_position(self._root, fingerprint, steps, self._taken)
             entries, past_kept = transcript.take_changes()
         return Snapshot(
             position=position,
@@ -258,4 +264,9 @@ class Execution:
 
 
 def _why_it_cannot_pause(root: Frame) -> str:
-    return dump_position(root, fingerprint="")[1]
+    return dump_position(root)[1]
+
+
+def _note_branch(shape: LiveShape, taken: set[int], block: Any, choice: int | None) -> None:
+    if (branch := shape.branch_of(block, choice)) is not None:
+        taken.add(branch)

@@ -124,6 +124,7 @@ async def _run_subworkflow(
         history.add(ChatMessage("user", message))
     with scope.nested(strand=strand, depth=scope.depth + 1, tool_call_id=None) as inner:
         await _run_workflow(target, inner, frame)
+    scope.run.note_branch(target, None)
     if strand.output is None and strand.turn is None and scope.is_stopping:
         raise ToolError("The run was stopped before this task began.")
     return strand.output, bool(strand.turn and strand.turn.is_cut)
@@ -160,6 +161,7 @@ async def _run_loop(step: Loop, scope: Scope, frame: Frame) -> None:
                 progress["ended"] = "until"
             elif iteration >= step.max_iterations:
                 progress["ended"] = "max_iterations"
+                scope.run.note_branch(step, None)
             else:
                 progress["iteration"] += 1
             frame.drop(iteration)
@@ -181,6 +183,7 @@ async def _run_route(step: Route, scope: Scope, frame: Frame) -> None:
             if key not in keys and step.default is None:
                 raise LookupError(f"The route chose {key!r}, but its keys are {keys}.")
             frame.values["choice"] = keys.index(key) if key in keys else None
+            scope.run.note_branch(step, frame.values["choice"])
             node.meta({"choice": key})
         choice = frame.values["choice"]
         chosen = step.default or () if choice is None else step.options[choice][1]
@@ -190,9 +193,8 @@ async def _run_route(step: Route, scope: Scope, frame: Frame) -> None:
 
 async def _run_parallel(step: Parallel, scope: Scope, frame: Frame) -> None:
     parent = scope.strand
-    if "places" not in frame.values:
-        frame.values["places"] = parent.history.reserve(len(step.branches))
-    places = frame.values["places"]
+    places = frame.values.setdefault("places", [])
+    places += parent.history.reserve(len(step.branches) - len(places))  # A deploy may add some.
 
     def fork(index: int) -> Strand:
         own = frame.child(index)

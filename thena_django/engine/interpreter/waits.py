@@ -43,6 +43,8 @@ async def run_wait_for_event(
                 return
             progress["ended"] = result.outcome
             scope.strand.set_output(result.payload)
+            if result.outcome != "event":
+                scope.run.note_branch(step, None)
         if progress["ended"] != "event" and step.on_timeout:
             await run_sequence([step.on_timeout], scope, frame.child("timeout"))
         node.output = scope.strand.output

@@ -6,25 +6,17 @@ must describe its step truly at every `await`, because the journal may store it 
 
 import json
 from collections.abc import Callable, Iterable
-from dataclasses import is_dataclass
-from datetime import date, datetime, time, timedelta
-from decimal import Decimal
-from enum import Enum
 from typing import Any, Protocol, TypeVar
-from uuid import UUID
 
-from pydantic import BaseModel, PydanticUserError
+from pydantic import PydanticUserError
 from pydantic_core import PydanticSerializationError
 
 from ..errors import CannotResume
-from ..messages import File, Image
-from ..support.expansion import MAX_NESTING, EndlessValue, checked
-from ..support.pydantic_types import adapter_for, classes_in
+from ..support.expansion import EndlessValue, checked
+from ..support.pydantic_types import adapter_for
 from ..support.values import find_non_json
 
 FORMAT = 1
-
-_STANDARD_TYPES = (Decimal, UUID, date, datetime, time, timedelta)
 
 
 class Storable(Protocol):
@@ -60,8 +52,13 @@ class Frame:
         return kept
 
 
-def dump_position(root: Frame, fingerprint: str) -> tuple[str, str]:
-    """The position as text, and the reason why it cannot be resumed, if there is one."""
+def dump_position(
+    root: Frame, fingerprint: str = "", steps: str = "[]", taken: Iterable[int] = ()
+) -> tuple[str, str]:
+    """The position as text, and the reason why it cannot be resumed, if there is one.
+
+    `steps` is the workflow's shape as JSON, and `taken` the branches in it that the run took.
+    """
     problems: list[str] = []
 
     def encode(kept: Storable) -> Any:
@@ -74,20 +71,17 @@ def dump_position(root: Frame, fingerprint: str) -> tuple[str, str]:
     frames = json.dumps(root.values, default=encode, separators=(",", ":"))
     problem = problems[0] if problems else ""
     header = f'"format":{FORMAT},"fingerprint":"{fingerprint}","problem":{json.dumps(problem)}'
-    return f'{{{header},"root":{frames}}}', problem
+    # Beside the root, not in it: a worker of release 0.1.0 then drops them, and none goes stale.
+    return f'{{{header},"steps":{steps},"taken":{sorted(taken)},"root":{frames}}}', problem
 
 
-def load_position(text: str, fingerprint: str) -> Frame:
-    if not text:
-        return Frame({})
-    stored = json.loads(text)
+def load_position(text: str) -> dict[str, Any]:
+    stored: dict[str, Any] = json.loads(text)
     if stored["format"] != FORMAT:
         raise CannotResume("The run was begun by a newer release of thena-django.")
-    if stored["fingerprint"] != fingerprint:
-        raise CannotResume("The workflow's steps have changed since the run began.")
     if stored["problem"]:
         raise CannotResume(f"The run cannot be resumed. {stored['problem']}")
-    return Frame(stored["root"])
+    return stored
 
 
 def require_json(value: object, where: str) -> Any:
@@ -121,40 +115,3 @@ def dump_typed(value: Any, where: str) -> Any:
 
 def load_typed(cls: type, dumped: Any) -> Any:
     return adapter_for(cls).validate_json(json.dumps(dumped))
-
-
-class OutputCodec:
-    """Stores a step's output. Only standard types and the workflow's own are ever built again."""
-
-    def __init__(self, annotations: Iterable[Any]) -> None:
-        declared = [
-            cls
-            for annotation in annotations
-            for cls in classes_in(annotation)
-            if (is_dataclass(cls) or issubclass(cls, BaseModel | Enum)) and cls not in (Image, File)
-        ]
-        self._types = {self._name(cls): cls for cls in (*_STANDARD_TYPES, *declared)}
-
-    def dump(self, value: object, _depth: int = 0) -> dict[str, Any]:
-        if (name := self._name(type(value))) in self._types:
-            return {"type": name, "value": dump_typed(value, "ctx.output")}
-        if _depth < MAX_NESTING and find_non_json(value, ""):
-            _require_end(value, "ctx.output")
-            if isinstance(value, list):
-                return {"items": [self.dump(item, _depth + 1) for item in value]}
-            if isinstance(value, dict) and all(isinstance(key, str) for key in value):
-                return {"fields": {key: self.dump(v, _depth + 1) for key, v in value.items()}}
-        return {"value": require_json(value, "ctx.output")}
-
-    def load(self, stored: dict[str, Any]) -> Any:
-        if "items" in stored:
-            return [self.load(item) for item in stored["items"]]
-        if "fields" in stored:
-            return {key: self.load(item) for key, item in stored["fields"].items()}
-        if cls := self._types.get(stored.get("type", "")):
-            return load_typed(cls, stored["value"])
-        return stored["value"]
-
-    @staticmethod
-    def _name(cls: type) -> str:
-        return f"{cls.__module__}.{cls.__qualname__}"

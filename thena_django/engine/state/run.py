@@ -11,7 +11,8 @@ from ..waits import WaitResult
 from .abort_signal import AbortSignal
 from .buckets import Notes
 from .host import Host, OutageWatch, RunStore
-from .position import OutputCodec, dump_typed, load_typed, require_json
+from .output_codec import OutputCodec
+from .position import dump_typed, load_typed, require_json
 from .suspects import Suspects, Trials
 from .transcript import History
 
@@ -78,6 +79,8 @@ class RunState:
     wait_results: Mapping[str, WaitResult]
     #: Gives "" if the position can be stored as it is now.
     why_it_cannot_pause: Callable[[], str]
+    #: Records a branch that the run took, given as to `LiveShape.branch_of`.
+    note_branch: Callable[[Any, int | None], None]
     outages: OutageWatch
     suspects: Suspects
     trials: Trials

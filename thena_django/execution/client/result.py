@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from ...db.compiled import compiled_query, instance_from
 from ...engine.budget import BudgetUsage
 from ...engine.definition.registry import registry
-from ...engine.errors import RunAborted, RunFailed, UnknownRun
+from ...engine.errors import CannotResume, RunAborted, RunFailed, UnknownRun
 from ...engine.interpreter.run import Outcome
 from ...models import Run, Status
 
@@ -80,6 +80,6 @@ def result_of(run: Run, outcome: Outcome | None = None) -> RunResult:
 def _output(run: Run) -> Any:
     if run.typed_output and run.workflow in registry:
         # The class may have changed or gone since; the plain JSON is then still right.
-        with suppress(ValidationError):
+        with suppress(ValidationError, CannotResume):
             return registry[run.workflow].outline.codec.load(run.typed_output)
     return run.output

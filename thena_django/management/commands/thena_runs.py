@@ -4,7 +4,7 @@ from typing import Any
 from uuid import UUID
 
 from django.core.management.base import BaseCommand, CommandError
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from ...api.access.runs import RunOut, all_runs
@@ -13,7 +13,9 @@ from ...api.pagination import ContactQuery
 from ...api.routes.messages import MessageOut
 from ...db.clock import as_aware
 from ...engine.support.values import clean_identifier, to_text
+from ...execution import queue
 from ...execution.client.handle import RunHandle
+from ...execution.resumable import find_unresumable
 from ...models import Message, Run, Status
 from ..terminal import describe_cost, one_line, printable, table
 
@@ -21,26 +23,28 @@ MAX_LIMIT = 100_000
 
 
 class Command(BaseCommand):
-    help = "List runs, show one, or abort or stop one."
+    help = "List runs, show, abort or stop one, or check which this code could not resume."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument(
-            "action", nargs="?", default="list", choices=["list", "show", "abort", "stop"]
+            "action", nargs="?", default="list", choices=["list", "show", "abort", "stop", "check"]
         )
         parser.add_argument("run_id", nargs="?", help="in full, or its last 8 characters")
         parser.add_argument("--json", action="store_true", help="print the HTTP API's JSON")
         parser.add_argument("--reason", help="for abort and stop")
-        filters = parser.add_argument_group("filters for list")
+        filters = parser.add_argument_group("filters for list and check")
         filters.add_argument("--status", action="append", choices=Status.values)
         for name in ("workflow", "session-id", "tenant", "phone-number"):
             filters.add_argument(f"--{name}", type=clean_identifier)
         filters.add_argument("--limit", type=int, default=20, metavar="N")
 
     def handle(self, *args: Any, action: str, run_id: str | None, **options: Any) -> None:
-        if action == "list" and run_id:
-            raise CommandError("list takes no run id. Did you mean show?")
+        if action in ("list", "check") and run_id:
+            raise CommandError(f"{action} takes no run id. Did you mean show?")
         if action == "list":
             self._list(options)
+        elif action == "check":
+            self._check(options)
         elif not run_id:
             raise CommandError(f"{action} needs a run's id.")
         elif action == "show":
@@ -49,20 +53,30 @@ class Command(BaseCommand):
             self._steer(_find(run_id), action, options["reason"], options["json"])
 
     def _list(self, options: dict[str, Any]) -> None:
-        if not 1 <= options["limit"] <= MAX_LIMIT:
-            raise CommandError(f"--limit must be from 1 to {MAX_LIMIT}.")
-        contact = {name: options[name] for name in ("session_id", "tenant", "phone_number")}
-        runs = ContactQuery(**contact).narrow(all_runs())
-        if options["status"]:
-            runs = runs.filter(status__in=options["status"])
-        if options["workflow"]:
-            runs = runs.filter(workflow=options["workflow"])
-        newest = runs.order_by("-pk")[: options["limit"]]
+        newest = _filtered(all_runs(), options).order_by("-pk")[: options["limit"]]
         if options["json"]:
             self._print_json([RunOut.model_validate(run) for run in newest])
         else:
             heading = ["ID", "CREATED", "WORKFLOW", "STATUS", "CONTACT"]
             self.stdout.write(table([heading, *map(_row, newest)]))
+
+    def _check(self, options: dict[str, Any]) -> None:
+        runs = queue.unfinished()
+        if Status.FAILED in (options["status"] or ()):  # A retry would resume these.
+            runs |= Run.objects.filter(status=Status.FAILED)
+        found = list(find_unresumable(_filtered(runs, options)))
+        shown = found[: options["limit"]]
+        if options["json"]:
+            self._print_json([run._asdict() for run in shown])
+        elif found:
+            rows = [
+                [str(run.id), run.workflow, run.status, one_line(run.reason, 500)] for run in shown
+            ]
+            self.stdout.write(table([["ID", "WORKFLOW", "STATUS", "REASON"], *rows]))
+        else:
+            self.stdout.write("This code can resume every run.")
+        if found:
+            raise CommandError(f"This code could not resume {len(found):,} of the runs.")
 
     def _show(self, run: Run, as_json: bool) -> None:
         shown, messages = RunOut.model_validate(run), Message.objects.filter(run=run).in_order()
@@ -92,6 +106,16 @@ class Command(BaseCommand):
 
     def _print_json(self, value: object) -> None:
         self.stdout.write(dump_json(value, indent=2))
+
+
+def _filtered(runs: QuerySet[Run], options: dict[str, Any]) -> QuerySet[Run]:
+    if not 1 <= options["limit"] <= MAX_LIMIT:
+        raise CommandError(f"--limit must be from 1 to {MAX_LIMIT}.")
+    contact = {name: options[name] for name in ("session_id", "tenant", "phone_number")}
+    runs = ContactQuery(**contact).narrow(runs)
+    if options["status"]:
+        runs = runs.filter(status__in=options["status"])
+    return runs.filter(workflow=options["workflow"]) if options["workflow"] else runs
 
 
 def _find(text: str) -> Run:

@@ -1,0 +1,1 @@
+"""Reads a stored position under code that may have changed since."""
