@@ -18,6 +18,7 @@ from .routes import (
     inboxes,
     memory,
     messages,
+    ratings,
     runs,
     steps,
     takeover,
@@ -60,6 +61,7 @@ api = ThenaAPI(
 for resource in (
     runs,
     steps,
+    ratings,
     messages,
     conversations,
     takeover,

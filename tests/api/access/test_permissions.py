@@ -10,7 +10,7 @@ from tests.site.agents.api_desk import look_up, refund
 from thena_django import start
 from thena_django.api.ninja_api import api
 from thena_django.memory import MemoryScope, add_entry
-from thena_django.models import Approval, Attachment, InboundMessage, Message, Run
+from thena_django.models import Approval, Attachment, InboundMessage, Message, Rating, Run
 from thena_django.runtime.bridge import database_call
 from thena_django.testing import call, run_queued, scripted
 
@@ -34,6 +34,9 @@ POST   runs/{run_id}/retry                     401 403 404 403 409 404 403 404
 GET    runs/{run_id}/events                    401 200 404 200 200 404 200 404
 GET    runs/{run_id}/steps                     401 403 404  =   =  404  =  404
 GET    runs/{run_id}/failed-attempts           401 403 404  =   =  404  =  404
+GET    runs/{run_id}/rating                    401 200 404 200 200 404 200 404
+POST   runs/{run_id}/rating                    401 200 404 403 403 404 200 404
+DELETE runs/{run_id}/rating                    401 204 404 403 403 404 204 404
 GET    runs/{run_id}/messages                  401  =  404  =   =  404  =  404
 GET    conversations                           401  =   -   =   =   -   -   -
 GET    conversations/{conversation_id}          401 200 404 200 200 404 404 404
@@ -101,6 +104,7 @@ def rows(users):
         run_queued()
     run, approval = Run.objects.get(), Approval.objects.get()
     run.failed_attempts.create(is_crash=True, ended_at=run.created_at)
+    Rating.objects.create(run=run, value="up")
     inbound = InboundMessage.objects.create(
         conversation=run.conversation, written_at=run.created_at
     )
@@ -125,6 +129,7 @@ def test_routes(users, rows, sign_in):
     bodies = {"runs": HELLO, "erase": {"user_id": users["owner"].pk, "tenant": ""}}
     bodies |= {
         "conversations/{conversation_id}/reply": {"message": "Hi"},
+        "runs/{run_id}/rating": {"value": "down"},
         "memory": {"dataset": "faq", "text": "We close at five"},
         "memory/search": {"dataset": "faq", "query": "nine"},
         "memory/{entry_id}": {"text": "We open at ten"},

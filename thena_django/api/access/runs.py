@@ -16,14 +16,15 @@ from .callers import Caller, needs
 #: A back end that can write into any session can learn what is in it, and interrupt it.
 #: So `act_as` also reads, stops and aborts.
 READ = ("view_run", "act_as")
-Action = Literal["abort", "stop", "retry", "delete"]
+Action = Literal["abort", "stop", "retry", "delete", "rate"]
 _PERMISSIONS: dict[Action, tuple[str, ...]] = {
     "abort": ("abort_run", "act_as"),
     "stop": ("stop_run", "act_as"),
     "retry": ("retry_run",),
     "delete": ("delete_run",),
+    "rate": ("act_as",),  # A rating is the contact's word, so staff cannot give one.
 }
-_OPEN_TO_OWNER = ("abort", "stop")
+_OPEN_TO_OWNER = ("abort", "stop", "rate")
 
 
 class StepUsageOut(Output):
