@@ -26,6 +26,11 @@ def test_an_empty_site(desk):
     assert "Nothing is running or waiting." in text and "No run ended in this period." in text
 
 
+def test_a_run_of_under_a_second_falls_in_its_own_bar(desk):
+    Run.objects.bulk_create([ended(3, elapsed=seconds) for seconds in (0, 0.2, 20)])
+    assert [bar.runs for bar in desk.get(DASHBOARD).context["history"].bars if bar.runs] == [3]
+
+
 def test_what_is_going_on_now(desk):
     now = timezone.now()
     waiting(contact_name="Ana")

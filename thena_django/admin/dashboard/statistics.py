@@ -6,8 +6,21 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from django.db.models import Avg, Case, Count, Exists, F, OuterRef, Q, QuerySet, Sum, Value, When
-from django.db.models.functions import Floor, Ln
+from django.db.models import (
+    Avg,
+    Case,
+    Count,
+    Exists,
+    F,
+    IntegerField,
+    OuterRef,
+    Q,
+    QuerySet,
+    Sum,
+    Value,
+    When,
+)
+from django.db.models.functions import Cast, Floor, Ln
 
 from ...db.clock import as_stored
 from ...models import Rating, Run, Status, Step
@@ -49,8 +62,10 @@ class Totals:
         self.unpriced_calls += group["unpriced"]
         self.estimated_calls += group["estimated"]
         self.tokens += int(group["used"])
-        self.thumbs_up += group["up"]
-        self.thumbs_down += group["down"]
+        if group["rating__value"] == Rating.Value.UP:
+            self.thumbs_up += group["runs"]
+        elif group["rating__value"] == Rating.Value.DOWN:
+            self.thumbs_down += group["runs"]
         if group["status"] == Status.COMPLETED:
             self.times.append((group["seconds"], group["runs"]))
 
@@ -80,11 +95,11 @@ def read_history(runs: QuerySet[Run], period: Period) -> History:
     if cut_at := moments[MAX_RUNS : MAX_RUNS + 1].first():
         ended = ended.filter(finished_at__gt=cut_at)
     history = History(starts, [Totals() for _ in starts], Totals(), cut_at)
-    groups = ended.values(
-        "status",
-        bar=_index_of([as_stored(start) for start in starts], 0, len(starts)),
-        speed=Floor(Ln(F("elapsed") + 0.001) * _CLASSES_PER_E_FOLD),
-    )
+    bar = _index_of([as_stored(start) for start in starts], 0, len(starts))
+    speed = Cast(Floor(Ln(F("elapsed") + 0.001) * _CLASSES_PER_E_FOLD), IntegerField())
+    # One integer, and first: PostgreSQL sorts the rows to group them, and so takes half the time.
+    cells = ended.annotate(cell=speed * len(starts) + bar)
+    groups = cells.values("cell", "status", "rating__value")
     for group in groups.annotate(
         runs=Count("*"),
         cost=Sum("cost_usd"),
@@ -92,10 +107,8 @@ def read_history(runs: QuerySet[Run], period: Period) -> History:
         estimated=Sum("estimated_calls"),
         used=Sum("tokens"),
         seconds=Avg("elapsed"),
-        up=Count("rating", filter=Q(rating__value=Rating.Value.UP)),
-        down=Count("rating", filter=Q(rating__value=Rating.Value.DOWN)),
     ):
-        history.bars[group["bar"]].add(group)
+        history.bars[group["cell"] % len(starts)].add(group)
         history.whole.add(group)
     return history
 
