@@ -32,6 +32,7 @@ class ThenaConfig(AppConfig):
         Some of it lies in the layers above workers.
         """
         from .execution.files.move import file_poller
+        from .execution.schedules import schedule_poller
         from .execution.summaries.poller import summary_poller
         from .execution.waits.wake import wait_poller
         from .messaging.pollers import idle_takeover_poller, inbound_poller
@@ -45,5 +46,6 @@ class ThenaConfig(AppConfig):
             summary_poller(),
             file_poller(),
             wait_poller(),
+            schedule_poller(),
             notice_poller(),
         ]

@@ -1,4 +1,4 @@
-"""Aborts, stops or retries a run for a caller."""
+"""Aborts, stops, retries or wakes a run for a caller."""
 
 from typing import Literal
 from uuid import UUID
@@ -12,7 +12,7 @@ from .access.runs import RunOut, SeenRun, find_run
 from .errors import Error
 from .parser import Input
 
-ControlAction = Literal["abort", "stop", "retry"]
+ControlAction = Literal["abort", "stop", "retry", "wake"]
 
 
 class ReasonIn(Input):
@@ -38,8 +38,8 @@ def apply_control(
 ) -> RunChange | RunConflict:
     """Do `action` to a run that `find_run` gave for it."""
     caller, run_id = seen.caller, seen.run.pk
-    if action == "retry":
-        changed = actions.retry(caller.user, seen.run)
+    if action in ("retry", "wake"):
+        changed = (actions.retry if action == "retry" else actions.wake)(caller.user, seen.run)
     elif seen.view == "own":  # A customer's own wish is no action of staff's, so it is not logged.
         handle = RunHandle(run_id)
         changed = (handle.abort if action == "abort" else handle.stop)(reason, by=caller.user)
@@ -48,10 +48,12 @@ def apply_control(
         changed = act(caller.user, seen.run, reason or "")
     seen = seen.reloaded()
     run = seen.show()
-    if changed or not (action == "retry" or seen.run.is_finished):
+    if changed or not (action in ("retry", "wake") or seen.run.is_finished):
         return RunChange(**dict(run), changed=changed)
     if action == "retry":
         code, detail = "not_failed", f"Only a failed run can be retried; this one is {run.status}."
+    elif action == "wake":
+        code, detail = "not_asleep", "The run is neither sleeping nor waiting for an event."
     else:
         code, detail = "already_ended", f"The run had already ended as {run.status}."
     return RunConflict(**dict(run), code=code, detail=detail, problems=[])

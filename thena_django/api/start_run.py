@@ -32,7 +32,7 @@ from .errors import Refusal, forbidden, invalid_fields
 from .parser import Input
 
 _CONTACT_FIELDS = ("phone_number", "contact_name", "tenant", "data", "state", "priority")
-_OUTSIDE_POLICY = "The access policy does not let you reach that tenant or conversation."
+OUTSIDE_POLICY = "The access policy does not let you reach that tenant or conversation."
 
 
 class BudgetIn(Input):
@@ -58,7 +58,8 @@ class FileIn(Input):
 class RunIn(Input):
     """A run to start.
 
-    `phone_number`, `contact_name`, `tenant`, `data`, `state` and `priority` need `act_as`.
+    `phone_number`, `contact_name`, `tenant`, `data`, `state`, `priority` and `from_site` need
+    `act_as`.
     """
 
     model_config = {
@@ -84,6 +85,9 @@ class RunIn(Input):
     priority: StrictInt | None = Field(
         None, ge=-MAX_PRIORITY, le=MAX_PRIORITY, description="Higher ones are claimed first."
     )
+    from_site: StrictBool = Field(
+        False, description="The site wrote the message: the model reads it, and the contact never."
+    )
     act_as: StrictBool | None = Field(
         None, description="False starts the run as yourself, though you have the permission."
     )
@@ -106,7 +110,7 @@ def start_run(caller: Caller, asked: RunIn, key: str | None) -> tuple[SeenRun, b
     options["budget"] = Budget(**asked.budget.model_dump()) if asked.budget else None
     options["on_busy"] = asked.on_busy
     options["files"] = [_decoded(file, index) for index, file in enumerate(asked.files or ())]
-    options["idempotency_key"] = _private_key(caller, key) if key else None
+    options["idempotency_key"] = private_key(caller, key) if key else None
     request = read_request(
         asked.workflow, asked.message, options, asked.run_at, priority=asked.priority
     )
@@ -139,13 +143,15 @@ def _as_contact(caller: Caller, asked: RunIn) -> RunOptions:
         "tenant": asked.tenant,
         "data": asked.data,
         "state": asked.state,
+        "from_site": asked.from_site,
     }
 
 
 def _as_self(caller: Caller, asked: RunIn) -> RunOptions:
     way_out = 'Send "act_as": true.' if caller.may("act_as") else needs("act_as")
     # A priority of 0 would lift a run of a workflow whose own is lower.
-    if given := [n for n in _CONTACT_FIELDS if getattr(asked, n) or getattr(asked, n) == 0]:
+    given = [n for n in _CONTACT_FIELDS if getattr(asked, n) or getattr(asked, n) == 0]
+    if given := given + ["from_site"] * asked.from_site:
         raise forbidden(f"You cannot set {', '.join(given)} on a run of your own. {way_out}")
     if asked.workflow not in registry:
         hint = did_you_mean(asked.workflow[:MAX_LENGTH], open_workflows())
@@ -157,7 +163,7 @@ def _as_self(caller: Caller, asked: RunIn) -> RunOptions:
     return {"session_id": label and caller.session_prefix + label, "user": caller.user}
 
 
-def _private_key(caller: Caller, key: str) -> str:
+def private_key(caller: Caller, key: str) -> str:
     """Make an idempotency key that is this caller's alone.
 
     Two back ends that both count from 1 must not get each other's runs.
@@ -179,10 +185,10 @@ def _accept_within_policy(caller: Caller, request: RunRequest) -> Accepted:
     """
     same = Conversation.objects.filter(tenant=request.tenant, session_id=request.session_id)
     if same.exists() and not visible_to(caller.user, same).exists():
-        raise forbidden(_OUTSIDE_POLICY)
+        raise forbidden(OUTSIDE_POLICY)
     accepted = accept(request)
     if not is_in_policy(caller, accepted.run_id):
-        raise forbidden(_OUTSIDE_POLICY)
+        raise forbidden(OUTSIDE_POLICY)
     return accepted
 
 

@@ -12,6 +12,7 @@ from django.utils.translation import gettext as _
 
 from .. import memory
 from ..db.transactions import writes
+from ..execution.client import event
 from ..execution.client.handle import RunHandle
 from ..execution.control import describe_reason
 from ..execution.retention import erase as erasing
@@ -69,6 +70,21 @@ def approve(by: Any, approval: Approval) -> bool:
 def reject(by: Any, approval: Approval, reason: str = "") -> bool:
     is_in_time = RunHandle(approval.run_id).reject(approval.call_id, reason, by=by)
     return _logged(is_in_time, by, approval.run, f"{_('Reject')} {approval.tool}", reason)
+
+
+@writes
+def wake(by: Any, run: Run) -> bool:
+    return _logged(RunHandle(run.pk).wake(), by, run, _("Wake"))
+
+
+@writes
+def send_event(by: Any, name: str, payload: Any, **target: Any) -> event.SentEvent:
+    """Send an event, and log it on the run that takes it at once or that it is addressed to."""
+    sent = event.send_event(name, payload, **target)
+    if (run_id := sent.run_id or target.get("run_id")) and not sent.is_repeat:
+        run = Run.objects.only("workflow").get(pk=run_id)
+        _logged(True, by, run, _("Send an event"), name)
+    return sent
 
 
 @writes

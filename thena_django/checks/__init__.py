@@ -4,9 +4,16 @@ from django.core import checks
 
 from .definitions import check_definitions
 from .runs import check_runs
+from .schedules import check_schedules
 from .services import check_channel_layer, check_database
 from .settings import check_settings
 
-for check in (check_settings, check_definitions, check_database, check_channel_layer):
+for check in (
+    check_settings,
+    check_definitions,
+    check_schedules,
+    check_database,
+    check_channel_layer,
+):
     checks.register(check, "thena_django")
 checks.register(check_runs, "thena_django", checks.Tags.database)

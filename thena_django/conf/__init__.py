@@ -25,6 +25,7 @@ from .chats import RATE_PATTERN, WebChatSettings
 from .memory import MemorySettings
 from .messaging import MessagingSettings, OutageWait
 from .notices import NoticeSettings
+from .schedules import ScheduleName, ScheduleSettings
 from .section import Importable, Section
 
 T = TypeVar("T")
@@ -49,6 +50,7 @@ class PriceSettings(Section):
 class Settings(MemorySettings, MessagingSettings, NoticeSettings, WebChatSettings):
     PROVIDERS: dict[str, ProviderSettings] = {}
     PRICES: dict[str, PriceSettings] = {}
+    SCHEDULES: dict[ScheduleName, ScheduleSettings] = {}
     MIDDLEWARE: list[Importable] = []
     LISTENERS: list[Importable] = []
     RECORD_STEPS: bool = True

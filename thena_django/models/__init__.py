@@ -22,6 +22,7 @@ from .provider_outage import ProviderOutage
 from .rating import Rating
 from .run import Run
 from .saved_reply import SavedReply
+from .schedule import Schedule as Schedule  # Internal, so not in `__all__`.
 from .status import Status
 from .step import Step
 from .stored_file import StoredFile

@@ -11,6 +11,7 @@ from django.utils.translation import gettext_lazy as _
 from ..engine.budget import BudgetUsage
 from .contact_columns import ContactColumns
 from .status import UNFINISHED, EndCause, Status
+from .wait import Wait
 
 MAX_PRIORITY = 1_000
 #: The columns of a run that is not parked.
@@ -59,6 +60,8 @@ class Run(ContactColumns):
     left_exchange = models.PositiveIntegerField(default=0, db_default=0, editable=False)
     #: When that was. A retry clears it. See `execution.line`.
     left_at = models.DateTimeField(null=True, blank=True, editable=False)
+    #: The site wrote its message, which the contact does not see.
+    from_site = models.BooleanField(default=False, db_default=False, editable=False)
     #: Staff left a waiting contact to the bot, so this run's reply ends the wait.
     answers_wait = models.BooleanField(default=False, db_default=False, editable=False)
 
@@ -200,6 +203,12 @@ class Run(ContactColumns):
     def is_parked(self) -> bool:
         """Whether it is queued because its provider is down."""
         return self.status == Status.QUEUED and self.parked_at is not None
+
+    @property
+    def pending_waits(self) -> list[Wait]:
+        """Its sleeps and its waits for events. A prefetch of `waits` saves the query."""
+        waits = self.waits.all() if self.status == Status.WAITING else ()
+        return sorted((wait for wait in waits if wait.outcome is None), key=lambda wait: wait.pk)
 
     @property
     def usage(self) -> BudgetUsage:

@@ -88,9 +88,9 @@ def _may_need_reply(run: Run) -> bool:
         return False
     if run.end_cause == Run.EndCause.HELD:  # It never began, and staff will answer.
         return False
-    # Only a scheduled, retried or woken run can go on in a conversation that staff have taken over.
+    # No other run can begin, or go on, in a conversation that staff have taken over.
     has_inbox = run.session_id.partition(":")[0] in get_settings().INBOXES
-    return has_inbox or bool(run.run_at or run.retries or run.left_exchange)
+    return has_inbox or bool(run.run_at or run.retries or run.left_exchange or run.from_site)
 
 
 def _reply_of(run: Run) -> str:

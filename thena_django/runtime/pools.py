@@ -32,6 +32,8 @@ access_pool = ThreadPool("thena-access", 8)
 transport_pool = SitePool("thena-transport", 4)
 #: Their webhooks.
 custom_webhook_pool = ThreadPool("thena-custom-webhook", 8)
+#: Starting recurring runs, which validates their data and may wait for a conversation's lock.
+schedule_pool = ThreadPool("thena-schedule", 1)
 #: The site's e-mail backend.
 mail_pool = ThreadPool("thena-mail", 8)
 #: Building a notice's webhook, whose links load the site's URLconf.

@@ -16,7 +16,7 @@ from thena_django.testing import call, run_queued, scripted
 
 VIEW = [f"view_{name}" for name in "run conversation message approval memoryentry worker".split()]  # noqa: SIM905
 VIEW += ["view_inboundmessage", "view_outboundmessage", "view_attachment"]
-STEER = ["abort_run", "stop_run", "retry_run", "decide_approval"]
+STEER = ["abort_run", "stop_run", "retry_run", "decide_approval", "wake_run", "send_event"]
 ALL = [*VIEW, *STEER, "delete_run", "delete_conversation", "take_over_conversation"]
 ALL += ["add_memoryentry", "change_memoryentry", "delete_memoryentry"]
 
@@ -31,6 +31,8 @@ DELETE runs/{run_id}                           401 403 404 403 204 404 403 404
 POST   runs/{run_id}/abort                     401 200 404 403 200 404 200 404
 POST   runs/{run_id}/stop                      401 202 404 403 202 404 202 404
 POST   runs/{run_id}/retry                     401 403 404 403 409 404 403 404
+POST   runs/{run_id}/wake                      401 403 404 403 409 404 403 404
+POST   events                                  401 403 403 403 202 404 403 403
 GET    runs/{run_id}/events                    401 200 404 200 200 404 200 404
 GET    runs/{run_id}/steps                     401 403 404  =   =  404  =  404
 GET    runs/{run_id}/failed-attempts           401 403 404  =   =  404  =  404
@@ -130,6 +132,7 @@ def test_routes(users, rows, sign_in):
     bodies |= {
         "conversations/{conversation_id}/reply": {"message": "Hi"},
         "runs/{run_id}/rating": {"value": "down"},
+        "events": {"name": "paid", "run_id": rows.run_id},
         "memory": {"dataset": "faq", "text": "We close at five"},
         "memory/search": {"dataset": "faq", "query": "nine"},
         "memory/{entry_id}": {"text": "We open at ten"},

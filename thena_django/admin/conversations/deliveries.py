@@ -42,13 +42,20 @@ def _add_deliveries(request: HttpRequest, rows: dict[int, Row]) -> None:
     by_run = {row.message.run_id: row for row in rows.values()}
     by_run |= {row.message.run_id: row for row in rows.values() if _is_answer(row)}
     by_run.pop(None, None)
+    # A run that waits has a reply in each of its exchanges.
+    by_exchange = {
+        (r.message.run_id, r.message.exchange): r for r in rows.values() if _is_answer(r)
+    }
     shown = Q(message__in=list(rows)) | Q(message=None, run__in=list(by_run))
     for sent in visible_to(request.user, OutboundMessage.objects.filter(shown)).order_by("pk"):
         offered = actions_for(sent) if may_take_over(request) else []
         buttons: list[str] = [
             button(request, each, sent, display.excerpt(sent.label, 40)) for each in offered
         ]
-        row = rows[sent.message_id] if sent.message_id else by_run[sent.run_id]
+        if sent.message_id:
+            row = rows[sent.message_id]
+        else:
+            row = by_exchange.get((sent.run_id, sent.exchange)) or by_run[sent.run_id]
         row.deliveries.append(Delivery(sent, failure_of(sent), buttons))
 
 

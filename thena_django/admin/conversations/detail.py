@@ -44,11 +44,19 @@ def conversation_context(request: HttpRequest, conversation: Conversation) -> di
         "continued_in": visible_to(request.user, successor).first(),
         # It is written from tool results too, so it takes the same permission.
         "summary": _summary(conversation) if runs_url else None,
-        "runs": latest[:_LISTED] if runs_url else [],
+        "runs": _listed_runs(latest) if runs_url else [],
         "runs_url": runs_url and f"{runs_url}?conversation={conversation.pk}",
         "log": display.log_entries(conversation, _LISTED),
         "socket_url": display.admin_url(request, Conversation, "socket", conversation.pk),
     } | _facts(request, conversation)
+
+
+def _listed_runs(latest: QuerySet[Run]) -> list[Run]:
+    """Return the latest runs, and then older ones that still wait."""
+    listed = list(latest[:_LISTED])
+    if len(listed) == _LISTED:
+        listed += latest.filter(finished_at=None, pk__lt=listed[-1].pk)[:_LISTED]
+    return listed
 
 
 def conversation_token(request: HttpRequest, conversation: Conversation) -> ChangeToken:

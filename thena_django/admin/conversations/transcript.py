@@ -12,6 +12,7 @@ from django.utils.translation import gettext as _
 
 from ...conf.functions import get_mask
 from ...engine.interpreter.unbegun import NOT_MADE
+from ...engine.state.transcript import PLACEHOLDER_END
 from ...engine.support.secrets import mask_named_secrets
 from ...models import Message, OutboundMessage, Run, Status, Step
 from ...models.draft_piece import drafts_of
@@ -178,6 +179,8 @@ def _rows(
     for message in messages:
         is_result = message.role == Message.Role.TOOL
         text = mask(message.content) if is_result else message.content
+        if message.sequence.endswith(PLACEHOLDER_END):  # Its call has no result yet.
+            continue
         if is_result and (call := calls.get((message.run_id, message.tool_call_id))):
             call.result, call.is_error = text, message.is_error
             call.is_refused, call.files = message.is_refused, files[message.pk]

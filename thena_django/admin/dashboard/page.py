@@ -15,7 +15,7 @@ from ..generic import costs, display
 from ..generic.filters import PERIODS, Period
 from ..generic.pages import PageAdmin
 from ..generic.troubles import troubles, troubles_state
-from ..live.changes import ChangeToken, run_list_token
+from ..live.changes import ChangeToken, awaiting_approval, run_list_token
 from ..live.views import wants_slow_regions
 from ..runs.activity import activities
 from ..runs.list import BULKY
@@ -74,14 +74,17 @@ class DashboardAdmin(PageAdmin):
 
 
 def _live_context(request: HttpRequest, runs: QuerySet[Run]) -> dict[str, Any]:
-    under_way = runs.filter(finished_at=None, status__in=[Status.WAITING, Status.RUNNING])
-    # Those that wait for a person come first, and then the slowest.
-    listed = list(under_way.defer(*BULKY).order_by("-status", "due_at")[:_LISTED])
+    slowest = runs.defer(*BULKY).order_by("due_at")
+    asking = slowest.filter(awaiting_approval())
+    # Those that wait for a person come first. Sleeping ones need nobody.
+    listed = [*asking[:_LISTED], *slowest.filter(finished_at=None, status=Status.RUNNING)[:_LISTED]]
+    listed = listed[:_LISTED]
     doing = activities(listed)
     workers_url = display.page_url(request, Worker)
     workers = list(with_liveness(Worker.objects.all()))
     return {
         "now": statistics.count_unfinished(runs, timezone.now()),
+        "asking": asking.count(),
         "stranded": stranded_warning(request.user),
         "troubles": troubles(request),
         "under_way": [(run, doing[run.pk]) for run in listed],

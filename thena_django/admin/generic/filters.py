@@ -15,8 +15,9 @@ from django.utils.translation import pgettext_lazy
 
 from ...db.clock import as_aware, as_stored
 from ...engine.definition.registry import registry
-from ...models import Status, Worker
+from ...models import Status, Wait, Worker
 from ...models.status import UNFINISHED
+from ..live.changes import awaiting_approval
 
 _TIME = pgettext_lazy("format of a chart's times", "H:i")
 _DAY = pgettext_lazy("format of a chart's days", "j M")
@@ -26,7 +27,7 @@ _RECENT_RUNS = 500
 #: The dashboard adds up, and the lists that it links to count, this many runs at most.
 MAX_COUNTED = 100_000
 #: The choices of `StatusFilter` that find only unfinished runs.
-NOT_ENDED = ("unfinished", "scheduled", "parked", *UNFINISHED)
+NOT_ENDED = ("unfinished", "scheduled", "parked", "approval", "sleeping", *UNFINISHED)
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ class StatusFilter(admin.SimpleListFilter):
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
         kinds = [("scheduled", _("Scheduled")), ("parked", _("Parked"))]
+        kinds += [("approval", _("Waiting for approval")), ("sleeping", _("Sleeping"))]
         return [("unfinished", _("Not ended")), *kinds, *Status.choices]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
@@ -89,6 +91,8 @@ class StatusFilter(admin.SimpleListFilter):
             "unfinished": Q(),
             "scheduled": scheduled(),
             "parked": Q(status=Status.QUEUED, parked_at__isnull=False),
+            "approval": awaiting_approval(),
+            "sleeping": Q(pk__in=Wait.objects.pending().values("run")),
             "queued": Q(status=Status.QUEUED) & ~scheduled(),
         }
         return queryset.filter(conditions.get(status, Q(status=status)))

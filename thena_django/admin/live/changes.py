@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import BooleanField, Count, ExpressionWrapper, Max, Q, QuerySet
+from django.db.models import BooleanField, Count, ExpressionWrapper, Max, Q, QuerySet, Sum
 from django.utils import timezone
 
-from ...models import Run, Status, Step
+from ...models import Approval, Run, Status, Step, Wait
 from ...models.draft_piece import drafts_of
 
 _WATCHED_RUNS = 20
@@ -30,6 +30,15 @@ def _stalled() -> Q:
     return Q(lease_expires_at__lt=timezone.now())
 
 
+def awaiting_approval() -> Q:
+    """Build the filter for runs that wait for a decision.
+
+    It starts from the approvals: a great many waiting runs may be asleep.
+    """
+    pending = Approval.objects.filter(status=Approval.Status.PENDING, run__status=Status.WAITING)
+    return Q(pk__in=pending.values("run"))
+
+
 def detail_token(runs: QuerySet[Run], *also: object) -> ChangeToken:
     """Read the token of a page that shows a run's or a conversation's steps and live text."""
     columns = ("pk", "revision", "status", "stop_requested_at", "abort_requested_at", "tool_calls")
@@ -46,8 +55,15 @@ def detail_token(runs: QuerySet[Run], *also: object) -> ChangeToken:
 
 
 def run_list_token(runs: QuerySet[Run], *also: object) -> ChangeToken:
-    """Read the token of a list of runs, from only the unfinished and just-finished ones."""
-    unfinished = runs.order_by().filter(finished_at=None)
+    """Read the token of a list of runs, from only the unfinished and just-finished ones.
+
+    Sleeping ones are not read. One that falls asleep has a new wait, and one that wakes is queued.
+    """
+    unfinished = runs.order_by().filter(
+        finished_at=None, status__in=[Status.QUEUED, Status.RUNNING]
+    )
+    asking = runs.order_by().filter(awaiting_approval()).aggregate(Count("pk"), Sum("revision"))
+    last_wait = Wait.objects.order_by("-pk").values_list("pk", flat=True).first()
     totals = unfinished.values_list("status").annotate(
         *(Count("pk"), Max("due_at"), Count("stop_requested_at"), Count("abort_requested_at")),
         stalled=Count("pk", filter=_stalled()),
@@ -55,4 +71,5 @@ def run_list_token(runs: QuerySet[Run], *also: object) -> ChangeToken:
     running = unfinished.filter(status=Status.RUNNING).values("pk")
     steps = Step.objects.filter(run__in=running).aggregate(Count("pk"), Count("ended_at"))
     recent = runs.filter(finished_at__gte=timezone.now() - timedelta(minutes=1))
-    return ChangeToken((sorted(totals), steps, recent.aggregate(Max("finished_at")), also))
+    ended = recent.aggregate(Max("finished_at"))
+    return ChangeToken((sorted(totals), asking, last_wait, steps, ended, also))

@@ -1,4 +1,4 @@
-"""Abort, Stop, Retry and Delete."""
+"""Abort, Stop, Wake, Retry and Delete."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from ...audit import actions
-from ...models import Message, Run, Status
+from ...models import Message, Run, Status, Wait
 from ..generic.actions import Action, Outcome
 from ..generic.deletion import delete_action
 
@@ -31,6 +31,12 @@ def _retry(run: Run, reason: str, user: Any) -> Outcome:
     if actions.retry(user, run):
         return Outcome(True, _("Queued again. It goes on from its last good position."))
     return Outcome(False, _("Nothing changed: only a failed run can be retried."))
+
+
+def _wake(run: Run, reason: str, user: Any) -> Outcome:
+    if actions.wake(user, run):
+        return Outcome(True, _("Woken. It goes on now."))
+    return Outcome(False, _("Nothing changed: it is neither sleeping nor waiting for an event."))
 
 
 def moved_on(runs: list[Run]) -> list[Run]:
@@ -89,6 +95,18 @@ STOP = Action(
     applies_to=Q(finished_at=None),
     reason_help=_FOR_THE_RECORD,
 )
+WAKE = Action(
+    name="wake",
+    permission="wake",
+    label=gettext_lazy("Wake"),
+    list_label=gettext_lazy("Wake selected %(verbose_name_plural)s"),
+    icon="wait",
+    explanation=gettext_lazy(
+        "Ends its sleep now. A wait for an event ends as if its time were up, without the event."
+    ),
+    perform=_wake,
+    applies_to=Q(Exists(Wait.objects.pending().filter(run=OuterRef("pk")))),
+)
 RETRY = Action(
     name="retry",
     permission="retry",
@@ -117,4 +135,6 @@ def actions_for(run: Run) -> list[Action]:
         return [RETRY] if run.status == Status.FAILED else []
     if run.abort_requested_at:
         return []
-    return [ABORT] if run.stop_requested_at else [STOP, ABORT]
+    if run.stop_requested_at:
+        return [ABORT]
+    return [WAKE, STOP, ABORT] if run.pending_waits else [STOP, ABORT]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from django.db.models import prefetch_related_objects
 from django.utils.html import format_html
 from django.utils.translation import gettext as _
 
@@ -17,10 +18,11 @@ from ..generic.display import (
     two_lines,
 )
 from ..generic.icons import icon
+from .waits import describe_waits
 
 
 def activities(runs: Sequence[Run]) -> dict[object, str]:
-    """Return what each run is doing, by its id, in two queries at most."""
+    """Return what each run is doing, by its id, in three queries at most."""
     running = [run.pk for run in runs if run.status == Status.RUNNING]
     waiting = [run.pk for run in runs if run.status == Status.WAITING]
     steps = Step.objects.filter(run__in=running, status=Step.Status.RUNNING).order_by("number")
@@ -28,6 +30,7 @@ def activities(runs: Sequence[Run]) -> dict[object, str]:
     latest = {pk: (kind, name) for pk, kind, name in steps.values_list("run", "kind", "name")}
     pending = Approval.objects.filter(run__in=waiting, status=Approval.Status.PENDING)
     asked = dict(pending.values_list("run", "tool"))
+    prefetch_related_objects([run for run in runs if run.status == Status.WAITING], "waits")
     return {run.pk: _describe(run, latest.get(run.pk), asked.get(run.pk)) for run in runs}
 
 
@@ -44,6 +47,8 @@ def _describe(run: Run, step: tuple[str, str] | None, awaited_tool: str | None) 
         return _line(kind, _("Asking %s") % name if kind == Step.Kind.MODEL else name)
     if awaited_tool:
         return _line("tool", _("%s needs approval") % awaited_tool)
+    if waits := describe_waits(run):
+        return format_html('<span class="thena-line">{} {}</span>', icon("wait"), waits[0])
     if run.is_parked:
         return _line("alert", translated(run.queue_reason, run.coded_queue_reason))
     if is_scheduled(run):

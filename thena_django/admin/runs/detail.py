@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.db.models import Min
 from django.http import HttpRequest
 
 from ...memory import recalled_by
@@ -14,6 +15,7 @@ from .actions import moved_on
 from .approvals import approval_cards
 from .gauges import read_gauges
 from .timeline import read_timeline
+from .waits import describe_waits
 from .workers import stranded_warning
 
 _EARLIER_MESSAGES = 4
@@ -26,7 +28,7 @@ def run_context(request: HttpRequest, run: Run) -> dict[str, Any]:
     conversation_url = run.conversation_id and page_url(request, Conversation, run.conversation_id)
     memory = visible_to(request.user, run.memory_entries.all())
     transcript = read_transcript(
-        request, run.messages.order_by("sequence"), run.contact_name, runs=itself
+        request, run.messages.order_by("exchange", "sequence"), run.contact_name, runs=itself
     )
     if run.conversation_id:
         add_delivery_details(request, transcript)
@@ -37,6 +39,7 @@ def run_context(request: HttpRequest, run: Run) -> dict[str, Any]:
         "stranded": "" if run.is_finished else stranded_warning(request.user, itself),
         "has_moved_on": run.status == Status.FAILED and bool(moved_on([run])),
         "rating": getattr(run, "rating", None),
+        "waits": describe_waits(run),
         "gauges": read_gauges(run),
         "approvals": approval_cards(request, run.approvals.all()),
         "failed_attempts": _failed_attempts(run),
@@ -64,8 +67,11 @@ def _earlier(request: HttpRequest, run: Run) -> Transcript:
     """Read the last things said before this run, which its first message often depends on."""
     said = Message.objects.for_contact().filter(conversation=run.conversation_id)
     said = said.filter(exchange__isnull=False, is_partial=False)
-    if run.exchange is not None:
-        said = said.filter(exchange__lt=run.exchange)
+    began_in = run.exchange
+    if run.left_exchange:
+        began_in = run.messages.aggregate(first=Min("exchange"))["first"]
+    if began_in is not None:
+        said = said.filter(exchange__lt=began_in)
     said = visible_to(request.user, said.exclude(run=run)).in_order()
     transcript = read_transcript(request, said, run.contact_name, limit=_EARLIER_MESSAGES)
     transcript.hide_calls_and_reasoning()

@@ -18,7 +18,7 @@ from ..generic.deletion import DeletingAdmin
 from ..generic.pagination import LookaheadList
 from ..generic.search import search_runs
 from ..live.changes import ChangeToken, detail_token, run_list_token
-from .actions import ABORT, DELETE, RETRY, STOP, actions_for
+from .actions import ABORT, DELETE, RETRY, STOP, WAKE, actions_for
 from .activity import activities
 from .detail import run_context
 from .ratings import RatingFilter, rating_line
@@ -40,7 +40,7 @@ class RunList(LookaheadList):
 
 
 class RunAdmin(DeletingAdmin):
-    row_actions = (ABORT, STOP, RETRY, DELETE)
+    row_actions = (ABORT, STOP, WAKE, RETRY, DELETE)
     is_live = True
     list_display = ("contact", "state", "flow", "activity", "took", "cost")
     list_filter = (
@@ -61,6 +61,9 @@ class RunAdmin(DeletingAdmin):
 
     def has_stop_permission(self, request: HttpRequest) -> bool:
         return request.user.has_perm("thena_django.stop_run")
+
+    def has_wake_permission(self, request: HttpRequest) -> bool:
+        return request.user.has_perm("thena_django.wake_run")
 
     def has_retry_permission(self, request: HttpRequest) -> bool:
         return request.user.has_perm("thena_django.retry_run")
@@ -101,7 +104,10 @@ class RunAdmin(DeletingAdmin):
         return ["-finished_at", "-pk"] if "ended" in request.GET else super().get_ordering(request)
 
     def get_list_display(self, request: HttpRequest) -> Any:
-        return self.columns_with_buttons(request, actions_for)
+        # A third button would leave no room to say what the run waits for.
+        return self.columns_with_buttons(
+            request, lambda run: [each for each in actions_for(run) if each is not WAKE]
+        )
 
     def get_search_results(
         self, request: HttpRequest, queryset: QuerySet[Run], search_term: str

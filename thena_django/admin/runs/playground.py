@@ -25,7 +25,7 @@ from ...db.transactions import writes
 from ...engine.errors import DefinitionError, InvalidInput
 from ...execution.intake.enqueue import accept
 from ...execution.intake.request import RunOptions, read_request
-from ...models import Approval, Conversation, Message, Run
+from ...models import Approval, Conversation, Message, Run, Status
 from ...models.access import visible_to
 from ..conversations.takeover import HAND_BACK
 from ..conversations.transcript import read_transcript
@@ -34,17 +34,18 @@ from ..generic.actions import Action, act_and_report, button, reason_button, rep
 from ..generic.display import translated
 from ..generic.pages import PageAdmin
 from ..live.changes import ChangeToken, detail_token
-from .actions import ABORT, RETRY, STOP, actions_for
+from .actions import ABORT, RETRY, STOP, WAKE, actions_for
 from .approvals import approval_cards
 from .gauges import read_gauges
 from .playground_form import NewChatForm
 from .timeline import read_timeline
+from .waits import describe_waits
 from .workers import stranded_warning
 
 _CONTACT = ("contact_name", "phone_number", "tenant", "data")
 _PREFIX = "playground:"
 #: What whoever plays a chat may do to it, with no other permission. Tools are real, so not Approve.
-_OWN_ACTIONS = (STOP, ABORT, HAND_BACK)
+_OWN_ACTIONS = (STOP, ABORT, WAKE, HAND_BACK)
 _LISTED_CHATS = 10
 
 
@@ -91,8 +92,10 @@ class PlaygroundAdmin(PageAdmin):
         last = runs.latest("pk")
         if request.method == "POST":
             return self._send_next(request, chat, last)
-        # The one at work, if a later message is waiting for it.
-        run = runs.filter(finished_at=None).order_by("pk").first() or last
+        # The one at work, if a later message is waiting for it; or else one that sleeps.
+        unfinished = runs.filter(finished_at=None).order_by("pk")
+        in_line = unfinished.exclude(status=Status.WAITING, exchange=None)
+        run = in_line.first() or unfinished.first() or last
         said = visible_to(request.user, Message.objects.filter(conversation=run.conversation_id))
         pending = Approval.objects.filter(run=run, status=Approval.Status.PENDING)
         offered = actions_for(run)
@@ -111,6 +114,7 @@ class PlaygroundAdmin(PageAdmin):
             "approvals": approval_cards(request, pending),
             "transcript": read_transcript(request, said.in_order(), run.contact_name, runs=runs),
             "timeline": read_timeline(run),
+            "waits": describe_waits(run),
             "gauges": read_gauges(run),
             "socket_url": display.admin_url(request, self.model, "socket", chat),
         }

@@ -14,7 +14,7 @@ from ...conf import get_settings
 from ...db.clock import as_stored
 from ...engine.state.reopening import RETRY_NOTE, WORKING_KINDS
 from ...execution.record import halt_steps
-from ...models import Run, Step
+from ...models import Run, Step, Wait
 from ..generic.display import (
     count,
     duration,
@@ -54,6 +54,10 @@ class Row:
     @property
     def duration(self) -> str:
         step = self.step
+        if step.kind == Step.Kind.WAIT:  # Its waiting is all that it does.
+            if step.ended_at is None:
+                return stopwatch(step.started_at)
+            return duration((step.ended_at - step.started_at).total_seconds())
         if step.duration is None:
             worked = timedelta(seconds=step.earlier_seconds)
             return stopwatch((step.resumed_at or step.started_at) - worked)
@@ -102,6 +106,10 @@ class Row:
 
     @property
     def notes(self) -> list[str]:
+        if self.step.kind == Step.Kind.WAIT:
+            usual = Wait.Outcome.EVENT if "event" in self.step.meta else Wait.Outcome.TIME
+            ended = self.step.meta.get("ended")
+            return [str(each.label) for each in Wait.Outcome if each == ended and each != usual]
         return list(call_notes(self.step.meta)) if self.step.kind == Step.Kind.MODEL else []
 
 

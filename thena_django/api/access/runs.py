@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 from uuid import UUID
 
-from django.db.models import QuerySet
-from pydantic import Field
+from django.db.models import QuerySet, prefetch_related_objects
+from pydantic import Field, model_validator
 
-from ...models import Run, Status
+from ...models import Run, Status, Wait
 from ...models.access import visible_to
 from ..errors import forbidden, not_found
 from ..output import Dollars, Moment, Output, Username
@@ -16,11 +16,12 @@ from .callers import Caller, needs
 #: A back end that can write into any session can learn what is in it, and interrupt it.
 #: So `act_as` also reads, stops and aborts.
 READ = ("view_run", "act_as")
-Action = Literal["abort", "stop", "retry", "delete", "rate"]
+Action = Literal["abort", "stop", "retry", "wake", "delete", "rate"]
 _PERMISSIONS: dict[Action, tuple[str, ...]] = {
     "abort": ("abort_run", "act_as"),
     "stop": ("stop_run", "act_as"),
     "retry": ("retry_run",),
+    "wake": ("wake_run",),
     "delete": ("delete_run",),
     "rate": ("act_as",),  # A rating is the contact's word, so staff cannot give one.
 }
@@ -42,6 +43,16 @@ class StepUsageOut(Output):
 
 class UsageOut(StepUsageOut):
     elapsed: float = Field(description="Seconds of work, not of queueing or waiting.")
+
+
+class WaitOut(Output):
+    event: str | None = Field(description="The event's name, or null for a sleep.")
+    until: Moment | None = Field(description="When it ends by itself, if it does.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_row(cls, wait: Any) -> Any:
+        return wait.as_pending().as_json() if isinstance(wait, Wait) else wait
 
 
 class RunOut(Output):
@@ -76,6 +87,8 @@ class RunOut(Output):
     retries: int | None = None
     priority: int | None = None
     queue_reason: str | None = Field(None, description="Why it is parked, or empty.")
+    pending_waits: list[WaitOut] | None = Field(None, description="What it sleeps or waits for.")
+    from_site: bool | None = Field(None, description="The contact does not see its message.")
 
 
 _BARE = ("id", "workflow", "status", "created_at", "run_at", "started_at", "finished_at")
@@ -111,6 +124,8 @@ def all_runs() -> QuerySet[Run]:
 def load_run(run_id: UUID) -> Run:
     if (run := all_runs().filter(pk=run_id).first()) is None:
         raise not_found("run")
+    if run.status == Status.WAITING:  # Now, as async views show it.
+        prefetch_related_objects([run], "waits")
     return run
 
 

@@ -1,6 +1,7 @@
 """The chat socket: start, follow and steer runs, and hear staff, by the HTTP routes' rules."""
 
 import asyncio
+from collections import deque
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Annotated, Any, Literal
@@ -73,6 +74,8 @@ class ChatConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
         self._slots: list[WatcherSlot] = []
         self._is_opening = False
         self._followers: dict[UUID, asyncio.Task[None]] = {}
+        #: The latest runs that it has followed, also to their end.
+        self._followed: deque[UUID] = deque(maxlen=10 * MAX_FOLLOWED_RUNS)
         self._listeners: dict[int, asyncio.Task[None]] = {}
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
@@ -155,6 +158,7 @@ class ChatConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
             follower = asyncio.create_task(self._forward(frames_of(seen, after)))
             follower.add_done_callback(self._release_spare_slots)
             self._followers[seen.run.pk] = follower
+            self._followed.append(seen.run.pk)
         finally:
             self._is_opening = False
             self._release_spare_slots()
@@ -177,7 +181,7 @@ class ChatConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
             earlier.cancel()
         if len(self._listeners) >= MAX_CONVERSATIONS:
             self._listeners.pop(next(iter(self._listeners))).cancel()
-        listener = asyncio.create_task(self._forward(messages_of(caller, cursor)))
+        listener = asyncio.create_task(self._forward(messages_of(caller, cursor, self._followed)))
         self._listeners[cursor.conversation_id] = listener
 
     async def _forward(self, frames: AsyncGenerator[Frame | None]) -> None:

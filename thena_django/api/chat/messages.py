@@ -1,12 +1,13 @@
-"""Follows what staff, or the site, write in a conversation. It belongs to no run's events."""
+"""Follows what reaches a contact unasked: from staff, the site, or a run that nobody follows."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Collection, Container
 from dataclasses import dataclass
+from uuid import UUID
 
-from django.db.models import Max, Min
+from django.db.models import Exists, F, Max, Min, OuterRef, Q, Subquery
 
-from ...models import Conversation, Message
+from ...models import Conversation, Message, Run, Status
 from ...runtime.bridge import call_on
 from ...runtime.fork import per_process
 from ...runtime.loop import on_this_loop
@@ -45,31 +46,53 @@ def cursor_after(seen: SeenRun) -> MessageCursor | None:
     return MessageCursor(pk, seen.run.messages.aggregate(first=Min("pk"))["first"] or 0)
 
 
-async def messages_of(caller: Caller, cursor: MessageCursor) -> AsyncGenerator[Frame]:
-    """Yield the messages after the cursor, then follow for ever. A fault is the last frame."""
+async def messages_of(
+    caller: Caller, cursor: MessageCursor, followed: Container[UUID] = ()
+) -> AsyncGenerator[Frame]:
+    """Yield the messages after the cursor, then follow for ever. A fault is the last frame.
+
+    The answers of the `followed` runs are left out, as their events bring them.
+    """
     pk, after = cursor.conversation_id, cursor.after
+    # An answer is stored before its run lets it go, so a later message may overtake it.
+    answers: set[int] = set()
     has_changed = asyncio.Event()
     try:
         with _watcher().watch(str(pk), on_this_loop(lambda _: has_changed.set())):
             while True:
                 has_changed.clear()
-                if found := await call_on(follower_pool, _read, pk, after):
+                if found := await call_on(follower_pool, _read, cursor, after, answers):
                     await call_on(recheck_pool(), _check_again, caller, pk)
                 for message in found:
-                    yield {"type": "message", "conversation_id": pk, "message": as_spoken(message)}
-                    after = message.pk
+                    if message.run_id is None:
+                        after = message.pk
+                    else:
+                        answers.add(message.pk)
+                    if message.run_id not in followed:
+                        shown = as_spoken(message)
+                        yield {"type": "message", "conversation_id": pk, "message": shown}
                 if len(found) < _BATCH:
                     await has_changed.wait()
     except Exception as error:
         yield explain(error).as_frame() | {"conversation_id": pk}
 
 
-def _read(pk: int, after: int) -> list[Message]:
-    # They are written under the conversation's lock, so no lower id can commit later.
+def _read(cursor: MessageCursor, after: int, answers: Collection[int]) -> list[Message]:
+    # Those of no run are written under the conversation's lock, so no lower id can commit later.
+    is_news = Q(run=None, pk__gt=after) | _is_unasked_answer() & ~Q(pk__in=answers)
     news = Message.objects.for_contact().filter(
-        conversation=pk, run=None, role=Message.Role.ASSISTANT, pk__gt=after
+        is_news, conversation=cursor.conversation_id, role=Message.Role.ASSISTANT
     )
+    news = news.filter(pk__gt=cursor.after).prefetch_related("attachments")
     return list(news.order_by("pk")[:_BATCH])
+
+
+def _is_unasked_answer() -> Q:
+    """Build the filter for the final answers of a site's run, or of one that has waited."""
+    earlier = Message.objects.filter(run=OuterRef("run"), exchange__lt=OuterRef("exchange"))
+    is_unasked = Q(run__from_site=True) | Q(run__run_at__isnull=False) | Q(Exists(earlier))
+    has_ended = Q(run__status__in=(Status.COMPLETED, Status.STOPPED))
+    return is_unasked & (has_ended | Q(exchange__lte=F("run__left_exchange")))
 
 
 def _check_again(caller: Caller, pk: int) -> None:
@@ -78,10 +101,15 @@ def _check_again(caller: Caller, pk: int) -> None:
 
 
 def _read_last_numbers(ids: list[str]) -> dict[str, tuple[None, object]]:
-    found = Conversation.objects.filter(pk__in=ids).values_list("pk", "last_number")
+    # An exchange takes a number when it begins, and none when it ends.
+    at_work = Run.objects.filter(
+        conversation=OuterRef("pk"), finished_at=None, exchange__isnull=False
+    )
+    rows = Conversation.objects.filter(pk__in=ids)
+    found = rows.values_list("pk", "last_number", Subquery(at_work.values("exchange")))
     # One that cannot be seen may be in a test's transaction, so it always counts as changed.
     unseen = dict.fromkeys(ids, (None, object()))
-    return unseen | {str(pk): (None, number) for pk, number in found}
+    return unseen | {str(pk): (None, numbers) for pk, *numbers in found}
 
 
 _watcher = per_process(lambda: RowWatcher("Watching conversations", _read_last_numbers))

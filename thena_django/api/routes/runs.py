@@ -79,7 +79,7 @@ async def create_run(
 @router.get("/runs", response=or_errors({200: Page[RunOut]}), url_name="runs")
 def list_runs(request: ApiRequest, query: Query[RunQuery]) -> Page[RunOut]:
     """List runs, newest first. An ordinary user gets their own."""
-    caller, runs = request.auth, all_runs()
+    caller, runs = request.auth, all_runs().prefetch_related("waits")
     if query.status:
         runs = runs.filter(status__in=query.status)
     runs = runs.filter(
@@ -121,6 +121,12 @@ def stop_run(request: ApiRequest, run_id: UUID, payload: ReasonIn | None = None)
 def retry_run(request: ApiRequest, run_id: UUID) -> Reply[RunOut]:
     """Queue a failed run again. It goes on from its last good position."""
     return _reply(control_run(request.auth, run_id, "retry"))
+
+
+@router.post("/runs/{run_id}/wake", response=or_errors(_OUTCOMES, 404))
+def wake_run(request: ApiRequest, run_id: UUID) -> Reply[RunOut]:
+    """End the run's sleep now. A wait for an event ends as if its time were up."""
+    return _reply(control_run(request.auth, run_id, "wake"))
 
 
 @router.get(

@@ -81,6 +81,5 @@ def _frame(seen: SeenRun, event: ExecutionEvent) -> Frame | None:
         return dict(vars(event))
     if event.type not in _FOR_OWNER:
         return None
-    shown = ("reply", "is_cut") if event.type == "run.finished" else ()
-    details = {name: event.details[name] for name in shown}
+    details = {name: event.details[name] for name in ("reply", "is_cut") if name in event.details}
     return dict(vars(replace(event, parent=None, kind="", name="", details=details)))

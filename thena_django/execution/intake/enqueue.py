@@ -126,7 +126,7 @@ def _accept(requests: Sequence[RunRequest]) -> list[Accepted]:
 def _place(request: RunRequest, conversation: Conversation | None, queued: list[Run]) -> Arrival:
     if conversation and request.run_at and request.run_at > timezone.now():
         _check_room(conversation.runs.filter(finished_at=None, run_at__gt=timezone.now()).count())
-    elif conversation and is_for_staff(conversation):
+    elif conversation and not request.from_site and is_for_staff(conversation):
         return _left_for_staff(request, conversation)
     elif conversation and queued:
         _apply_on_busy(request, conversation, queued)
@@ -145,7 +145,7 @@ def _accept_inline(request: RunRequest, lease: InlineLease) -> Accepted | Run:
     (conversation,) = _enter([request])
     if repeat := _find_repeat(request):
         return repeat
-    if conversation and is_for_staff(conversation):
+    if conversation and not request.from_site and is_for_staff(conversation):
         arrival = _left_for_staff(request, conversation)
     elif conversation and (blocker := _blocking_run(request, conversation)):
         return blocker
@@ -232,14 +232,14 @@ def _apply_on_busy(request: RunRequest, conversation: Conversation, queued: list
     for each in queued:
         if request.on_busy == "interrupt":
             _interrupt(transitions.lock_run(each.pk), conversation)
-        elif each.status == Status.WAITING:
+        elif each.status == Status.WAITING and not request.from_site:
             run = transitions.lock_run(each.pk)
             if transitions.reject_for_new_message(run):
                 announce_change(run)
 
 
 def _interrupt(run: Run, conversation: Conversation) -> None:
-    if run.left_exchange:  # It is not answering the message that this one follows.
+    if run.left_exchange or run.from_site:  # It answers no message that this one could replace.
         return
     if run.exchange is None and not run.is_finished:
         # What the contact wrote must reach the run that takes this one's place.
@@ -256,7 +256,7 @@ def _merge(request: RunRequest, last: Run) -> Arrival | None:
     theirs = (run.workflow, run.phone_number, run.user_id, run.data, run.budget)
     ours = (request.workflow, request.phone_number, request.user_id, request.data, request.budget)
     is_apart = run.retries or run.run_at or run.batch_id or run.priority != request.priority
-    is_apart = is_apart or run.left_exchange
+    is_apart = is_apart or run.left_exchange or run.from_site or request.from_site
     if theirs != ours or run.is_finished or is_apart:
         return None
     if (count := run.messages.count()) >= get_settings().MAX_QUEUED_RUNS:

@@ -51,6 +51,7 @@ class RunOptions(TypedDict, total=False):
     budget: Budget | None
     idempotency_key: str | None
     on_busy: OnBusy | None
+    from_site: bool | None
     files: Sequence[Image | File | Path | DjangoFile] | None  # type: ignore[type-arg]
 
 
@@ -72,8 +73,14 @@ class RunRequest:
     on_busy: OnBusy
     run_at: datetime | None
     priority: int
+    from_site: bool = False
     batch_id: UUID | None = None
     batch_index: int | None = None
+
+    @property
+    def is_unprompted(self) -> bool:
+        """Whether it is other than a message that the contact has just sent."""
+        return self.from_site or self.run_at is not None
 
 
 def read_request(
@@ -111,6 +118,7 @@ def read_request(
         idempotency_key=hashlib.sha256(scoped_key.encode()).hexdigest() if key else None,
         on_busy=_on_busy(options.get("on_busy")),
         run_at=_run_at(run_at),
+        from_site=_from_site(options.get("from_site")),
         priority=_priority_of(registration.workflow) if priority is None else _priority(priority),
     )
 
@@ -215,6 +223,12 @@ def _on_busy(mode: OnBusy | None) -> OnBusy:
             f"on_busy cannot be {mode!r:.50}. {did_you_mean(mode, get_args(OnBusy))}"
         )
     return mode
+
+
+def _from_site(given: object) -> bool:
+    if not isinstance(given, bool | None):
+        raise InvalidInput(f"from_site must be True or False, not {given!r:.50}.")
+    return bool(given)
 
 
 def _priority(priority: object) -> int:

@@ -155,7 +155,7 @@ def _store_endings(receipts: dict[Write, Receipt]) -> None:
         queue_replies(list(answering.values()), extras)
     if ended:
         note_run_ends(list(ended.values()))
-    for write, run in left.items():
+    for write, run in answering.items():
         receipts[write].columns["reply"] = run.reply  # It may have been withheld.
 
 

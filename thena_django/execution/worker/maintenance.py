@@ -45,7 +45,7 @@ def close_stale_approvals(lease: float) -> None:
     overdue = pending.filter(expires_at__lte=database_now())
     # A message that came while the run was still running found no approval to reject.
     followers = queue.due().filter(
-        conversation=OuterRef("run__conversation"), run_at=None, left_exchange=0
+        conversation=OuterRef("run__conversation"), run_at=None, left_exchange=0, from_site=False
     )
     followed = pending.filter(Exists(followers), run__exchange__isnull=False)
     for approvals, change in (

@@ -64,6 +64,8 @@ class Command(BaseCommand):
         try:
             run(workflow, message, on_event=self._screen.show, **contact)
         except RunPaused as paused:
+            if not paused.call_ids:
+                self._screen.note(str(paused))
             self._resolve_approvals(RunHandle(paused.run_id))
         except (RunAborted, RunFailed, KeyboardInterrupt):
             pass  # The run's last event has said so.

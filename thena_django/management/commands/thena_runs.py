@@ -23,11 +23,14 @@ MAX_LIMIT = 100_000
 
 
 class Command(BaseCommand):
-    help = "List runs, show, abort or stop one, or check which this code could not resume."
+    help = "List runs, show, abort, stop or wake one, or check which this code could not resume."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument(
-            "action", nargs="?", default="list", choices=["list", "show", "abort", "stop", "check"]
+            "action",
+            nargs="?",
+            default="list",
+            choices=["list", "show", "abort", "stop", "wake", "check"],
         )
         parser.add_argument("run_id", nargs="?", help="in full, or its last 8 characters")
         parser.add_argument("--json", action="store_true", help="print the HTTP API's JSON")
@@ -49,13 +52,17 @@ class Command(BaseCommand):
             raise CommandError(f"{action} needs a run's id.")
         elif action == "show":
             self._show(_find(run_id), options["json"])
+        elif action == "wake":
+            self._wake(_find(run_id), options["json"])
         else:
             self._steer(_find(run_id), action, options["reason"], options["json"])
 
     def _list(self, options: dict[str, Any]) -> None:
         newest = _filtered(all_runs(), options).order_by("-pk")[: options["limit"]]
         if options["json"]:
-            self._print_json([RunOut.model_validate(run) for run in newest])
+            self._print_json(
+                [RunOut.model_validate(run) for run in newest.prefetch_related("waits")]
+            )
         else:
             heading = ["ID", "CREATED", "WORKFLOW", "STATUS", "CONTACT"]
             self.stdout.write(table([heading, *map(_row, newest)]))
@@ -103,6 +110,14 @@ class Command(BaseCommand):
         if not as_json:
             pending = f"was asked to {action}" if changed else "had been asked to end before"
             self.stdout.write(f"Run {run.pk} {f'is {run.status}' if run.is_finished else pending}.")
+
+    def _wake(self, run: Run, as_json: bool) -> None:
+        if not RunHandle(run.pk).wake():
+            raise CommandError(f"Run {run.pk} is neither sleeping nor waiting for an event.")
+        if as_json:
+            self._print_json(dict(RunOut.model_validate(_find(str(run.pk)))) | {"changed": True})
+        else:
+            self.stdout.write(f"Run {run.pk} is queued to go on.")
 
     def _print_json(self, value: object) -> None:
         self.stdout.write(dump_json(value, indent=2))

@@ -53,7 +53,7 @@ def silence_bot(conversation: Conversation, by: Any = None) -> None:
         held_at=timezone.now(), hold_number=conversation.last_number, is_left_to_bot=False
     )
     unbegun = queue.queued_in([conversation]).filter(exchange=None, left_exchange=0)
-    for queued in unbegun.filter(run_at=None, retries=0):
+    for queued in unbegun.filter(run_at=None, retries=0, from_site=False):
         run = transitions.lock_run(queued.pk)
         if not run.is_finished:  # What the contact wrote is now for staff to read.
             run.messages.update(exchange=conversation.take_number())
