@@ -67,6 +67,7 @@ def _suffer(
     flaky: FlakyModel,
     log: Path,
 ) -> tuple[Counts, Harm]:
+    from .approvals import describe_approvals, find_wrong_refunds, start_manager
     from .faults import Faults, Stuck
     from .fleet import UNEXPLAINED, Fleet
     from .floods import Floods
@@ -77,6 +78,7 @@ def _suffer(
     print(f"{size.runs} runs in {size.conversations} conversations, on 3 workers...", flush=True)
     workload, floods, began = Workload(size), Floods(), time.monotonic()
     threading.Thread(target=workload.send_all, daemon=True).start()
+    start_manager()
     with closing(Fleet(log)) as fleet, suppress(Stuck):
         faults = Faults(fleet, workload, flaky, arguments.seed)
         faults.inflict(size, postgresql, redis)
@@ -84,8 +86,10 @@ def _suffer(
         floods.flood(size.flood, faults)
         floods.overload(size.batch, faults)
     harm = find_harm(workload, model, log.read_text()) | floods.find_harm()
+    harm |= find_wrong_refunds()
     harm[UNEXPLAINED] = ["see the log"] * fleet.exits.pop(UNEXPLAINED, 0)
     totals = {"seconds": round(time.monotonic() - began), "runs accepted": len(workload.accepted)}
+    totals |= describe_approvals()
     return totals | fleet.exits | faults.done | describe_recovery() | floods.describe(), harm
 
 

@@ -9,6 +9,7 @@ from django.conf import settings
 
 from thena_django import (
     Agent,
+    ApprovalPolicy,
     Context,
     Workflow,
     as_tool,
@@ -25,6 +26,7 @@ from .models import Effect
 #: Long enough for kills to catch tools between their effect and their result.
 TOOL_SECONDS = 0.05
 POISON_EXIT_CODE = 70
+ASKED_AMOUNT, APPROVED_AMOUNT = 91, 10
 
 
 def effect(tool: str, message: str) -> Effect:
@@ -73,6 +75,22 @@ async def pause(ctx: Context) -> None:
 @register("nested")
 class Nested(Workflow):
     steps = [Receptionist, parallel(Auditor, loop(pause, max_iterations=2))]
+
+
+def refund(message: str, amount: int = ASKED_AMOUNT) -> str:
+    effect(f"refund of {amount}", message).save()
+    time.sleep(TOOL_SECONDS)
+    return "Done"
+
+
+@register("refund")
+class Cashier(Agent):
+    tools = [tool(needs_approval=True)(refund)]
+
+
+@register("lasting_refund")
+class LastingCashier(Agent):
+    tools = [tool(needs_approval=ApprovalPolicy(outlives_messages=True))(refund)]
 
 
 @tool

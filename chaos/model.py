@@ -8,6 +8,8 @@ from tests.support.model_server import Reply, Request, call, http_error
 
 FAILURE_RATE = 0.05
 MOST_AT_ONCE = 20
+#: How the result reads of a call that waited while its conversation went on.
+LATE_RESULT = "that was waiting"
 MESSAGE = re.compile(r"c\d+/m\d+")
 
 
@@ -32,7 +34,8 @@ class FlakyModel:
             self.calls_while_down += 1
             return http_error(503)
         message, delay = messages_in(request, "user")[-1], self._random.uniform(0.02, 0.2)
-        has_result = request.messages[-1]["role"] == "tool"
+        last = request.messages[-1]
+        has_result = last["role"] == "tool" or LATE_RESULT in (last.get("content") or "")
         # It never gives up on the poison tool.
         if (has_result and "convert" not in request.tool_names) or not request.tool_names:
             reply = Reply(f"Answer to {message}", delay=delay)

@@ -12,6 +12,8 @@ class Size:
     poison: int
     hung: int
     blocking: int
+    #: Pairs of runs whose call is edited and approved: one keeps its place, and one does not.
+    refunds: int
     outage_seconds: int
     flood: int
     #: A batch for a server that takes few calls at once.
@@ -26,6 +28,7 @@ FULL = Size(
     poison=3,
     hung=120,
     blocking=2,
+    refunds=60,
     outage_seconds=60,
     flood=5_000,
     batch=2_000,
@@ -38,6 +41,7 @@ SHORT = Size(
     poison=1,
     hung=20,
     blocking=1,
+    refunds=8,
     outage_seconds=4,
     flood=300,
     batch=150,
@@ -51,5 +55,6 @@ TENFOLD = replace(
     poison=30,
     hung=1_200,
     blocking=20,
+    refunds=600,
     allowed_seconds=6_000,
 )

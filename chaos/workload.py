@@ -46,6 +46,9 @@ class Workload:
             number, conversation = divmod(index, conversations)
             workflow = "nested" if (number + conversation) % 4 == 0 else "plain"
             self._ask(workflow, conversation, number)
+            if index % (self.size.runs // self.size.refunds) == 0:
+                self.send_apart("refund", 1)
+                self.send_apart("lasting_refund", 1)
         connection.close()
         self.is_sent = True
 

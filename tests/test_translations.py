@@ -15,6 +15,7 @@ import thena_django
 from tests.admin.helpers import (
     ADMIN,
     UPDATE,
+    between_turns,
     executed,
     failed,
     make_user,
@@ -87,7 +88,7 @@ def test_abort_and_stop_read_differently(recepcao):
 
 
 def test_our_stored_reasons_are_translated_only_where_they_are_shown(recepcao):
-    cut = waiting(session_id="ana")
+    cut = between_turns(session_id="ana")
     take_over("ana")
     held = start("admin_desk", "Oi?", session_id="ana")
     assert "A equipe assumiu a conversa." in text_of(recepcao.get(run_url(cut)))

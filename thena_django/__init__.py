@@ -14,6 +14,7 @@ from .engine.ambient import (
 )
 from .engine.budget import Budget, BudgetUsage
 from .engine.definition.agent import Agent
+from .engine.definition.approval import ApprovalPolicy
 from .engine.definition.middleware import Middleware
 from .engine.definition.registry import register
 from .engine.definition.tool import Tool, tool
@@ -39,6 +40,7 @@ from .engine.errors import (
     FatalToolError,
     IdempotencyConflict,
     IncompleteAnswer,
+    InvalidArguments,
     InvalidInput,
     InvalidOutput,
     LimitExceeded,
@@ -66,12 +68,14 @@ from .engine.messages import ChatMessage, File, Image, Reasoning, ToolCall, Tool
 from .engine.provider import ChatRequest, ChatResponse, Provider, TextSink, TokenUsage, ToolSpec
 from .engine.state.abort_signal import AbortSignal
 from .engine.state.buckets import State
+from .engine.state.confirmations import confirm
 from .engine.state.context import AgentContext, Context, context
 from .engine.support.secrets import mask_secrets
 from .identity import Identity
 from .phones import phone_spellings
 
 if TYPE_CHECKING:
+    from .execution.approvals.withdraw import withdraw_request
     from .execution.client.batch import BatchHandle, BatchProgress, astart_many, start_many
     from .execution.client.event import SentEvent, asend_event, send_event
     from .execution.client.handle import RunHandle
@@ -81,7 +85,13 @@ if TYPE_CHECKING:
     from .execution.ratings import arate, rate
     from .execution.retention.erase import aerase, erase
     from .execution.retention.export import aexport_person, export_person
-    from .execution.signals import approval_requested, run_finished, run_started, run_waiting
+    from .execution.signals import (
+        approval_expired,
+        approval_requested,
+        run_finished,
+        run_started,
+        run_waiting,
+    )
     from .execution.thread import Thread
     from .execution.worker.consumer import RunConsumer
     from .memory import aforget, arecall, aremember, forget, recall, remember
@@ -91,6 +101,7 @@ if TYPE_CHECKING:
         asend,
         hand_back,
         hand_off,
+        hand_off_expired,
         handed_off,
         send,
         transfer_to_human,
@@ -110,6 +121,7 @@ _MODULE_OF = {
     "Thread": "execution.thread",
     "aerase": "execution.retention.erase",
     "aexport_person": "execution.retention.export",
+    "approval_expired": "execution.signals",
     "approval_requested": "execution.signals",
     "arate": "execution.ratings",
     "arun": "execution.client.run",
@@ -125,6 +137,7 @@ _MODULE_OF = {
     "SentEvent": "execution.client.event",
     "asend_event": "execution.client.event",
     "send_event": "execution.client.event",
+    "withdraw_request": "execution.approvals.withdraw",
     "aforget": "memory",
     "arecall": "memory",
     "aremember": "memory",
@@ -136,6 +149,7 @@ _MODULE_OF = {
     "asend": "messaging",
     "hand_back": "messaging",
     "hand_off": "messaging",
+    "hand_off_expired": "messaging",
     "handed_off": "messaging",
     "send": "messaging",
     "transfer_to_human": "messaging",
@@ -148,6 +162,7 @@ __all__ = [
     "Agent",
     "AgentContext",
     "AgentError",
+    "ApprovalPolicy",
     "BatchHandle",
     "BatchProgress",
     "Budget",
@@ -170,6 +185,7 @@ __all__ = [
     "Identity",
     "Image",
     "IncompleteAnswer",
+    "InvalidArguments",
     "InvalidInput",
     "InvalidOutput",
     "LimitExceeded",
@@ -216,6 +232,7 @@ __all__ = [
     "ahand_off",
     "ambient",
     "anotify_staff",
+    "approval_expired",
     "approval_requested",
     "arate",
     "arecall",
@@ -226,6 +243,7 @@ __all__ = [
     "asend_event",
     "astart",
     "astart_many",
+    "confirm",
     "context",
     "current_name",
     "current_phone",
@@ -237,6 +255,7 @@ __all__ = [
     "forget",
     "hand_back",
     "hand_off",
+    "hand_off_expired",
     "handed_off",
     "loop",
     "mask_secrets",
@@ -262,6 +281,7 @@ __all__ = [
     "transfer_to_human",
     "until_answered",
     "wait_for_event",
+    "withdraw_request",
 ]
 
 if not TYPE_CHECKING:  # Hidden from type checkers, so that they still reject a misspelt name.

@@ -45,7 +45,6 @@ class SlotAdmin(ModelAdmin):
 
 @admin.register(Appointment)
 class AppointmentAdmin(ModelAdmin):
-    # The id is what an approval for a late cancellation shows.
     list_display = ["id", "slot", "patient", "status"]
     list_display_links = ["id", "slot"]
     list_filter = ["slot__doctor", ("cancelled_at", admin.EmptyFieldListFilter)]

@@ -26,8 +26,10 @@ def chat(session_id: str) -> dict[str, Any]:
 def _runs(conversation: Conversation) -> Dated:
     said = Prefetch("messages", Message.objects.for_contact().in_order())
     runs = Run.objects.filter(conversation=conversation).prefetch_related(said)
-    latest = runs.only("status", "created_at", "end_cause", "is_cut").order_by("-number")
-    return [(run.created_at, _exchange(run)) for run in latest[:RUNS_SHOWN]]
+    columns = ("status", "created_at", "due_at", "left_at", "end_cause", "is_cut")
+    latest = runs.only(*columns).order_by("-number")[:RUNS_SHOWN]
+    # The outcome of a request comes after what was said while it waited.
+    return [(run.due_at if run.left_at else run.created_at, _exchange(run)) for run in latest]
 
 
 def _exchange(run: Run) -> dict[str, Any]:
@@ -38,6 +40,7 @@ def _exchange(run: Run) -> dict[str, Any]:
         # The page follows an unfinished run, and its events replay the text.
         "reply": _text(run, Message.Role.ASSISTANT) if run.is_finished else "",
         "isCut": run.is_cut,
+        "isConfirmed": any(message.is_confirmation for message in run.messages.all()),
     }
 
 

@@ -13,16 +13,24 @@ REMINDER = {
 }
 AWAITING_APPROVAL = {
     "en_US": "At this short notice, the front desk has to approve a cancellation. "
-    "We will answer here. A new message from you withdraws the request.",
+    "We will answer here. Until then, your appointment stands.",
     "pt_BR": "Com tão pouca antecedência, a recepção precisa aprovar o cancelamento. "
-    "Responderemos por aqui. Uma nova mensagem sua retira o pedido.",
+    "Responderemos por aqui. Até lá, sua consulta está mantida.",
+}
+BOOKED = {
+    "en_US": "You are booked for {at:%d/%m} at {at:%H:%M} with {doctor}.",
+    "pt_BR": "Sua consulta está marcada para {at:%d/%m} às {at:%H:%M} com {doctor}.",
+}
+CANCELLED = {
+    "en_US": "Your appointment on {at:%d/%m} at {at:%H:%M} with {doctor} is cancelled.",
+    "pt_BR": "Sua consulta de {at:%d/%m} às {at:%H:%M} com {doctor} foi cancelada.",
 }
 
 
-def language_of(phone: str, inbox: str) -> str:
+def language_of(phone: str, inbox: str | None) -> str:
     chosen = Patient.objects.filter(phone=as_dialled(phone)).values_list("language", flat=True)
-    inboxes: Any = settings.THENA["INBOXES"]
-    options = inboxes[inbox].get("OPTIONS", {})
+    inboxes: Any = settings.THENA.get("INBOXES", {})
+    options = inboxes[inbox].get("OPTIONS", {}) if inbox else {}
     return chosen.first() or str(options.get("template_language", ""))
 
 

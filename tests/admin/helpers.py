@@ -4,7 +4,7 @@ import re
 from django.contrib.auth.models import Permission, User
 from django.utils.html import strip_tags
 
-from thena_django import start
+from thena_django import RunHandle, start
 from thena_django.models import Run
 from thena_django.testing import call, run_queued, scripted
 
@@ -40,6 +40,13 @@ def executed(*answers, message="Hello", workflow="admin_desk", **options):
 
 def waiting(**options):
     return executed(call("refund", amount=30), **options)
+
+
+def between_turns(**options):
+    """A run that has begun, and that no worker has just now."""
+    run = waiting(**options)
+    RunHandle(run.pk).reject(run.approvals.get().call_id)
+    return run
 
 
 def failed(**options):

@@ -49,6 +49,7 @@ PAGES = {
     "run/{run}/delete/": ACT,
     "approval/": LIST,
     "approval/{approval}/change/": ROW,
+    "approval/{approval}/edit/": ACT,
     "conversation/": LIST,
     "conversation/{conversation}/change/": ROW,
     "conversation/{conversation}/delete/": ACT,

@@ -7,6 +7,7 @@ from django.contrib.auth.models import Group
 from django.core import checks
 
 from thena_django import (
+    ApprovalPolicy,
     Budget,
     as_tool,
     loop,
@@ -115,6 +116,10 @@ DEFINITIONS = [
         agent(tools=[tool(name="pay", needs_approval=lambda call: True)(lambda: None)]),
         "E012 needs_approval of the tool 'pay' has the wrong parameters. "
         "| Give True, or a function of (ctx, call).",
+    ),
+    (
+        agent(tools=[tool(needs_approval=ApprovalPolicy(editable=["slot"]))(book.function)]),
+        "E012 The tool 'book' has no parameter 'slot' for staff to edit. | Did you mean 'slot_id'?",
     ),
     (
         agent(provider="defualt"),

@@ -66,6 +66,8 @@ def test_one_click_books_and_the_run_is_in_the_admin(page):
         # The chat's tab has a new session and CSRF token now, and goes on as the same patient.
         press(page, "Cancel my appointment")
         expect(last(page, "status")).to_contain_text("Waiting for the front desk")
+        write(page, "Thanks")
+        expect(last(page, "reply")).to_contain_text("You are welcome")
         approval = Approval.objects.get()
         RunHandle(approval.run_id).approve(approval.call_id)
         expect(last(page, "reply")).to_contain_text("I have cancelled")

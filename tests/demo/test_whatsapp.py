@@ -5,11 +5,11 @@ from datetime import timedelta
 import pytest
 
 from project.clinic.models import Appointment, Patient
-from thena_django import RunHandle, erase
+from thena_django import RunHandle, context, erase
 from thena_django.messaging import hand_back, reply
 from thena_django.messaging.testing import process_messages, receive_text
 from thena_django.models import Approval, Conversation, OutboundMessage, Run
-from thena_django.testing import run_queued
+from thena_django.testing import call, run_queued, scripted
 
 from .helpers import booked, day, slot_at
 
@@ -86,9 +86,37 @@ def test_a_patient_who_asks_for_a_person_gets_one_until_staff_hand_back(text, go
 def test_a_late_cancellation_says_that_it_waits_for_staff():
     book(1)
     assert "the front desk has to approve" in write("Cancel my appointment")
+    assert write("Ok thanks!").startswith("You are welcome")
+    assert "already with the front desk" in write("Cancel my appointment")
     approval = Approval.objects.get()
+    assert approval.description == f"Cancel Dr. Helena Costa, {day(1):%A %d/%m} 09:00"
+    assert approval.link == f"/admin/clinic/appointment/{Appointment.objects.get().pk}/change/"
+    assert approval.expires_at == slot_at(1).starts_at
     RunHandle(approval.run_id).approve(approval.call_id)
     assert write().startswith("I have cancelled")
+
+
+def test_a_patient_can_take_a_late_cancellation_back():
+    book(1)
+    write("Cancel my appointment")
+    assert write("Never mind") == "I have withdrawn the request.\nYour appointment stands."
+    assert Approval.objects.get().is_withdrawn and booked(DIALLED)
+
+
+def test_a_patient_learns_of_a_booking_and_a_cancellation_though_the_model_fails():
+    when = f"{day(5):%d/%m} at 09:00 with Dr. Helena Costa"
+    with scripted(call("book_slot", slot_id=slot_at(5).pk), RuntimeError()):
+        assert write("Book it") == f"You are booked for {when}."
+    cancel = call("cancel_appointment", appointment_id=Appointment.objects.get().pk)
+    with scripted(cancel, RuntimeError()):
+        assert write("Cancel it") == f"Your appointment on {when} is cancelled."
+
+
+def test_an_aborted_request_for_a_person_is_not_carried_out_later():
+    with scripted(lambda request: context().abort() and ""):
+        write("I want to talk to a person")
+    assert "R$" in write("What are your prices?")
+    assert not Conversation.objects.get().is_held
 
 
 def test_the_reminder_is_a_template_a_day_before_and_goes_once(cloud):

@@ -17,6 +17,7 @@ from ..models import (
     Worker,
 )
 from .api_keys import ApiKeyAdmin
+from .approvals.list import ApprovalAdmin
 from .conversations.desk.saved_replies import SavedReplyAdmin
 from .conversations.inbound import InboundMessageAdmin
 from .conversations.inbox import InboxAdmin
@@ -29,7 +30,6 @@ from .generic.pages import Dashboard, Inbox, Playground
 from .memory import MemoryEntryAdmin
 from .menu import arrange_menu, arrange_menu_of
 from .notices.list import NoticeAdmin
-from .runs.approvals import ApprovalAdmin
 from .runs.list import RunAdmin
 from .runs.playground import PlaygroundAdmin
 from .runs.workers import WorkerAdmin

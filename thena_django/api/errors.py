@@ -21,6 +21,7 @@ from pydantic import BaseModel, Field
 from ..db.errors import is_transient
 from ..engine.errors import (
     IdempotencyConflict,
+    InvalidArguments,
     InvalidInput,
     LimitExceeded,
     QueueFull,
@@ -133,6 +134,9 @@ def refusal_for(error: BaseException) -> Refusal | None:
         return error
     if isinstance(error, InvalidParameters):
         return invalid_fields(error.errors)
+    if isinstance(error, InvalidArguments):
+        place = ("body", "arguments")
+        return invalid_fields({"loc": place + path, "msg": text} for path, text in error.problems)
     if isinstance(error, HttpError):  # Ninja wraps whatever the parser raises.
         cause = refusal_for(error.__cause__) if error.__cause__ else None
         if error.status_code == 401:

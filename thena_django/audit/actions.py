@@ -60,10 +60,15 @@ def retry(by: Any, run: Run) -> bool:
 
 
 @writes
-def approve(by: Any, approval: Approval) -> bool:
+def approve(by: Any, approval: Approval, changes: dict[str, Any] | None = None) -> bool:
     """Approve a call, and log it on the run, whose page shows its log."""
-    is_in_time = RunHandle(approval.run_id).approve(approval.call_id, by=by)
-    return _logged(is_in_time, by, approval.run, f"{_('Approve')} {approval.tool}")
+    is_in_time = RunHandle(approval.run_id).approve(approval.call_id, by=by, arguments=changes)
+    if changes:
+        approval.refresh_from_db(fields=["edited_arguments"])
+    # Their names alone: the values are on the approval, and may be secret.
+    edited = ", ".join(approval.differences(approval.edited_arguments or {}))
+    verb = _("Edit and approve") if edited else _("Approve")
+    return _logged(is_in_time, by, approval.run, f"{verb} {approval.tool}", edited)
 
 
 @writes

@@ -14,6 +14,7 @@ from django.utils.functional import Promise
 from ..conf import get_settings
 from ..engine.definition.agent import Agent, tools_of
 from ..engine.definition.outline import Outline
+from ..engine.definition.tool import Tool
 from ..engine.definition.workflow import Runnable
 from ..engine.errors import DefinitionError, did_you_mean
 from ..engine.interpreter.model_call import declared_provider
@@ -150,10 +151,21 @@ def _tools(agent: type[Agent]) -> Iterator[CheckMessage]:
         except DefinitionError as error:
             yield report("E012", error.problem, error.hint)
             continue
-        if callable(tool.needs_approval) and not accepts(tool.needs_approval, 2):
-            problem = f"needs_approval of the tool {tool.name!r} has the wrong parameters."
-            yield report("E012", problem, "Give True, or a function of (ctx, call).")
+        yield from _approval_policy(tool)
         yield from _identities(tool.name, schema)
+
+
+def _approval_policy(tool: Tool[..., Any]) -> Iterator[CheckMessage]:
+    if (policy := tool.approval_policy) is None:
+        return
+    if any(callable(each) and not accepts(each, 2) for each in vars(policy).values()):
+        problem = f"needs_approval of the tool {tool.name!r} has the wrong parameters."
+        yield report("E012", problem, "Give True, or a function of (ctx, call).")
+    known = tool.spec.parameters["properties"]
+    for name in () if isinstance(policy.editable, bool) else policy.editable:
+        if name not in known:
+            problem = f"The tool {tool.name!r} has no parameter {name!r} for staff to edit."
+            yield report("E012", problem, did_you_mean(name, known))
 
 
 def _identities(tool_name: str, schema: dict[str, Any]) -> Iterator[CheckMessage]:

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from .messages import ToolCall
+from .messages import ApprovalRequest
 from .waits import PendingWait
 
 
@@ -23,6 +23,19 @@ class DefinitionError(ThenaError):
 
 class InvalidInput(ThenaError, ValueError):
     """The request was refused, and nothing of it was stored."""
+
+
+class InvalidArguments(InvalidInput):
+    """The tool would refuse the edited arguments, so nothing was decided."""
+
+    def __init__(self, problems: Sequence[tuple[tuple[str | int, ...], str]]) -> None:
+        super().__init__(problems := list(problems[:20]))
+        #: The path of each argument at fault, and what is wrong with it.
+        self.problems = problems
+
+    def __str__(self) -> str:
+        lines = (f"{'.'.join(map(str, path))}: {text}" for path, text in self.problems)
+        return f"Invalid arguments: {'; '.join(line.removeprefix(': ') for line in lines)}"
 
 
 class UnknownWorkflow(InvalidInput, LookupError):
@@ -72,8 +85,10 @@ class MissingAmbientValue(ThenaError, LookupError):
 class RunFailed(ThenaError):
     """The run ended with an error."""
 
-    def __init__(self, run_id: str, error: str) -> None:
+    def __init__(self, run_id: str, error: str, reply: str = "") -> None:
         super().__init__(run_id, error)
+        #: What its tools confirmed, for the contact.
+        self.reply = reply
         self.run_id = run_id
         self.error = error
 
@@ -84,8 +99,10 @@ class RunFailed(ThenaError):
 class RunAborted(ThenaError):
     """The run was aborted."""
 
-    def __init__(self, run_id: str, reason: object = None) -> None:
+    def __init__(self, run_id: str, reason: object = None, reply: str = "") -> None:
         super().__init__(run_id, reason)
+        #: What its tools confirmed, for the contact.
+        self.reply = reply
         self.run_id = run_id
         self.reason = reason
 
@@ -100,7 +117,7 @@ class RunPaused(ThenaError):
         super().__init__(run_id, call_ids)
         self.run_id = run_id
         self.call_ids = call_ids
-        #: What it had for the contact, if it left its conversation's line to wait.
+        #: What its tools confirmed and, if it left its conversation's line to wait, its answer.
         self.reply = reply
 
     def __str__(self) -> str:
@@ -214,7 +231,7 @@ class Suspended(BaseException):
 
     def __init__(
         self,
-        awaiting_approval: Sequence[ToolCall] = (),
+        awaiting_approval: Sequence[ApprovalRequest] = (),
         down: ProviderDown | None = None,
         *,
         waits: Sequence[PendingWait] = (),

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -20,6 +21,19 @@ class ToolCall:
     malformed_arguments: str | None = None
     #: Fields of the vendor's own, such as a signature. They go back to it unchanged.
     extra: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ApprovalRequest(ToolCall):
+    """A call that waits for approval, with what its tool's `ApprovalPolicy` says of it."""
+
+    agent: str = ""
+    description: str = ""
+    link: str = ""
+    #: None leaves it to the site's setting.
+    deadline: timedelta | datetime | None = None
+    permission: str = ""
+    outlives_messages: bool = False
 
 
 def _describe(part: "Image | File") -> str:

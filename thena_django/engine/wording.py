@@ -32,6 +32,7 @@ class Code(Enum):
     CALLER_CANCELLED = gettext_noop("The caller was cancelled.")
     STOPPED_UNDECIDED = gettext_noop("The run was stopped before it was approved.")
     WROTE_UNDECIDED = gettext_noop("The user sent a new message before anyone decided.")
+    WITHDRAWN_UNDECIDED = gettext_noop("The user took the request back before anyone decided.")
     NOBODY_DECIDED = gettext_noop("Nobody decided in time.")
 
     # Why a run failed.

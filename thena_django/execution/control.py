@@ -59,16 +59,22 @@ def fail(run_id: UUID, problem: str) -> None:
 
 
 @writes
-def decide(run_id: UUID, call_id: str, status: str, reason: object, by: Any) -> bool:
+def decide(
+    run_id: UUID,
+    call_id: str,
+    status: str,
+    reason: object,
+    by: Any,
+    edited: dict[str, Any] | None = None,
+) -> bool:
     run = transitions.lock_run(run_id)
     approval = run.approvals.filter(call_id=clean_text(str(call_id)))
     if not approval.exists():
         raise UnknownApproval(f"Run {run_id} never asked for approval of {call_id!r:.100}.")
     if transitions.expire_approvals(run):  # Late is late, even if no worker has said so yet.
         announce_change(run)
-    return _announce_if_changed(
-        run, transitions.decide(run, approval, status, describe_reason(reason), by)
-    )
+    why, columns = describe_reason(reason), {"edited_arguments": edited} if edited else {}
+    return _announce_if_changed(run, transitions.decide(run, approval, status, why, by, **columns))
 
 
 def describe_reason(reason: object) -> str:

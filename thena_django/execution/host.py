@@ -19,7 +19,7 @@ from ..engine.state.host import Host, Listener
 from ..engine.state.user_code import is_async
 from ..providers.lookup import resolve_provider
 from ..runtime.pools import hook_pool, tool_pool
-from .record import store_late_result
+from .record import store_late_confirmation, store_late_result
 
 
 @from_settings
@@ -38,6 +38,7 @@ def get_host() -> Host:
         listeners=[load_listener(each) for each in settings.LISTENERS],
         record_steps=settings.RECORD_STEPS,
         store_late_result=store_late_result,
+        store_late_confirmation=store_late_confirmation,
         max_tool_result_length=settings.MAX_TOOL_RESULT_LENGTH,
         max_calls_per_answer=settings.MAX_CALLS_PER_ANSWER,
         as_aware=as_aware,

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
@@ -14,7 +14,8 @@ from ..db.transactions import writes
 from ..engine.interpreter.unbegun import never_began
 from ..engine.state.host import Offload
 from ..engine.support.secrets import locate_error
-from ..models import FailedAttempt, Run, Step
+from ..models import FailedAttempt, Message, Run, Status, Step
+from ..outbox import confirmations
 from ..runtime.bridge import call_unawaited
 
 logger = logging.getLogger("thena_django")
@@ -76,11 +77,20 @@ def _last_sign_of_life(run: Run, lease: float) -> datetime:
 def store_late_result(
     run_id: str, number: int, result: dict[str, Any], callers_thread: Offload | None = None
 ) -> None:
-    """Have a cut step's result stored, without waiting for that.
+    """Have a cut step's result stored, without waiting for that."""
+    _store_soon(run_id, partial(_store, run_id, number, result), callers_thread)
 
-    In a caller's transaction only the caller's thread can see the step.
-    """
-    store = partial(_store_or_log, run_id, number, result)
+
+def store_late_confirmation(
+    run_id: str, place: str, text: str, callers_thread: Offload | None = None
+) -> None:
+    """Have the confirmation of a tool that outlasted its attempt stored, and sent if it is due."""
+    _store_soon(run_id, partial(_store_confirmation, run_id, place, text), callers_thread)
+
+
+def _store_soon(run_id: str, write: Callable[[], None], callers_thread: Offload | None) -> None:
+    """In a caller's transaction only the caller's thread can see the run."""
+    store = partial(_store_or_log, run_id, write)
     if callers_thread is None:
         call_unawaited(store)
     elif _is_on_a_loop():
@@ -89,9 +99,9 @@ def store_late_result(
         store()
 
 
-def _store_or_log(run_id: str, number: int, result: dict[str, Any]) -> None:
+def _store_or_log(run_id: str, write: Callable[[], None]) -> None:
     try:
-        _store(run_id, number, result)
+        write()
     except Exception as error:
         text = "A late result of run %s could not be stored: %s"
         logger.warning(text, run_id, locate_error(error), extra={"run_id": run_id})
@@ -103,6 +113,26 @@ def _store(run_id: str, number: int, result: dict[str, Any]) -> None:
     # what a tool did is true whoever has the run now.
     if Run.objects.filter(pk=run_id).update(revision=F("revision") + 1):
         Step.objects.filter(run_id=run_id, number=number).update(late_result=result)
+
+
+@writes
+def _store_confirmation(run_id: str, place: str, text: str) -> None:
+    # With the run's lock: either it has ended, or whoever ends it will find this.
+    same = Run.objects.filter(pk=run_id)
+    if (run := same.select_for_update(no_key=True).first()) is None:
+        return
+    columns: dict[str, Any] = {
+        "role": Message.Role.ASSISTANT,
+        "content": text,
+        "is_confirmation": True,
+    }
+    columns |= {"conversation_id": run.conversation_id, "is_internal": True, "is_hidden": True}
+    exchange = run.exchange or run.left_exchange or None
+    run.messages.get_or_create(sequence=place, defaults=columns | {"exchange": exchange})
+    if run.is_finished or run.status == Status.WAITING:
+        dues = confirmations.take_due([run], said={})
+        confirmations.deliver(dues, as_reply=run.is_finished)
+    same.update(revision=F("revision") + 1)
 
 
 def _is_on_a_loop() -> bool:

@@ -17,6 +17,7 @@ from ..engine.errors import UnknownRun
 from ..engine.interpreter.unbegun import NOT_MADE, unbegun_calls
 from ..engine.wording import Code, with_code
 from ..models.approval import Approval
+from ..models.conversation import Conversation
 from ..models.message import Message
 from ..models.run import UNPARKED, Run
 from ..models.status import EndCause, Status
@@ -24,8 +25,11 @@ from ..models.step import Step
 from ..models.wait import Wait
 from ..notices.events import note_run_ends
 from ..outbox.replies import queue_replies
+from ..outbox.waiting import start_waiting
+from .history_notes import drop_closing_notes, mark_aborted
 from .line import withdraw_placeholders
 from .record import keep_crashes, keep_failure
+from .signals import approval_expired, send_on_commit
 
 
 def lock_run(run_id: UUID) -> Run:
@@ -85,6 +89,7 @@ def retry(run: Run) -> bool:
         return False
     run.approvals.filter(status=Approval.Status.CANCELLED).delete()  # They are asked again.
     keep_failure(run)
+    drop_closing_notes(run)
     requeue(
         run,
         exchange=None,
@@ -104,11 +109,18 @@ def retry(run: Run) -> bool:
     return True
 
 
-def decide(run: Run, approvals: QuerySet[Approval], status: str, reason: str, by: Any) -> bool:
+def decide(
+    run: Run, approvals: QuerySet[Approval], status: str, reason: str, by: Any, **columns: Any
+) -> bool:
     """Decide those of the run's `approvals` that are pending, and let it go on."""
     decided = approvals.filter(status=Approval.Status.PENDING).update(
-        status=status, decided_by=by, decided_at=timezone.now(), **with_code("reason", reason)
+        status=status,
+        decided_by=by,
+        decided_at=timezone.now(),
+        **with_code("reason", reason) | columns,
     )
+    if decided and status != Approval.Status.CANCELLED:
+        _leave_outcome_to_staff(run)
     if decided and run.status == Status.WAITING:
         requeue(run)
     elif decided:  # Its worker looks at the approvals again before it lets the run wait.
@@ -117,12 +129,26 @@ def decide(run: Run, approvals: QuerySet[Approval], status: str, reason: str, by
 
 
 def reject_for_new_message(run: Run) -> bool:
-    return decide(run, run.approvals.all(), Approval.Status.REJECTED, Code.WROTE_UNDECIDED(), None)
+    in_the_way = run.approvals.filter(outlives_messages=False)
+    return decide(run, in_the_way, Approval.Status.REJECTED, Code.WROTE_UNDECIDED(), None)
 
 
 def expire_approvals(run: Run) -> bool:
-    overdue = run.approvals.filter(expires_at__lte=database_now())
+    late = run.approvals.pending().filter(expires_at__lte=database_now())
+    if not (call_ids := tuple(late.values_list("call_id", flat=True))):
+        return False
+    send_on_commit(approval_expired, run.pk, call_ids)
+    overdue = run.approvals.filter(call_id__in=call_ids)
     return decide(run, overdue, Approval.Status.EXPIRED, Code.NOBODY_DECIDED(), None)
+
+
+def _leave_outcome_to_staff(run: Run) -> None:
+    """If staff have silenced the bot, have the contact wait for them to say what was decided."""
+    held = Conversation.objects.held().filter(pk=run.conversation_id or 0)
+    # Whoever has its lock is staff at work on it, or the contact, who then waits anyway.
+    for conversation in held.select_for_update(skip_locked=True, no_key=True):
+        if conversation.silences(run.exchange):
+            start_waiting(conversation)
 
 
 def requeue(run: Run, **changes: Any) -> None:
@@ -153,6 +179,8 @@ def end_unleased(run: Run, status: str, **changes: Any) -> None:
     )
     close_loose_ends([run.pk], status)
     withdraw_placeholders(run)
+    if status == Status.ABORTED:
+        mark_aborted(run)
     queue_replies([run])
     note_run_ends([run])
 

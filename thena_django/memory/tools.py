@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from ..engine.definition.tool import NeedsApproval, Tool, tool
+from ..engine.definition.approval import NeedsApproval
+from ..engine.definition.tool import Tool, tool
 from ..engine.errors import DefinitionError, InvalidInput, MissingAmbientValue, ToolError
 from .ambient import forget, recall, remember
 from .entries import read_string

@@ -10,7 +10,7 @@ from .agent_content import attach, offer_choices, withdraw_choices
 from .attachments import serve_attachment
 from .contacts.lookup import afind_conversation, find_conversation
 from .contacts.takeover import UnknownConversation
-from .handoff import ahand_off, hand_off, handed_off, transfer_to_human
+from .handoff import ahand_off, hand_off, hand_off_expired, handed_off, transfer_to_human
 from .outbound import asend, send
 from .staff import (
     ahand_back,
@@ -63,6 +63,7 @@ __all__ = [
     "find_conversation",
     "hand_back",
     "hand_off",
+    "hand_off_expired",
     "handed_off",
     "mark_done",
     "offer_choices",

@@ -4,11 +4,14 @@ from functools import partial
 
 from django.db import transaction
 from django.dispatch import Signal
+from django.utils.translation import gettext
 
 from ..db.transactions import writes
 from ..engine.ambient import current_name, current_phone, current_session, current_tenant
 from ..engine.definition.tool import tool
 from ..engine.errors import ToolError
+from ..engine.messages import ToolCall
+from ..engine.state.context import Context
 from ..execution.control import describe_reason
 from ..models import Conversation
 from ..models.contact_columns import phone_key
@@ -50,6 +53,14 @@ def hand_off(reason: str = "") -> bool:
 async def ahand_off(reason: str = "") -> bool:
     """The async twin of `hand_off`."""
     return await database_call(hand_off, reason)
+
+
+def hand_off_expired(ctx: Context, call: ToolCall) -> str:
+    """An `ApprovalPolicy.on_expiry` that gives the conversation to staff."""
+    if not current_session():
+        return ""
+    hand_off(gettext("Nobody decided in time on a call of %s.") % call.name)
+    return "Staff now have the conversation. Tell the user that they will answer here."
 
 
 @tool(idempotent=True)

@@ -184,6 +184,16 @@ class Conversation(ContactColumns):
         """Whether the contact waits, and staff have left it to the bot to answer."""
         return self.is_left_to_bot and self.waiting_since is not None and not self.is_held
 
+    def silences(self, exchange: int | None) -> bool:
+        """Whether staff have the contact, so that its run in `exchange` may say nothing more.
+
+        The run that hands off may still say goodbye, until someone takes over.
+        """
+        if successor := self.continued_in:  # Exchanges are numbered within one conversation.
+            return successor.is_held
+        may_finish = exchange is not None and exchange <= self.hold_number
+        return self.is_held and not (may_finish and self.taken_over_at is None)
+
     # For all that follows, the caller holds this conversation's lock.
 
     def take_number(self) -> int:

@@ -113,6 +113,9 @@ class Message(models.Model):
         _("refused by the content filter"), default=False, db_default=False
     )
 
+    #: A tool left it for the contact. It is internal until it is delivered.
+    is_confirmation = models.BooleanField(_("confirmation"), default=False, db_default=False)
+
     #: A digest of the caller's key and of who the caller is.
     idempotency_key = models.CharField(max_length=64, null=True, blank=True)  # noqa: DJ001
     created_at = models.DateTimeField(_("created"), default=timezone.now)
@@ -175,6 +178,7 @@ ENTRY_COLUMNS = (
     "is_hidden",
     "is_cut",
     "is_refused",
+    "is_confirmation",
     "reasoning",
     "has_files",
     "rich",
@@ -202,6 +206,7 @@ def entry_from(row: Any, *, is_past: bool) -> Entry:
         hidden=row["is_hidden"],
         cut=row["is_cut"],
         refused=row["is_refused"],
+        confirmation=row["is_confirmation"],
         has_stored_files=row["has_files"],
         rich=row["rich"],
     )
@@ -237,6 +242,7 @@ def columns_of(entry: Entry) -> dict[str, Any]:
         "is_hidden": entry.hidden,
         "is_cut": entry.cut,
         "is_refused": entry.refused,
+        "is_confirmation": entry.confirmation,
         "reasoning": to_json(vars(message.reasoning)) if message.reasoning else None,
         "has_files": bool(message.images or message.files),
         "rich": entry.rich,

@@ -30,7 +30,8 @@ def approval_event(kind: Kind, run: Run, approval: Approval) -> Event:
         "expires_at": as_aware(approval.expires_at).isoformat(),
     }
     arguments = mask_named_secrets(approval.arguments)
-    return Event(kind, run, details, partial(json.dumps, arguments, ensure_ascii=False))
+    as_json = partial(json.dumps, arguments, ensure_ascii=False)
+    return Event(kind, run, details, lambda: approval.description or as_json())
 
 
 def note_send(kind: Kind, row: OutboundMessage, status: str, error_code: str = "") -> None:

@@ -29,7 +29,7 @@ async def formatted_ahead(session_id: str, reply: str, extras: ReplyExtras) -> A
     """Within the block, `format_text` has ready whatever the end of this run may send."""
     futures = []
     if _is_custom(name := session_id.partition(":")[0]):
-        texts = [reply, *(each.text for each in extras.interim)]
+        texts = [reply, *(each.text for each in extras.interim), *extras.confirmations]
         futures = [
             *_fixed_replies(name),
             *(_begin(get_inbox(name), text) for text in texts if text),

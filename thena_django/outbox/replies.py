@@ -10,12 +10,14 @@ from ..engine.state.transcript import AFTER_THE_RUN
 from ..engine.support.secrets import locate_error
 from ..models import Conversation, InboundMessage, Message, OutboundMessage, Run, Status
 from ..transports.inboxes import get_inbox
-from . import enqueue, waiting
+from . import confirmations, enqueue, waiting
 from .attached import move_to_answer
 from .enqueue import Origin
 from .interim import note_places, worth_sending
 
 logger = logging.getLogger("thena_django")
+
+_CUT_SHORT = (Status.ABORTED, Status.FAILED)
 
 
 def queue_replies(runs: Sequence[Run], extras: Mapping[UUID, ReplyExtras] | None = None) -> None:
@@ -24,12 +26,25 @@ def queue_replies(runs: Sequence[Run], extras: Mapping[UUID, ReplyExtras] | None
     A run that is leaving the line counts as ending, with the status "waiting".
     That transaction may hold many runs and no conversation, so this must wait for no lock.
     """
+    extras = extras or {}
+    # An attempt that was cut short may give no extras, whatever its tools left.
+    may_have = [
+        run
+        for run in runs
+        if run.pk not in extras or extras[run.pk].confirmations or run.status in _CUT_SHORT
+    ]
+    said = {run.pk: extras[run.pk].said for run in may_have if run.pk in extras and _reply_of(run)}
+    dues = confirmations.take_due(may_have, said)
+    _queue_answers(runs, extras)
+    confirmations.deliver(dues, as_reply=True)
+
+
+def _queue_answers(runs: Sequence[Run], extras: Mapping[UUID, ReplyExtras]) -> None:
     if aborted := [run.pk for run in runs if run.conversation_id and run.status == Status.ABORTED]:
         # From the rows: a worker's copy of a run is older than the request to abort it.
         cut = Run.objects.filter(pk__in=aborted, end_cause=Run.EndCause.TAKEN_OVER)
         withhold_answers(cut.values_list("pk", "exchange"))
     _review_web_waits([r.conversation_id for r in runs if r.answers_wait and r.conversation_id])
-    extras = extras or {}
     with_attached = [run for run in runs if run.pk in extras and extras[run.pk].has_attached]
     answers = {r.pk: move_to_answer(r) for r in with_attached if _reply_of(r) or _is_silent(r)}
     if not (runs := [run for run in runs if _may_need_reply(run)]):
@@ -40,9 +55,7 @@ def queue_replies(runs: Sequence[Run], extras: Mapping[UUID, ReplyExtras] | None
     for run in runs:
         own = conversations[run.conversation_id]
         conversation = own.continued_in or own
-        # Exchanges are numbered within one conversation, so another's takeover spares none.
-        may_finish = conversation is own and (run.exchange or 0) <= own.hold_number
-        if conversation.is_held and not may_finish:
+        if own.silences(run.exchange):
             withhold_answers([(run.pk, run.exchange)])
             Run.objects.filter(pk=run.pk).update(reply="")
             run.reply = ""
@@ -64,7 +77,9 @@ def withhold_answers(exchanges: Iterable[tuple[UUID | None, int | None]]) -> Non
     answers = Message.objects.filter(
         run_id__in=[run_id for run_id, _ in wanted], role=Message.Role.ASSISTANT
     )
-    rows = answers.values_list("pk", "run_id", "exchange", "tool_calls")
+    rows = answers.filter(is_confirmation=False).values_list(
+        "pk", "run_id", "exchange", "tool_calls"
+    )
     final = [
         pk
         for pk, run_id, exchange, calls in rows
@@ -133,8 +148,10 @@ def _parts_of(
             note_places(part, interim)
     if run.status == Status.WAITING and _is_silent(run):  # It may yet answer.
         return parts
-    # After a hand-off, nothing else is sure to say that a person will answer.
-    if is_owed and not (parts and _is_silent(run) and not conversation.is_held):
+    # After a hand-off, nothing else is sure to say that a person will answer. After a
+    # confirmation, "please try again" would invite a second booking.
+    has_heard = is_owed and ((parts and _is_silent(run)) or confirmations.was_confirmed(run))
+    if is_owed and (conversation.is_held or not has_heard):
         parts += _parts_or_failure(run, conversation, Origin.FALLBACK, "")
     return parts
 

@@ -26,7 +26,8 @@ awaited_receiver_pool = SitePool("thena-awaited-receiver", _half_of_tool_threads
 receiver_pool = SitePool("thena-receiver", _half_of_tool_threads)
 #: What an async caller asks for, if it may wait for a lock or run the site's code.
 caller_pool = ThreadPool("thena-caller", 8)
-#: Authentication and the access policy, for an open stream or a socket's abort. It locks no row.
+#: Authentication and the access policy, for an open stream or a socket's abort, and the checks of
+#: an async decision. It locks no row.
 access_pool = ThreadPool("thena-access", 8)
 #: `format` of the site's own transports.
 transport_pool = SitePool("thena-transport", 4)

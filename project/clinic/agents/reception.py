@@ -1,6 +1,14 @@
 from django.utils import timezone
 
-from thena_django import Agent, Budget, Context, current_session, register, transfer_to_human
+from thena_django import (
+    Agent,
+    Budget,
+    Context,
+    current_session,
+    register,
+    transfer_to_human,
+    withdraw_request,
+)
 from thena_django.memory import forget_fact, remember_fact, search_tool
 
 from ..models import Doctor
@@ -19,6 +27,7 @@ class Receptionist(Agent):
         book_slot,
         list_my_appointments,
         cancel_appointment,
+        withdraw_request,
         search_tool("clinic"),
         remember_fact,
         forget_fact,

@@ -1,24 +1,30 @@
 """The receptionist's tools. None takes a patient: the model cannot choose whom it acts for."""
 
-from datetime import date, time
+from datetime import date, datetime, time
 
 from django.db import IntegrityError, transaction
 from django.db.models import Q
+from django.urls import reverse
 from django.utils import timezone
-from pydantic import TypeAdapter
+from django.utils.formats import date_format
+from django.utils.translation import gettext as _
 
 from thena_django import (
+    ApprovalPolicy,
     Context,
     ToolCall,
     ToolError,
+    confirm,
     current_name,
     current_phone,
     current_session,
+    hand_off_expired,
     tool,
 )
 from thena_django.messaging import Choice, Menu, attach, withdraw_choices
 
 from ..models import Appointment, AppointmentQuerySet, Patient, Slot
+from ..notices import BOOKED, CANCELLED, language_of, worded
 from ..phones import as_dialled
 from ..whatsapp import inbox_of
 
@@ -87,13 +93,14 @@ def book_slot(slot_id: int) -> dict[str, object]:
         # The constraint settles a race, where a check beforehand could not.
         raise ToolError("That slot is taken. Offer another.") from None
     _offer([])  # The choice is made.
+    _confirm(BOOKED, appointment)
     return _describe(appointment)
 
 
 @transaction.atomic
 def _book(slot: Slot, phone: str) -> Appointment:
     # Locked, because the calls of one turn run at once and could each miss the other's booking.
-    patient, _ = Patient.objects.select_for_update().get_or_create(
+    patient, _is_new = Patient.objects.select_for_update().get_or_create(
         phone=phone, defaults={"name": current_name()}
     )
     held = Appointment.objects.active().filter(patient=patient, slot__starts_at=slot.starts_at)
@@ -113,12 +120,39 @@ def list_my_appointments() -> list[dict[str, object]]:
 def _is_late(ctx: Context, call: ToolCall) -> bool:
     if not current_phone():
         return False  # The tool will say why it cannot.
-    # These are the arguments as the model wrote them, so 7 may be "7" or 7.0.
-    chosen = TypeAdapter(int).validate_python(call.arguments["appointment_id"])
-    return _own_appointments().active().at_short_notice().filter(pk=chosen).exists()
+    return _to_cancel(call).active().at_short_notice().exists()
 
 
-@tool(idempotent=True, needs_approval=_is_late)
+def _describe_request(ctx: Context, call: ToolCall) -> str:
+    slot = _to_cancel(call).get().slot
+    when = date_format(timezone.localtime(slot.starts_at), "l d/m H:i")
+    return _("Cancel %(doctor)s, %(when)s") % {"doctor": slot.doctor.name, "when": when}
+
+
+def _link_to_appointment(ctx: Context, call: ToolCall) -> str:
+    return reverse("admin:clinic_appointment_change", args=[call.arguments["appointment_id"]])
+
+
+def _until_it_starts(ctx: Context, call: ToolCall) -> datetime | None:
+    return _to_cancel(call).values_list("slot__starts_at", flat=True).first()
+
+
+def _to_cancel(call: ToolCall) -> AppointmentQuerySet:
+    return _own_appointments().filter(pk=call.arguments["appointment_id"])
+
+
+LATE_CANCELLATION = ApprovalPolicy(
+    when=_is_late,
+    describe=_describe_request,
+    link=_link_to_appointment,
+    deadline=_until_it_starts,
+    editable=False,
+    outlives_messages=True,
+    on_expiry=hand_off_expired,
+)
+
+
+@tool(idempotent=True, needs_approval=LATE_CANCELLATION)
 def cancel_appointment(appointment_id: int) -> dict[str, object]:
     """Cancel one of the patient's appointments."""
     chosen = _own_appointments().filter(pk=appointment_id)
@@ -126,7 +160,18 @@ def cancel_appointment(appointment_id: int) -> dict[str, object]:
     if (appointment := chosen.first()) is None:
         # The same words whether it is another patient's or nobody's.
         raise ToolError(f"The patient has no coming appointment {appointment_id}.")
+    _confirm(CANCELLED, appointment)
     return _describe(appointment)
+
+
+def _confirm(notice: dict[str, str], appointment: Appointment) -> None:
+    """The patient gets this if the run then ends or pauses before the model has answered."""
+    text = worded(notice, language_of(current_phone(), inbox_of(current_session())))
+    confirm(
+        text.format(
+            at=timezone.localtime(appointment.slot.starts_at), doctor=appointment.slot.doctor.name
+        )
+    )
 
 
 def _own_phone() -> str:

@@ -14,6 +14,8 @@ Answer = str | ToolCall
 MAX_LENGTH = 1000
 _FROM_AGENT = re.compile(r"\[Context from the agent (\w+)[^\n]*\n(.*)", re.DOTALL)
 _NOTE = "[Note]\n"
+#: The result of a call that waited for staff while the chat went on.
+_LATE_RESULT = re.compile(r"\[Note]\nThe call of (\w+) that was waiting [^\n]*\n- (.*)", re.DOTALL)
 #: How an inbox describes a quote or a tapped button. These are not the user's words.
 _ASIDE = re.compile(r"^\[(?:In reply to|Edited|Chosen from) .*\]$\n?", re.MULTILINE)
 _GREETINGS = re.compile(r"\A(?:(?:hi|hello|oi|ola|good \w+|bom dia|boa (?:tarde|noite))[ !.,]*\n)+")
@@ -57,6 +59,8 @@ class Dialogue:
     @property
     def results(self) -> list[ChatMessage]:
         """What tools have returned since the last message. A note, as of a reminder, ends that."""
+        if late := _LATE_RESULT.match(self.messages[-1].content):
+            return [ChatMessage("tool", late[2], name=late[1], is_error=late[2][:1] != "{")]
         since = self.messages[self._from_user[-1] + 1 :]
         if any(each.role == "user" and each.content.startswith(_NOTE) for each in since):
             return []

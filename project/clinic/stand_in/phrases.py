@@ -82,6 +82,16 @@ PHRASES = {
         "en": "That appointment was not cancelled. Please call the front desk.",
         "pt": "A consulta não foi cancelada. Por favor, ligue para a recepção.",
     },
+    "still_waiting": {
+        "en": "That cancellation is already with the front desk. We will answer here.",
+        "pt": "Esse cancelamento já está com a recepção. Responderemos por aqui.",
+    },
+    "withdrawn": {"en": "I have withdrawn the request.", "pt": "Retirei o pedido."},
+    "stands": {"en": "Your appointment stands.", "pt": "Sua consulta está mantida."},
+    "expired": {
+        "en": "The front desk did not decide on your cancellation in time. They will answer here.",
+        "pt": "A recepção não decidiu a tempo sobre o cancelamento. Eles responderão por aqui.",
+    },
     "trouble": {
         "en": "Sorry, I could not look that up. Please call the front desk.",
         "pt": "Desculpe, não consegui consultar. Por favor, ligue para a recepção.",

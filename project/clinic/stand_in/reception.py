@@ -30,6 +30,7 @@ PERSON = (
     r"|human|real person|complaint?|atendente|humano|reclama\w+"
     r"|(falar|conversar) com( \w+)? (alguem|pessoa|recepcao|recepcionista)"
 )
+KEEP = r"never mind|withdraw|(?<!cant )keep (it|my)|dont cancel|desisto|manter|mantenha|nao cancele"
 ANY = r"any (time of day|doctor)|whenever|qualquer"
 
 
@@ -52,8 +53,8 @@ def _decide(dialogue: Dialogue) -> Answer:
 
 def _react(dialogue: Dialogue, result: ChatMessage) -> Answer:
     if result.is_error:
-        is_hidden = "phone number is hidden" in result.content
-        return dialogue.phrase("no_phone" if is_hidden else FAILURES.get(result.name, "trouble"))
+        known = (phrase for words, phrase in CAUSES.items() if words in result.content)
+        return dialogue.phrase(next(known, FAILURES.get(result.name, "trouble")))
     is_json = result.content.startswith(("[", "{"))
     value = json.loads(result.content) if is_json else result.content
     return REACTIONS[result.name](dialogue, value) or dialogue.phrase("help")
@@ -71,6 +72,13 @@ def transfer(dialogue: Dialogue) -> Answer | None:
     if not dialogue.says(PERSON) or dialogue.says(rf"({NOT})( \w+){{0,3}} ({PERSON})"):
         return None
     return ToolCall("transfer_to_human", {"reason": f"The patient wrote: {dialogue.message[:200]}"})
+
+
+def withdraw(dialogue: Dialogue) -> Answer | None:
+    waiting = re.search(r"(?m)^- cancel_appointment, id (.+)", dialogue.prompt)
+    if not (waiting and dialogue.says(KEEP)):
+        return None
+    return ToolCall("withdraw_request", {"call_id": waiting[1]})
 
 
 def remember(dialogue: Dialogue, _: object = None) -> Answer | None:
@@ -216,6 +224,7 @@ RULES: list[Rule] = [
     say(r"(?<=^\[)location", "location"),
     say(r"(?<=^\[)(image|video|document|sticker|contact card|a message that)", "cannot_see"),
     transfer,
+    withdraw,
     book_tapped_slot,
     say(REFUSAL, "unchanged"),
     say("ill be there|i will be there|estarei la", "see_you"),
@@ -237,10 +246,18 @@ REACTIONS: dict[str, Callable[[Dialogue, Any], Answer | None]] = {
     "list_my_appointments": show_or_cancel,
     "book_slot": confirm,
     "cancel_appointment": confirm,
+    "withdraw_request": lambda dialogue, _: dialogue.phrase("withdrawn"),
     "search_clinic": knowledge.quote,
     "remember_fact": remember,
     "forget_fact": forget,
     "transfer_to_human": lambda dialogue, _: dialogue.phrase("transferred"),
 }
-#: The phrase for a tool that failed.
+#: The phrase for a failure whose text has these words.
+CAUSES = {
+    "phone number is hidden": "no_phone",
+    "already with staff": "still_waiting",
+    "approval was withdrawn": "stands",
+    "approval expired": "expired",
+}
+#: Otherwise, by the tool that failed.
 FAILURES = {"book_slot": "not_booked", "cancel_appointment": "not_cancelled"}

@@ -2,6 +2,7 @@ import re
 
 from tests.admin.helpers import (
     ADMIN,
+    between_turns,
     executed,
     failed,
     make_user,
@@ -90,7 +91,7 @@ def test_gauges_use_the_tighter_of_the_two_budgets(desk):
 
 
 def test_an_end_that_the_app_caused_is_not_put_down_to_the_site(desk, settings):
-    cut = waiting(session_id="s1")
+    cut = between_turns(session_id="s1")
     take_over("s1")
     held = queued(session_id="s1")
     assert re.search(r"Aborted · \S+ Staff took over", text_of(desk.get(run_url(cut))))

@@ -8,8 +8,10 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext as _
 
-from ...models import Conversation, MemoryEntry, Message, Run, Summary
+from ...models import Approval, Conversation, MemoryEntry, Message, Run, Summary
 from ...models.access import visible_to
+from ...models.approval import ApprovalQuerySet
+from ..approvals.cards import approval_cards
 from ..generic import display
 from ..live.changes import ChangeToken, detail_token
 from .compose import compose_links
@@ -19,6 +21,7 @@ from .takeover import may_take_over, takeover_buttons
 from .transcript import Transcript, read_transcript
 
 _LISTED = 10
+_READS_REQUESTS = ("view_run", "view_approval", "decide_approval")
 _WATCHED_DELIVERIES = 50
 
 
@@ -34,6 +37,7 @@ def conversation_context(request: HttpRequest, conversation: Conversation) -> di
         "conversation": conversation,
         "transcript": transcript,
         "last_seen": last_seen,
+        **_requests(request, conversation),
         **desk_context(request, conversation, transcript),
         "arriving": arriving(conversation) if conversation.inbox else [],
         "buttons": takeover_buttons(request, conversation, last_seen),
@@ -67,8 +71,21 @@ def conversation_token(request: HttpRequest, conversation: Conversation) -> Chan
         (conversation.held_at, conversation.held_by_id, conversation.waiting_since),
         list(deliveries.values_list("pk", "status", "attempts")),
         list(arriving(conversation).values_list("pk", "status", "problem")),
+        list(_pending(conversation).values_list("pk")),
         desk_token(request, conversation),
     )
+
+
+def _requests(request: HttpRequest, conversation: Conversation) -> dict[str, Any]:
+    pending = visible_to(request.user, _pending(conversation))
+    # A card has a tool's arguments, so it takes a permission that shows those elsewhere.
+    if any(request.user.has_perm(f"thena_django.{name}") for name in _READS_REQUESTS):
+        return {"approvals": approval_cards(request, pending)}
+    return {"has_unseen_request": pending.exists()}
+
+
+def _pending(conversation: Conversation) -> ApprovalQuerySet:
+    return Approval.objects.pending().filter(run__conversation=conversation, run__finished_at=None)
 
 
 def _transcript(

@@ -212,10 +212,11 @@ def flags_of(message: Message) -> list[str]:
     flags = {
         _("error"): message.is_error,
         _("cut short"): message.is_partial or message.is_cut,
+        _("confirmation"): message.is_confirmation,
         _("internal"): message.is_internal,
         _("added by code"): message.is_injected,
         _("sub-workflow"): message.lane,
-        _("hidden from the model"): message.is_hidden,
+        _("hidden from the model"): message.is_hidden and not message.is_confirmation,
         _("refused by the content filter"): message.is_refused,
     }
     return [label for label, is_set in flags.items() if is_set]

@@ -142,7 +142,7 @@ def act_on_one(
         return HttpResponseNotAllowed(["POST"])
     row = model_admin.get_object(request, object_id)
     about = model_admin.describe(row) if model_admin.has_view_permission(request) else str(row)
-    return act_and_report(action, request, row, about, _return_url(request, model_admin))
+    return act_and_report(action, request, row, about, return_url(request, model_admin))
 
 
 def act_and_report(
@@ -249,8 +249,8 @@ def _perform(action: Action, request: HttpRequest, row: Any) -> Outcome:
         return Outcome(False, _("It no longer exists."))
 
 
-def _return_url(request: HttpRequest, model_admin: ActionAdmin) -> str:
-    wanted = request.POST.get("next", "")
+def return_url(request: HttpRequest, model_admin: ActionAdmin) -> str:
+    wanted = request.POST.get("next") or request.GET.get("next", "")
     if url_has_allowed_host_and_scheme(wanted, {request.get_host()}, request.is_secure()):
         return wanted
     return admin_url(request, model_admin.model, "changelist")

@@ -66,7 +66,9 @@ def run_badge(run: Run) -> SafeString:
 
 
 def approval_badge(approval: Approval) -> SafeString:
-    return badge(_APPROVAL_LOOKS[approval.status], approval.get_status_display())
+    return badge(
+        "cancelled" if approval.is_withdrawn else _APPROVAL_LOOKS[approval.status], approval.label
+    )
 
 
 def delivery_badge(row: OutboundMessage) -> SafeString:
@@ -271,8 +273,11 @@ def inline_arguments(arguments: dict[str, Any]) -> str:
 
 
 def all_arguments(arguments: dict[str, Any]) -> str:
-    pairs = (f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in arguments.items())
-    return ", ".join(pairs)
+    return ", ".join(f"{key}: {compact(value)}" for key, value in arguments.items())
+
+
+def compact(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 def admin_url(request: HttpRequest, model: type[Model] | str, view: str, *ids: object) -> str:

@@ -174,7 +174,11 @@ class TenantFilter(_ColumnFilter):
     def known_values(self, request: HttpRequest, model_admin: Any) -> set[str]:
         latest = model_admin.model.objects.order_by("-pk").values("pk")[:_RECENT_RUNS]
         rows = model_admin.get_queryset(request).filter(pk__in=latest).order_by()
-        return set(rows.values_list("tenant", flat=True).distinct())
+        return set(rows.values_list(self.parameter_name, flat=True).distinct())
+
+
+class RunTenantFilter(TenantFilter):
+    parameter_name = "run__tenant"
 
 
 class DatasetFilter(_ColumnFilter):

@@ -84,7 +84,7 @@ def _not_made(why: str) -> Explanation:
 
 def _refused(approval: Approval) -> Explanation:
     why = excerpt(translated(approval.reason, approval.coded_reason), 300)
-    if approval.status != Approval.Status.REJECTED:
+    if approval.status != Approval.Status.REJECTED or approval.is_withdrawn:
         return _not_made(why or _("The run ended before anyone decided."))
     if approval.decided_by:
         who = _("Rejected by %s") % approval.decided_by

@@ -1,1 +1,1 @@
-"""The pages of runs, approvals and workers, and the playground."""
+"""The pages of runs and workers, and the playground."""

@@ -29,7 +29,9 @@ def activities(runs: Sequence[Run]) -> dict[object, str]:
     # Later rows win, and the latest open step is the innermost.
     latest = {pk: (kind, name) for pk, kind, name in steps.values_list("run", "kind", "name")}
     pending = Approval.objects.filter(run__in=waiting, status=Approval.Status.PENDING)
-    asked = dict(pending.values_list("run", "tool"))
+    asked = {
+        pk: text or tool for pk, text, tool in pending.values_list("run", "description", "tool")
+    }
     prefetch_related_objects([run for run in runs if run.status == Status.WAITING], "waits")
     return {run.pk: _describe(run, latest.get(run.pk), asked.get(run.pk)) for run in runs}
 

@@ -8,11 +8,11 @@ from django.http import HttpRequest
 from ...memory import recalled_by
 from ...models import Conversation, FailedAttempt, Message, Run, Status
 from ...models.access import visible_to
+from ..approvals.cards import approval_cards
 from ..conversations.deliveries import add_delivery_details
 from ..conversations.transcript import Transcript, read_transcript
 from ..generic.display import duration, is_scheduled, is_stalled, log_entries, page_url
 from .actions import moved_on
-from .approvals import approval_cards
 from .gauges import read_gauges
 from .timeline import read_timeline
 from .waits import describe_waits

@@ -27,6 +27,7 @@ from ...execution.intake.enqueue import accept
 from ...execution.intake.request import RunOptions, read_request
 from ...models import Approval, Conversation, Message, Run, Status
 from ...models.access import visible_to
+from ..approvals.cards import approval_cards
 from ..conversations.takeover import HAND_BACK
 from ..conversations.transcript import read_transcript
 from ..generic import display
@@ -35,7 +36,6 @@ from ..generic.display import translated
 from ..generic.pages import PageAdmin
 from ..live.changes import ChangeToken, detail_token
 from .actions import ABORT, RETRY, STOP, WAKE, actions_for
-from .approvals import approval_cards
 from .gauges import read_gauges
 from .playground_form import NewChatForm
 from .timeline import read_timeline

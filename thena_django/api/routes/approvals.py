@@ -3,7 +3,7 @@ from uuid import UUID
 
 from ninja import Query, Router
 from ninja import Status as Reply
-from pydantic import BeforeValidator
+from pydantic import AliasChoices, AliasPath, BeforeValidator, Field
 
 from ...audit import actions
 from ...engine.support.secrets import mask_named_secrets
@@ -14,6 +14,7 @@ from ..control_run import ReasonIn
 from ..errors import Error, or_errors
 from ..output import Moment, Output, Username
 from ..pagination import Page, Paging
+from ..parser import Input
 
 router = Router(tags=["approvals"])
 
@@ -22,13 +23,37 @@ _READ = ("view_approval", "decide_approval")
 ApprovalStatus = Literal["pending", "approved", "rejected", "expired", "cancelled"]
 
 
+def _of_run(name: str) -> AliasChoices:
+    return AliasChoices(name, AliasPath("run", name))
+
+
+class ApproveIn(Input):
+    # Clients have always been able to send both routes the same body.
+    reason: str | None = Field(None, description="Not used. Only a rejection has a reason.")
+    arguments: dict[str, Any] | None = Field(
+        None, description="New values for these arguments. The others stay as they are."
+    )
+
+
 class ApprovalOut(Output):
     id: int
     run_id: UUID
     call_id: str
     tool: str
     arguments: Annotated[Any, BeforeValidator(mask_named_secrets)]
+    edited_arguments: Annotated[Any, BeforeValidator(mask_named_secrets)] = Field(
+        description="All the arguments as they were approved, or null if none was changed."
+    )
+    description: str = Field(description="The call in the tool's own words, if it has any.")
+    link: str
+    permission: str = Field(description="What deciding takes besides `decide_approval`, if any.")
+    outlives_messages: bool
+    tenant: str = Field(validation_alias=_of_run("tenant"))
+    session_id: str = Field(validation_alias=_of_run("session_id"))
+    contact_name: str = Field(validation_alias=_of_run("contact_name"))
+    phone_number: str = Field(validation_alias=_of_run("phone_number"))
     status: ApprovalStatus
+    is_withdrawn: bool = Field(description='It is "rejected" because the contact took it back.')
     reason: str
     created_at: Moment
     expires_at: Moment
@@ -51,7 +76,7 @@ _DECIDED = or_errors({200: ApprovalOut, 409: ApprovalConflict}, 404, 413)
 @router.get("/approvals", response=or_errors({200: Page[ApprovalOut]}), url_name="approvals")
 def list_approvals(request: ApiRequest, query: Query[ApprovalQuery]) -> Page[ApprovalOut]:
     """List tool calls that wait, or waited, for a decision. Newest first."""
-    rows = request.auth.reach(Approval.objects.select_related("decided_by"), *_READ)
+    rows = request.auth.reach(Approval.objects.with_runs(), *_READ)
     wanted = query.model_dump(include={"status", "run_id"}, exclude_none=True)
     return query.page(rows.filter(**wanted), ApprovalOut.model_validate)
 
@@ -64,10 +89,15 @@ def get_approval(request: ApiRequest, approval_id: int) -> ApprovalOut:
 
 
 @router.post("/approvals/{approval_id}/approve", response=_DECIDED)
-def approve_call(request: ApiRequest, approval_id: int) -> Reply[ApprovalOut]:
-    """Let the call be made. 409 if it was decided, expired or cancelled before."""
+def approve_call(
+    request: ApiRequest, approval_id: int, payload: ApproveIn | None = None
+) -> Reply[ApprovalOut]:
+    """Let the call be made. 409 if it was decided, expired or cancelled before.
+
+    Arguments that the tool would refuse are a 422, and decide nothing.
+    """
     asked = _find(request.auth, approval_id, "decide_approval")
-    is_in_time = actions.approve(request.auth.user, asked)
+    is_in_time = actions.approve(request.auth.user, asked, payload.arguments if payload else None)
     return _outcome(request.auth, approval_id, is_in_time)
 
 
@@ -83,7 +113,7 @@ def reject_call(
 
 
 def _find(caller: Caller, pk: int, *permissions: str) -> Approval:
-    return caller.find(Approval.objects.filter(pk=pk), "approval", *permissions)
+    return caller.find(Approval.objects.with_runs().filter(pk=pk), "approval", *permissions)
 
 
 def _outcome(caller: Caller, pk: int, is_in_time: bool) -> Reply[ApprovalOut]:

@@ -43,6 +43,12 @@ class Outline:
         return max([Agent.max_history, *(Bounds.of(agent).messages for agent in self.agents)])
 
     @cached_property
+    def has_lasting_requests(self) -> bool:
+        """Whether a tool's requests for approval outlive the conversation's next messages."""
+        tools = (each for agent in self.agents for each in agent.tools if isinstance(each, Tool))
+        return any((policy := each.approval_policy) and policy.outlives_messages for each in tools)
+
+    @cached_property
     def summarised(self) -> type[Agent] | None:
         """The agent whose bounds decide when a summary is due: the first to run out of room."""
         agents = [agent for agent in self.agents if agent.summary_provider is not None]

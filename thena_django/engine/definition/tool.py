@@ -10,15 +10,14 @@ import docstring_parser
 from pydantic import ValidationError
 
 from ..errors import DefinitionError, ToolError
-from ..messages import ToolCall
 from ..provider import ToolSpec
 from ..state.context import Context
 from ..support.values import describe_invalid
+from .approval import ApprovalPolicy, NeedsApproval, policy_of
 from .signature import Signature, described_by, read_signature, validate_arguments
 
 P = ParamSpec("P")
 R = TypeVar("R")
-NeedsApproval = bool | Callable[[Context, ToolCall], Any]
 
 _VALID_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
@@ -76,15 +75,22 @@ class Tool(Generic[P, R]):
         description = self.description or (docstring.description or "").strip()
         return ToolSpec(self.name, description, parameters)
 
+    @property
+    def approval_policy(self) -> ApprovalPolicy | None:
+        return policy_of(self.needs_approval)
+
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The arguments as the function takes them. Raises pydantic's ValidationError."""
+        parsed = validate_arguments(self._signature.model, arguments)
+        return {name: getattr(parsed, field) for field, name in self._signature.names.items()}
+
     def bind(self, arguments: dict[str, Any], ctx: Context) -> dict[str, Any]:
         """The function's keyword arguments, or a ToolError that tells the model what to mend."""
-        signature = self._signature
         try:
-            parsed = validate_arguments(signature.model, arguments)
+            values = self.validate(arguments)
         except ValidationError as error:
             raise ToolError(f"Invalid arguments: {describe_invalid(error)}") from None
-        values = {name: getattr(parsed, field) for field, name in signature.names.items()}
-        return values | dict.fromkeys(signature.context_names, ctx)
+        return values | dict.fromkeys(self._signature.context_names, ctx)
 
     @cached_property
     def _signature(self) -> Signature:
@@ -106,7 +112,8 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Make a function, sync or async, into a tool. Its signature and docstring are the schema.
 
     `timeout` is in seconds. An `idempotent` tool runs again if a crash caught it mid-way.
-    `needs_approval` pauses the run until someone decides; it may be a function of (ctx, call).
+    `needs_approval` pauses the run until someone decides; it may be a function of (ctx, call),
+    or an ApprovalPolicy.
     """
     if function is None:
         return lambda function: Tool(function, **options)

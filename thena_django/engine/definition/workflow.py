@@ -13,7 +13,8 @@ from ..errors import DefinitionError
 from ..state.context import Context
 from ..support.values import clean_text
 from .agent import Agent
-from .tool import NeedsApproval, Tool
+from .approval import NeedsApproval
+from .tool import Tool
 
 MAX_STEP_NAME = 100
 

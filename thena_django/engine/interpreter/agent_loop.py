@@ -23,6 +23,7 @@ from ..llm.outages import WatchedProvider
 from ..llm.text_calls.reader import rescue_calls, unfence
 from ..messages import ChatMessage, Reasoning, ToolCall, TurnInfo
 from ..provider import ChatResponse
+from ..state.confirmations import covered_by_answer
 from ..state.context import context_of
 from ..state.position import Frame
 from ..state.scope import Scope
@@ -89,6 +90,9 @@ class AgentLoop:
         while True:
             if "tools_due" not in self.progress:
                 if not self.scope.may_continue():
+                    return
+                if self.scope.run.is_silenced and self._is_for_contact:
+                    node.meta({"ended": "taken_over"})
                     return
                 self._check_limits()
                 if await self._call_model():
@@ -200,6 +204,9 @@ class AgentLoop:
         if self.agent.output_type:
             return self._accept_structured(text, self.agent.output_type)
         self._answer(text, is_cut=is_cut)
+        if text and self._is_for_contact:
+            said = self.scope.run.said_places
+            said += [place for place in covered_by_answer(self.strand.history) if place not in said]
         return True
 
     def _refuse_calls(self, count: int, node: Node, live: LiveText) -> bool:

@@ -40,7 +40,8 @@ async def build_system_message(agent: Agent, scope: Scope) -> str:
     if overrides(agent, "before_prompt"):
         replaced = await scope.call(agent.before_prompt, ctx, prompt)
         prompt = prompt if replaced is None else await scope.convert(to_str, replaced)
-    return system_message(clean_text(prompt), scope.run.notes, _output_schema(agent))
+    run = scope.run
+    return system_message(clean_text(prompt), run.notes, _output_schema(agent), run.open_requests)
 
 
 def _output_schema(agent: Agent) -> dict[str, Any] | None:

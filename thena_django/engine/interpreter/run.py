@@ -12,7 +12,7 @@ from ..definition.shape import LiveShape
 from ..definition.workflow import steps_of
 from ..errors import Aborted, CannotResume, ProviderDown, Suspended
 from ..events import StepRecord
-from ..messages import ToolCall
+from ..messages import ApprovalRequest, ToolCall
 from ..state.buckets import Notes
 from ..state.cleanups import Cleanups
 from ..state.host import Host, OutageWatch, RunStore
@@ -53,6 +53,9 @@ class StoredRun:
     wait_results: Mapping[str, WaitResult] = field(default_factory=dict)
     #: The exchange at whose end it last left its conversation's line, or 0.
     left_exchange: int = 0
+    #: Staff came to have the conversation while it waited for approval.
+    is_silenced: bool = False
+    open_requests: Sequence[ToolCall] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +86,7 @@ class Outcome:
     given_reason: object = None
     abort_reason: str | BaseException | None = None
     stop_reason: str = ""
-    awaiting_approval: Sequence[ToolCall] = field(default_factory=tuple)
+    awaiting_approval: Sequence[ApprovalRequest] = field(default_factory=tuple)
     waits: Sequence[PendingWait] = ()
     #: With "waiting": its reply is to go out now, and the conversation to go on without it.
     leaves_line: bool = False
@@ -140,6 +143,9 @@ class Execution:
             retries=stored.retries,
             decisions=stored.decisions,
             wait_results=stored.wait_results,
+            is_silenced=stored.is_silenced,
+            open_requests=stored.open_requests,
+            said_places=root.values.setdefault("said", []),
             why_it_cannot_pause=partial(_why_it_cannot_pause, root),
             note_branch=partial(_note_branch, self._outline.shape, self._taken),
             outages=outages,
@@ -177,6 +183,7 @@ class Execution:
                 await scope.cleanups.run()
             output_json = await self._output_as_json()
             self._control.ended = True
+            scope.strand.history.transcript.close()
             if self._control.signal.aborted:
                 return await self._aborted()
         return self._outcome(Suspended() if task.cancelled() else task.exception(), output_json)
@@ -226,11 +233,17 @@ class Execution:
                 readable = await call_user_code(host, host.offload_hooks, partial(to_str, given))
             except Exception:
                 readable = f"<{type(given).__name__}>"
-        return Outcome(status="aborted", given_reason=given, abort_reason=readable)
+        return Outcome(
+            status="aborted", given_reason=given, abort_reason=readable, extras=self._extras()
+        )
+
+    def _extras(self) -> ReplyExtras:
+        run, transcript = self._scope.run, self._scope.strand.history.transcript
+        return ReplyExtras.of(transcript, run.interim_places, run.said_places)
 
     def _outcome(self, ended_by: BaseException | None, output_json: Any) -> Outcome:
         scope = self._scope
-        extras = ReplyExtras.of(scope.strand.history.transcript, scope.run.interim_places)
+        extras = self._extras()
         so_far = partial(
             Outcome,
             output=scope.strand.output,

@@ -10,12 +10,14 @@ from typing import Any
 from ..definition.agent import Agent, overrides, tools_of
 from ..definition.middleware import call_through
 from ..definition.tool import Tool
-from ..definition.workflow import Runnable, SubWorkflow
+from ..definition.workflow import Runnable, SubWorkflow, name_of
 from ..errors import FatalError, InvalidInput, NoFreeThread, Suspended, ToolError, did_you_mean
 from ..events import StepOutcome
 from ..messages import NOT_GIVEN, ChatMessage, ToolCall, ToolResult
+from ..state.confirmations import confirming
 from ..state.context import context_of
 from ..state.files import Part, by_kind, checked_files, current_limits
+from ..state.late_result import watched
 from ..state.position import Frame
 from ..state.scope import Scope
 from ..state.suspects import has_begun
@@ -24,6 +26,7 @@ from ..state.user_code import is_async
 from ..support.expansion import EndlessValue
 from ..support.secrets import format_traceback, locate_error
 from ..support.values import clean_text, label_of, shorten, to_json, to_text
+from .approval import ASKED_ALREADY, Approver, edit_note
 from .tool_clock import ToolClock
 
 logger = logging.getLogger("thena_django")
@@ -79,6 +82,8 @@ class ToolCallRunner:
             node.output = content
             if result.is_error:
                 node.error = node.error or self.scope.trace.for_staff(content) or "Failed."
+            if edited := self.frame.values.get("edited"):
+                content = edit_note(edited) + content
             message = ChatMessage(
                 *("tool", content, (), call.id, call.name, result.is_error),
                 images=tuple(result.images),
@@ -93,12 +98,13 @@ class ToolCallRunner:
     async def _attempt(self, node: Node) -> ToolResult:
         progress, run = self.frame.values, self.scope.run
         if "call" not in progress:
-            vetted = await self._vet()
+            vetted = await self._vet(self.call)
             progress["call"] = {"name": vetted.name, "arguments": to_json(vetted.arguments)}
-        call = replace(self.call, **copy.deepcopy(progress["call"]))
+        if "started" not in progress:
+            await self._get_approval(self._vetted_call())
+        call = self._vetted_call()
         tool = self._find(call.name)
         if "started" not in progress:
-            await self._get_approval(tool, call)
             if not self.scope.meter.reserve("tool_calls"):
                 raise self._failure("over_budget", BUDGET_SPENT)
             node.count(tool_calls=1)
@@ -114,8 +120,8 @@ class ToolCallRunner:
         async with self.scope.in_flight(f"tool {call.name}", call.arguments, progress):
             return await self._invoke_guarded(call, node)
 
-    async def _vet(self) -> ToolCall:
-        call, ctx = self.call, context_of(self.scope)
+    async def _vet(self, call: ToolCall) -> ToolCall:
+        ctx = context_of(self.scope)
         self._find(call.name)
         if call.malformed_arguments is not None:
             raise ToolError(
@@ -136,34 +142,47 @@ class ToolCallRunner:
             raise ToolError(f"There is no tool named {name!r}. {did_you_mean(name, tools)}")
         return tools[name]
 
-    async def _get_approval(self, tool: Tool[..., Any], call: ToolCall) -> None:
-        run = self.scope.run
-        if not self.frame.values.get("needs_approval"):
-            if not (tool.needs_approval and await self._needs_approval(tool, call)):
-                return
-            self.frame.values["needs_approval"] = True
+    async def _get_approval(self, call: ToolCall) -> None:
+        """Return once the call may be made. If staff edited it, the frame has it as they did."""
+        run, progress = self.scope.run, self.frame.values
+        approver = Approver(self._find(call.name), call, self.scope)
+        if (is_new := not progress.get("needs_approval")) and not await approver.is_needed():
+            return
+        progress["needs_approval"] = True
         if decision := run.decisions.get(call.id):
             if not decision.approved:
-                text = f"This call was rejected and not made. {decision.reason}"
-                raise self._failure("not_made", text.strip())
+                raise self._failure("not_made", await approver.explain(decision))
+            if decision.changes and "edited" not in progress:
+                await self._apply_edit(call, dict(decision.changes))
         elif run.control.stop_requested:
             text = "This call was not made: the run was stopped before it was approved."
             raise self._failure("not_made", text)
         elif not self.scope.meter.has_room("max_tool_calls"):
             raise self._failure("over_budget", BUDGET_SPENT)
+        elif is_new and approver.is_asked_already:
+            raise self._failure("not_made", ASKED_ALREADY)
         else:
-            raise Suspended([call])
+            request = await approver.request(name_of(type(self.agent)))
+            raise Suspended([request], keeps_place=not request.outlives_messages)
 
-    async def _needs_approval(self, tool: Tool[..., Any], call: ToolCall) -> bool:
-        scope, ctx = self.scope, context_of(self.scope)
-        # Nobody should be asked to approve a call that could not run.
-        bound = await scope.call(tool.bind, call.arguments, ctx)
-        if not callable(tool.needs_approval):
-            return True
-        # As the tool will get them: "7.0" must not slip past a check that 7 would meet.
-        arguments = {name: value for name, value in bound.items() if value is not ctx}
-        answer = await scope.call(tool.needs_approval, ctx, replace(call, arguments=arguments))
-        return await scope.convert(bool, answer)
+    async def _apply_edit(self, call: ToolCall, changes: dict[str, Any]) -> None:
+        progress = self.frame.values
+        try:
+            vetted = await self._vet(replace(call, arguments=call.arguments | changes))
+            if vetted.name != call.name and self._find(vetted.name).approval_policy:
+                raise ToolError(f"It became a call of {vetted.name}, which nobody approved.")
+        except ToolError as error:
+            text = f"This call was not made: staff set {to_text(changes)}, which was refused."
+            raise self._failure("not_made", f"{text} {error}") from None
+        arguments = to_json(vetted.arguments)
+        progress["call"] = {"name": vetted.name, "arguments": arguments}
+        # Only those: the hook may have added others that the model must not see.
+        progress["edited"] = {name: arguments.get(name, value) for name, value in changes.items()}
+        if node := self.scope.node:
+            node.meta({"edited_arguments": progress["edited"]})
+
+    def _vetted_call(self) -> ToolCall:
+        return replace(self.call, **copy.deepcopy(self.frame.values["call"]))
 
     async def _invoke_guarded(self, call: ToolCall, node: Node) -> ToolResult:
         host = self.scope.run.host
@@ -235,7 +254,9 @@ class ToolCallRunner:
             running = self.run_subworkflow(tool.target, message, self.place, scope, frame)
             output, self._is_cut = await running
             return output
-        return await scope.call(begin_async if is_async(tool.function) else begin, is_work=True)
+        function = begin_async if is_async(tool.function) else begin
+        with confirming(scope, self.place) as work:
+            return await scope.call(watched(function, work, scope.run.host.mask), is_work=True)
 
     async def _after_tool(self, result: ToolResult) -> ToolResult:
         if not overrides(self.agent, "after_tool"):

@@ -68,6 +68,8 @@ class Host:
     record_steps: bool
     #: Given a run's id, a step's number and its late result. It is called from any thread.
     store_late_result: Callable[[str, int, dict[str, Any]], None]
+    #: Given a run's id, a place and a confirmation whose attempt is over. Also from any thread.
+    store_late_confirmation: Callable[[str, str, str], None]
     max_tool_result_length: int
     max_calls_per_answer: int
     max_subworkflow_depth: int

@@ -44,20 +44,29 @@ class InterimText:
 
 @dataclass(frozen=True)
 class ReplyExtras:
-    """A run's interim texts, and whether any of its steps attached something."""
+    """A run's interim texts and confirmations, and whether any of its steps attached something."""
 
     interim: tuple[InterimText, ...] = ()
     has_attached: bool = False
+    confirmations: tuple[str, ...] = ()
+    #: The places of the confirmations that an answer has covered.
+    said: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, transcript: Transcript, interim_places: Iterable[str]) -> "ReplyExtras":
+    def of(
+        cls, transcript: Transcript, interim_places: Iterable[str], said_places: Iterable[str]
+    ) -> "ReplyExtras":
         with transcript.lock:
             # What came before a wait went out then.
             entries = {p: e for p, e in transcript.entries.items() if e.own_exchange is None}
+            confirmations = tuple(
+                e.message.content for e in transcript.entries.values() if e.confirmation
+            )
         done = {e.message.tool_call_id for e in entries.values() if not e.message.is_error}
         said = {place: entries[place].message for place in interim_places if place in entries}
         interim = (
             InterimText(place, message.content, any(c.id not in done for c in message.tool_calls))
             for place, message in sorted(said.items())
         )
-        return cls(tuple(interim), any(entry.rich for entry in entries.values()))
+        has_attached = any(entry.rich for entry in entries.values())
+        return cls(tuple(interim), has_attached, confirmations, tuple(said_places))

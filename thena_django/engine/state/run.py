@@ -1,11 +1,11 @@
 """The live state of a run, by who shares it: all steps, one strand, or one workflow."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
-from ..messages import TurnInfo
+from ..messages import ToolCall, TurnInfo
 from ..provider import Provider
 from ..waits import WaitResult
 from .abort_signal import AbortSignal
@@ -23,6 +23,10 @@ class Decision:
 
     approved: bool
     reason: str = ""
+    #: Why it is not approved, if it is not.
+    cause: Literal["rejected", "expired", "withdrawn"] = "rejected"
+    #: The arguments that staff changed, with their new values.
+    changes: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass
@@ -77,6 +81,12 @@ class RunState:
     retries: int
     decisions: Mapping[str, Decision]
     wait_results: Mapping[str, WaitResult]
+    #: Staff have the conversation, so no agent that answers the contact asks its model again.
+    is_silenced: bool
+    #: The calls of the conversation's other runs that staff have yet to decide, or have approved.
+    open_requests: Sequence[ToolCall]
+    #: The places of the confirmations that an answer to the contact has covered.
+    said_places: list[str]
     #: Gives "" if the position can be stored as it is now.
     why_it_cannot_pause: Callable[[], str]
     #: Records a branch that the run took, given as to `LiveShape.branch_of`.

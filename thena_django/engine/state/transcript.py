@@ -21,6 +21,8 @@ EARLIER = "999999"
 #: The place before it, for what the contact is told when the run gave no reply. Release 0.1.0 put
 #: those at EARLIER; they are hidden from the history, so none is taken for a summary.
 AFTER_THE_RUN = "999998"
+#: The place before that, for notes to later runs on how this one ended.
+CLOSING_NOTE = "999997"
 #: How the place ends of a result that only says that its call is still waiting. No reserved
 #: place is zero.
 PLACEHOLDER_END = ".000000"
@@ -59,6 +61,8 @@ class Entry:
     refused: bool = False
     #: The journal has its files, so a change to its flags does not write them again.
     has_stored_files: bool = False
+    #: A tool left it for the contact. See `state.confirmations`.
+    confirmation: bool = False
     #: What it carries for the contact beside its text. The engine only stores it.
     rich: dict[str, Any] | None = None
 
@@ -82,8 +86,14 @@ class Transcript:
     left_exchange: int = 0
     #: Set when the history is replaced: of the earlier runs' messages, only these stay visible.
     past_kept: list[Entry] | None = None
+    #: The attempt is over, so no later snapshot would store what a tool's thread adds.
+    is_closed: bool = False
     #: Tools append from their own threads.
     lock: threading.RLock = field(default_factory=threading.RLock)
+
+    def close(self) -> None:
+        with self.lock:
+            self.is_closed = True
 
     def save(self, entry: Entry) -> None:
         with self.lock:

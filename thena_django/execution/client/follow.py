@@ -27,6 +27,8 @@ _CURSOR = re.compile(r"[0-9]{1,9}\.[0-9]{1,9}(-[0-9]{1,9}\.[0-9]{1,9}\.[0-9]{1,9
 #: An event is copied several times on its way to each follower, and a stalled one keeps the copies.
 MAX_DELTA_LENGTH = 32_000
 SEPARATOR = "\n\n"
+#: The `step` of the text that is tools' confirmations. No real step has this number.
+CONFIRMATIONS = 0
 
 
 @dataclass
@@ -63,6 +65,7 @@ class _Changes:
     texts: dict[str, str]
     approvals: list[dict[str, Any]]
     waits: list[PendingWait]
+    confirmations: list[str]
 
 
 class _Request(NamedTuple):
@@ -100,7 +103,12 @@ def _read(requests: list[_Request]) -> _Changes:
         row.draft = whole_draft(row, known.get((row.number, row.draft_version), ""))
     steps = [row.as_record() for row in rows]
     sequences = [step.message_sequence for step in steps if step.message_sequence]
-    messages = Message.objects.filter(run=run, sequence__in=sequences)
+    # An attempt delivers its tools' confirmations only as it ends.
+    is_first_attempt = run.status == Status.RUNNING and run.epoch == 1
+    is_wanted = Q(sequence__in=sequences)
+    is_wanted |= Q() if is_first_attempt else Q(is_confirmation=True, is_internal=False)
+    messages = Message.objects.filter(is_wanted, run=run).order_by("pk")
+    texts = list(messages.values_list("sequence", "content", "is_confirmation"))
     pending = Approval.objects.filter(run=run, status=Approval.Status.PENDING).order_by("pk")
     waits = Wait.objects.pending().filter(run=run).order_by("pk")
     if run.status != Status.WAITING:
@@ -109,9 +117,10 @@ def _read(requests: list[_Request]) -> _Changes:
     return _Changes(
         run,
         steps,
-        dict(messages.values_list("sequence", "content")),
+        {sequence: text for sequence, text, _ in texts},
         approvals,
         [wait.as_pending() for wait in waits],
+        [text for _, text, is_confirmation in texts if is_confirmation],
     )
 
 
@@ -136,6 +145,7 @@ def _events(changes: _Changes, cursor: Cursor) -> Iterator[ExecutionEvent]:
     for step in sorted(changes.steps, key=lambda step: step.number):
         if step.end_number is None:
             yield from _text_events(run_id, step, changes, cursor)
+    yield from _confirmation_events(run_id, changes.confirmations, cursor)
     is_waiting = changes.approvals or changes.waits
     if (run.is_finished or is_waiting) and cursor.ended_epoch != run.epoch + 1:
         cursor.ended_epoch = run.epoch + 1
@@ -143,6 +153,14 @@ def _events(changes: _Changes, cursor: Cursor) -> Iterator[ExecutionEvent]:
             yield finished_event(run)
         else:
             yield waiting_event(run, changes.approvals, changes.waits)
+
+
+def _confirmation_events(run_id: str, texts: list[str], cursor: Cursor) -> Iterator[ExecutionEvent]:
+    _, told = cursor.texts.get(CONFIRMATIONS, (0, 0))
+    for index, text in enumerate(texts[told:], told):
+        cursor.texts[CONFIRMATIONS] = (0, index + 1)
+        delta = SEPARATOR + text if index else text
+        yield ExecutionEvent(run_id=run_id, type="text.delta", step=CONFIRMATIONS, text=delta)
 
 
 def _text_events(
@@ -173,12 +191,21 @@ async def text_of(events: AsyncIterator[ExecutionEvent]) -> AsyncIterator[str]:
     Answers come one after another, a blank line apart, even if they are written at once.
     """
     answers: dict[int | None, _Answer] = {}
-    has_given = False
+    confirmed: list[str] = []
+    has_given = has_steps_text = False
     async for event in events:
-        _apply(event, answers)
-        if event.type == "run.finished" and not (answers or has_given):
+        if event.type == "text.delta" and event.step == CONFIRMATIONS:
+            confirmed.append(event.text.strip())
+            answers[-len(confirmed)] = _Answer(confirmed[-1], has_ended=True)
+        else:
+            _apply(event, answers)
+            has_steps_text |= event.type == "text.delta"
+        if event.type == "run.finished" and not has_steps_text:
             # With RECORD_STEPS off, the reply is all that there is to read.
-            answers[None] = _Answer(event.details["reply"], has_ended=True)
+            reply = event.details["reply"]
+            for text in reversed(confirmed):
+                reply = reply.removesuffix(text).removesuffix(SEPARATOR)
+            answers[None] = _Answer(reply, has_ended=True)
         for step, answer in list(answers.items()):
             if not answer.given.startswith(answer.text):
                 # A retry that repeats what was given adds only the rest; any other starts anew.

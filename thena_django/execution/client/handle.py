@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 from typing import Any
 from uuid import UUID
@@ -19,8 +19,9 @@ from ...runtime.asgiref_internals import has_sync_caller
 from ...runtime.batcher import Batcher
 from ...runtime.bridge import call_on, control_call
 from ...runtime.loop import on_this_loop
-from ...runtime.pools import client_pool
+from ...runtime.pools import access_pool, client_pool
 from .. import control
+from ..approvals.checks import check_decision
 from ..changes import has_uncommitted_changes, watch_for_end
 from ..waits.wake import wake_early
 from .follow import follow, text_of
@@ -93,12 +94,19 @@ class RunHandle:
         """Let the turn in flight finish, and skip the rest."""
         return control.stop(self._id, reason, by)
 
-    def approve(self, call_id: str, *, by: Any = None) -> bool:
-        """Let a call that waits for approval be made."""
-        return control.decide(self._id, call_id, Approval.Status.APPROVED, None, by)
+    def approve(
+        self, call_id: str, *, by: Any = None, arguments: Mapping[str, Any] | None = None
+    ) -> bool:
+        """Let a call that waits for approval be made, with `arguments` in place of those named.
+
+        Raises InvalidArguments, or PermissionDenied if `by` lacks the tool's own permission.
+        """
+        edited = check_decision(self._id, call_id, by, arguments)
+        return control.decide(self._id, call_id, Approval.Status.APPROVED, None, by, edited)
 
     def reject(self, call_id: str, reason: str = "", *, by: Any = None) -> bool:
         """Refuse a call that waits for approval. The model is told `reason` as its result."""
+        check_decision(self._id, call_id, by)
         return control.decide(self._id, call_id, Approval.Status.REJECTED, reason, by)
 
     def retry(self) -> bool:
@@ -117,13 +125,15 @@ class RunHandle:
         """The async twin of `stop`."""
         return await control_call(self.stop, reason, by=by)
 
-    async def aapprove(self, call_id: str, *, by: Any = None) -> bool:
+    async def aapprove(
+        self, call_id: str, *, by: Any = None, arguments: Mapping[str, Any] | None = None
+    ) -> bool:
         """The async twin of `approve`."""
-        return await control_call(self.approve, call_id, by=by)
+        return await self._adecide(call_id, Approval.Status.APPROVED, None, by, arguments)
 
     async def areject(self, call_id: str, reason: str = "", *, by: Any = None) -> bool:
         """The async twin of `reject`."""
-        return await control_call(self.reject, call_id, reason, by=by)
+        return await self._adecide(call_id, Approval.Status.REJECTED, reason, by)
 
     async def aretry(self) -> bool:
         """The async twin of `retry`."""
@@ -132,6 +142,14 @@ class RunHandle:
     async def awake(self) -> bool:
         """The async twin of `wake`."""
         return await control_call(self.wake)
+
+    async def _adecide(
+        self, call_id: str, status: str, reason: object, by: Any, changes: object = None
+    ) -> bool:
+        edited = None
+        if by is not None or changes is not None:  # The checks may run the site's code.
+            edited = await call_on(access_pool, check_decision, self._id, call_id, by, changes)
+        return await control_call(control.decide, self._id, call_id, status, reason, by, edited)
 
     def _read_if_finished(self) -> Run | None:
         if (run := read_outcome(self._id)).is_finished:

@@ -63,9 +63,9 @@ def result_of(run: Run, outcome: Outcome | None = None) -> RunResult:
         if outcome is None or (reason := outcome.given_reason) is None:
             reason = run.abort_reason or None
         cause = reason if isinstance(reason, BaseException) else None
-        raise RunAborted(run_id, reason) from cause
+        raise RunAborted(run_id, reason, run.reply) from cause
     if run.status == Status.FAILED:
-        raise RunFailed(run_id, run.error) from (outcome.error if outcome else None)
+        raise RunFailed(run_id, run.error, run.reply) from (outcome.error if outcome else None)
     output = outcome.output if outcome else _output(run)
     return RunResult(
         run_id=run_id,

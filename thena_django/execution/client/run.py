@@ -203,5 +203,6 @@ def _result_here(attempt: Attempt) -> RunResult:
     if attempt.run.conversation_id:
         announce(RUNS)  # Messages may have queued behind this one.
     if not attempt.run.is_finished:
-        raise _paused(attempt.run, [call.id for call in attempt.outcome.awaiting_approval])
+        call_ids = [call.id for call in attempt.outcome.awaiting_approval]
+        raise RunPaused(attempt.run_id, call_ids, attempt.run.reply)
     return result_of(attempt.run, attempt.outcome)

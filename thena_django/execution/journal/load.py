@@ -20,6 +20,7 @@ from ...memory.facts import notes_by_conversation
 from ...models import Approval, MemoryEntry, Message, Run, Step, Wait
 from ...models.message import ENTRY_COLUMNS, entry_from
 from .. import queue
+from ..approvals.load import open_requests, silenced_among
 
 T = TypeVar("T")
 
@@ -53,6 +54,8 @@ def load_claims(run_ids: list[UUID], begun: Collection[UUID], worker: str) -> li
     decided = (instance_from(Approval, row) for row in _decided(run_ids=resumed))
     approvals = _grouped((approval.run_id, approval) for approval in decided)
     waits = _grouped((row["run_id"], row) for row in _ended_waits(run_ids=resumed))
+    silenced = silenced_among([run for run in runs if run.pk in approvals])
+    requests = open_requests([run for run in runs if not _is_first(run)])
     return [
         Claim(
             run,
@@ -68,6 +71,8 @@ def load_claims(run_ids: list[UUID], begun: Collection[UUID], worker: str) -> li
                 facts=facts.get(run.conversation_id, ()) if run.conversation_id else (),
                 unfinished_steps=steps[run.pk],
                 decisions={each.call_id: each.as_decision() for each in approvals[run.pk]},
+                is_silenced=run.pk in silenced,
+                open_requests=requests.get(run.pk, ()),
                 follows_crash=run.claims_since_progress > 1,
                 wait_results={
                     row["key"]: WaitResult(row["outcome"], row["event__payload"])

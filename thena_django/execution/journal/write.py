@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any, Literal
+from uuid import UUID
 
 from django.conf import settings
 from django.utils import timezone
 
-from ...conf import get_settings
 from ...db.bulk import Row, insert_variations, update_rows
 from ...db.transactions import release_locks_if_frozen, writes
 from ...engine.interpreter.run import Snapshot
-from ...engine.messages import ToolCall
+from ...engine.messages import ApprovalRequest
 from ...engine.state.reply_extras import ReplyExtras
 from ...engine.state.transcript import Entry
 from ...engine.waits import PendingWait
@@ -22,9 +22,12 @@ from ...models import Approval, MemoryEntry, Message, Run, Status, message, step
 from ...models.run import UNPARKED
 from ...models.status import UNFINISHED
 from ...notices.events import note_approvals, note_run_ends
+from ...outbox import confirmations
 from ...outbox.outage_notice import queue_outage_notices
 from ...outbox.replies import queue_replies
+from ..approvals.store import store_requests
 from ..files.save import save_files
+from ..history_notes import mark_aborted
 from ..line import close_exchange, leaving_columns, withdraw_placeholders
 from ..outages.parking import Parking
 from ..transitions import answer_unbegun_calls, close_loose_ends
@@ -47,7 +50,7 @@ class Ending:
     traceback: str = ""
     abort_reason: str = ""
     stop_reason: str = ""
-    awaiting_approval: Sequence[ToolCall] = ()
+    awaiting_approval: Sequence[ApprovalRequest] = ()
     waits: Sequence[PendingWait] = ()
     leaves_line: bool = False
     parking: Parking | None = None
@@ -144,19 +147,37 @@ def _store_endings(receipts: dict[Write, Receipt]) -> None:
         if run.status in (Status.ABORTED, Status.STOPPED) and write.latest:
             answer_unbegun_calls(run, write.latest.position)
         withdraw_placeholders(run)
+        if run.status == Status.ABORTED:
+            mark_aborted(run)
     left = {w: _as_it_left(w.run, r) for w, r in receipts.items() if r.has_left_line}
     for run in left.values():
         close_exchange(run)
-    queue_outage_notices(
-        [w.run for w, r in receipts.items() if r.columns.get("parked_at") and not w.run.parked_at]
-    )
-    if answering := ended | left:
+    answering = ended | left
+    confirmed = _confirm_before_pause({w: r for w, r in receipts.items() if w not in answering})
+    parked = [w.run for w, r in receipts.items() if r.columns.get("parked_at")]
+    queue_outage_notices([run for run in parked if not (run.parked_at or run.pk in confirmed)])
+    if answering:
         extras = {write.run.pk: write.ending.extras for write in answering if write.ending}
         queue_replies(list(answering.values()), extras)
     if ended:
         note_run_ends(list(ended.values()))
     for write, run in answering.items():
-        receipts[write].columns["reply"] = run.reply  # It may have been withheld.
+        receipts[write].columns["reply"] = run.reply  # It may have been withheld, or added to.
+
+
+def _confirm_before_pause(receipts: dict[Write, Receipt]) -> set[UUID]:
+    """Deliver the confirmations of runs that will give no reply for now, and return their ids."""
+    paused = {
+        write.run.pk: write
+        for write, receipt in receipts.items()
+        if write.ending and write.ending.extras.confirmations
+        if receipt.columns["status"] == Status.WAITING or receipt.columns.get("parked_at")
+    }
+    dues = confirmations.take_due([write.run for write in paused.values()], said={})
+    confirmations.deliver(dues, as_reply=False)
+    for due in dues:  # For an inline caller, who follows no events.
+        receipts[paused[due.run.pk]].columns["reply"] = confirmations.text_of(due.messages)
+    return {due.run.pk for due in dues}
 
 
 def _as_it_left(run: Run, receipt: Receipt) -> Run:
@@ -277,16 +298,9 @@ def _apply_requests(ending: Ending, run: Run, row: LeasedRun) -> tuple[Ending, t
     return Ending(**vars(ending) | {"status": status, "stop_reason": stop_reason}), new_approvals
 
 
-def _ask_for_approval(run: Run, calls: Sequence[ToolCall], now: datetime) -> tuple[str, Any]:
+def _ask_for_approval(run: Run, calls: Sequence[ApprovalRequest], now: datetime) -> tuple[str, Any]:
     known = dict(Approval.objects.filter(run_id=run.pk).values_list("call_id", "status"))
-    expires_at = now + timedelta(seconds=get_settings().APPROVAL_SECONDS)
-    new = Approval.objects.bulk_create(
-        Approval(
-            run_id=run.pk, call_id=c.id, tool=c.name, arguments=c.arguments, expires_at=expires_at
-        )
-        for c in calls
-        if c.id not in known
-    )
+    new = store_requests(run, [call for call in calls if call.id not in known], now)
     note_approvals(run, new)
     # Someone may have decided one call while the run was busy with another.
     is_decided = any(known.get(call.id, "pending") != "pending" for call in calls)

@@ -37,7 +37,7 @@ from ..journal.load import Claim
 from ..journal.write import Ending, Receipt
 from ..outages.circuits import RunOutages
 from ..outages.parking import Parking
-from ..record import store_late_result
+from ..record import store_late_confirmation, store_late_result
 
 T = TypeVar("T")
 #: Is given the call that sends a signal. The attempt waits only if this returns an awaitable.
@@ -126,7 +126,8 @@ class Attempt:
         if thread := self._callers_thread:
             late = partial(store_late_result, callers_thread=thread)
             host = replace(host, offload_work=thread, offload_hooks=thread, is_atomic=True)
-            host = replace(host, store_late_result=late)
+            confirm = partial(store_late_confirmation, callers_thread=thread)
+            host = replace(host, store_late_result=late, store_late_confirmation=confirm)
         else:
             host = replace(host, offload_work=self._call_while_leased)
         if self._listeners:

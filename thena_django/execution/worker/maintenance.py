@@ -47,7 +47,9 @@ def close_stale_approvals(lease: float) -> None:
     followers = queue.due().filter(
         conversation=OuterRef("run__conversation"), run_at=None, left_exchange=0, from_site=False
     )
-    followed = pending.filter(Exists(followers), run__exchange__isnull=False)
+    followed = pending.filter(
+        Exists(followers), run__exchange__isnull=False, outlives_messages=False
+    )
     for approvals, change in (
         (overdue, transitions.expire_approvals),
         (followed, transitions.reject_for_new_message),

@@ -87,6 +87,8 @@ class Command(BaseCommand):
                 self._screen.note("Aborted.", is_error=True)
 
     def _allows(self, approval: Approval) -> bool:
+        if approval.description:
+            self._screen.note(approval.description)
         question = printable(f"Allow {approval.tool}({to_text(approval.arguments)})? [y/N] ")
         return self._ask(question).strip().lower() in ("y", "yes")
 

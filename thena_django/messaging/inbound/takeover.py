@@ -47,10 +47,15 @@ def after_reply(conversation: Conversation, *, is_stale: bool) -> None:
 
 
 def _cancel_bot_answers(conversation: Conversation, by: Any) -> bool:
-    """Abort runs at work and cancel unsent replies. Return whether there were any."""
+    """Abort runs at work, but for those with a request, and cancel unsent replies.
+
+    Return whether there were any.
+    """
     at_work = list(queue.unfinished().filter(conversation=conversation, exchange__isnull=False))
     for each in at_work:
         run = transitions.lock_run(each.pk)
+        if run.approvals.open().exists():
+            continue  # It makes the call if that is approved, and says nothing.
         if transitions.request_abort(run, Run.EndCause.TAKEN_OVER, by):
             announce_change(run)
     # Only now: the lock on a run waited out the transaction that may have queued its reply.

@@ -29,6 +29,12 @@ function unfinished() {
   return [...exchanges.values()].filter((exchange) => !exchange.isFinished);
 }
 
+// A request that waits for the front desk is stopped only when nothing else is under way.
+function steered() {
+  const active = unfinished().filter(({ status }) => status !== "waiting");
+  return active.length ? active : unfinished();
+}
+
 function showControls() {
   const isBusy = unfinished().length > 0;
   const [shown, hidden] = isBusy ? [controls, byId("suggestions")] : [byId("suggestions"), controls];
@@ -45,7 +51,10 @@ function scrollToEnd() {
 
 function update(exchange, frame) {
   const isAtEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 40;
+  const wasWaiting = exchange.status === "waiting";
   exchange.apply(frame);
+  // The chat went on while the front desk decided, and their answer must not be missed above it.
+  if (wasWaiting && exchange.status !== "waiting") byId("exchanges").append(exchange.element);
   showControls();
   if (isAtEnd) scrollToEnd();
   if (frame.type === "run.finished" || frame.type === "run.waiting") {
@@ -146,7 +155,7 @@ onPress(byId("suggestions"), (button) => send(button.textContent));
 
 onPress(controls, (button) => {
   // Newest first, or a queued run could start as the one before it ends.
-  for (const exchange of unfinished().reverse()) {
+  for (const exchange of steered().reverse()) {
     socket.steer(exchange.id, button.value);
     if (button.value === "stop") exchange.mark("stopping");
   }

@@ -1,6 +1,8 @@
 // One message and its reply. Whatever a patient or a model wrote is only ever set as text.
 
 const UNFINISHED = ["queued", "running", "waiting", "stopping"];
+// The step whose text is what tools confirmed.
+const CONFIRMATIONS = 0;
 const template = document.getElementById("exchange");
 export const texts = document.getElementById("texts").dataset;
 
@@ -9,12 +11,14 @@ export class Exchange {
   #answers = new Map();
   #reply;
   #isCut;
+  #isConfirmed;
 
-  constructor({ id, status, message, reply, isCut }) {
+  constructor({ id, status, message, reply, isCut, isConfirmed }) {
     this.id = id;
     this.status = status;
     this.#reply = reply;
     this.#isCut = isCut;
+    this.#isConfirmed = isConfirmed;
     this.element = template.content.firstElementChild.cloneNode(true);
     this.element.querySelector("[data-message]").textContent = message;
     this.element.querySelector(".message").hidden = !message;
@@ -38,7 +42,9 @@ export class Exchange {
 
   // What is said under the reply.
   get outcome() {
-    return [this.isCut && texts.cut, texts[this.status]].filter(Boolean).join(" ");
+    // After "You are booked", "Please try again" would invite a second booking.
+    const isDone = this.status === "failed" && (this.#isConfirmed || this.#answers.has(CONFIRMATIONS));
+    return [this.isCut && texts.cut, isDone ? texts.failedAfter : texts[this.status]].filter(Boolean).join(" ");
   }
 
   apply({ type, step, text, status, details, run }) {

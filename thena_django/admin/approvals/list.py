@@ -1,110 +1,38 @@
-"""Tool calls that wait for someone to decide."""
+"""The list of approvals, and the page of one."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import Case, Count, Max, Q, QuerySet, When
+from django.db.models import Count, Max, Q, QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.urls import URLPattern
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from ...audit import actions
-from ...engine.support.secrets import mask_named_secrets
 from ...models import Approval, Run
+from ...models.approval import PENDING_FIRST
 from ..generic import display
-from ..generic.actions import Action, Outcome, buttons
-from ..generic.filters import RunPlaygroundFilter
+from ..generic.actions import Action
+from ..generic.filters import RunPlaygroundFilter, RunTenantFilter
 from ..generic.model_admin import ThenaAdmin
 from ..generic.search import clean_term, run_matches
 from ..live.changes import ChangeToken
-
-PENDING = Q(status=Approval.Status.PENDING)
-_MAX_CARDS = 50
-
-
-def _approve(approval: Approval, reason: str, user: Any) -> Outcome:
-    if actions.approve(user, approval):
-        return Outcome(True, gettext("Approved."))
-    return _too_late(approval)
-
-
-def _reject(approval: Approval, reason: str, user: Any) -> Outcome:
-    if actions.reject(user, approval, reason):
-        return Outcome(True, gettext("Rejected."))
-    return _too_late(approval)
-
-
-def _too_late(approval: Approval) -> Outcome:
-    approval.refresh_from_db(fields=["status"])
-    text = gettext("Nothing changed: it had been settled (%s).") % approval.get_status_display()
-    return Outcome(False, text)
-
-
-APPROVE = Action(
-    name="approve",
-    permission="decide",
-    label=_("Approve"),
-    list_label=_("Approve selected %(verbose_name_plural)s"),
-    icon="tick",
-    explanation=_("The tool is called with these arguments, and the run goes on."),
-    perform=_approve,
-    applies_to=PENDING,
-    look="primary",
-)
-REJECT = Action(
-    name="reject",
-    permission="decide",
-    label=_("Reject"),
-    list_label=_("Reject selected %(verbose_name_plural)s"),
-    icon="cross",
-    explanation=_("The tool is not called. The run goes on, and the model is told why."),
-    perform=_reject,
-    applies_to=PENDING,
-    reason_help=_("The model reads it, and may pass it on to the contact."),
-)
-
-
-@dataclass(frozen=True)
-class Card:
-    approval: Approval
-    arguments: list[tuple[str, str]]
-    buttons: SafeString
-
-    @property
-    def is_pending(self) -> bool:
-        return self.approval.status == Approval.Status.PENDING
-
-
-def approval_cards(request: HttpRequest, approvals: QuerySet[Approval]) -> list[Card]:
-    """Build the cards of `admin/thena_django/parts/approvals.html`, the pending ones first."""
-    may_decide = request.user.has_perm("thena_django.decide_approval")
-
-    def card(approval: Approval) -> Card:
-        offered = (APPROVE, REJECT) if may_decide else ()
-        form = f"thena-approval-form-{approval.pk}"
-        arguments = [(name, display.pretty(value)) for name, value in _arguments(approval).items()]
-        return Card(approval, arguments, buttons(request, offered, approval, approval.tool, form))
-
-    ordered = approvals.select_related("decided_by").order_by(
-        Case(When(PENDING, then=0), default=1), "pk"
-    )
-    return [card(approval) for approval in ordered[:_MAX_CARDS]]
-
-
-def _arguments(approval: Approval) -> Any:
-    return mask_named_secrets(approval.arguments)
+from .actions import APPROVE, PENDING, REJECT, decision_buttons
+from .cards import approval_cards, changes_of, description_of, shown
+from .edit import edit_view
 
 
 class ApprovalAdmin(ThenaAdmin):
     row_actions = (APPROVE, REJECT)
     is_live = True
     list_display = ("contact", "state", "call", "requested", "decision")
-    list_filter = ("status", RunPlaygroundFilter)
+    list_filter = ("status", RunTenantFilter, RunPlaygroundFilter)
     search_fields = ("tool",)
-    search_help_text = _("Tool, name, phone or run id")
+    search_help_text = _("Tool, description, name, phone or run id")
     change_form_template = "admin/thena_django/approval.html"
     fields = (
         "contact",
@@ -122,19 +50,30 @@ class ApprovalAdmin(ThenaAdmin):
         return request.user.has_perm("thena_django.decide_approval")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Approval]:
-        bulky = ("data", "position", "output", "typed_output", "traceback", "reply")
-        rows = super().get_queryset(request).select_related("run", "decided_by")
-        return rows.defer(*(f"run__{name}" for name in bulky))
+        return self.restrict(request, Approval.objects.with_runs())
+
+    def get_ordering(self, request: HttpRequest) -> Any:
+        return [*PENDING_FIRST, "-pk"]
+
+    def get_own_urls(self) -> list[URLPattern]:
+        edit = self.view_path("<str:object_id>/edit/", partial(edit_view, self), "edit")
+        return [edit, *super().get_own_urls()]
+
+    def buttons(
+        self, request: HttpRequest, row: Any, offered: Sequence[Action], form: str = ""
+    ) -> SafeString:
+        return decision_buttons(request, row, self.describe(row), form)
 
     def get_list_display(self, request: HttpRequest) -> Any:
-        return self.columns_with_buttons(request, self._actions_for)
+        return self.columns_with_buttons(request, lambda approval: self.row_actions)
 
     def get_search_results(
         self, request: HttpRequest, queryset: QuerySet[Approval], search_term: str
     ) -> tuple[QuerySet[Approval], bool]:
         if term := clean_term(search_term):
-            by_tool = Q(*(Q(tool__icontains=word) for word in term.split()[:8]))
-            queryset = queryset.filter(by_tool | run_matches(request.user, term))
+            words = term.split()[:8]
+            by_call = Q(*(Q(tool__icontains=w) | Q(description__icontains=w) for w in words))
+            queryset = queryset.filter(by_call | run_matches(request.user, term))
         return queryset, False
 
     def change_view(
@@ -160,17 +99,17 @@ class ApprovalAdmin(ThenaAdmin):
 
     def describe(self, row: Approval) -> str:
         about = row.run.contact_label or row.run
-        return f"{about}, {row.tool}({display.inline_arguments(_arguments(row))})"
+        return f"{about}, {row.tool}({display.inline_arguments(shown(row.arguments))})"
 
     def badge_of(self, row: Approval) -> str:
         return display.approval_badge(row)
 
-    def _actions_for(self, approval: Approval) -> list[Action]:
-        return [APPROVE, REJECT] if approval.status == Approval.Status.PENDING else []
-
     @admin.display(description=_("contact"))
     def contact(self, approval: Approval) -> str:
-        return display.contact_lines(approval.run)
+        lines = display.contact_lines(approval.run)
+        if not (tenant := approval.run.tenant):
+            return lines
+        return format_html('{} <span class="thena-tag">{}</span>', lines, tenant)
 
     @admin.display(description=_("run"))
     def run_name(self, approval: Approval) -> str:
@@ -188,10 +127,12 @@ class ApprovalAdmin(ThenaAdmin):
     def call(self, approval: Approval) -> str:
         # Never shortened: the row has an Approve button.
         call = format_html(
-            '<div class="thena-wrap thena-long"><code>{}</code> <span class="thena-quiet">{}</span>'
-            "</div>",
+            '<div class="thena-wrap thena-long"><div class="thena-request">{}</div>'
+            '<code>{}</code> <span class="thena-quiet">{}</span>{}</div>',
+            description_of(approval),
             approval.tool,
-            display.all_arguments(_arguments(approval)),
+            display.all_arguments(shown(approval.arguments)),
+            changes_of(approval),
         )
         if not approval.reason:
             return call
@@ -202,7 +143,8 @@ class ApprovalAdmin(ThenaAdmin):
 
     @admin.display(description=_("arguments"))
     def all_arguments(self, approval: Approval) -> str:
-        return display.code_block(display.pretty(_arguments(approval)))
+        asked = display.code_block(display.pretty(shown(approval.arguments)))
+        return format_html("{}{}{}", description_of(approval), asked, changes_of(approval))
 
     @admin.display(description=_("requested"))
     def requested(self, approval: Approval) -> str:

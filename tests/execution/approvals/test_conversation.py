@@ -1,0 +1,96 @@
+"""A request beside the contact's next messages, and beside staff who take over."""
+
+import pytest
+
+from tests.execution.helpers import agent, row, said, workflow
+from tests.messaging.helpers import WORKFLOW, exchange
+from tests.messaging.payloads import meta, text
+from thena_django import RunHandle, hand_back, messaging, start, tool
+from thena_django.engine.definition.registry import registry
+from thena_django.models import Approval, Conversation, OutboundMessage, Run
+from thena_django.testing import call, run_queued, scripted
+
+from .helpers import REFUND, ask, go_on, shop
+
+
+def sent():
+    return list(OutboundMessage.objects.order_by("pk").values_list("text", flat=True))
+
+
+def test_the_chat_goes_on_and_the_outcome_reaches_the_contact(cloud, paid):
+    del registry[WORKFLOW]
+    shop(paid, WORKFLOW, outlives_messages=True)
+    with scripted(REFUND, "You're welcome!", REFUND, "It is with staff.", "Refunded.") as model:
+        for message in ("Refund me", "Ok thanks!", "Refund me, I said"):
+            exchange(meta(text(message)))
+        approval = Approval.objects.pending().get()
+        RunHandle(approval.run_id).approve(approval.call_id, arguments={"amount": 10})
+        exchange()
+    assert (paid, sent()) == ([("A7", 10)], ["You're welcome!", "It is with staff.", "Refunded."])
+    _, thanks, _, repeat, outcome = model.requests
+    assert f"- refund, id {approval.call_id}" in thanks.messages[0].content
+    assert "no result yet" in said(thanks)[-2][1]
+    assert "already with staff" in said(repeat)[-1][1]
+    assert ("assistant", "It is with staff.") in said(outcome)
+    assert "Refunded 10" in said(outcome)[-1][1] and "await a decision" not in str(outcome)
+
+
+def test_a_message_withdraws_only_the_requests_that_are_in_its_way(db, paid):
+    @tool(needs_approval=True)
+    def close_account() -> str:
+        return "Closed"
+
+    agent(tools=[*shop(paid, outlives_messages=True).tools, close_account])
+    with scripted([REFUND, call(close_account)], "Bye"):
+        start("desk", "Refund me and close it", session_id="s1")
+        run_queued()
+        later = start("desk", "Thanks", session_id="s1")
+        run_queued()
+    assert later.result().reply == "Bye"
+    statuses = dict(Approval.objects.values_list("tool", "status"))
+    assert statuses == {"refund": "pending", "close_account": "rejected"}
+
+
+def test_a_contact_can_withdraw_only_their_own_request(db, paid):
+    shop(paid, outlives_messages=True)
+    handle, approval = ask()
+    withdraw = call("withdraw_request", call_id=approval.call_id)
+    start("desk", "Withdraw it", session_id="other")
+    assert go_on(withdraw, "No") == "This conversation has no request with that id."
+    start("desk", "Never mind", session_id="s1")
+    assert "was withdrawn. The user took" in go_on(withdraw, "Withdrawn", "Not refunded")
+    assert not handle.approve(approval.call_id)
+    assert (handle.result().reply, paid) == ("Not refunded", [])
+
+
+@pytest.mark.parametrize("outlives", [False, True])
+@pytest.mark.parametrize("is_approved_first", [False, True])
+def test_a_reply_by_staff_drops_no_request(db, paid, outlives, is_approved_first):
+    desk = shop(paid, "inner", outlives_messages=outlives)
+    workflow(desk, lambda ctx: paid.append("next step"))
+    handle, approval = ask()
+    if is_approved_first:
+        handle.approve(approval.call_id)
+    messaging.reply("s1", "One moment")
+    if not is_approved_first:
+        start("desk", "Ok", session_id="s1")
+        messaging.reply("s1", "Nearly there")
+        run_queued()
+        assert (row(handle).status, Approval.objects.get().status) == ("waiting", "pending")
+        assert handle.approve(approval.call_id)
+        assert Conversation.objects.waiting().exists()  # For staff to say what was decided.
+    with scripted():
+        run_queued()
+    assert (handle.result().reply, paid) == ("", [("A7", 91), "next step"])
+    said_to_contact = Conversation.objects.get().messages.all().for_contact()
+    assert not said_to_contact.filter(role="assistant", run__isnull=False).exists()
+
+
+def test_after_a_hand_back_the_bot_tells_the_outcome(db, paid):
+    shop(paid)
+    handle, approval = ask()
+    messaging.take_over("s1")
+    hand_back("s1")
+    handle.approve(approval.call_id)
+    go_on("Refunded.")
+    assert (Run.objects.get().reply, paid) == ("Refunded.", [("A7", 91)])
