@@ -18,7 +18,7 @@ from .shaping.history import Messages, note_files_left_out, shape, vendor_of
 from .shaping.quirks import Quirk, Quirks, recall, remember
 from .shaping.remedies import remedies_for
 from .transport.body import BodyReader
-from .transport.capacity import Gate, gate_for
+from .transport.capacity import MAX_BUSY_REFUSALS, Gate, gate_for
 from .transport.connection import Connection, Server
 from .transport.failures import Failure, is_output_filtered, refuse_call
 from .transport.post import Post, encode_body
@@ -88,7 +88,7 @@ class ModelCall:
         refuse_call(provider.model, problems + self._files_that_cannot_go())
         server = await self.connection.open()
         policy = RetryPolicy(provider.max_retries, provider.retry_delay, provider.max_retry_after)
-        negotiation, attempts = _Negotiation(self, server), 0
+        negotiation, attempts, busy_refusals = _Negotiation(self, server), 0, 0
         gate = gate_for(self.connection.key_for(provider.model))
         while True:
             try:
@@ -102,7 +102,8 @@ class ModelCall:
             self.sink.reset()
             if tally := current_tally():
                 tally.lose_attempt()
-            if failure.is_only_busy:
+            if failure.is_only_busy and busy_refusals < MAX_BUSY_REFUSALS:
+                busy_refusals += 1
                 await policy.pause(failure, 1, provider.model)
             elif not negotiation.reshape(failure):
                 attempts += 1

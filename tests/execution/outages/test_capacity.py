@@ -10,6 +10,7 @@ from tests.support.waiting import PATIENCE, eventually
 from tests.support.workers import WorkerThread
 from thena_django import RunFailed, run, start, start_many
 from thena_django.models import Run
+from thena_django.providers.transport import capacity
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -93,3 +94,40 @@ def test_a_bad_max_concurrency_is_named(serve, most):
     serve(Limited(1), max_concurrency=most)
     with pytest.raises(RunFailed, match="max_concurrency must be a whole number"):
         run("desk", "Oi")
+
+
+def test_a_request_that_a_busy_server_never_takes_fails_in_the_end(
+    serve, model_server, worker, gate, monkeypatch
+):
+    async def respond(request):
+        if request.messages[-1]["content"] == "Refused":
+            return http_error(429)
+        await gate.ahold()
+        return "Hello"
+
+    monkeypatch.setattr(capacity, "ALIVE_SECONDS", 3600)  # As when other calls keep succeeding.
+    serve(respond)
+    start("desk", "Oi")
+    gate.wait()
+    refused = start("desk", "Refused")
+    eventually(lambda: len(model_server.requests) > 1)
+    gate.open()
+    with pytest.raises(RunFailed, match="429"):
+        refused.result(PATIENCE)
+
+
+def test_one_429_does_not_keep_every_call_behind_a_slow_one(
+    serve, model_server, worker, gate, monkeypatch
+):
+    async def respond(request):
+        if request.messages[-1]["content"] == "Slow":
+            await gate.ahold()
+        return "Hello"
+
+    monkeypatch.setattr(capacity, "WARY_SECONDS", 0)
+    serve(respond)
+    model_server.script(http_error(429))
+    start("desk", "Slow")
+    gate.wait()
+    assert start("desk", "Oi").result(PATIENCE).reply == "Hello"
+    gate.open()

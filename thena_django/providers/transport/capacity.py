@@ -25,6 +25,8 @@ BACKED_OFF_SHARE = 0.9
 WARY_SECONDS = 5.0
 #: A server that was only busy with others' calls, and has answered one of ours since, is not down.
 ALIVE_SECONDS = 15.0
+#: A call's later 429s use up its retries: the server may never take this request.
+MAX_BUSY_REFUSALS = 20
 
 
 @dataclass(eq=False)
@@ -85,8 +87,8 @@ class Gate:
         """
         with self._lock:
             self._in_flight.discard(slot)
+            self._learnt = max(1, min(self._bound(), len(self._in_flight) * BACKED_OFF_SHARE))
             self._refused_at = now = time.monotonic()
-            self._learnt = max(1, min(self._learnt, len(self._in_flight) * BACKED_OFF_SHARE))
             self._paused_until = max(self._paused_until, now + (failure.retry_after or 0))
             if self._in_flight or now - self._busy_but_alive_at < ALIVE_SECONDS:
                 return True
@@ -95,8 +97,13 @@ class Gate:
             each.turn.set_result(failure)
         return False
 
+    def _bound(self) -> float:
+        """What was learnt, and one more for each quiet second, since calls may take minutes."""
+        quiet = time.monotonic() - max(self._refused_at, self._paused_until) - WARY_SECONDS
+        return self._learnt + max(0, quiet)
+
     def _has_room(self, slot: Slot) -> bool:
-        is_under = len(self._in_flight) + 1 <= min(slot.limit, self._learnt)
+        is_under = len(self._in_flight) + 1 <= min(slot.limit, self._bound())
         return is_under and time.monotonic() >= self._paused_until
 
     def _admit(self) -> float:
