@@ -59,6 +59,8 @@ class _Queue:
     idle: int = 0
     #: When a thread last took a job.
     moved_at: float = 0.0
+    #: A call has given up its wait, and no thread has come free since.
+    has_refused: bool = False
 
 
 class ThreadPool:
@@ -117,7 +119,7 @@ class ThreadPool:
                 queue.threads -= 1
                 return None
             queue.running.add(future := next(iter(queue.jobs)))
-            queue.moved_at = time.monotonic()
+            queue.moved_at, queue.has_refused = time.monotonic(), False
             return future, queue.jobs.pop(future)
 
     def _end_job(self, future: Future[Any]) -> bool:
@@ -128,6 +130,7 @@ class ThreadPool:
             _replaced().discard(future)
             has_place = future in queue.running
             queue.running.discard(future)
+            queue.has_refused = False
             return has_place
 
 
@@ -147,7 +150,7 @@ class SitePool(ThreadPool):
             while future in queue.jobs and len(queue.jobs) + len(queue.running) > self.size():
                 await asyncio.wait([result], timeout=patience * OVERDUE_SHARE / 4)
                 self.relieve()
-                if self.is_jammed and time.monotonic() >= give_up_at and self._take_back(future):
+                if self.is_jammed and time.monotonic() >= give_up_at and self._refuse(future):
                     raise NoFreeThread(
                         f"No thread came free in {patience:g} seconds (THREAD_WAIT_SECONDS)."
                     )
@@ -160,7 +163,8 @@ class SitePool(ThreadPool):
 
     @property
     def is_jammed(self) -> bool:
-        return self._seconds_at_a_standstill() >= get_settings().THREAD_WAIT_SECONDS
+        patience = get_settings().THREAD_WAIT_SECONDS
+        return self._queue().has_refused or self._seconds_at_a_standstill() >= patience
 
     def relieve(self) -> None:
         """Replace abandoned threads and, if calls queue behind them, the overdue ones."""
@@ -178,6 +182,12 @@ class SitePool(ThreadPool):
     def _seconds_at_a_standstill(self) -> float:
         queue = self._queue()
         return time.monotonic() - queue.moved_at if queue.jobs else 0
+
+    def _refuse(self, future: Future[Any]) -> bool:
+        queue = self._queue()
+        with queue.has_job:
+            queue.has_refused |= future in queue.jobs
+            return self._take_back(future)
 
     def _take_back(self, future: Future[Any]) -> bool:
         queue = self._queue()

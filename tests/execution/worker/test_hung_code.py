@@ -9,7 +9,7 @@ from tests.support.waiting import PATIENCE, eventually, reaches
 from tests.support.workers import WorkerThread
 from thena_django import start, tool
 from thena_django.execution.worker.health import check_health
-from thena_django.models import Run
+from thena_django.models import Run, Worker
 from thena_django.runtime import watchdog
 from thena_django.runtime.threads import count_stuck
 from thena_django.testing import call, scripted
@@ -153,3 +153,18 @@ def test_a_blocked_loop_is_logged_by_name_and_keeps_its_leases(monkeypatch, capl
         assert blocker.result(PATIENCE).reply == "Unblocked"
     assert (row(innocent).epoch, row(blocker).epoch) == (1, 1)
     assert "The event loop is blocked by blocks_the_loop() at" in caplog.text
+
+
+def test_a_worker_whose_threads_all_hang_stays_unhealthy_while_no_call_queues(configure, gate):
+    configure(MAX_STUCK_THREADS=0, THREAD_WAIT_SECONDS=0.3)
+    with WorkerThread():
+        for _ in range(2):
+            start("desk", "hangs")
+        gate.wait(2)
+        assert "was not made" in start("desk", "book").result(PATIENCE).reply
+        for _ in range(2):
+            beat = Worker.objects.get().heartbeat_at
+            eventually(Worker.objects.filter(heartbeat_at__gt=beat).exists)
+        assert check_health().unhealthy_workers
+        gate.open()
+        eventually(lambda: check_health().is_ok)
