@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from datetime import timedelta
 from decimal import Decimal, InvalidOperation
@@ -161,6 +161,16 @@ class Meter:
         """Undo the reservation of a call that was not made."""
         for meter in self.chain:
             meter.chat_calls -= 1
+
+    def mark_time(self) -> Callable[[], None]:
+        """Return a function that gives back the time from now until it is called."""
+        marks = [(meter, meter.elapsed) for meter in self.chain]
+
+        def give_back() -> None:
+            for meter, elapsed in marks:  # Another branch may have given back more.
+                meter._zero = max(meter._zero, time.monotonic() - elapsed)
+
+        return give_back
 
     def add(self, **amounts: Any) -> None:
         for meter in self.chain:

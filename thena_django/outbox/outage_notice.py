@@ -3,9 +3,12 @@
 import logging
 from collections.abc import Sequence
 from datetime import timedelta
+from typing import Any
 
+from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
+from ..db.compiled import compiled_query
 from ..engine.support.secrets import locate_error
 from ..models import Conversation, InboundMessage, Message, OutboundMessage, Run
 from ..transports.inboxes import get_inbox, inbox_names
@@ -19,18 +22,35 @@ QUIET_TIME = timedelta(hours=1)
 
 
 def queue_outage_notices(runs: Sequence[Run]) -> None:
-    """Put a notice in the outbox for runs that were just parked, in the commit that parks them."""
+    """Tell the contacts whom these parked runs keep waiting, in the caller's transaction."""
     if not (runs := [run for run in runs if run.session_id.partition(":")[0] in inbox_names()]):
         return
-    # Where the site began the run, the contact waits for no answer.
-    written = InboundMessage.objects.filter(message__run__in=[run.pk for run in runs])
-    awaited = set(written.values_list("message__run", flat=True))
-    runs = [run for run in runs if run.pk in awaited]
+    # Where the site began the run, the contact waits only if they have written behind it.
+    in_line = Run.objects.filter(
+        Exists(InboundMessage.objects.filter(message__run=OuterRef("pk"))),
+        Q(left_exchange=0) | Q(exchange__isnull=False),
+        conversation__in=[run.conversation_id for run in runs],
+        finished_at=None,
+    )
+    awaited = set(in_line.values_list("conversation", flat=True))
+    runs = [run for run in runs if run.conversation_id in awaited]
     conversations = Conversation.objects.in_bulk([run.conversation_id for run in runs])
     for run in runs:
         conversation = conversations[run.conversation_id]
         if not (conversation.is_held or conversation.continued_in_id or _was_told(conversation)):
             _queue_notice(run, conversation)
+
+
+def notify_behind_parked_runs(conversation_ids: Sequence[int]) -> None:
+    """Tell the contacts who have just written, if a parked run is ahead of their message."""
+    if rows := _parked_in(conversations=conversation_ids):
+        queue_outage_notices(list(Run.objects.filter(pk__in=[row["id"] for row in rows])))
+
+
+@compiled_query
+def _parked_in(*, conversations: Any) -> Any:
+    unfinished = Run.objects.filter(conversation_id__in=conversations, finished_at=None)
+    return unfinished.filter(exchange__isnull=False).exclude(parked_on="").values("id")
 
 
 def _was_told(conversation: Conversation) -> bool:

@@ -1,25 +1,29 @@
 """A run waits in the database while its provider is down, and goes on when it is back."""
 
+import time
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from django.db.models import F
 
 from tests.execution.helpers import agent, echo, row, said, workflow
-from tests.messaging.helpers import exchange
+from tests.messaging.helpers import WORKFLOW, exchange
 from tests.messaging.payloads import meta, text
+from tests.support.model_server import ModelServer, Reply, http_error
 from thena_django import (
     Agent,
     Budget,
     ContextOverflow,
     ProviderError,
     RunFailed,
+    as_tool,
     parallel,
     run,
     start,
     tool,
 )
-from thena_django.models import Run
+from thena_django.models import Conversation, DraftPiece, Message, Run
 from thena_django.testing import call, run_queued, scripted
 
 pytestmark = pytest.mark.django_db
@@ -180,3 +184,108 @@ def test_a_contact_hears_when_the_wait_ends_with_no_answer(cloud):
         let_pass(901)
         exchange()
     assert cloud.texts == [NOTICE, APOLOGY]
+
+
+def test_a_contact_who_writes_behind_the_sites_parked_run_gets_the_notice(cloud):
+    with scripted("Hello"):
+        exchange(meta(text("Oi")))
+    start(WORKFLOW, "Remind them", session_id=Conversation.objects.get().session_id)
+    with scripted(default=down):
+        exchange()
+        assert cloud.texts == ["Hello"]
+        for each in ("hello?", "hello??"):
+            exchange(meta(text(each)))
+    assert cloud.texts == ["Hello", NOTICE]
+
+
+def test_a_contact_who_is_behind_the_sites_run_when_it_parks_gets_the_notice(cloud):
+    with scripted("Hello"):
+        exchange(meta(text("Oi")))
+    start(WORKFLOW, "Remind them", session_id=Conversation.objects.get().session_id)
+    with scripted(default=down):
+        exchange(meta(text("hello?")))
+    assert cloud.texts == ["Hello", NOTICE]
+
+
+def test_the_time_of_calls_that_met_the_outage_uses_up_no_budget(monkeypatch):
+    skipped = []
+    clock = SimpleNamespace(monotonic=lambda: time.monotonic() + sum(skipped))
+    monkeypatch.setattr("thena_django.engine.budget.time", clock)
+
+    def down_after_retries(request):
+        skipped.append(20)
+        return down()
+
+    agent(budget=Budget(max_duration=50))
+    handle = start("desk", "Oi")
+    with scripted(*[down_after_retries] * 3, "Hello"):
+        for _ in range(4):
+            run_queued()
+    assert (handle.result().status, handle.result().reply) == ("completed", "Hello")
+
+
+def test_half_an_answer_is_no_part_of_the_history(model_server, configure):
+    configure(PROVIDERS={"default": model_server.provider_settings(max_retries=0)})
+    model_server.script(Reply("Half of an answer " * 200, drop_after=500), "Whole")
+    agent()
+    handle = start("desk", "Oi", session_id="s1")
+    run_queued()
+    assert row(handle).is_parked
+    run_queued()
+    assert handle.result().reply == "Whole"
+    assert not DraftPiece.objects.exists()
+    assert [each.content for each in Message.objects.in_order()] == ["Oi", "Whole"]
+
+
+def test_it_parks_only_when_the_fallback_is_down_too(model_server, configure):
+    with ModelServer(http_error(503), "Hello") as second:
+        first = model_server.provider_settings(max_retries=0) | {"FALLBACK": "second"}
+        configure(PROVIDERS={"default": first, "second": second.provider_settings(max_retries=0)})
+        model_server.respond = lambda request: http_error(503)
+        agent()
+        handle = start("desk", "Oi")
+        run_queued()
+        assert "Every provider failed" in row(handle).queue_reason
+        run_queued()
+    assert handle.result().reply == "Hello"
+
+
+def test_a_branch_that_met_an_outage_goes_on_after_the_approval_beside_it():
+    paid = []
+
+    @tool(needs_approval=True)
+    def refund() -> str:
+        paid.append(1)
+        return "Paid"
+
+    class Left(Agent):
+        tools = [refund]
+
+    class Right(Agent):
+        pass
+
+    workflow(parallel(Left, Right))
+    handle = start("desk", "Oi")
+    with scripted(by_agent={Left: [call("refund"), "Left"], Right: [down(), down(), "Right"]}):
+        run_queued()
+        assert handle.approve(row(handle).approvals.get().call_id)
+        run_queued()
+        assert row(handle).is_parked
+        run_queued()
+    assert (handle.result().output, paid) == (["Left", "Right"], [1])
+
+
+def test_it_parks_inside_a_sub_workflow():
+    class Expert(Agent):
+        pass
+
+    desk = agent(tools=[as_tool(Expert, name="ask", description="Ask the expert.")])
+    handle = start("desk", "Oi")
+    answers = {desk: [call("ask", message="When?"), echo], Expert: [down(), down(), "Monday"]}
+    with scripted(by_agent=answers):
+        for _ in range(2):
+            run_queued()
+            assert row(handle).is_parked
+        run_queued()
+    usage = handle.result().usage
+    assert (handle.result().reply, usage.chat_calls, usage.tool_calls) == ("Re: Monday", 3, 1)

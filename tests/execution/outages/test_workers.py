@@ -3,6 +3,7 @@
 import threading
 
 import pytest
+from django.db.models import F
 
 from tests.execution.helpers import agent
 from tests.support.model_server import ModelServer, http_error
@@ -11,7 +12,8 @@ from tests.support.workers import WorkerThread
 from thena_django import start, start_many
 from thena_django.execution.outages import parking, poller
 from thena_django.execution.worker.health import check_health
-from thena_django.models import Run
+from thena_django.models import ProviderOutage, Run
+from thena_django.testing import run_queued
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -69,3 +71,40 @@ def test_a_request_that_always_draws_an_error_keeps_no_other_parked(model_server
         eventually(lambda: Run.objects.filter(parked_at__isnull=False).count() == 3)
         is_back.set()
         assert [each.result(PATIENCE).reply for each in handles[1:]] == ["Hello"] * 2
+
+
+def test_parked_runs_all_go_once_the_site_has_changed_its_provider(model_server, configure):
+    agent()
+    with ModelServer(respond=lambda request: http_error(503)) as broken:
+        configure(PROVIDERS={"default": broken.provider_settings(max_retries=0)})
+        batch = start_many("desk", ["Oi"] * 6)
+        run_queued()
+    model_server.respond = lambda request: "Hello"
+    configure(PROVIDERS={"default": model_server.provider_settings()})
+    with WorkerThread():
+        assert [each.reply for each in batch.results(PATIENCE)] == ["Hello"] * 6
+        eventually(ProviderOutage.objects.filter(is_down=False).exists)
+
+
+def test_probes_that_no_worker_takes_keep_no_other_run_parked(model_server):
+    model_server.respond = lambda request: http_error(503)
+    agent("reports")
+    agent()
+    start_many("reports", ["Oi"] * 4)
+    run_queued()
+    chat = start("desk", "Oi")
+    run_queued()
+    Run.objects.filter(workflow="reports").update(probe_at=F("created_at"))
+    model_server.respond = lambda request: "Hello"
+    with WorkerThread(serves=lambda name: name == "desk"):
+        assert chat.result(PATIENCE).reply == "Hello"
+
+
+def test_runs_that_parked_with_no_call_wait_for_the_retry_after_too(model_server):
+    model_server.respond = lambda request: http_error(429, headers={"Retry-After": "300"})
+    agent()
+    start_many("desk", ["Oi"] * 6)
+    with WorkerThread(capacity=1):
+        eventually(lambda: parking.parked().count() == 6)
+    waits = [each.probe_at - each.parked_at for each in Run.objects.all()]
+    assert (len(model_server.requests) < 6, min(waits).total_seconds() > 250) == (True, True)

@@ -1,7 +1,7 @@
 """The agent loop: ask the model, run its tools, repeat until it answers."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -55,8 +55,8 @@ class AgentLoop:
         self._last_system_message = ""
         #: The due calls as the model wrote them. The history has their keys in another order.
         self._fresh_calls: Sequence[ToolCall] = ()
-        #: The model call that met an outage which the run may wait out.
-        self._outage: tuple[Node, ProviderDown] | None = None
+        #: The model call that met an outage which the run may wait out, and its time's refund.
+        self._outage: tuple[Node, ProviderDown, Callable[[], None]] | None = None
         self.progress.setdefault("turn", 0)
         if self.progress.get("retries") != scope.run.retries:  # A retry gets a fresh allowance.
             self.progress.update(
@@ -80,8 +80,9 @@ class AgentLoop:
 
     def _wait_out_outage(self) -> None:
         if self._outage and not self.scope.run.why_it_cannot_pause():
-            call, down = self._outage
+            call, down, give_back_time = self._outage
             self.scope.meter.give_back_chat_call()  # Or the waiting would use up a budget.
+            give_back_time()
             call.record.outcome = "parked"
             call.count(chat_calls=-1)
             raise Suspended(down=down)
@@ -152,11 +153,12 @@ class AgentLoop:
     async def _ask(
         self, node: Node, watched: WatchedProvider, system: str, live: LiveText
     ) -> ChatResponse:
+        give_back_time = self.scope.meter.mark_time()
         try:
             return await ask_model(self.agent, self.scope, node, watched, system, live)
         except Exception as error:
             if down := watched.down(error):
-                self._outage = node, down
+                self._outage = node, down, give_back_time
                 live.reset()  # It is to be written again, and half of it is no part of the history.
             raise
 

@@ -28,7 +28,7 @@ class WatchedProvider:
             yield
         except ProviderError as error:
             if is_passing(error):
-                self.watch.failed(key, model)
+                self.watch.failed(key, model, error.retry_after)
             raise
         self.watch.succeeded(key)
 
@@ -42,8 +42,9 @@ class WatchedProvider:
         """Describe the outage that `error` tells of, if the run may wait for its end."""
         if not (isinstance(error, ProviderError) and is_passing(error) and self.watch.may_wait()):
             return None
-        retry_after = None if isinstance(error, NotCalled) else error.retry_after or 0
-        return ProviderDown(self.key, self.provider.model, error.summary, retry_after)
+        key, was_called = self.key, not isinstance(error, NotCalled)
+        retry_after = (error.retry_after or 0) if was_called else self.watch.retry_after(key)
+        return ProviderDown(key, self.provider.model, error.summary, retry_after)
 
 
 class NotCalled(ProviderError):

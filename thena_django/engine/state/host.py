@@ -45,7 +45,10 @@ class OutageWatch(Protocol):
     def should_skip(self, key: str) -> bool:
         """Whether the provider is known to be down, so that the run is to wait with no call."""
 
-    def failed(self, key: str, model: str) -> None: ...
+    def retry_after(self, key: str) -> float | None:
+        """What is left of the wait that the provider last asked for."""
+
+    def failed(self, key: str, model: str, retry_after: float | None) -> None: ...
 
     def succeeded(self, key: str) -> None: ...
 

@@ -31,6 +31,8 @@ class Report:
 class _Circuit:
     failures: int = 0
     tried_at: float = 0.0
+    #: The end of the last failure's Retry-After.
+    retry_at: float = 0.0
 
 
 class Circuits:
@@ -50,9 +52,14 @@ class Circuits:
             circuit.tried_at = time.monotonic()
         return is_due
 
-    def failed(self, key: str, model: str, *, parks: bool) -> None:
+    def retry_after(self, key: str) -> float | None:
+        left = self._failing.get(key, _Circuit()).retry_at - time.monotonic()
+        return left if left > 0 else None
+
+    def failed(self, key: str, model: str, retry_after: float | None, *, parks: bool) -> None:
         circuit = self._failing.setdefault(key, _Circuit())
         circuit.failures, circuit.tried_at = circuit.failures + 1, time.monotonic()
+        circuit.retry_at = circuit.tried_at + (retry_after or 0)
         if parks or circuit.failures >= FAILURES_TO_OPEN:
             report = self._report_on(key)
             report.model, report.has_failed = model, True
@@ -94,6 +101,7 @@ class RunOutages:
         self._may_park = may_park
         #: The provider that it was parked on, until that has answered it.
         self.parked_on = run.parked_on
+        self._has_failed = self._was_answered = False
 
     @property
     def patience(self) -> float:
@@ -109,10 +117,23 @@ class RunOutages:
         # A parked run was let go in order to try.
         return key != self.parked_on and self.may_wait() and not self._circuits.admits(key)
 
-    def failed(self, key: str, model: str) -> None:
-        self._circuits.failed(key, model, parks=self.may_wait())
+    def retry_after(self, key: str) -> float | None:
+        return self._circuits.retry_after(key)
+
+    def failed(self, key: str, model: str, retry_after: float | None) -> None:
+        self._has_failed = True
+        self._circuits.failed(key, model, retry_after, parks=self.may_wait())
 
     def succeeded(self, key: str) -> None:
+        self._was_answered = True
         self._circuits.succeeded(key, was_parked=key == self.parked_on)
         if key == self.parked_on:
             self.parked_on = ""
+
+    def conclude(self) -> None:
+        """End the outage if the run got past it by another provider, as after a change of settings.
+
+        No call will succeed under the old key, so its runs would go only one probe at a time.
+        """
+        if self.parked_on and self._was_answered and not self._has_failed:
+            self.succeeded(self.parked_on)

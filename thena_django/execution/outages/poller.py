@@ -10,7 +10,7 @@ from ...conf import get_settings
 from ...db.clock import database_now
 from ...db.transactions import release_locks_if_frozen, writes
 from ...engine.support.values import clean_text
-from ...models import ProviderOutage
+from ...models import ProviderOutage, Status
 from ...notices.events import note_outage
 from ...runtime.poller import Poller
 from ...runtime.pools import outage_pool
@@ -116,10 +116,10 @@ def _probe(outage: ProviderOutage) -> float:
 
     The runs take turns: one request may draw an error from a provider that is well.
     """
-    all_runs = touched_by_outages().filter(parked_on=outage.key)
-    waiting = parked().filter(parked_on=outage.key)
-    if all_runs.exclude(pk__in=waiting.values("pk"))[:MAX_PROBES].count() < MAX_PROBES:
-        ready = waiting.filter(probe_at__lte=database_now())
+    # Not those that were let go and are still queued: no worker may be serving their workflow.
+    trying = touched_by_outages().filter(parked_on=outage.key, status=Status.RUNNING)
+    if trying[:MAX_PROBES].count() < MAX_PROBES:
+        ready = parked().filter(parked_on=outage.key, probe_at__lte=database_now())
         announce_queued(release(ready.order_by("probe_at")[:1]))
     age = (outage.noticed_at - outage.started_at).total_seconds()
     return min(max(age / 4, MIN_PROBE_SECONDS), MAX_PROBE_SECONDS)

@@ -82,6 +82,7 @@ class Attempt:
         urgency.set((self.run.priority, self.run.is_awaited))  # The task's context is its own.
         with self.run.ambient(), get_limits().applied():
             outcome = self.outcome = await self._interpret()
+            self._outages.conclude()
             receipt = await self._finish(self._ending_of(outcome))
             self.is_lost = receipt.state == "lost"
             if self.is_lost:

@@ -21,6 +21,7 @@ from ...execution.intake.enqueue import accept
 from ...execution.intake.request import RunOptions, read_request
 from ...models import Conversation, InboundMessage, Message
 from ...outbox.enqueue import split
+from ...outbox.outage_notice import notify_behind_parked_runs
 from ...outbox.waiting import is_for_staff
 from ...transports.inboxes import Inbox, describe_error, get_inbox, inbox_names
 from ..contacts.identity import note_contact
@@ -78,8 +79,10 @@ def answer(conversation_ids: list[int]) -> list[Typing]:
     rows = Conversation.objects.filter(pk__in=conversation_ids)
     locked = {each.pk: each for each in rows.select_for_update(skip_locked=True, no_key=True)}
     # Asked again, as another worker may have been quicker.
-    due = _due_bursts("conversation_id__in", value=list(locked))
-    return [typing for row in due if (typing := _try_to_answer(locked[row["conversation"]]))]
+    due = [row["conversation"] for row in _due_bursts("conversation_id__in", value=list(locked))]
+    indicators = [typing for pk in due if (typing := _try_to_answer(locked[pk]))]
+    notify_behind_parked_runs(due)
+    return indicators
 
 
 def _try_to_answer(conversation: Conversation) -> Typing | None:
