@@ -74,7 +74,8 @@ DEFINITIONS = [
     (
         flow(parallel(agent(), "publish")),
         "E010 'publish' cannot be a step. | A step is an Agent or Workflow class (not an "
-        "instance), a function of ctx, or the result of parallel(), loop() or route().",
+        "instance), a function of ctx, or the result of parallel(), loop(), route(), sleep() or "
+        "wait_for_event().",
     ),
     (
         flow(book),

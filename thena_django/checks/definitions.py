@@ -34,6 +34,7 @@ _OUR_NAME_FOR = {
     "model": "provider",
     "temperature": "model_options",
     "template_name": "prompt_template",
+    "handoffs": "transfers_to",
     "state_class": "workflow_state_class",
 }
 
@@ -48,7 +49,7 @@ def check_definitions(**kwargs: object) -> list[CheckMessage]:
         for message in _check_registration(registration):
             if message not in found:  # Workflows may share an agent.
                 found.append(message)
-    return found
+    return [*found, *_check_conversation_state_names()]
 
 
 def _check_registration(registration: Registration) -> Iterator[CheckMessage]:
@@ -107,7 +108,8 @@ def _check_step_names(shape: LiveShape) -> Iterator[CheckMessage]:
 def _check_runnable(runnable: Runnable, root: Runnable) -> Iterator[CheckMessage]:
     yield from _check_spelling(runnable)
     yield from _check_data_class(runnable, root)
-    yield from _check_state_class(runnable)
+    yield from _check_state_class(runnable, "workflow_state_class")
+    yield from _check_state_class(runnable, "conversation_state_class")
     yield from _check_queueing(runnable)
     if not isinstance(runnable.budget, Budget | None):
         yield report("E015", "budget is not a Budget.", "Write budget = Budget(...).")
@@ -167,19 +169,37 @@ def _gives(outer: Any, inner: type) -> bool:
     return isinstance(outer, type) and issubclass(outer, inner)
 
 
-def _check_state_class(runnable: Runnable) -> Iterator[CheckMessage]:
-    if (cls := runnable.workflow_state_class) is None:
+def _check_state_class(runnable: Runnable, attribute: str) -> Iterator[CheckMessage]:
+    if (cls := getattr(runnable, attribute)) is None:
         return
+    is_of_run = attribute == "workflow_state_class"
     if not _is_record(cls):
-        problem = "workflow_state_class is not a dataclass or pydantic model."
+        problem = f"{attribute} is not a dataclass or pydantic model."
         yield report("E017", problem, "Decorate the class with @dataclass.")
     elif required := [n for n, p in inspect.signature(cls).parameters.items() if _is_required(p)]:
-        problem = f"workflow_state_class {cls.__name__} has no default for {', '.join(required)}."
-        yield report("E017", problem, "Give every field a default: each run makes its own.")
+        problem = f"{attribute} {cls.__name__} has no default for {', '.join(required)}."
+        maker = "run" if is_of_run else "conversation"
+        yield report("E017", problem, f"Give every field a default: each {maker} makes its own.")
     elif not _can_store(cls):
-        problem = f"workflow_state_class {cls.__name__} is not JSON, so no run can pause or resume."
+        can = "pause or resume" if is_of_run else "complete"
+        problem = f"{attribute} {cls.__name__} is not JSON, so no run can {can}."
         hint = "Annotate fields with plain types, and keep live objects in ctx._name attributes."
         yield report("W011", problem, hint)
+
+
+def _check_conversation_state_names() -> Iterator[CheckMessage]:
+    classes: set[type] = set()
+    for registration in registry.values():
+        with suppress(DefinitionError):  # Reported with the workflow.
+            declared = (each.conversation_state_class for each in registration.outline.runnables)
+            classes.update(cls for cls in declared if isinstance(cls, type))
+    for name, count in Counter(cls.__name__ for cls in classes).items():
+        if count > 1:
+            problem = (
+                f"{count} classes named {name!r} are a conversation_state_class, and a "
+                "conversation stores its state by that name."
+            )
+            yield report("E020", problem, "Rename one, or use the same class in both places.")
 
 
 def _can_store(cls: type) -> bool:

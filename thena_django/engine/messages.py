@@ -8,6 +8,8 @@ from datetime import datetime, timedelta
 from typing import Any, Literal
 
 Role = Literal["system", "user", "assistant", "tool"]
+#: The `name` of a message that a person wrote, in the admin or in the phone app.
+STAFF = "staff"
 
 
 @dataclass(frozen=True)

@@ -95,6 +95,7 @@ class Code(Enum):
         "Check first what its worker was running when it died: %(calls)s."
     )
     STATE_MISFIT = gettext_noop("The stored data or state no longer fits: %(problem)s")
+    STATE_NOT_STORED = gettext_noop("The conversation's state cannot be stored: %(problem)s.")
     OUTPUT_TYPE_GONE = gettext_noop(
         "A step's stored output holds a value of %(name)s that this code does not have."
     )

@@ -7,6 +7,7 @@ from .chat_counter import ChatCounter as ChatCounter
 from .chat_visitor import ChatVisitor as ChatVisitor
 from .contact_id import ContactId
 from .conversation import Conversation
+from .conversation_state import ConversationState
 from .draft_piece import DraftPiece as DraftPiece  # Not public, but Django must find it.
 from .event import Event
 from .failed_attempt import FailedAttempt
@@ -37,6 +38,7 @@ __all__ = [
     "Attachment",
     "ContactId",
     "Conversation",
+    "ConversationState",
     "Event",
     "FailedAttempt",
     "InboundMessage",

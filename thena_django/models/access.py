@@ -9,6 +9,7 @@ from .attachment import Attachment
 from .chat_visitor import ChatVisitor
 from .contact_id import ContactId
 from .conversation import Conversation
+from .conversation_state import ConversationState
 from .event import Event
 from .inbound_message import InboundMessage
 from .memory_entry import MemoryEntry
@@ -68,6 +69,8 @@ def visible_to(user: Any, rows: RowsT) -> RowsT:
     if rows.model is Event:
         return rows.filter(through(Run, "run_id") | Q(run=None))
     if rows.model is ChatVisitor:
+        return rows.filter(through(Conversation, "conversation_id"))
+    if rows.model is ConversationState:
         return rows.filter(through(Conversation, "conversation_id"))
     if rows.model is SavedReply:
         tenants = visible_to(user, Conversation.objects.all()).values("tenant")

@@ -7,12 +7,10 @@ from django.utils import timezone
 from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
 
+from ..engine.messages import STAFF as STAFF
 from ..engine.messages import ChatMessage, Reasoning, ToolCall
 from ..engine.state.transcript import Entry
 from ..engine.support.values import clean_text, to_json, to_text
-
-#: The `name` of a message that a person wrote, in the admin or in the phone app.
-STAFF = "staff"
 
 REFUSED_RESULT = "This call was made, but a content filter refused its result, which is left out."
 

@@ -173,7 +173,7 @@ def test_approval_beside_a_sleep_keeps_the_place_until_it_is_decided():
 @pytest.fixture
 def asleep_in_a_tool():
     inner = workflow(sleep(DAY), lambda ctx: "Shipped", registered_as="inner")
-    outer = type("Outer", (Agent,), {"tools": [as_tool(inner, name="ship")]})
+    outer = type("Desk", (Agent,), {"tools": [as_tool(inner, name="ship")]})
     with scripted(call("ship", message="Go"), default="Fine") as model:
         yield asleep(outer), model
 
@@ -214,7 +214,7 @@ def test_retry_after_a_wait_moves_only_what_came_after_it():
 
 
 def test_its_own_input_is_never_cut_however_much_is_said_meanwhile():
-    brief = type("Brief", (Agent,), {"max_history": 3})
+    brief = type("Desk", (Agent,), {"max_history": 3})
     with scripted(default="Fine") as model:
         handle = asleep(sleep(DAY), brief, message="Follow up")
         for number in range(4):

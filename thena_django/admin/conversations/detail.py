@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext as _
 
-from ...models import Approval, Conversation, MemoryEntry, Message, Run, Summary
+from ...models import Approval, Conversation, ConversationState, MemoryEntry, Message, Run, Summary
 from ...models.access import visible_to
 from ...models.approval import ApprovalQuerySet
 from ..approvals.cards import approval_cards
@@ -52,6 +52,7 @@ def conversation_context(request: HttpRequest, conversation: Conversation) -> di
         "runs_url": runs_url and f"{runs_url}?conversation={conversation.pk}",
         "log": display.log_entries(conversation, _LISTED),
         "socket_url": display.admin_url(request, Conversation, "socket", conversation.pk),
+        **_state(request, conversation),
     } | _facts(request, conversation)
 
 
@@ -110,6 +111,14 @@ def _transcript(
 def _summary(conversation: Conversation) -> Message | None:
     current = Summary.objects.filter(conversation=conversation).values("message")
     return Message.objects.filter(pk__in=current, is_hidden=False).first()
+
+
+def _state(request: HttpRequest, conversation: Conversation) -> dict[str, Any]:
+    if not (state := ConversationState.objects.filter(conversation=conversation).first()):
+        return {}
+    # Like a run's data, it is the site's own, and may hold what no model or contact is shown.
+    may_view = request.user.has_perm("thena_django.view_run_data")
+    return {"specialists": state.specialists, "state": state.values if may_view else None}
 
 
 def _facts(request: HttpRequest, conversation: Conversation) -> dict[str, Any]:

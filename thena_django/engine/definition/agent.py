@@ -24,6 +24,9 @@ class Agent:
     #: The name of a Django template to use instead, filled by `get_prompt_context`.
     prompt_template: ClassVar[str] = ""
     tools: ClassVar[Sequence[Callable[..., Any]]] = ()
+    #: Agents that it may pass the conversation to, each with a tool. A name stands for a class
+    #: that another of them lists.
+    transfers_to: ClassVar[Sequence["type[Agent] | str"]] = ()
     #: An alias from settings, an instance, or a factory of either that is called once a run.
     provider: ClassVar[str | Provider | Callable[[], Any]] = "default"
     #: Sampling options, such as {"temperature": 0}, over those of the provider.
@@ -55,8 +58,12 @@ class Agent:
     budget: ClassVar[Budget | None] = None
     data_class: ClassVar[type | None] = None
     workflow_state_class: ClassVar[type | None] = None
+    conversation_state_class: ClassVar[type | None] = None
     priority: ClassVar[int] = 0
     outage_wait_seconds: ClassVar[float | None] = None
+
+    # Set on the instance, as they depend on who passed the conversation to it.
+    _transfer_tools: Sequence[Tool[..., Any]] = ()
 
     def get_prompt_context(self, ctx: Context) -> Any:
         """Return the variables of `prompt_template`. It gets no others."""
@@ -102,6 +109,11 @@ def tools_of(agent: type[Agent]) -> dict[str, Tool[..., Any]]:
             )
         found[each.name] = each
     return found
+
+
+def offered_tools(agent: Agent) -> dict[str, Tool[..., Any]]:
+    """The tools that the model may call in this use of the agent: its own, and its transfers."""
+    return tools_of(type(agent)) | {each.name: each for each in agent._transfer_tools}
 
 
 @dataclass(frozen=True)

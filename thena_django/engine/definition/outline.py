@@ -10,6 +10,7 @@ from ..errors import DefinitionError
 from ..state.output_codec import OutputCodec
 from .agent import Agent, Bounds
 from .shape import LiveShape
+from .team import listed_specialists
 from .tool import Tool
 from .workflow import (
     Loop,
@@ -47,6 +48,11 @@ class Outline:
         """Whether a tool's requests for approval outlive the conversation's next messages."""
         tools = (each for agent in self.agents for each in agent.tools if isinstance(each, Tool))
         return any((policy := each.approval_policy) and policy.outlives_messages for each in tools)
+
+    @cached_property
+    def uses_conversation_state(self) -> bool:
+        has_class = any(each.conversation_state_class for each in self.runnables)
+        return has_class or any(agent.transfers_to for agent in self.agents)
 
     @cached_property
     def summarised(self) -> type[Agent] | None:
@@ -101,7 +107,8 @@ class Outline:
         self.runnables.append(runnable)
         if issubclass(runnable, Agent):
             tools = _listed(runnable, "tools")
-            return [each.target for each in tools if isinstance(each, SubWorkflow)]
+            specialists = [each for each in listed_specialists(runnable) if is_runnable(each)]
+            return [each.target for each in tools if isinstance(each, SubWorkflow)] + specialists
         return (_listed(runnable, "steps"),)
 
 

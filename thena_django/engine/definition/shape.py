@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from .agent import Agent
 from .marks import literal, mark_of
+from .team import Team
 from .waits import Sleep, WaitForEvent
 from .workflow import (
     FunctionStep,
@@ -24,7 +25,7 @@ from .workflow import (
 ROOT = 0
 # The keys of parts. Positions store them, as they do the kinds of nodes.
 BODY, EXHAUSTED, DEFAULT, TIMEOUT = "body", "exhausted", "default", "timeout"
-TOOL = "tool {}".format
+TOOL, SPECIALIST = "tool {}".format, "agent {}".format
 #: The kinds of nodes that only arrange others.
 BLOCKS = ("list", "workflow", "parallel", "loop", "route")
 
@@ -145,8 +146,9 @@ class LiveShape(Shape):
                 parts = {TIMEOUT: self._add([step.on_timeout or ()])}
                 return ShapeNode("event", step.label, mark_of(step.name), parts)
             case type():
-                self.runnables[number] = step
-                return ShapeNode("agent", name_of(step), mark_of(step), self._delegates(step))
+                _, *members = Team(step).members.values()
+                team = {SPECIALIST(name_of(each)): self._add_specialist(each) for each in members}
+                return self._agent(step, number, team)
         function = step.function if isinstance(step, FunctionStep) else step
         if function not in (namesakes := self._functions[name := _function_name(step)]):
             namesakes.append(function)
@@ -160,9 +162,17 @@ class LiveShape(Shape):
             parts[str(name) if is_usable else f"#{index}"] = self._add([option])
         return parts | {DEFAULT: self._add([route.default or ()])}
 
-    def _delegates(self, agent: Any) -> dict[str, int]:
+    def _add_specialist(self, agent: type[Agent]) -> int:
+        if (number := self._numbers.get(("specialist", agent))) is None:
+            number = self._reserve(("specialist", agent))
+            self.nodes[number] = self._agent(agent, number, {})
+        return number
+
+    def _agent(self, agent: type[Agent], number: int, team: dict[str, int]) -> ShapeNode:
+        self.runnables[number] = agent
         tools = [each for each in agent.tools if isinstance(each, SubWorkflow)]
-        return {TOOL(each.name): self._add_workflow(each.target) for each in tools}
+        parts = {TOOL(each.name): self._add_workflow(each.target) for each in tools}
+        return ShapeNode("agent", name_of(agent), mark_of(agent), parts | team)
 
 
 def _function_name(step: Any) -> str:

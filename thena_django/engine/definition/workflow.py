@@ -41,6 +41,8 @@ class Workflow:
     data_class: ClassVar[type | None] = None
     #: A dataclass whose fields all have defaults; its instance is `ctx.workflow_state`.
     workflow_state_class: ClassVar[type | None] = None
+    #: The same, for `ctx.conversation_state`, which lasts from run to run of a conversation.
+    conversation_state_class: ClassVar[type | None] = None
     #: Higher ones are claimed first. Like the next, it counts only on the registered class.
     priority: ClassVar[int] = 0
     #: In place of OUTAGE_WAIT_SECONDS.
@@ -201,7 +203,7 @@ def as_tool(
 
     made = SubWorkflow(
         delegate,
-        name=name or re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name_of(target)).lower(),
+        name=name or snake_case(name_of(target)),
         description=description or inspect.cleandoc(target.__doc__ or f"Ask {name_of(target)}."),
         timeout=timeout,
         idempotent=True,  # It goes on from its own position; its tools answer for themselves.
@@ -220,6 +222,10 @@ def name_of(named: Any) -> str:
         return named.name or name_of(named.function)
     name: str = named.name if is_runnable(named) else ""
     return name or getattr(named, "__name__", type(named).__name__)
+
+
+def snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower()
 
 
 def steps_of(runnable: Runnable) -> Sequence[Step]:

@@ -7,7 +7,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ..definition.agent import Agent, overrides, speaks_to_contact, tools_of
+from ..definition.agent import Agent, offered_tools, overrides, speaks_to_contact
+from ..definition.tool import Tool
 from ..definition.workflow import name_of
 from ..errors import (
     FatalError,
@@ -35,6 +36,7 @@ from ..support.values import clean_text, describe_invalid, is_text, to_json, to_
 from ..wording import Code
 from .model_call import CallInFlight, ask_model, build_system_message, provider_for
 from .tool_call import RunSubWorkflow, ToolCallRunner
+from .transfers import TRANSFER
 
 MAX_NAME_LENGTH = 255
 
@@ -43,9 +45,17 @@ class AgentLoop:
     """One use of an agent. Its frame counts turns, and holds the turn whose tools are due."""
 
     def __init__(
-        self, agent: type[Agent], scope: Scope, frame: Frame, run_subworkflow: RunSubWorkflow
+        self,
+        agent: type[Agent],
+        scope: Scope,
+        frame: Frame,
+        run_subworkflow: RunSubWorkflow,
+        transfer_tools: Sequence[Tool[..., Any]] = (),
     ) -> None:
         self.agent = agent()
+        if transfer_tools:
+            self.agent._transfer_tools = transfer_tools
+        self._has_tools = bool(agent.tools or transfer_tools)
         self.name = name_of(agent)
         self.scope = scope
         self.strand = scope.strand
@@ -90,6 +100,9 @@ class AgentLoop:
     async def _take_turns(self, node: Node) -> None:
         while True:
             if "tools_due" not in self.progress:
+                if TRANSFER in self.progress:
+                    node.meta({"transferred_to": self.progress[TRANSFER]})
+                    return
                 if not self.scope.may_continue():
                     return
                 if self.scope.run.is_silenced and self._is_for_contact:
@@ -100,7 +113,7 @@ class AgentLoop:
                     return
             if "tools_due" in self.progress:
                 await self._call_tools()
-                if self.agent.max_turns == 1:
+                if self.agent.max_turns == 1 and TRANSFER not in self.progress:
                     node.meta({"ended": "max_turns"})
                     return
 
@@ -170,7 +183,7 @@ class AgentLoop:
         return LiveText(
             node,
             for_contact=self._is_for_contact,
-            may_rescue=self.agent.rescue_tool_calls and bool(self.agent.tools),
+            may_rescue=self.agent.rescue_tool_calls and self._has_tools,
         )
 
     async def _read(
@@ -178,9 +191,9 @@ class AgentLoop:
     ) -> tuple[str, list[ToolCall], str]:
         """The answer's text as the hook leaves it, its calls, and where they were found."""
         agent, calls, source = self.agent, list(native_calls), "native"
-        if text and agent.tools and agent.rescue_tool_calls:
+        if text and self._has_tools and agent.rescue_tool_calls:
             # Beside real calls, written ones are only taken out: they may be the same again.
-            text, written = rescue_calls(text, tools_of(type(agent)))
+            text, written = rescue_calls(text, offered_tools(agent))
             calls, source = (calls, source) if calls else (written, "rescued")
         if text.strip() and overrides(agent, "after_response"):
             replaced = await self.scope.call(agent.after_response, context_of(self.scope), text)
@@ -264,6 +277,9 @@ class AgentLoop:
         failed = [result for result in results if result.is_error]
         self.progress["fails"] = self.progress["fails"] + 1 if failed == results else 0
         self.strand.output = results[-1].content
+        asked_by, specialist = turn.values.get(TRANSFER, (None, None))
+        if specialist and not any(result.tool_call_id == asked_by for result in failed):
+            self.progress[TRANSFER] = specialist
         del self.progress["tools_due"]
         self._end_turn(
             TurnInfo(

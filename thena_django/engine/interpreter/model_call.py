@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from ..budget import Meter
-from ..definition.agent import Agent, Bounds, overrides, tools_of
+from ..definition.agent import Agent, Bounds, offered_tools, overrides
 from ..definition.middleware import call_through
 from ..definition.workflow import name_of
 from ..errors import ContentRefused, ContextOverflow, DefinitionError, MissingPrice
@@ -66,7 +66,7 @@ async def ask_model(
         messages = history.after(system)
         request = ChatRequest(
             messages=messages if agent.takes_files else tuple(map(without_files, messages)),
-            tools=tuple(each.spec for each in tools_of(type(agent)).values()),
+            tools=tuple(each.spec for each in offered_tools(agent).values()),
             output_schema=_output_schema(agent),
             options=dict(agent.model_options),
             live=is_live,

@@ -10,11 +10,12 @@ from ..budget import Budget, BudgetUsage, Meter
 from ..definition.registry import Registration
 from ..definition.shape import LiveShape
 from ..definition.workflow import steps_of
-from ..errors import Aborted, CannotResume, ProviderDown, Suspended
+from ..errors import Aborted, CannotResume, FatalError, ProviderDown, Suspended
 from ..events import StepRecord
 from ..messages import ApprovalRequest, ToolCall
 from ..state.buckets import Notes
 from ..state.cleanups import Cleanups
+from ..state.conversation import SharedState
 from ..state.host import Host, OutageWatch, RunStore
 from ..state.position import Frame, dump_position, load_typed
 from ..state.reply_extras import ReplyExtras
@@ -27,6 +28,7 @@ from ..state.user_code import call_user_code
 from ..support.tasks import wait_through_cancellation
 from ..support.values import to_json, to_str
 from ..waits import PendingWait, WaitResult
+from ..wording import Code
 from .resume.restore import refusing_misfits, restore_position
 from .steps import run_sequence
 
@@ -56,6 +58,8 @@ class StoredRun:
     #: Staff came to have the conversation while it waited for approval.
     is_silenced: bool = False
     open_requests: Sequence[ToolCall] = ()
+    #: None if it has no conversation, or a workflow that keeps nothing there.
+    conversation_state: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +73,7 @@ class Snapshot:
     past_kept: list[Entry] | None
     notes: dict[str, list[str]]
     steps: list[dict[str, Any]]
+    conversation_state: dict[str, Any] | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,6 +135,12 @@ class Execution:
         self._control.stop_requested |= root.values.get("control", {}).get("stop_requested", False)
         root.values["control"] = self._control
         data_class, state_class = workflow.data_class, workflow.workflow_state_class
+        conversation = SharedState(None, None)
+        if self._outline.uses_conversation_state:
+            conversation = root.keep(
+                "conversation", partial(SharedState, stored.conversation_state)
+            )
+        lasting = workflow.conversation_state_class
         run = RunState(
             run_id=stored.run_id,
             data=load_typed(data_class, stored.data) if data_class else stored.data,
@@ -139,6 +150,7 @@ class Execution:
             notes=Notes.restore(stored.notes, stored.facts),
             attributes=root.keep("attributes", Attributes).values,
             interim_places=root.values.setdefault("interim", []),
+            conversation=conversation,
             codec=codec,
             retries=stored.retries,
             decisions=stored.decisions,
@@ -168,6 +180,7 @@ class Execution:
             meter=root.keep("meter", partial(Meter, budgets, None)),
             cleanups=Cleanups(run.run_id, host),
             workflow_state=state.value if state else None,
+            conversation_state=conversation.instance_of(lasting) if lasting else None,
         )
 
     async def run(self) -> Outcome:
@@ -206,6 +219,7 @@ class Execution:
             entries=entries,
             past_kept=past_kept,
             notes=run.notes.take_changes(),
+            conversation_state=run.conversation.take_changes(),
             steps=self._scope.trace.take_changes(),
         )
 
@@ -252,6 +266,8 @@ class Execution:
             is_cut=scope.strand.is_cut,
             extras=extras,
         )
+        if ended_by is None and (problem := scope.run.conversation.why_it_cannot_be_stored()):
+            ended_by = FatalError(Code.STATE_NOT_STORED(problem=problem))
         if ended_by is None and scope.is_stopping:
             return so_far(status="stopped", stop_reason=scope.meter.spent)
         if ended_by is None:

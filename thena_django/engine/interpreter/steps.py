@@ -9,6 +9,7 @@ from typing import Any
 
 from ..budget import Meter
 from ..definition.agent import Agent
+from ..definition.tool import Tool
 from ..definition.workflow import (
     FunctionStep,
     Loop,
@@ -33,6 +34,7 @@ from ..state.suspects import has_begun
 from ..support.tasks import run_together
 from ..wording import Code
 from .agent_loop import AgentLoop
+from .transfers import Transfers
 from .waits import run_sleep, run_wait_for_event
 
 
@@ -62,7 +64,9 @@ async def _run_step(step: Any, scope: Scope, frame: Frame) -> None:
         case WaitForEvent():
             await run_wait_for_event(step, scope, frame, run_sequence)
         case type() if issubclass(step, Agent):
-            await _run_agent(step, scope, frame)
+            # A deploy may have taken its specialists away since it began.
+            has_team = step.transfers_to or "chain" in frame.values
+            await (_run_team if has_team else _run_agent)(step, scope, frame)
         case type():
             await _run_workflow(step, scope, frame)
         case FunctionStep():
@@ -71,10 +75,22 @@ async def _run_step(step: Any, scope: Scope, frame: Frame) -> None:
             await _run_function(FunctionStep(step), scope, frame)
 
 
-async def _run_agent(agent: type[Agent], scope: Scope, frame: Frame) -> None:
+async def _run_team(entry: type[Agent], scope: Scope, frame: Frame) -> None:
+    """Run the agent that has the conversation, and then each that it is passed to."""
+    transfers = Transfers(entry, scope, frame)
+    async with _own_state_and_budget(entry, scope, frame) as inner:
+        while True:
+            await _run_agent(transfers.agent, inner, transfers.frame, transfers.tools())
+            if not transfers.advance():
+                return
+
+
+async def _run_agent(
+    agent: type[Agent], scope: Scope, frame: Frame, transfer_tools: Sequence[Tool[..., Any]] = ()
+) -> None:
     with scope.step("agent", name_of(agent), frame) as node:
         async with _own_state_and_budget(agent, scope, frame) as inner:
-            await AgentLoop(agent, inner, frame, _run_subworkflow).run(node)
+            await AgentLoop(agent, inner, frame, _run_subworkflow, transfer_tools).run(node)
         node.output = scope.strand.output
 
 
@@ -101,6 +117,10 @@ async def _own_state_and_budget(
     state_class, budget = runnable.workflow_state_class, runnable.budget
     if state_class and not isinstance(scope.workflow_state, state_class):
         changes["workflow_state"] = frame.keep("state", partial(WorkflowState, state_class)).value
+    if (lasting := runnable.conversation_state_class) and not isinstance(
+        scope.conversation_state, lasting
+    ):
+        changes["conversation_state"] = scope.run.conversation.instance_of(lasting)
     if budget and not any(budget is each for each in scope.meter.budgets):
         changes["meter"] = frame.keep("meter", partial(Meter, [budget], scope.meter))
     async with AsyncExitStack() as stack:

@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..definition.agent import Agent, overrides, tools_of
+from ..definition.agent import Agent, offered_tools, overrides
 from ..definition.middleware import call_through
 from ..definition.tool import Tool
 from ..definition.workflow import Runnable, SubWorkflow, name_of
@@ -137,7 +137,7 @@ class ToolCallRunner:
         return call
 
     def _find(self, name: str) -> Tool[..., Any]:
-        tools = tools_of(type(self.agent))
+        tools = offered_tools(self.agent)
         if name not in tools:
             raise ToolError(f"There is no tool named {name!r}. {did_you_mean(name, tools)}")
         return tools[name]

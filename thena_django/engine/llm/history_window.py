@@ -32,6 +32,8 @@ class Turn:
     is_from_user: bool
     #: Where in the conversation it was said.
     exchange: float = math.inf
+    #: For another agent's turn, which is told in one message: that, with its results shortened.
+    brief: ChatMessage | None = None
 
 
 def length_of(message: ChatMessage) -> int:
@@ -86,7 +88,11 @@ class WindowSizer:
     def _measure(self) -> Iterator[tuple[int, tuple[int, int, int]]]:
         size, turns = self._fixed, self._turns
         for index in reversed(range(len(turns))):
-            size = self._add(size, turns[index].messages)
+            if brief := turns[index].brief:
+                count, length, spare = self._add(size, [brief])
+                size = count, length, spare + length_of(turns[index].messages[0]) - length_of(brief)
+            else:
+                size = self._add(size, turns[index].messages)
             if not index or turns[index - 1].number != turns[index].number:
                 yield turns[index].number, size
 
@@ -109,19 +115,26 @@ class WindowSizer:
         )
 
     def _spared(self, message: ChatMessage) -> int:
-        if message.role != "tool":
-            return 0
-        return max(0, len(message.content) - self._bounds.old_result_length - len(SHORTENED))
+        return _spared(message, self._bounds.old_result_length)
 
     def _shortened(self, turn: Turn) -> Turn:
+        if turn.brief:
+            return replace(turn, messages=[turn.brief])
         if not any(map(self._spared, turn.messages)):
             return turn
-        end = self._bounds.old_result_length
-        messages = [
-            replace(each, content=each.content[:end] + SHORTENED) if self._spared(each) else each
-            for each in turn.messages
-        ]
-        return replace(turn, messages=messages)
+        return replace(turn, messages=shortened(turn.messages, self._bounds.old_result_length))
+
+
+def shortened(messages: Sequence[ChatMessage], length: int) -> list[ChatMessage]:
+    """The messages, with `length` characters left of each long tool result."""
+    return [
+        replace(each, content=each.content[:length] + SHORTENED) if _spared(each, length) else each
+        for each in messages
+    ]
+
+
+def _spared(message: ChatMessage, length: int) -> int:
+    return max(0, len(message.content) - length - len(SHORTENED)) if message.role == "tool" else 0
 
 
 def _share(used: float, allowed: float) -> float:

@@ -9,11 +9,11 @@ from typing import Any
 
 from ..definition.agent import Agent, Bounds
 from ..definition.workflow import name_of
-from ..messages import ChatMessage, ToolCall
+from ..messages import STAFF, ChatMessage, ToolCall
 from ..state.buckets import Notes
 from ..state.files import by_kind, within_limits
 from ..state.transcript import EARLIER, PLACEHOLDER_END, Entry
-from .history_window import Turn, WindowSizer, length_of
+from .history_window import Turn, WindowSizer, length_of, shortened
 
 NO_RESULT = (
     "This call was interrupted and has no result. It may or may not have taken effect: "
@@ -83,11 +83,11 @@ def window(
     entries: Sequence[Entry], earlier: Sequence[Entry], agent: type[Agent], bounds: Bounds
 ) -> Window:
     """The history as `agent` should see it. The run's input and its latest turn are never cut."""
-    own = as_turns([entry for entry in entries if entry.exchange is None], name_of(agent))
+    own = as_turns([entry for entry in entries if entry.exchange is None], agent)
     fixed = _messages_of(own)
-    past = Past.of([*earlier, *entries], with_summary=agent.summary_provider is not None)
+    past = Past.of([*earlier, *entries], agent, with_summary=agent.summary_provider is not None)
     if past.summary and not WindowSizer((), [*past.summary, *fixed], bounds).has_room:
-        past = Past.of([*earlier, *entries], with_summary=False)
+        past = Past.of([*earlier, *entries], agent, with_summary=False)
     sizer = WindowSizer(past.turns, [*past.summary, *fixed], bounds, past.unread)
     if sizer.has_room:
         kept, is_cut = sizer.cut()
@@ -116,7 +116,7 @@ class Past:
     unread: int | None
 
     @classmethod
-    def of(cls, entries: Sequence[Entry], *, with_summary: bool) -> "Past":
+    def of(cls, entries: Sequence[Entry], reader: type[Agent], *, with_summary: bool) -> "Past":
         summary, covered, unread = [], 0, 0
         for entry in entries:
             if entry.sequence != EARLIER or entry.exchange is None:
@@ -127,7 +127,7 @@ class Past:
                 summary, covered = [_as_summary(entry.message.content)], entry.exchange
         last = max(covered, unread)
         rest = [e for e in entries if (e.exchange or 0) > last and e.sequence != EARLIER]
-        return cls(summary, as_turns(rest), unread if unread > covered else None)
+        return cls(summary, as_turns(rest, reader), unread if unread > covered else None)
 
 
 def _as_summary(text: str) -> ChatMessage:
@@ -146,17 +146,22 @@ def _messages_of(turns: Sequence[Turn]) -> list[ChatMessage]:
     return [message for turn in turns for message in turn.messages]
 
 
-def as_turns(entries: Sequence[Entry], agent_name: str = "") -> list[Turn]:
+def as_turns(entries: Sequence[Entry], reader: type[Agent]) -> list[Turn]:
     turns: list[Turn] = []
+    own_names = ("", name_of(reader))
     for entry, results in _with_results(entries):
         message, is_past = _as_read(entry), entry.exchange is not None
         has_files = message.images or message.files
         if not (message.content.strip() or message.tool_calls or has_files):
             continue
+        # Staff answer in the assistant's place, between runs.
+        is_own, brief = message.name in own_names or (is_past and message.name == STAFF), None
         if message.role == "system":
             messages = [_with_files_of([message], f"[Note]\n{message.content}")]
-        elif message.role == "assistant" and not is_past and message.name not in ("", agent_name):
+        elif message.role == "assistant" and not is_own:
             messages = [_as_context(message, results)]
+            if is_past and results:
+                brief = _as_context(message, shortened(results, reader.max_old_result_length))
         elif message.role == "assistant" and has_files:
             # Servers take no file from the assistant.
             said = replace(message, content=message.content or HAS_FILES, images=(), files=())
@@ -164,7 +169,7 @@ def as_turns(entries: Sequence[Entry], agent_name: str = "") -> list[Turn]:
         else:
             messages = [message, *results]
         number = entry.exchange or len(turns) + 1
-        turns.append(Turn(messages, number, message.role != "assistant", entry.order[0]))
+        turns.append(Turn(messages, number, message.role != "assistant", entry.order[0], brief))
     return turns
 
 

@@ -40,7 +40,7 @@ _PROMPT = (
 
 def due_through(past: Sequence[Entry], agent: type[Agent]) -> int | None:
     """The last exchange that a new summary should cover, or None if there is no need of one."""
-    known = Past.of(past, with_summary=True)
+    known = Past.of(past, agent, with_summary=True)
     loads = WindowSizer(known.turns, (), Bounds.of(agent)).loads()
     if known.unread is None and not (loads and loads[-1][1] > DUE_AT):
         return None

@@ -16,15 +16,16 @@ from .scope import Scope, current_scope
 
 DataT = TypeVar("DataT", default=Any)
 StateT = TypeVar("StateT", default=Any)
+ConversationT = TypeVar("ConversationT", default=Any)
 CleanupT = TypeVar("CleanupT", bound=Callable[[], object])
 T = TypeVar("T")
 
 
-class Context(Generic[DataT, StateT]):
+class Context(Generic[DataT, StateT, ConversationT]):
     """What hooks, function steps and tools know about their run.
 
-    `Context[Account, Draft]` types `data` and `workflow_state`. Any other attribute may be
-    assigned, and later steps see it; one whose name starts with `_` is not stored.
+    `Context[Account, Draft, Cart]` types `data`, `workflow_state` and `conversation_state`. Any
+    other attribute may be assigned, and later steps see it; one that starts with `_` is not stored.
     """
 
     # Mangled, because names with one underscore belong to the author.
@@ -49,6 +50,14 @@ class Context(Generic[DataT, StateT]):
     def workflow_state(self) -> StateT:
         """The instance of `workflow_state_class`, or None if the workflow has none."""
         state: StateT = self.__scope.workflow_state
+        return state
+
+    @property
+    def conversation_state(self) -> ConversationT:
+        """The instance of `conversation_state_class`, or None if the workflow has none."""
+        state: ConversationT = self.__scope.conversation_state
+        if state is None:
+            return cast(ConversationT, self.__scope.run.attributes.get("conversation_state"))
         return state
 
     @property
@@ -117,7 +126,9 @@ class Context(Generic[DataT, StateT]):
         raise AttributeError(f"The context has no attribute {name!r}; nothing has assigned it.")
 
     def __setattr__(self, name: str, value: object) -> None:
-        if hasattr(Context, name):
+        # In release 0.1.0 that name was free.
+        is_free = name == "conversation_state" and self.__scope.conversation_state is None
+        if hasattr(Context, name) and not is_free:
             raise AttributeError(f"ctx.{name} is built in and cannot be assigned.")
         self.__scope.run.attributes[name] = value
 

@@ -10,6 +10,7 @@ from ..provider import Provider
 from ..waits import WaitResult
 from .abort_signal import AbortSignal
 from .buckets import Notes
+from .conversation import SharedState
 from .host import Host, OutageWatch, RunStore
 from .output_codec import OutputCodec
 from .position import dump_typed, load_typed, require_json
@@ -73,6 +74,7 @@ class RunState:
     store: RunStore
     control: Control
     notes: Notes
+    conversation: SharedState
     attributes: dict[str, object]
     #: The places of the messages that say something to the contact beside tool calls.
     interim_places: list[str]

@@ -33,6 +33,7 @@ class Scope:
     meter: Meter
     cleanups: Cleanups
     workflow_state: Any = None
+    conversation_state: Any = None
     node: Node | None = None
     tool_call_id: str | None = None
     #: The author's code that is in flight here.

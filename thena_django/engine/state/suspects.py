@@ -31,6 +31,11 @@ UNBEGUN = "unbegun"
 _KINDS = {"tool": Code.THE_TOOL, "step": Code.THE_STEP, "function": Code.THE_FUNCTION}
 
 
+def in_words(label: str) -> str:
+    kind, name = label.split(" ", 1)
+    return _KINDS[kind](name=name)
+
+
 def has_begun(progress: dict[str, Any]) -> bool:
     """Whether the tool or step with these frame values may have taken effect."""
     return "started" in progress and not progress.get(UNBEGUN)
@@ -60,9 +65,7 @@ class Suspects:
     def raise_if_guilty(self) -> None:
         for label in self._crashes:
             if self.crashes_of(label) >= MAX_CRASHES:
-                kind, name = label.split(" ", 1)
-                suspect = _KINDS[kind](name=name)
-                raise CannotResume(Code.WORKER_DIED(times=MAX_CRASHES, suspect=suspect))
+                raise CannotResume(Code.WORKER_DIED(times=MAX_CRASHES, suspect=in_words(label)))
 
     def as_json(self) -> dict[str, Any] | None:
         if not (self.in_flight or self._crashes):

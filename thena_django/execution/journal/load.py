@@ -21,6 +21,7 @@ from ...models import Approval, MemoryEntry, Message, Run, Step, Wait
 from ...models.message import ENTRY_COLUMNS, entry_from
 from .. import queue
 from ..approvals.load import open_requests, silenced_among
+from .conversation_state import load_states
 
 T = TypeVar("T")
 
@@ -56,6 +57,7 @@ def load_claims(run_ids: list[UUID], begun: Collection[UUID], worker: str) -> li
     waits = _grouped((row["run_id"], row) for row in _ended_waits(run_ids=resumed))
     silenced = silenced_among([run for run in runs if run.pk in approvals])
     requests = open_requests([run for run in runs if not _is_first(run)])
+    states = load_states(runs)
     return [
         Claim(
             run,
@@ -79,6 +81,7 @@ def load_claims(run_ids: list[UUID], begun: Collection[UUID], worker: str) -> li
                     for row in waits[run.pk]
                 },
                 left_exchange=run.left_exchange,
+                conversation_state=states.get(run.pk),
             ),
             is_beginning=run.pk in begun and run.left_at is None,
         )

@@ -32,6 +32,7 @@ from ..line import close_exchange, leaving_columns, withdraw_placeholders
 from ..outages.parking import Parking
 from ..transitions import answer_unbegun_calls, close_loose_ends
 from ..waits.store import store_waits
+from .conversation_state import store_state
 from .drafts import StepRows, StoredDraft, delete_pieces, split_drafts
 from .fence import LeasedRun, store_progress
 
@@ -66,6 +67,7 @@ class Write:
     steps: dict[int, dict[str, Any]] = field(default_factory=dict)
     notes: dict[str, list[str]] = field(default_factory=dict)
     past_kept: list[Entry] | None = None
+    conversation_state: dict[str, Any] | None = None
     ending: Ending | None = None
     #: The long drafts as earlier writes left them, by their step's number.
     drafts: dict[int, StoredDraft] = field(default_factory=dict)
@@ -77,6 +79,7 @@ class Write:
         self.steps.update((fields["number"], fields) for fields in snapshot.steps)
         self.step_rows = split_drafts(self.run.pk, self.steps.values(), self.drafts)
         self.notes.update(snapshot.notes)
+        self.conversation_state = snapshot.conversation_state or self.conversation_state
         if snapshot.past_kept is not None:
             self.past_kept = snapshot.past_kept
 
@@ -111,7 +114,8 @@ class Receipt:
 
 def store(batch: Sequence[Write], lease: float) -> list[Receipt]:
     is_progress_alone = all(
-        not (write.ending or write.notes or write.with_new_files()) and write.past_kept is None
+        not (write.ending or write.notes or write.conversation_state or write.with_new_files())
+        and write.past_kept is None
         for write in batch
     )
     receipts = _store(batch, lease) if is_progress_alone else _store_atomically(batch, lease)
@@ -263,6 +267,8 @@ def _store_remainder(write: Write, row: LeasedRun) -> Receipt:
     if entries := write.with_new_files():
         _store_files(write.run, entries)
     delete_pieces(write.run.pk, write.step_rows.ended)
+    if write.conversation_state:
+        store_state(write.run, write.conversation_state)
     for bucket, texts in write.notes.items():
         _store_notes(write.run, bucket, texts)
     columns = {"id": row.id, "status": Status.RUNNING.value, "revision": row.revision}

@@ -17,6 +17,7 @@ from ...models import (
     ChatCounter,
     ContactId,
     Conversation,
+    ConversationState,
     Event,
     InboundMessage,
     MemoryEntry,
@@ -148,7 +149,7 @@ def old_runs(before: datetime) -> QuerySet[Run]:
 
 def idle_conversations(before: datetime) -> QuerySet[Conversation]:
     """Conversations silent since `before`, with nothing unfinished, scheduled or remembered."""
-    kept = Run.objects.filter(Q(finished_at=None) | Q(finished_at__gte=before))
+    kept = _kept_runs(before)
     same_session = {name: OuterRef(name) for name in ("tenant", "session_id")}
     return Conversation.objects.filter(
         ~Exists(kept.filter(conversation=OuterRef("pk"))),
@@ -171,6 +172,11 @@ def old_loose_rows(before: datetime) -> list[QuerySet[Any]]:
         ),
         InboundMessage.objects.filter(message=None, due_at=None, received_at__lt=before),
         MemoryEntry.objects.expired(),
+        # Facts may keep an idle conversation, and its state must not outlast its messages.
+        ConversationState.objects.filter(
+            ~Exists(_kept_runs(before).filter(conversation=OuterRef("pk"))),
+            conversation__last_active_at__lt=before,
+        ),
         Event.objects.filter(taken_at=None, expires_at__lt=timezone.now(), created_at__lt=before),
         PrivateNote.objects.filter(created_at__lt=before),
         Presence.objects.filter(expires_at__lt=before),
@@ -183,6 +189,10 @@ def old_loose_rows(before: datetime) -> list[QuerySet[Any]]:
 @writes
 def delete_loose_rows(rows: QuerySet[Any]) -> Deleted:
     return delete_by_id(rows.model, list(rows.values_list("pk", flat=True)))
+
+
+def _kept_runs(before: datetime) -> QuerySet[Run]:
+    return Run.objects.filter(Q(finished_at=None) | Q(finished_at__gte=before))
 
 
 def _is_untold(**whose: OuterRef) -> Exists:

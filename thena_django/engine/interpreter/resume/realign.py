@@ -16,6 +16,7 @@ from ...definition.shape import (
     DEFAULT,
     EXHAUSTED,
     ROOT,
+    SPECIALIST,
     TIMEOUT,
     TOOL,
     Shape,
@@ -23,6 +24,7 @@ from ...definition.shape import (
 )
 from ...state.suspects import has_begun
 from ...wording import Code
+from ..transfers import TRANSFER, own_frame_key
 
 Values = dict[str, Any]
 #: A step's kind, name and, where it counts, mark.
@@ -128,7 +130,7 @@ class Realignment:
             self._sequence(old, new, frame, paths)
         elif was.kind == "agent":
             self.open.append((new, frame))
-            self._agent(was, now, frame, paths)
+            self._team(was, now, frame, paths)
         elif was.kind == "parallel":
             self._parallel(was, now, frame, paths)
         elif was.kind == "loop":
@@ -178,6 +180,8 @@ class Realignment:
                     raise Mismatch(Code.STEP_REMOVED(step=self._old[part].name))
                 self._repeated(part, self._take(now, key))
                 self._count(self._passed, [part], [now.parts[key]])
+            elif self._old[part].kind == "agent" and key in now.parts:
+                self._earlier_calls(self._old[part], self._new[now.parts[key]])
 
     def _route(self, was: ShapeNode, now: ShapeNode, frame: Values, paths: Paths) -> None:
         if "choice" not in frame:
@@ -188,9 +192,25 @@ class Realignment:
         frame["choice"] = None if key == DEFAULT else list(now.parts).index(key)
         self._count(self._passed, _others(was, [key]), _others(now, [key]))
 
+    def _team(self, was: ShapeNode, now: ShapeNode, frame: Values, paths: Paths) -> None:
+        """Match the agent that has the conversation, and one that it is about to pass it to."""
+        self._earlier_calls(was, now)
+        if (key := own_frame_key(frame)) is not None:
+            holder, paths = frame["chain"][-1], paths.child(key)
+            frame = frame.get(f"/{key}", {})
+        else:
+            holder = was.name
+        _, asked_for = frame.get(f"/{frame.get('turn')}", {}).get(TRANSFER, ("", holder))
+        for name in (holder, frame.get(TRANSFER, asked_for)):
+            if name != now.name and SPECIALIST(name) not in now.parts:
+                raise Mismatch(Code.STEP_REMOVED(step=name))
+        if holder == was.name:
+            self._agent(was, now, frame, paths)
+        else:
+            self._begun(was.parts[SPECIALIST(holder)], now.parts[SPECIALIST(holder)], frame, paths)
+
     def _agent(self, was: ShapeNode, now: ShapeNode, frame: Values, paths: Paths) -> None:
         """Match the sub-workflows that its turn has begun. Other tools are found by name."""
-        self._earlier_calls(was, now)
         turn = frame.get("turn", 0)
         for key, call in frame.get(f"/{turn}", {}).items():
             if not (key.startswith("/") and has_begun(call)):

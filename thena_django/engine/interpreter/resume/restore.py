@@ -13,6 +13,7 @@ from ...definition.shape import ROOT, Shape
 from ...errors import CannotResume
 from ...events import StepRecord
 from ...state.position import Frame, load_position, load_typed
+from ...state.suspects import in_words
 from ...support.values import describe_invalid
 from ...wording import Code, joined
 from .realign import Mismatch, Realignment
@@ -94,8 +95,8 @@ def _realign(stored: dict[str, Any], outline: Outline) -> Realignment:
 def _explain(difference: str, root: dict[str, Any]) -> str:
     text: str = Code.STEPS_CHANGED(difference=difference)
     # A retry stands for staff's word that an interrupted step may run again.
-    if in_flight := (root.get("suspects") or {}).get("in_flight"):
-        text = joined(text, Code.ALSO_INTERRUPTED(calls=", ".join(in_flight)))
+    for label in (root.get("suspects") or {}).get("in_flight", ()):
+        text = joined(text, Code.ALSO_INTERRUPTED(calls=in_words(label)))
     return text
 
 
