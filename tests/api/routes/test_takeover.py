@@ -30,6 +30,23 @@ def test_take_over_reply_and_hand_back(boss, cloud, model):
     assert [each["origin"] for each in sent] == ["bot", "staff", "bot"]
 
 
+def test_mark_done_goes_only_as_far_as_its_sender_has_read(boss, cloud, model):
+    exchange(meta(text("Hi")))
+    conversation = Conversation.objects.get()
+    route = f"conversations/{conversation.pk}"
+    boss.post(f"{route}/take_over")
+    exchange(meta(text("Thanks")), meta(text("It is bleeding")))
+    thanks, last = (
+        conversation.messages.get(content=said).pk for said in ("Thanks", "It is bleeding")
+    )
+    stale = boss.post(f"{route}/mark_done", {"last_seen": thanks}).json()
+    assert not stale["changed"] and stale["waiting_since"]
+    assert boss.post(f"{route}/mark_done", {"last_seen": -1}).status_code == 422
+    assert boss.post(f"{route}/mark_done", {"last_seen": last}).json()["waiting_since"] is None
+    exchange(meta(text("Bye")))
+    assert boss.post(f"{route}/mark_done").json()["changed"]
+
+
 def test_a_web_user_reads_the_reply_and_not_the_reason(boss, ana):
     route = f"conversations/{ana.start(session_id='web')['conversation_id']}"
     boss.post(f"{route}/take_over", {"reason": "Rude"})

@@ -31,15 +31,18 @@ class HoldOut(Output):
     changed: bool = Field(False, description="False if it was so already.")
 
 
-class ReplyIn(Input):
-    message: str
+class SeenIn(Input):
     last_seen: int | None = Field(
         None,
         ge=0,
         lt=2**63,
-        description="The id of the latest message that its writer had read. "
+        description="The id of the latest message that its sender had read. "
         "If the contact has written since, they go on waiting.",
     )
+
+
+class ReplyIn(SeenIn):
+    message: str
 
 
 class ReplyOut(MessageOut):
@@ -71,10 +74,13 @@ def hand_back_conversation(request: ApiRequest, conversation_id: int) -> HoldOut
 
 
 @router.post("/conversations/{conversation_id}/mark_done", response=_RESPONSES)
-def mark_conversation_done(request: ApiRequest, conversation_id: int) -> HoldOut:
+def mark_conversation_done(
+    request: ApiRequest, conversation_id: int, payload: SeenIn | None = None
+) -> HoldOut:
     """End the contact's wait without a reply. Whoever had the conversation keeps it."""
     found = find_conversation(request.auth, conversation_id, _PERMISSION)
-    return _takeover_state(conversation_id, actions.mark_done(request.auth.user, found))
+    changed = actions.mark_done(request.auth.user, found, payload.last_seen if payload else None)
+    return _takeover_state(conversation_id, changed)
 
 
 @router.post(
