@@ -153,6 +153,8 @@ def pages():
         "Inbox": "inbox/",
         "Inbox, mine": "inbox/?assigned=me",
         "Search by part of a phone": f"run/?q={old.phone_key[:5]}",
+        "Search by a phone that nobody has": "run/?q=11998765432",
+        "Badges": "notice/badges/",
         "Dashboard, 24 hours": "dashboard/",
         "Dashboard, 30 days": "dashboard/?period=month",
     }

@@ -113,7 +113,10 @@ def _phone_contains(part: str) -> Q:
     if found := _WITH_NINTH_DIGIT.fullmatch(digits):
         area, rest = found[1] or "[0-9]{2}", found[2]
         pattern += f"|^[+]?55{area}{rest}[0-9]{{{_KEY_DIGITS - len(rest)}}}$"
-    return Q(phone_number__regex=pattern)
+        digits = rest
+    # These rule out most rows, at a fraction of what the pattern costs.
+    has_each = [Q(phone_number__contains=digit) for digit in dict.fromkeys(reversed(digits))]
+    return Q(*has_each, Q(phone_number__regex=pattern))
 
 
 def _ignoring_accents(word: str) -> str:
