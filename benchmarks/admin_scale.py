@@ -110,13 +110,17 @@ COLUMNS = {
 BLANKS = {"JSONField": "'[]'", "DateTimeField": "now()", "BooleanField": "false"}
 
 
+def blank_for(field):
+    if field.default is dict:
+        return "'{}'"
+    return BLANKS.get(field.get_internal_type(), "'0'" if field.has_default() else "''")
+
+
 def select_for(name):
     """The columns and values of an INSERT. Required columns that nothing reads get a blank."""
     fields = django.apps.apps.get_model("thena_django", name)._meta.concrete_fields
     values = {
-        field.column: BLANKS.get(field.get_internal_type(), "'0'" if field.has_default() else "''")
-        for field in fields
-        if not (field.null or field.primary_key)
+        field.column: blank_for(field) for field in fields if not (field.null or field.primary_key)
     } | COLUMNS[name]
     columns = ", ".join(f'"{column}"' for column in values)
     return f"({columns}) SELECT {', '.join(values.values())}"

@@ -6,11 +6,11 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from thena_django import ambient, hand_back, hand_off, run, send, start
+from thena_django import ProviderError, ambient, hand_back, hand_off, run, send, start
 from thena_django.messaging import mark_done, reply, resend, take_over
 from thena_django.messaging.inbound import route
 from thena_django.models import Conversation, Message, OutboundMessage
-from thena_django.testing import call, run_queued
+from thena_django.testing import call, run_queued, scripted
 
 from .helpers import WORKFLOW, exchange, post
 from .payloads import ANA, echo, meta, status, text, upsert
@@ -150,6 +150,18 @@ def test_after_a_hand_back_only_a_real_answer_of_the_bot_ends_the_wait(since, cl
     assert waits()
     exchange()
     assert (waits(), chat().hold_reason) == (False, "")
+
+
+def test_a_notice_of_an_outage_does_not_end_the_wait(since, cloud, open_inbox):
+    open_inbox(cloud, OUTAGE_WAIT_SECONDS=900)
+    hand_back(chat())
+    with scripted(default=ProviderError("It answered 503.", transient=True)):
+        exchange(meta(text("Hello?")))
+        report("read")
+    notice = OutboundMessage.objects.latest("pk")
+    assert (notice.origin, notice.status, chat().waiting_since) == ("notice", "read", since)
+    exchange()
+    assert (cloud.texts[-1], waits()) == ("Olá!", False)
 
 
 def test_the_same_in_a_web_chat(web, model):

@@ -13,7 +13,7 @@ from ..models.access import visible_to
 #: What a browser shows without running any of it. SVG, HTML and PDF are downloaded instead.
 INLINE_TYPES = {
     *(f"image/{each}" for each in ("jpeg", "png", "webp", "gif")),
-    *(f"audio/{each}" for each in ("ogg", "mpeg", "mp4", "aac")),
+    *(f"audio/{each}" for each in ("ogg", "mpeg", "mp4", "aac", "wav")),
     "video/mp4",
 }
 

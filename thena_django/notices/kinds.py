@@ -97,6 +97,7 @@ SEND_DELAYED = Kind(
         "%(count)s message is late in leaving", "%(count)s messages are late in leaving", "count"
     ),
     page="outboundmessage",
+    query="problem=late",
 )
 PROVIDER_DOWN = Kind(
     name="provider.down",

@@ -87,6 +87,18 @@ def test_a_contact_who_wrote_while_the_form_was_open_still_waits(desk, url, writ
     assert Conversation.objects.waiting().exists() == writes_meanwhile
 
 
+def test_what_was_read_is_what_the_chat_had_shown_whichever_form_is_opened(desk, url):
+    take_over(Conversation.objects.get())
+    exchange(meta(text("Where are you?")))
+    link = desk.get(url.replace("compose", "change")).context["template_url"]
+    exchange(meta(text("And the price?")))
+    other_form = desk.get(desk.get(link).context["compose_url"])
+    form = {"text": "Here.", "last_seen": other_form.context["form"]["last_seen"].value()}
+    assert "so they still wait" in text_of(desk.post(url, form, follow=True))
+    exchange()
+    assert Conversation.objects.waiting().exists()
+
+
 def test_it_takes_the_permission_and_the_access_policy(client, url, configure):
     configure(ACCESS_POLICY=by_tenant)
     client.force_login(make_user("reader", "view_conversation"))

@@ -43,6 +43,17 @@ def test_whoever_acts_first_is_assigned_until_nothing_is_left_to_do(chat):
         assign(chat, "rita")
 
 
+def test_the_contacts_of_someone_who_has_left_are_unassigned(desk, chat):
+    assign(chat, rita := make_user("rita"))
+    unassigned = f"{ADMIN}/conversation/?assigned=nobody"
+    assert listed(desk.get(unassigned)) == []
+    rita.is_active = False
+    rita.save()
+    Conversation.objects.update(waiting_since=timezone.now())
+    assert listed(desk.get(unassigned)) == [chat]
+    assert "Unassigned 1" in text_of(desk.get(f"{ADMIN}/inbox/"))
+
+
 def test_only_a_colleague_who_could_answer_can_be_chosen(desk, chat, configure):
     configure(ACCESS_POLICY=by_tenant)
     rita = make_user("rita", *ANSWERS, tenant="north")

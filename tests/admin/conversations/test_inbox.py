@@ -9,11 +9,12 @@ from django.utils import timezone
 from tests.admin.helpers import ADMIN, UPDATE, executed, listed, make_user, text_of
 from tests.messaging.helpers import exchange, post
 from tests.messaging.payloads import item, meta, status, text
-from thena_django import erase, start
+from tests.messaging.stand_ins import meta_error
+from thena_django import ProviderError, erase, start
 from thena_django.messaging import take_over
 from thena_django.messaging.inbound import route
 from thena_django.models import Attachment, Conversation, InboundMessage, OutboundMessage, Summary
-from thena_django.testing import call
+from thena_django.testing import call, scripted
 
 
 def url(view="change", conversation=None):
@@ -141,3 +142,23 @@ def test_the_summary_is_shown_to_those_who_may_see_runs(desk):
     assert "Written by the model She has two cats." in text_of(desk.get(url()))
     desk.force_login(make_user("clerk", "view_conversation"))
     assert "two cats" not in text_of(desk.get(url()))
+
+
+def test_only_an_answer_that_has_left_clears_the_mark(desk, cloud, open_inbox):
+    def marked():
+        return text_of(desk.get(url())).count("not yet answered")
+
+    with scripted(default=RuntimeError("Broken.")):
+        exchange(meta(text("Oi")))
+    open_inbox(cloud, OUTAGE_WAIT_SECONDS=900)
+    with scripted(default=ProviderError("It answered 503.", transient=True)):
+        exchange(meta(text("Hello?")))
+    cloud.faults.append(meta_error(131026))
+    act(desk, "reply", message="Refused")
+    exchange()
+    sent = OutboundMessage.objects.order_by("pk").values_list("origin", "status")
+    assert list(sent) == [("fallback", "sent"), ("notice", "sent"), ("staff", "failed")]
+    assert marked() == 2
+    act(desk, "reply", message="Here.")
+    exchange()
+    assert marked() == 0

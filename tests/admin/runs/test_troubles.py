@@ -36,6 +36,10 @@ def live_worker(**columns):
     return Worker.objects.create(name="w", capacity=1, workflows=["admin_desk"], **times | columns)
 
 
+def badges_of(client):
+    return client.get(f"{ADMIN}/notice/badges/").json()["badges"]
+
+
 @pytest.fixture
 def parked(configure):
     configure(OUTAGE_WAIT_SECONDS=900)
@@ -61,6 +65,9 @@ def test_each_trouble_shows_in_health_on_the_dashboard_and_in_the_inbox(
         assert "3 threads are stuck" in text
         assert "The oldest queued run has been due for 2 min." in text
         assert "1 message has not left yet, after 4 min." in text
+    send("clinic", "+5511900000002", "Just now")
+    (badge,) = (each for each in badges_of(admin_client) if each["kind"] == "send.delayed")
+    assert [each.text for each in listed(admin_client.get(badge["url"]))] == ["Hello"]
     health = admin_client.get("/thena/api/v1/health").json()
     assert [(each["model"], each["parked"]) for each in health["providers_down"]] == [("gpt-x", 1)]
     assert (health["parked"], health["stuck_threads"], health["late_sends"]) == (1, 3, 1)
@@ -89,6 +96,13 @@ def test_a_tenants_staff_learn_nothing_of_anothers_outage(
     for page in PAGES:
         text = text_of(client.get(page))
         assert ("gpt-x" in text, "is parked" in text) == (is_told, is_told)
+
+
+def test_whoever_gets_the_outage_badge_is_told_what_it_means(client, parked):
+    Run.objects.all().delete()
+    client.force_login(make_user("nurse", "view_conversation"))
+    assert [each["kind"] for each in badges_of(client)] == ["provider.down"]
+    assert "gpt-x has been failing" in text_of(client.get(PAGES[1]))
 
 
 def test_a_parked_run_says_why_on_its_page_in_the_list_and_in_the_api(admin_client, parked):

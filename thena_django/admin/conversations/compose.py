@@ -19,20 +19,23 @@ from ...transports.inboxes import Inbox, fault_of, get_inbox
 from ..generic import display
 from ..generic.actions import report
 from .compose_forms import ComposeForm, RichReplyForm, TemplateForm
-from .takeover import may_take_over
+from .takeover import describe_reply, may_take_over, read_last_seen
 
 if TYPE_CHECKING:
     from ..generic.model_admin import ThenaAdmin
 
 
-def compose_links(request: HttpRequest, conversation: Conversation) -> dict[str, Any]:
-    """Return what a conversation's page needs to lead here."""
+def compose_links(
+    request: HttpRequest, conversation: Conversation, last_seen: int
+) -> dict[str, Any]:
+    """Return the links that lead here, from a page that has shown the chat up to `last_seen`."""
     if not ((inbox := _inbox_of(conversation)) and may_take_over(request)):
         return {}
     url = display.admin_url(request, Conversation, "compose", conversation.pk)
+    url = f"{url}?last_seen={last_seen}"
     return {
         "compose_url": url,
-        "template_url": f"{url}?template=0" if _templates_of(inbox) else "",
+        "template_url": f"{url}&template=0" if _templates_of(inbox) else "",
         "closed_after_hours": _closed_after_hours(inbox, conversation),
     }
 
@@ -49,7 +52,9 @@ def compose_view(model_admin: "ThenaAdmin", request: HttpRequest, object_id: str
     given = (request.POST, request.FILES) if request.method == "POST" else ()
     template = templates.get(chosen or "")
     form = TemplateForm(template, *given) if template else RichReplyForm(inbox.transport, *given)
-    form.initial["last_seen"] = conversation.messages.aggregate(latest=Max("pk"))["latest"]
+    if (last_seen := read_last_seen(request.GET)) is None:
+        last_seen = conversation.messages.aggregate(latest=Max("pk", default=0))["latest"]
+    form.initial["last_seen"] = last_seen
     page = display.admin_url(request, Conversation, "change", conversation.pk)
     if form.is_valid() and (outcome := _send(request, conversation, form)):
         return report(request, messages.SUCCESS, outcome, page)
@@ -61,7 +66,7 @@ def compose_view(model_admin: "ThenaAdmin", request: HttpRequest, object_id: str
         "templates": templates,
         "chosen": chosen,
         "template": template,
-    } | compose_links(request, conversation)
+    } | compose_links(request, conversation, last_seen)
     title = _("Write to %s") % conversation
     return model_admin.render_page(request, "admin/thena_django/compose.html", title, context)
 
@@ -74,13 +79,10 @@ def _send(request: HttpRequest, conversation: Conversation, form: ComposeForm) -
     key = json.dumps([request.GET.get("template"), fields, files])
     try:
         message = form.message() | {"last_seen": form.cleaned_data["last_seen"]}
-        _message, is_new = actions.reply(request.user, conversation, key=key, **message)
+        return describe_reply(*actions.reply(request.user, conversation, key=key, **message))
     except InvalidInput as error:
         form.add_error(None, _("Not sent. %s") % display.translated(error))
         return ""
-    if not is_new:
-        return _("That reply had got through already, so it was not repeated.")
-    return _("Your reply is on its way.")
 
 
 def _inbox_of(conversation: Conversation) -> Inbox | None:

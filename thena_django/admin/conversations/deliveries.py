@@ -1,4 +1,4 @@
-"""What an inbox adds to a transcript: what went wrong on the way in, and how each answer fared."""
+"""What an inbox adds to a transcript: labels, inbound problems, and how each answer fared."""
 
 from typing import Any
 
@@ -12,6 +12,7 @@ from ...models.access import visible_to
 from ...outbox.interim import places_in
 from ..generic import display
 from ..generic.actions import button
+from .labels import translate_labels
 from .outbound import actions_for, failure_of
 from .takeover import may_take_over
 from .transcript import Delivery, Row, Transcript
@@ -24,6 +25,8 @@ def add_delivery_details(request: HttpRequest, transcript: Transcript) -> None:
     _add_deliveries(request, rows)
     _flag_unsent_interim_texts(transcript.rows)
     sources = visible_to(request.user, InboundMessage.objects.filter(message__in=list(rows)))
+    for message_id in sources.values_list("message", flat=True).order_by().distinct():
+        rows[message_id].text = translate_labels(rows[message_id].text)
     problems = sources.with_problem().values_list("message", "problem", "coded_problem")
     for message_id, text, coded in problems:
         rows[message_id].problems.append(display.translated(text, coded))

@@ -8,7 +8,16 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext as _
 
-from ...models import Approval, Conversation, ConversationState, MemoryEntry, Message, Run, Summary
+from ...models import (
+    Approval,
+    Conversation,
+    ConversationState,
+    MemoryEntry,
+    Message,
+    OutboundMessage,
+    Run,
+    Summary,
+)
 from ...models.access import visible_to
 from ...models.approval import ApprovalQuerySet
 from ..approvals.cards import approval_cards
@@ -17,8 +26,9 @@ from ..live.changes import ChangeToken, detail_token
 from .compose import compose_links
 from .deliveries import add_delivery_details, arriving
 from .desk.page import desk_context, desk_token
+from .labels import translate_labels
 from .takeover import may_take_over, takeover_buttons
-from .transcript import Transcript, read_transcript
+from .transcript import Row, Transcript, read_transcript
 
 _LISTED = 10
 _READS_REQUESTS = ("view_run", "view_approval", "decide_approval")
@@ -33,18 +43,19 @@ def conversation_context(request: HttpRequest, conversation: Conversation) -> di
     transcript = _transcript(request, conversation, runs, shows_tools=bool(runs_url))
     shown = [row.message.pk for row in transcript.rows if row.message.role == Message.Role.USER]
     last_seen = max(shown, default=0)
+    unread = list(arriving(conversation)) if conversation.inbox else []
     return {
         "conversation": conversation,
         "transcript": transcript,
         "last_seen": last_seen,
         **_requests(request, conversation),
         **desk_context(request, conversation, transcript),
-        "arriving": arriving(conversation) if conversation.inbox else [],
+        "arriving": [(row, translate_labels(row.text)) for row in unread],
         "buttons": takeover_buttons(request, conversation, last_seen),
         "reply_url": may_take_over(request)
         and display.admin_url(request, Conversation, "reply", conversation.pk),
         "reply_token": secrets.token_hex(16),
-        **compose_links(request, conversation),
+        **compose_links(request, conversation, last_seen),
         "continued_in": visible_to(request.user, successor).first(),
         # It is written from tool results too, so it takes the same permission.
         "summary": _summary(conversation) if runs_url else None,
@@ -98,14 +109,26 @@ def _transcript(
     transcript = read_transcript(request, messages.in_order(), conversation.contact_name, runs=runs)
     if not shows_tools:
         transcript.hide_calls_and_reasoning()
-    said = [row for row in transcript.rows if (row.text or row.files) and not row.is_aside]
-    for row in reversed(said):
-        if row.message.role != Message.Role.USER:
-            break
-        row.flags.append(_("not yet answered"))
     if conversation.inbox:
         add_delivery_details(request, transcript)
+    said = [row for row in transcript.rows if row.has_content and not row.is_aside]
+    for row in reversed(said):
+        if row.message.role == Message.Role.USER:
+            row.flags.append(_("not yet answered"))
+        elif _is_answer(row, conversation):
+            break
     return transcript
+
+
+def _is_answer(row: Row, conversation: Conversation) -> bool:
+    """Return whether the contact got it, and it is more than an apology or a notice of delay."""
+    parts = [each.row for each in row.deliveries]
+    if conversation.inbox and row.message.tool_calls and not parts:
+        return False
+    stock = (OutboundMessage.Origin.FALLBACK, OutboundMessage.Origin.NOTICE)
+    return all(
+        part.status in OutboundMessage.HAS_LEFT and part.origin not in stock for part in parts
+    )
 
 
 def _summary(conversation: Conversation) -> Message | None:

@@ -12,6 +12,7 @@ from ..generic import display
 from ..generic.filters import ProblemFilter
 from ..generic.model_admin import ThenaAdmin
 from ..live.changes import ChangeToken
+from .labels import translate_labels
 from .outbound import search_inbox_messages
 
 
@@ -62,7 +63,8 @@ class InboundMessageAdmin(ThenaAdmin):
 
     @admin.display(description=_("text"))
     def note(self, row: InboundMessage) -> str:
-        return display.with_problem(row.text, display.translated(row.problem, row.coded_problem))
+        problem = display.translated(row.problem, row.coded_problem)
+        return display.with_problem(translate_labels(row.text), problem)
 
     @admin.display(description=_("problem"))
     def shown_problem(self, row: InboundMessage) -> str:
@@ -70,7 +72,7 @@ class InboundMessageAdmin(ThenaAdmin):
 
     @admin.display(description=_("text"))
     def whole_text(self, row: InboundMessage) -> str:
-        return display.text_block(row.text)
+        return display.text_block(translate_labels(row.text))
 
     @admin.display(description=_("payload"))
     def whole_payload(self, row: InboundMessage) -> str:

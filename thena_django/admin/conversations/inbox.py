@@ -21,6 +21,7 @@ from ..generic.troubles import troubles, troubles_state
 from ..live.changes import ChangeToken
 from .desk.assignment import CHOICES, PARAMETER, assigned
 from .desk.presence import colleagues_present
+from .labels import translate_labels
 from .outbound import failure_of
 from .takeover import WITH_STAFF
 
@@ -134,12 +135,16 @@ def _rows(request: HttpRequest, rows: QuerySet[Conversation], limit: int) -> lis
     return [
         Row(
             each,
-            display.excerpt(said.get(each.pk) or ""),
+            _excerpt(each, said.get(each.pk) or ""),
             stuck.get(each.pk, ""),
             [page for page in present if page.conversation_id == each.pk],
         )
         for each in found
     ]
+
+
+def _excerpt(conversation: Conversation, text: str) -> str:
+    return display.excerpt(translate_labels(text) if conversation.inbox else text)
 
 
 def _stuck_replies(conversations: Sequence[Conversation]) -> dict[int, str]:

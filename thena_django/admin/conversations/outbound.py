@@ -5,10 +5,11 @@ from typing import Any
 from django.contrib import admin
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
-from django.utils.translation import gettext
+from django.utils.translation import gettext, pgettext_lazy
 from django.utils.translation import gettext_lazy as _
 
 from ...audit import actions
+from ...execution.worker.health import late_sends
 from ...models import Conversation, OutboundMessage
 from ...models.access import visible_to
 from ..generic import display
@@ -50,11 +51,14 @@ def failure_of(row: OutboundMessage) -> str:
 
 class DeliveryFilter(ProblemFilter):
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
-        return [*super().lookups(request, model_admin), ("delayed", _("Will be tried again"))]
+        own = [("delayed", _("Will be tried again")), ("late", pgettext_lazy("badge", "Late"))]
+        return [*super().lookups(request, model_admin), *own]
 
     def queryset(self, request: HttpRequest, queryset: Any) -> Any:
         if self.value() == "delayed":
             return queryset.delayed()
+        if self.value() == "late":
+            return queryset & late_sends()
         return super().queryset(request, queryset)
 
 

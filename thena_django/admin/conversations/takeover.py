@@ -19,7 +19,7 @@ from ...db.transactions import writes
 from ...engine.errors import InvalidInput
 from ...messaging import UnknownConversation
 from ...messaging.contacts.takeover import lock_conversation
-from ...models import Conversation
+from ...models import Conversation, Message
 from ..generic import display
 from ..generic.actions import Action, Outcome, act_on_one, button, buttons, report
 from ..generic.display import translated
@@ -162,10 +162,14 @@ def _reply_once(request: HttpRequest, row: Conversation) -> str:
     """Send the form's reply unless it is a repeat, and return what to tell the user."""
     conversation, (text, key) = lock_conversation(row), read_composer(request)
     last_seen = read_last_seen(request.POST)
-    message, is_new = actions.reply(request.user, conversation, text, key, last_seen)
+    return describe_reply(*actions.reply(request.user, conversation, text, key, last_seen))
+
+
+def describe_reply(message: Message, is_new: bool) -> str:
+    """Return what to tell the writer of a reply that has just been stored."""
     if not is_new:
         return gettext("That reply had got through already, so it was not repeated.")
-    conversation.refresh_from_db()
+    conversation = Conversation.objects.get(messages=message)
     if conversation.waiting_since and conversation.asked_number == message.exchange:
         return gettext("The contact wrote just before your reply, so they still wait.")
     if conversation.inbox:

@@ -68,6 +68,10 @@ class Row:
     private_notes: list[Any] = field(default_factory=list)
 
     @property
+    def has_content(self) -> bool:
+        return bool(self.text or self.files or self.message.choices)
+
+    @property
     def is_aside(self) -> bool:
         """Whether it is a working note, and not part of what the contact saw."""
         message = self.message

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import Count, Min, QuerySet
+from django.db.models import Min, QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 from django.utils.translation import gettext as _
@@ -14,8 +14,8 @@ from django.utils.translation import ngettext
 from ...execution import queue
 from ...execution.outages.parking import parked
 from ...execution.worker.health import late_sends, outages
-from ...models import OutboundMessage, Run, Worker
-from ...models.access import visible_to
+from ...models import OutboundMessage, ProviderOutage, Run, Worker
+from ...models.access import is_restricted, visible_to
 from . import display
 
 #: A due run that is older shows that the workers are not keeping up.
@@ -46,16 +46,19 @@ def _list_url(request: HttpRequest, model: Any, query: str) -> str:
     return (url := display.page_url(request, model)) and f"{url}?{query}"
 
 
+def visible_outages(user: Any) -> QuerySet[ProviderOutage]:
+    if is_restricted(user) and not user.has_perm("thena_django.view_worker"):
+        # The provider may be another tenant's own.
+        return outages().filter(key__in=visible_to(user, parked()).values("parked_on"))
+    return outages()
+
+
 def _outages(request: HttpRequest) -> Iterator[Trouble]:
-    own = visible_to(request.user, parked())
-    waiting = dict(own.values_list("parked_on").annotate(Count("pk")))
-    sees_all = request.user.has_perm("thena_django.view_worker")
-    down = [each for each in outages() if sees_all or each.key in waiting]
-    for outage in down:
+    for outage in visible_outages(request.user):
         text = _("The model %(model)s has been failing for %(time)s.")
         names = {"model": outage.model, "time": _minutes(timezone.now() - outage.started_at)}
         yield Trouble(outage.key, text % names, "", "failed")
-    if number := sum(waiting.values()):
+    if number := visible_to(request.user, parked()).count():
         text = ngettext(
             "%s run is parked, and goes on when its model is back.",
             "%s runs are parked, and go on when their model is back.",
@@ -100,7 +103,7 @@ def _late_sends(request: HttpRequest) -> Iterator[Trouble]:
             number := late.count(),
         )
         names = {"count": display.count(number), "time": _minutes(age)}
-        yield Trouble("sends", text % names, display.page_url(request, OutboundMessage))
+        yield Trouble("sends", text % names, _list_url(request, OutboundMessage, "problem=late"))
 
 
 def _age(rows: QuerySet[Any], column: str) -> timedelta | None:

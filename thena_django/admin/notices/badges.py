@@ -11,15 +11,15 @@ from django.utils import timezone
 from django.utils.translation import ngettext_lazy, pgettext_lazy
 
 from ...db.clock import database_now
-from ...execution.outages.parking import parked
-from ...execution.worker.health import late_sends, outages
+from ...execution.worker.health import late_sends
 from ...models import Approval, Conversation, Notice, NoticeDelivery, OutboundMessage, Run, Worker
-from ...models.access import is_restricted, visible_to
+from ...models.access import visible_to
 from ...notices import kinds, watch
 from ...notices.kinds import Kind
 from ..conversations.inbox import recent_problems
 from ..generic import display
 from ..generic.icons import icon
+from ..generic.troubles import visible_outages
 
 #: How long a death shows once another worker has taken over.
 _DEATH_SECONDS = 10 * 60
@@ -69,10 +69,7 @@ def _undelivered() -> QuerySet[Notice]:
 
 
 def _outages(user: Any) -> Tally:
-    if is_restricted(user) and not user.has_perm("thena_django.view_worker"):
-        # The provider may be another tenant's own.
-        return _tally(outages().filter(key__in=visible_to(user, parked()).values("parked_on")))
-    return _tally(outages())
+    return _tally(visible_outages(user))
 
 
 def _no_worker(user: Any) -> Tally:

@@ -75,4 +75,5 @@ def _earlier(request: HttpRequest, run: Run) -> Transcript:
     said = visible_to(request.user, said.exclude(run=run)).in_order()
     transcript = read_transcript(request, said, run.contact_name, limit=_EARLIER_MESSAGES)
     transcript.hide_calls_and_reasoning()
+    add_delivery_details(request, transcript)
     return transcript

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.contrib import admin, messages
 from django.contrib.auth import get_user_model
-from django.core.exceptions import FieldError, PermissionDenied
+from django.core.exceptions import FieldDoesNotExist, FieldError, PermissionDenied
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext
@@ -28,7 +28,11 @@ _TO_ANSWER = ("thena_django.view_conversation", "thena_django.take_over_conversa
 
 def assigned(choice: str | None, user: Any) -> Q:
     """Build the filter for one of `CHOICES`. Anything else lets every conversation through."""
-    return {"me": Q(assigned_to=user.pk), "nobody": Q(assigned_to=None)}.get(choice or "", Q())
+    nobody = Q(assigned_to=None)
+    # Or the contacts of someone who has left would be in nobody's tab.
+    with suppress(FieldDoesNotExist):  # A site's own user model may compute it.
+        nobody |= Q(**{f"assigned_to__{user._meta.get_field('is_active').name}": False})
+    return {"me": Q(assigned_to=user.pk), "nobody": nobody}.get(choice or "", Q())
 
 
 class AssigneeFilter(admin.SimpleListFilter):
