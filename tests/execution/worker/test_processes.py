@@ -10,10 +10,10 @@ import pytest
 from django.conf import settings as django_settings
 from django.contrib.auth.models import Group
 
-from tests.execution.helpers import row
+from tests.execution.helpers import agent, row
 from tests.support.model_server import Reply, call, calls
 from tests.support.needs import need_redis
-from tests.support.processes import daphne, worker_process
+from tests.support.processes import Child, daphne, worker_process
 from tests.support.waiting import PATIENCE, eventually, reaches
 from thena_django import RunHandle, start
 from thena_django.models import ApiKey, Worker
@@ -109,3 +109,18 @@ def test_sigterm_finishes_the_turn_and_hands_the_run_back(process, thena, model_
         turn.hold.set()
         assert child.process.wait(PATIENCE) == 0
     assert (row(handle).status, done(), Worker.objects.count()) == ("queued", ["booking 1"], 0)
+
+
+def test_a_dedicated_worker_takes_its_own_runs_and_exits_with_an_error_when_stuck(
+    thena, model_server
+):
+    model_server.respond = lambda request: calls(call("hang"))
+    agent("stuck")
+    other, stuck = start("front-desk", "Oi"), start("stuck", "Oi")
+    command = ("thena_worker", "--workflows", "stuck,front-desk", "--exclude", "front-desk")
+    settings = thena(MAX_STUCK_THREADS=0, POLL_SECONDS=0.05)
+    with Child("tests.execution.worker.stuck_site", *command, THENA=settings) as child:
+        assert child.process.wait(2 * PATIENCE) == 1
+        assert "serves: stuck\n" in child.output
+        assert "(MAX_STUCK_THREADS)" in child.output.splitlines()[-1]
+    assert (row(other).epoch, row(stuck).status, Worker.objects.count()) == (0, "queued", 0)
