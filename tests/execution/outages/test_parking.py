@@ -15,6 +15,7 @@ from thena_django import (
     Agent,
     Budget,
     ContextOverflow,
+    Middleware,
     ProviderError,
     RunFailed,
     as_tool,
@@ -289,3 +290,22 @@ def test_it_parks_inside_a_sub_workflow():
         run_queued()
     usage = handle.result().usage
     assert (handle.result().reply, usage.chat_calls, usage.tool_calls) == ("Re: Monday", 3, 1)
+
+
+@pytest.mark.parametrize("second_call", ["the same provider", "another"])
+def test_middleware_that_fails_after_an_answer_cannot_keep_a_run_for_ever(configure, second_call):
+    class Check(Middleware):
+        async def model_call(self, request):
+            await self.get_response(request)
+            if second_call == "another":
+                raise down()
+            return await self.get_response(request)
+
+    configure(MIDDLEWARE=[Check])
+    agent()
+    handle = start("desk", "Oi")
+    with scripted(*["Hello", down()] * 2 if second_call != "another" else ["Hello"] * 2):
+        run_queued()
+        let_pass(901)
+        run_queued()
+    assert row(handle).status == "failed"

@@ -174,6 +174,8 @@ class AgentLoop:
                 self._outage = node, down, give_back_time
                 live.reset()  # It is to be written again, and half of it is no part of the history.
             raise
+        finally:
+            watched.close()
 
     @property
     def _is_for_contact(self) -> bool:
