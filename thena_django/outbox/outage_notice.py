@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, OuterRef, Q, Subquery
 from django.utils import timezone
 
 from ..db.compiled import compiled_query
@@ -43,14 +43,21 @@ def queue_outage_notices(runs: Sequence[Run]) -> None:
 
 def notify_behind_parked_runs(conversation_ids: Sequence[int]) -> None:
     """Tell the contacts who have just written, if a parked run is ahead of their message."""
-    if rows := _parked_in(conversations=conversation_ids):
-        queue_outage_notices(list(Run.objects.filter(pk__in=[row["id"] for row in rows])))
+    if ids := [
+        row["parked"] for row in _parked_in(conversations=conversation_ids) if row["parked"]
+    ]:
+        queue_outage_notices(list(Run.objects.filter(pk__in=ids)))
 
 
 @compiled_query
 def _parked_in(*, conversations: Any) -> Any:
-    unfinished = Run.objects.filter(conversation_id__in=conversations, finished_at=None)
-    return unfinished.filter(exchange__isnull=False).exclude(parked_on="").values("id")
+    # From each conversation: given a list of them, SQLite would read every unfinished run.
+    begun = Run.objects.filter(
+        conversation=OuterRef("pk"), finished_at=None, exchange__isnull=False
+    )
+    parked = Subquery(begun.exclude(parked_on="").values("pk"))
+    rows = Conversation.objects.filter(pk__in=conversations).annotate(parked=parked)
+    return rows.values("parked")
 
 
 def _was_told(conversation: Conversation) -> bool:

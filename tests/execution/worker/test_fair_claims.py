@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 from django.core.management import CommandError, call_command
+from django.db import connection
 from django.utils import timezone
 
 from tests.execution.helpers import agent, echo, row
@@ -13,6 +14,7 @@ from tests.support.workers import WorkerThread
 from thena_django import InvalidInput, start, start_many
 from thena_django.execution.worker.claim import claim_runs
 from thena_django.models import Run, Worker
+from thena_django.outbox.outage_notice import notify_behind_parked_runs
 from thena_django.testing import scripted
 
 from .helpers import LONG
@@ -110,3 +112,26 @@ def test_a_dedicated_worker_claims_only_its_own_and_says_so():
 def test_a_bad_choice_of_workflows_is_refused(arguments, message):
     with pytest.raises(CommandError, match=message):
         call_command("thena_worker", *arguments)
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="Only SQLite counts its instructions.")
+@pytest.mark.parametrize(
+    "work",
+    [lambda: claim_runs(1, "w", 30), lambda: notify_behind_parked_runs([1, 2])],
+    ids=["a claim", "the look for a parked run"],
+)
+def test_on_sqlite_a_long_queue_adds_no_work(work):
+    def count_instructions():
+        ticks = []
+        connection.connection.set_progress_handler(lambda: ticks.append(1), 10)
+        try:
+            work()
+        finally:
+            connection.connection.set_progress_handler(None, 0)
+        return len(ticks)
+
+    agent()
+    start_many("desk", ["Oi"] * 5)
+    short = count_instructions()
+    start_many("desk", ["Oi"] * 500)
+    assert count_instructions() < short * 1.5 + 10

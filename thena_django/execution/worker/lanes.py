@@ -20,21 +20,21 @@ class Lane(NamedTuple):
     is_awaited: bool
 
 
-def _columns(alias: str) -> str:
-    return ", ".join(f"{alias}.{name}" for name in Lane._fields)
-
-
+_PLACE = ", ".join(f"n.{name}" for name in (*Lane._fields, "due_at"))
+#: Past the lane's last run. SQLite would walk the whole lane if it were given no time, or bare
+#: columns, whose affinity keeps it from seeking by more than the first.
+_END_OF_LANE = "".join(f"COALESCE(p.{name}, p.{name}), " for name in Lane._fields) + "'infinity'"
 _FIRST = f"""
     SELECT n.id FROM {Run._meta.db_table} n
     WHERE n.finished_at IS NULL AND n.status = '{Status.QUEUED}' {{}}
-    ORDER BY {_columns("n")}, n.due_at LIMIT 1
+    ORDER BY {_PLACE} LIMIT 1
 """
 #: A loose index scan: from each lane's first run, one step leads to the next lane's.
 _ONE_OF_EACH_LANE = f"""
     WITH RECURSIVE firsts(id) AS (
         SELECT ({_FIRST.format("")})
         UNION ALL
-        SELECT ({_FIRST.format(f"AND ({_columns('n')}) > ({_columns('p')})")})
+        SELECT ({_FIRST.format(f"AND ({_PLACE}) > ({_END_OF_LANE})")})
         FROM firsts JOIN {Run._meta.db_table} p ON p.id = firsts.id
     )
     SELECT id FROM firsts
