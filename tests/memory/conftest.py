@@ -1,4 +1,5 @@
 import io
+import json
 from importlib.util import find_spec
 
 import pytest
@@ -7,6 +8,8 @@ from django.core.management import call_command
 from tests.memory.embedding_server import EmbeddingServer
 from tests.support.needs import need
 from thena_django import ambient
+from thena_django.extract.__main__ import extract
+from thena_django.memory.readers import extraction
 
 
 @pytest.fixture
@@ -33,3 +36,14 @@ def manage(db):
         return out.getvalue()
 
     return run_command
+
+
+@pytest.fixture
+def readers():
+    need(find_spec("pdfplumber"), "the `documents` extra")
+
+
+@pytest.fixture
+def quick_readers(readers, monkeypatch):
+    """Read documents in this process, which saves starting one for each."""
+    monkeypatch.setattr(extraction, "_run", lambda *given: json.loads(json.dumps(extract(*given))))

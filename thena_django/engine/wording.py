@@ -35,6 +35,40 @@ class Code(Enum):
     WITHDRAWN_UNDECIDED = gettext_noop("The user took the request back before anyone decided.")
     NOBODY_DECIDED = gettext_noop("Nobody decided in time.")
 
+    # Why a document was refused, or what was left out of it.
+    FILE_TOO_LARGE_TO_READ = gettext_noop("It is larger than %(limit)s MB. Split it.")
+    FILE_KIND_UNKNOWN = gettext_noop("Only these kinds of file can be read: %(kinds)s.")
+    FILE_OLD_FORMAT = gettext_noop("It is an old Word or Excel file. Save it as DOCX or XLSX.")
+    FILE_ENCRYPTED = gettext_noop("It is encrypted. Save a copy that needs no password.")
+    FILE_BROKEN = gettext_noop(
+        "It is damaged, or not of the kind that its name says (%(cause)s). Save it again."
+    )
+    FILE_IS_A_SCAN = gettext_noop(
+        "It has no text that can be read, and may be a scan. Run text recognition (OCR) on it."
+    )
+    FILE_HAS_NO_TEXT = gettext_noop("It has no text. Pictures and scripts are not read.")
+    FILE_HAS_NO_ENTRIES = gettext_noop(
+        "It has no entries. To drop its old ones, delete the document, or use --prune without it."
+    )
+    FILE_UNCALCULATED = gettext_noop(
+        "The formula in %(cell)s has no saved result. Open it in a spreadsheet and save it."
+    )
+    FILE_UNPACKS_TOO_LARGE = gettext_noop("It unpacks to more than %(limit)s MB. Split it.")
+    FILE_TOO_MANY_PAGES = gettext_noop("It has more than %(limit)s pages. Split it.")
+    FILE_NEEDS_MEMORY = gettext_noop("Reading it takes over %(limit)s MB of memory. Split it.")
+    FILE_NEEDS_TIME = gettext_noop("Reading it takes over %(limit)s seconds. Split it.")
+    FILE_READER_DIED = gettext_noop("The process that was reading it ended early (%(cause)s).")
+    FILE_NEEDS_EXTRA = gettext_noop(
+        "Reading it needs %(module)s. Run: pip install 'thena-django[documents]'"
+    )
+    FILE_PAGES_UNREAD = gettext_noop(
+        "These pages have no text that can be read, and were left out: %(pages)s."
+    )
+    FILE_HIDDEN_CELLS = gettext_noop("What is hidden in these sheets was left out: %(sheets)s.")
+    FILE_NOT_UNICODE = gettext_noop(
+        "It was read as %(encoding)s, not Unicode. If its accents are wrong, save it as UTF-8."
+    )
+
     # Why a run failed.
     STEP_INTERRUPTED = gettext_noop(
         "The step %(step)s was interrupted, so what it did is unknown. Check, and "

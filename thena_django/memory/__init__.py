@@ -2,6 +2,7 @@
 
 from ..providers.embeddings import Embedder, OpenAIEmbedder
 from .ambient import aforget, arecall, aremember, forget, recall, recalled_by, remember
+from .documents import add_document, delete_document
 from .entries import add_entry, delete_entry, edit_entry
 from .index.ranking import Hit, search
 from .local_embedder import LocalEmbedder
@@ -14,10 +15,12 @@ __all__ = [
     "LocalEmbedder",
     "MemoryScope",
     "OpenAIEmbedder",
+    "add_document",
     "add_entry",
     "aforget",
     "arecall",
     "aremember",
+    "delete_document",
     "delete_entry",
     "edit_entry",
     "forget",

@@ -4,7 +4,8 @@ import logging
 import math
 import struct
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from typing import NamedTuple
 
@@ -45,16 +46,33 @@ class Embedding:
     def try_query(self, query: str) -> Embedded | None:
         return self._try(lambda: [self.embedder.embed_query(query)])
 
+    def fits(self, text: str) -> bool:
+        """Return whether the embedder reads the text whole. While it is down, any text fits."""
+        if not self.is_resting:
+            with suppress(ProviderError), self.noting_failure():
+                return self.embedder.fits(text)
+        return True
+
+    @property
+    def is_resting(self) -> bool:
+        return time.monotonic() < self._resting_until
+
     def _try(self, embed: Callable[[], Vectors]) -> Embedded | None:
-        if time.monotonic() < self._resting_until:
-            return None
+        if not self.is_resting:
+            with suppress(ProviderError), self.noting_failure():
+                return self._call(embed, 1)[0]
+        return None
+
+    @contextmanager
+    def noting_failure(self) -> Iterator[None]:
+        """Log the embedder's failure, and leave it alone for a while if it may pass."""
         try:
-            return self._call(embed, 1)[0]
+            yield
         except ProviderError as error:
             if error.transient:
                 self._resting_until = time.monotonic() + REST_SECONDS
             logger.warning("Memory goes on by keyword alone. %s", error.summary)
-            return None
+            raise
 
     def _call(self, embed: Callable[[], Vectors], count: int) -> list[Embedded]:
         name = self.embedder.name

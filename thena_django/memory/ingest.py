@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from django.utils import timezone
 
 from ..db.transactions import writes
-from ..models import MemoryEntry
+from ..models import Document, MemoryEntry
 from ..models.memory_entry import MemoryEntryQuerySet
 from .embed import Embedded, Embedding
 from .readers import Passage
@@ -14,57 +16,96 @@ from .scope import MemoryScope
 WRITE_BATCH = 500
 EMBED_BATCH = 32
 Files = Mapping[str, Sequence[Passage]]
+Origin = Document.Origin
 
 
-@dataclass(frozen=True)
+@dataclass
 class Difference:
     """The changes between a file and the entries that it gave before."""
 
-    added: list[Passage]
-    removed_ids: list[int]
-    unchanged: int
+    added: list[Passage] = field(default_factory=list)
+    removed_ids: list[int] = field(default_factory=list)
+    unchanged: int = 0
+    #: By id, those of the unchanged that have another title, page or URL now.
+    moved: dict[int, Passage] = field(default_factory=dict)
 
 
-def compare(scope: MemoryScope, files: Files) -> dict[str, Difference]:
-    """Return the differences by file name, also for stored files that are not in `files`."""
-    stored: defaultdict[str, dict[Passage, list[int]]] = defaultdict(dict)
-    rows = scope.entries().exclude(file="").values_list("pk", "file", "text", "source")
+def files_missing_from(scope: MemoryScope, files: Files) -> list[str]:
+    """Return the names of the files that `thena_ingest` read before, and that are not given."""
+    stored = set(scope.entries().exclude(file="").values_list("file", flat=True).distinct())
+    origins = dict(scope.documents().values_list("name", "origin"))
+    names = (stored | origins.keys()) - files.keys()
+    return sorted(n for n in names if origins.get(n, Origin.COMMAND) == Origin.COMMAND)
+
+
+def compare(scope: MemoryScope, files: Files, *, prune: bool = False) -> dict[str, Difference]:
+    """Return the differences by file name. With `prune`, a missing file counts as empty."""
+    names = [*files, *(files_missing_from(scope, files) if prune else ())]
+    return {name: _compare_file(scope, name, files.get(name, ())) for name in names}
+
+
+def _compare_file(scope: MemoryScope, name: str, passages: Sequence[Passage]) -> Difference:
+    wanted: dict[tuple[str, str], Passage] = {}
+    for each in passages:
+        each = each._replace(source=each.source or name, title=each.title or name)
+        wanted.setdefault((each.text, each.source), each)
     # Not iterator(): outside a transaction, its server-side cursor is lost behind PgBouncer.
-    for pk, file, text, source in rows:
-        stored[file].setdefault(Passage(text, source), []).append(pk)
-    differences = {}
-    for name in [*files, *sorted(stored.keys() - files.keys())]:
-        known = stored[name]
-        wanted = dict.fromkeys(Passage(p.text, p.source or name) for p in files.get(name, ()))
-        differences[name] = Difference(
-            added=[each for each in wanted if each not in known],
-            removed_ids=[pk for each, ids in known.items() for pk in ids[each in wanted :]],
-            unchanged=len(wanted.keys() & known.keys()),
-        )
-    return differences
+    rows = scope.entries().filter(file=name).order_by("pk").values_list("pk", *Passage._fields)
+    stored = {pk: Passage(*values) for pk, *values in rows}
+    difference = Difference()
+    for pk, old in stored.items():
+        if (new := wanted.pop((old.text, old.source), None)) is None:
+            difference.removed_ids.append(pk)
+            continue
+        difference.unchanged += 1
+        if new != old:
+            difference.moved[pk] = new
+    difference.added = list(wanted.values())
+    return difference
 
 
 @writes
-def ingest(scope: MemoryScope, files: Files, *, prune: bool) -> dict[str, Difference]:
+def ingest(
+    scope: MemoryScope, files: Files, *, prune: bool = False, origin: str = Origin.COMMAND
+) -> dict[str, Difference]:
     """Apply every difference or none. Files that are not in `files` go only with `prune`."""
     scope.lock()
-    differences = compare(scope, files)
+    differences = compare(scope, files, prune=prune)
     for name, difference in differences.items():
-        if prune or name in files:
-            _apply(scope, name, difference)
+        _apply(scope, name, difference)
+        if name in files:
+            _record(scope, name, origin, difference)
+        else:
+            scope.documents().filter(name=name).delete()
     return differences
 
 
+def _record(scope: MemoryScope, name: str, origin: str, difference: Difference) -> None:
+    document, _ = Document.objects.get_or_create(
+        tenant=scope.tenant, dataset=scope.dataset, name=name, defaults={"origin": origin}
+    )
+    if difference.added or difference.removed_ids or document.origin != origin:
+        scope.documents().filter(name=name).update(origin=origin, updated_at=timezone.now())
+
+
 def _apply(scope: MemoryScope, name: str, difference: Difference) -> None:
-    for start in range(0, len(difference.removed_ids), WRITE_BATCH):
-        MemoryEntry.objects.filter(
-            pk__in=difference.removed_ids[start : start + WRITE_BATCH]
-        ).delete()
+    for ids in _in_batches(difference.removed_ids):
+        MemoryEntry.objects.filter(pk__in=ids).delete()
+    by_place: defaultdict[tuple[str, int | None, str], list[int]] = defaultdict(list)
+    for pk, passage in difference.moved.items():
+        by_place[passage.title, passage.page, passage.url].append(pk)
+    for (title, page, url), moved in by_place.items():
+        for ids in _in_batches(moved):
+            MemoryEntry.objects.filter(pk__in=ids).update(title=title, page=page, url=url)
     entries = (
-        MemoryEntry(tenant=scope.tenant, dataset=scope.dataset, file=name, text=text, source=source)
-        for text, source in difference.added
+        MemoryEntry(tenant=scope.tenant, dataset=scope.dataset, file=name, **passage._asdict())
+        for passage in difference.added
     )
     MemoryEntry.objects.bulk_create(entries, batch_size=WRITE_BATCH)
+
+
+def _in_batches(ids: list[int]) -> Iterator[list[int]]:
+    return (ids[start : start + WRITE_BATCH] for start in range(0, len(ids), WRITE_BATCH))
 
 
 def reembed(

@@ -59,6 +59,10 @@ class LocalEmbedder(Embedder):
         vectors: Vectors = list(self._model().query_embed(self._query_prefix + query))
         return vectors[0]
 
+    def fits(self, text: str) -> bool:
+        # The model's own tokenizer, which fastembed has set to cut where the model stops reading.
+        return not self._model().model.tokenizer.encode(self._text_prefix + text).overflowing
+
     def _model(self) -> Any:
         with _loading:
             if self._loaded is None:

@@ -16,7 +16,7 @@ from ..engine.ambient import (
 from ..engine.errors import InvalidInput, MissingAmbientValue
 from ..engine.support.values import clean_identifier, clean_text
 from ..engine.wording import Code
-from ..models import Conversation, MemoryEntry
+from ..models import Conversation, Document, MemoryEntry
 from ..models.contact_columns import MAX_LENGTH
 from ..models.conversation import Visitor
 from ..models.memory_entry import MemoryEntryQuerySet
@@ -75,6 +75,10 @@ class MemoryScope:
         if self.dataset:
             return MemoryEntry.objects.lasting().filter(tenant=self.tenant, dataset=self.dataset)
         return MemoryEntry.objects.filter(conversation=self._conversation().values("pk")[:1])
+
+    def documents(self) -> QuerySet[Document]:
+        """Return the dataset's documents. A conversation has none."""
+        return Document.objects.filter(tenant=self.tenant, dataset=self.dataset)
 
     def lock(self) -> Conversation | None:
         """Keep other writers out until commit. A conversation is made if there is none yet."""

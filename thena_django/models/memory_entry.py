@@ -67,8 +67,12 @@ class MemoryEntry(models.Model):
     key = models.CharField(_("key"), max_length=MAX_LENGTH, blank=True)
     text = models.TextField(_("text"))
     source = models.TextField(_("source"), blank=True)
-    #: The file that `thena_ingest` keeps this entry in step with.
+    #: The name of the `Document` that this is a passage of.
     file = models.TextField(_("file"), blank=True, editable=False)
+    #: Where a passage is from, for whoever cites it.
+    title = models.TextField(_("title"), blank=True, editable=False, default="", db_default="")
+    page = models.PositiveIntegerField(_("page"), null=True, blank=True, editable=False)
+    url = models.TextField(_("URL"), blank=True, editable=False, default="", db_default="")
     #: Not a foreign key: the entry outlives the run, and still names it.
     written_by_run = models.UUIDField(_("written by run"), null=True, blank=True, editable=False)
 
@@ -114,6 +118,12 @@ class MemoryEntry(models.Model):
                 fields=["tenant", "dataset", "run", "updated_at", "id", "expires_at", "stamp"],
                 condition=Q(run__isnull=True),
                 name="thena_memory_datasets",
+            ),
+            # This one finds a document's passages.
+            models.Index(
+                fields=["file", "dataset", "tenant"],
+                condition=Q(run__isnull=True),
+                name="thena_memory_passages",
             ),
         ]
 

@@ -28,6 +28,10 @@ class Embedder(ABC):
     def embed_query(self, query: str) -> Sequence[float]:
         return self.embed([query])[0]
 
+    def fits(self, text: str) -> bool:
+        """Whether the model reads the text to its end. A passage that does not fit is split."""
+        return True
+
     def check(self) -> list[str]:
         """What is wrong with the options, for a system check."""
         return []

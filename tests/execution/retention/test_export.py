@@ -23,6 +23,7 @@ ABOUT_NOBODY = {
     "SavedReply",
     "StoredFile",
     "Submission",
+    "Document",
     "Worker",
 }
 

@@ -9,7 +9,7 @@ from django.core.management import CommandError
 from tests.memory.helpers import found, pad
 from tests.support.processes import free_port
 from thena_django import ProviderError, recall, remember
-from thena_django.memory import LocalEmbedder, MemoryScope, edit_entry, embed, search
+from thena_django.memory import LocalEmbedder, MemoryScope, add_document, edit_entry, embed, search
 from thena_django.memory.checks import check_embedder, check_vectors
 from thena_django.models import MemoryEntry
 from thena_django.testing import RealModelForbidden, forbid_real_models
@@ -192,3 +192,8 @@ def test_a_real_model_finds_by_meaning(ana, configure):
         remember(text)
     assert found("Which antibiotics are unsafe?")[0] == "Allergic to penicillin"
     assert found("What vehicle?")[0] == "Drives an old Fiat"
+    text = " ".join(f"{n}-a-b-c-d-e-f." for n in range(100))
+    passages = add_document(MemoryScope(dataset="long"), text, "codes").passages()
+    tokenizer = embed.get_embedding().embedder._model().model.tokenizer
+    assert tokenizer.encode(text[:800]).overflowing
+    assert not any(tokenizer.encode(each.text).overflowing for each in passages)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from thena_django.memory.readers import Unreadable, read_file
+from thena_django.memory.readers import Size, Unreadable
 from thena_django.memory.readers.passages import split_with_title
 
 CSV = 'Serviço,Preço\nConsulta,"250,00"\n"Vacina; gripe","90,00"\n'
@@ -32,17 +32,6 @@ SAVED = {
     "spaces": lambda text: ("\n" + text.replace("\n", " \n") + "\n\n").encode(),
     "stray nul": lambda text: text.encode() + b"\x00",
 }
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read_content(name, content, *args, **options):
-        (path := tmp_path / name).write_bytes(
-            content if isinstance(content, bytes) else content.encode()
-        )
-        return [passage.text for passage in read_file(path, *args, **options)]
-
-    return read_content
 
 
 @pytest.mark.parametrize("way", SAVED)
@@ -130,7 +119,7 @@ def test_options_settle_what_is_ambiguous(read):
         ("a.jsonl", '[\n {"text": "a"}\n]', "a JSON array"),
         ("a.jsonl", "[1]", "Line 1 is neither an object nor a string"),
         ("a.jsonl", "[" * 100_000, "nested too deeply"),
-        ("a.pdf", "x", "Only these kinds"),
+        ("a.odt", "x", "Only these kinds"),
     ],
     ids=lambda value: ascii(value)[:30],
 )
@@ -180,7 +169,39 @@ def test_each_piece_of_a_long_table_keeps_its_header(read):
 @settings(max_examples=50, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.sampled_from(["word", " ", ". ", "\n", "x" * 70]), max_size=200).map("".join))
 def test_cutting_loses_nothing_and_keeps_the_bound(body):
-    pieces = split_with_title("Title", body, 100)
+    pieces = split_with_title("Title", body, Size(100))
     assert all(len(piece) <= 100 for piece in pieces)
     kept = "".join(piece.removeprefix("Title") for piece in pieces)
     assert "".join(kept.split()) == "".join(body.split())
+
+
+BASE64 = "iVBORw0KGgo+/" * 5_000 + "=="
+
+
+@pytest.mark.parametrize(
+    ("picture", "left"),
+    [
+        (f"![A map](data:image/png;base64,{BASE64})", "\n\nA map"),
+        ('![](data:image/svg+xml;charset=utf-8,%3Csvg%3E "Map")', ""),
+        (f"[image1]: <data:image/png;base64,{BASE64}>", ""),
+        (f'<img src="data:image/png;base64,{BASE64[:76]}\n{BASE64[:76]}">', '\n\n<img src="">'),
+    ],
+    ids=range(4),
+)
+def test_an_embedded_picture_is_left_out(read, picture, left):
+    assert read("a.md", f"# Way\nTurn left.\n\n{picture}\n") == [f"Way\nTurn left.{left}"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "id,name,description\n7,Kettle,{}"),
+        ("a.csv", "description,id,name\n{},7,Kettle"),
+        ("a.jsonl", '{{"id": 7, "name": "Kettle", "description": "{}"}}'),
+    ],
+)
+def test_each_piece_of_a_long_row_names_it(read, name, content):
+    pieces = read(name, content.format(" ".join(f"Fact {n} is true." for n in range(150))))
+    assert len(pieces) > 2
+    assert all(piece.startswith("id: 7\nname: Kettle\n") for piece in pieces)
+    assert sum(piece.count("is true.") for piece in pieces) == 150

@@ -6,9 +6,19 @@ from django.core.management.base import BaseCommand, CommandError
 
 from ...conf import get_settings
 from ...engine.errors import InvalidInput, ProviderError
+from ...memory.documents import passage_size
 from ...memory.embed import get_embedding
-from ...memory.ingest import Difference, Files, compare, ingest, reembed
-from ...memory.readers import PASSAGE_LENGTH, SUFFIXES, Unreadable, find_files, read_file
+from ...memory.ingest import Difference, Files, compare, files_missing_from, ingest, reembed
+from ...memory.readers import (
+    DOCUMENT_SUFFIXES,
+    PASSAGE_LENGTH,
+    SUFFIXES,
+    TEXT_SUFFIXES,
+    Size,
+    Unreadable,
+    find_files,
+    read_file,
+)
 from ...memory.scope import MemoryScope
 from .thena_reembed import show_progress
 
@@ -17,8 +27,8 @@ MIN_LENGTH = 100
 
 class Command(BaseCommand):
     help = (
-        "Read Markdown, text, CSV and JSON Lines files into a dataset. A second run changes only "
-        "what changed. If any file cannot be read, nothing is changed."
+        "Read Markdown, text, CSV, JSON Lines, PDF, Word, Excel and HTML files into a dataset. A "
+        "second run changes only what changed. If any file cannot be read, nothing is changed."
     )
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -26,6 +36,7 @@ class Command(BaseCommand):
         add("dataset", metavar="DATASET")
         add("paths", nargs="+", type=Path, metavar="PATH", help="a file, or a folder to search")
         add("--tenant", default="")
+        add("--documents", action="store_true", help="read a folder's PDF, DOCX, XLSX and HTML too")
         add("--prune", action="store_true", help="delete the entries of files not given this time")
         add("--dry-run", action="store_true", help="change nothing; -v 2 shows new entries")
         add("--max-length", type=int, help=f"characters in an entry (default {PASSAGE_LENGTH})")
@@ -39,11 +50,10 @@ class Command(BaseCommand):
             files = self._read(options)
         except InvalidInput as error:
             raise CommandError(f"{error}\nThe dataset was not changed.") from None
-        differences = compare(scope, files) if dry_run else ingest(scope, files, prune=prune)
-        applied = {name: each for name, each in differences.items() if prune or name in files}
+        applied = (compare if dry_run else ingest)(scope, files, prune=prune)
         for name, difference in applied.items():
             self._report(name, difference)
-        if kept := [name for name in differences if name not in applied]:
+        if not prune and (kept := files_missing_from(scope, files)):
             self._say(f"Kept from earlier runs (--prune deletes them): {', '.join(kept)}")
         outcome = "Dry run for" if dry_run else "Dataset"
         self._say(f"{outcome} {scope.dataset!r}: {_counts(*applied.values())}.")
@@ -51,18 +61,21 @@ class Command(BaseCommand):
             self._embed(scope)
 
     def _read(self, options: dict[str, Any]) -> Files:
-        length, encoding, header_line = _reading_options(options)
-        paths, skipped = find_files(map(Path, options["paths"]))
+        size, encoding, header_line = _reading_options(options)
+        suffixes = SUFFIXES if options["documents"] else TEXT_SUFFIXES
+        paths, skipped = find_files(map(Path, options["paths"]), suffixes)
         for path in skipped:
-            self._say(f"Skipped {path}: not a kind of file that can be read.")
+            is_document = path.suffix.lower() in DOCUMENT_SUFFIXES
+            cause = "--documents reads it" if is_document else "not a kind of file that can be read"
+            self._say(f"Skipped {path}: {cause}.")
         if not paths:
-            raise InvalidInput(f"There is no file of these kinds: {', '.join(SUFFIXES)}.")
+            raise InvalidInput(f"There is no file of these kinds: {', '.join(suffixes)}.")
         files, problems = {}, []
         for number, (name, path) in enumerate(paths.items(), 1):
             self._say(f"Reading {name} ({number} of {len(paths)})")
             try:
                 files[name] = read_file(
-                    path, length, encoding=encoding, header_line=header_line, warn=self._warn
+                    path, size, encoding=encoding, header_line=header_line, warn=self._warn
                 )
             except Unreadable as error:
                 problems.append(str(error))
@@ -97,7 +110,7 @@ class Command(BaseCommand):
             self.stdout.flush()
 
 
-def _reading_options(options: dict[str, Any]) -> tuple[int, str | None, int | None]:
+def _reading_options(options: dict[str, Any]) -> tuple[Size, str | None, int | None]:
     limit = get_settings().MAX_MEMORY_ENTRY_LENGTH
     length, encoding, line = (options[name] for name in ("max_length", "encoding", "header_line"))
     if length is not None and not MIN_LENGTH <= length <= limit:
@@ -110,7 +123,7 @@ def _reading_options(options: dict[str, Any]) -> tuple[int, str | None, int | No
         "a".encode(encoding or "utf-8")
     except LookupError:
         raise InvalidInput(f"No encoding is named {encoding!r}. Try cp850 or mac_roman.") from None
-    return length or min(PASSAGE_LENGTH, limit), encoding, line
+    return Size(length) if length else passage_size(), encoding, line
 
 
 def _counts(*differences: Difference) -> str:

@@ -35,6 +35,10 @@ class Hit:
     keyword_score: float | None
     #: The cosine. None when the entry or the query has no vector from the present model.
     vector_score: float | None
+    #: Of a document's passage, as far as they are known.
+    title: str = ""
+    page: int | None = None
+    url: str = ""
 
     def __str__(self) -> str:
         return self.text
@@ -61,7 +65,8 @@ def search(scope: MemoryScope, query: str, limit: int = 5, *, mode: Mode = "comb
         ranked = _combine(by_keyword, index.keywords.full_score(query), by_vector, lowest)
     best = sorted(ranked, key=lambda id: (ranked[id].score, id), reverse=True)[:limit]
     # The index only proposes. What is returned is read from the scope's own rows.
-    rows = scope.entries().unexpired().filter(pk__in=best).values("id", "text", "key", "source")
+    columns = ("id", "text", "key", "source", "title", "page", "url")
+    rows = scope.entries().unexpired().filter(pk__in=best).values(*columns)
     hits = {row["id"]: Hit(**row, **ranked[row["id"]]._asdict()) for row in rows}
     return [hits[id] for id in best if id in hits]
 

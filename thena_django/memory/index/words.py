@@ -8,9 +8,12 @@ from Stemmer import Stemmer  # type: ignore[import-not-found]
 #: Cutting stems here joins what Snowball keeps apart, such as "cardiology" and "cardiologia".
 STEM_LENGTH = 6
 _MARKS = re.compile("[\u0300-\u036f\u0640\u064b-\u065f\u0670\u00ad\u200b-\u200d]")
-# Chinese, Japanese and Thai have no spaces. Indic vowel signs are not `\w`, but are in words.
-_UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+")
+# Chinese, Japanese and Thai have no spaces, and Korean has none before a particle.
+# Indic vowel signs are not `\w`, but are in words.
+_UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3]+")
 _WORD = re.compile(r"[\w\u0900-\u0963\u0966-\u0e7f]+")
+#: A product's code, such as KTX-4471, which people also type without its punctuation.
+_CODE = re.compile(r"(?<![^\W_])[a-z0-9]{1,20}(?:[-./_\u2010-\u2013][a-z0-9]{1,20}){1,5}")
 _ARABIC = re.compile("[\u0600-\u06ff]")
 #: Snowball's Portuguese does not join "cartões" to "cartão", or "pagamento" to "pagar".
 _BASE_ENDINGS = {"oes": "ao", "ais": "al", "eis": "el", "amento": "ar", "amentos": "ar"}
@@ -28,9 +31,19 @@ STOP_WORDS = frozenset(_COMMON.split())
 
 def words_of(text: str) -> list[str]:
     if text.isascii():
-        return _WORD.findall(text.lower().replace("_", " "))
-    plain = _MARKS.sub("", unicodedata.normalize("NFKD", text).casefold())
-    return _WORD.findall(_UNSPACED.sub(_as_pairs, plain).replace("_", " "))
+        plain = text.lower()
+    else:
+        plain = _MARKS.sub("", unicodedata.normalize("NFKD", text).casefold())
+        # Composed again, since Korean syllables fall apart into letters.
+        plain = _UNSPACED.sub(_as_pairs, unicodedata.normalize("NFC", plain))
+    return _WORD.findall(plain.replace("_", " ")) + _joined_codes(plain)
+
+
+def _joined_codes(text: str) -> list[str]:
+    # Splitting is far quicker than a search at every letter, and few words have punctuation.
+    codes = (code for word in text.split() if not word.isalnum() for code in _CODE.findall(word))
+    joined = ("".join(filter(str.isalnum, code)) for code in codes)
+    return [each for each in joined if not each.isalpha() and not each.isdigit()]
 
 
 def _as_pairs(found: re.Match[str]) -> str:

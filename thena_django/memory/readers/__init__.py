@@ -3,32 +3,47 @@
 import os
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ...engine.support.values import clean_text
-from .json_lines import read_json_lines
-from .passages import Passage, Unreadable
-from .prose import read_markdown, read_text
-from .tables import read_csv
-from .text import decode
+from ...engine.wording import Code, Sentence
+from .kinds import (
+    DOCUMENT_SUFFIXES,
+    SUFFIXES,
+    TEXT_SUFFIXES,
+    check_file,
+    read_bytes,
+    read_stream,
+    read_string_as,
+)
+from .passages import PASSAGE_LENGTH, Passage, Size, Unreadable
 
-__all__ = ["PASSAGE_LENGTH", "SUFFIXES", "Passage", "Unreadable", "find_files", "read_file"]
+__all__ = [
+    "DOCUMENT_SUFFIXES",
+    "PASSAGE_LENGTH",
+    "SUFFIXES",
+    "TEXT_SUFFIXES",
+    "Passage",
+    "Size",
+    "Unreadable",
+    "as_name",
+    "check_file",
+    "find_files",
+    "naming",
+    "read_bytes",
+    "read_file",
+    "read_stream",
+    "read_string_as",
+]
 
-PASSAGE_LENGTH = 800
-MAX_FILE_BYTES = 100 * 1024 * 1024
-_TABLES = (".csv", ".tsv")
-_READERS = {
-    ".md": read_markdown,
-    ".markdown": read_markdown,
-    ".txt": read_text,
-    ".jsonl": read_json_lines,
-    ".ndjson": read_json_lines,
-}
-SUFFIXES = (*_READERS, *_TABLES)
+Warn = Callable[[str], None]
 
 
-def find_files(paths: Iterable[Path]) -> tuple[dict[str, Path], list[Path]]:
-    """Return the files to read, by source name, and those skipped for their kind.
+def find_files(
+    paths: Iterable[Path], suffixes: Iterable[str]
+) -> tuple[dict[str, Path], list[Path]]:
+    """Return the files to read, by source name, and those of a folder that lack the `suffixes`.
 
     A name is relative to the folder that was given, so moving the folder changes nothing.
     """
@@ -37,11 +52,10 @@ def find_files(paths: Iterable[Path]) -> tuple[dict[str, Path], list[Path]]:
     for given in paths:
         is_folder = given.is_dir()
         for path in _walk(given) if is_folder else [given]:
-            if is_folder and path.suffix.lower() not in SUFFIXES:
+            if is_folder and path.suffix.lower() not in suffixes:
                 skipped.append(path)
                 continue
-            name = path.relative_to(given).as_posix() if is_folder else path.name
-            name = unicodedata.normalize("NFC", clean_text(name))
+            name = as_name(path.relative_to(given).as_posix() if is_folder else path.name)
             if (other := files.setdefault(name, path)).resolve() != path.resolve():
                 raise Unreadable(
                     f"{other} and {path} would both be the source {name!r}. "
@@ -62,33 +76,49 @@ def _walk(folder: Path) -> Iterator[Path]:
 
 def read_file(
     path: Path,
-    length: int = PASSAGE_LENGTH,
+    size: Size,
     *,
     encoding: str | None = None,
     header_line: int | None = None,
-    warn: Callable[[str], None] = lambda message: None,
+    warn: Warn = lambda message: None,
 ) -> list[Passage]:
     """Read a file into passages, or raise Unreadable with the file's name and the cause."""
-    suffix = path.suffix.lower()
-    try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise Unreadable(f"It is larger than {MAX_FILE_BYTES >> 20} MB. Split it.")
-        if suffix not in SUFFIXES:
-            raise Unreadable(f"Only these kinds of file can be read: {', '.join(SUFFIXES)}.")
-        text, encoding = decode(path.read_bytes(), encoding)
-        if not encoding.startswith("utf"):
+
+    def warn_by_name(text: Sentence) -> None:
+        if text.code is Code.FILE_NOT_UNICODE:
             warn(
-                f"{path} was read as {encoding}, not Unicode. Check its accents with --dry-run "
-                "-v 2. If they are wrong, save it as UTF-8 or name its encoding with --encoding."
+                f"{path} was read as {text.params['encoding']}, not Unicode. Check its accents "
+                "with --dry-run -v 2. If they are wrong, save it as UTF-8 or name its encoding "
+                "with --encoding."
             )
-        if suffix in _TABLES:
-            passages = read_csv(text, length, header_line)
         else:
-            passages = _READERS[suffix](text, length)
-        if not passages:  # More often a failed export than a wish to delete what it held.
-            raise Unreadable("It has no entries. To drop its old ones, remove it and use --prune.")
+            warn(f"{path}: {text}")
+
+    with naming(path):
+        check_file(path.name, path.stat().st_size)
+        return read_bytes(
+            path.name,
+            path.read_bytes(),
+            size,
+            encoding=encoding,
+            header_line=header_line,
+            warn=warn_by_name,
+        )
+
+
+@contextmanager
+def naming(file: object) -> Iterator[None]:
+    """Put the file's name before the cause of a failure to read it."""
+    try:
+        yield
     except OSError as error:
-        raise Unreadable(f"{path}: {error.strerror}.") from None
+        raise Unreadable(f"{file}: {error.strerror or error}.") from None
     except Unreadable as error:
-        raise Unreadable(f"{path}: {error}") from None
-    return list(dict.fromkeys(passages))
+        raise Unreadable(f"{file}: {error}") from None
+
+
+def as_name(text: str) -> str:
+    """Spell a document's name in one way, whatever the system and the locale that gave it."""
+    with suppress(UnicodeError):  # Under LC_ALL=C, a file's name comes as escaped bytes.
+        text = text.encode(errors="surrogateescape").decode()
+    return unicodedata.normalize("NFC", clean_text(text))

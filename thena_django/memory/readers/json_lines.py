@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator
 
 from ...engine.support.values import clean_text
-from .passages import Passage, Unreadable, format_fields, split_with_title
+from .passages import Passage, Size, Unreadable, format_fields, split_record
 
 # Numbers stay as they were written: 120.50 is a price.
 _decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 
 
-def read_json_lines(text: str, length: int) -> list[Passage]:
+def read_json_lines(text: str, size: Size) -> list[Passage]:
     if re.match(r"\s*\[\s*\{", text):
         raise Unreadable(
             "It is a JSON array. Write one object on each line, with no commas between."
@@ -21,7 +21,7 @@ def read_json_lines(text: str, length: int) -> list[Passage]:
         if line.startswith("```"):  # The fence around lines that were copied from a chat.
             continue
         try:
-            passages += _passages_of(_decoder.decode(line), length) if line.strip() else []
+            passages += _passages_of(_decoder.decode(line), size) if line.strip() else []
         except json.JSONDecodeError as error:
             raise Unreadable(
                 f"Line {number} is not JSON: {error.msg} at column {error.colno}. "
@@ -34,14 +34,16 @@ def read_json_lines(text: str, length: int) -> list[Passage]:
     return passages
 
 
-def _passages_of(value: object, length: int) -> list[Passage]:
+def _passages_of(value: object, size: Size) -> list[Passage]:
     if isinstance(value, str):
         value = {"text": value}
     if not isinstance(value, dict):
         raise TypeError
     source, title, text = (_as_text(value.pop(name, None)) for name in ("source", "title", "text"))
-    body = "\n".join(filter(None, [text, *format_fields(_fields_of(value))]))
-    return [Passage(each, source) for each in split_with_title(title, body, length)]
+    fields = list(filter(None, [text, *format_fields(_fields_of(value))]))
+    url = _as_text(value.get("url"))
+    url = url if re.fullmatch(r"https?://\S+", url) else ""
+    return [Passage(each, source, title, url=url) for each in split_record(title, fields, size)]
 
 
 def _fields_of(fields: dict[str, object]) -> Iterator[tuple[str, str]]:

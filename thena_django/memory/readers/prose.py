@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from markdown_it import MarkdownIt, rules_block
 
-from .passages import Passage, Unreadable, split_with_title
+from .passages import Passage, Size, Unreadable, split_with_title
 
 #: A shorter paragraph of plain text is taken for a title, unless it ends like a sentence.
 TITLE_LENGTH = 80
@@ -19,25 +19,32 @@ _BLANK_OR_DOUBLE_RULE = re.compile(r"| {0,3}(= *){3,}")
 _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[\s|:-]+")
 
 
-def read_text(text: str, length: int) -> list[Passage]:
+def read_text(text: str, size: Size, title: str = "") -> list[Passage]:
     blocks = [block.strip() for block in re.split(r"\n\s*\n", text) if block.strip()]
     return [
         Passage(each)
         for block in _with_lead_ins(blocks)
-        for each in split_with_title("", block, length)
+        for each in split_with_title(title, block, size)
     ]
 
 
-def read_markdown(text: str, length: int) -> list[Passage]:
+def read_markdown(text: str, size: Size) -> list[Passage]:
     """Make a passage of each section that fits, beginning with the headings above it."""
-    texts = []
-    for title, blocks in _sections(_FRONT_MATTER.sub("", text)):
-        if len(whole := split_with_title(title, "\n\n".join(blocks), length)) == 1:
-            texts += whole
-        else:
-            for block in _with_lead_ins(blocks):
-                texts += _split_block(title, block, length)
-    return [Passage(each) for each in texts]
+    text = _FRONT_MATTER.sub("", text)
+    top = re.match(r"\s*# +(.*[^#\s])", text)
+    return [
+        Passage(each, title=top[1] if top else "")
+        for title, blocks in _sections(text)
+        for each in split_section(title, blocks, size)
+    ]
+
+
+def split_section(title: str, blocks: list[str], size: Size) -> list[str]:
+    """Return the section whole if it fits, or else a piece for each of its paragraphs."""
+    whole = "\n".join([title, "\n\n".join(blocks)]).strip()
+    if not blocks or (len(whole) <= size.length and size.fits(whole)):
+        return split_with_title(title, "\n\n".join(blocks), size)
+    return [each for block in _with_lead_ins(blocks) for each in _split_block(title, block, size)]
 
 
 def _with_lead_ins(blocks: list[str]) -> Iterator[str]:
@@ -54,13 +61,13 @@ def _with_lead_ins(blocks: list[str]) -> Iterator[str]:
         yield lead_in.strip()
 
 
-def _split_block(title: str, block: str, length: int) -> list[str]:
+def _split_block(title: str, block: str, size: Size) -> list[str]:
     lines = block.split("\n")
     for number, line in enumerate(lines[1:4], 2):
         if _TABLE_RULE.fullmatch(line):  # Each piece of a table needs its header.
             header = "\n".join([title, *lines[:number]]).strip()
-            return split_with_title(header, "\n".join(lines[number:]), length)
-    return split_with_title(title, block, length)
+            return split_with_title(header, "\n".join(lines[number:]), size)
+    return split_with_title(title, block, size)
 
 
 def _sections(text: str) -> Iterator[tuple[str, list[str]]]:

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from .passages import Passage, Unreadable, format_fields, split_with_title
+from .passages import Passage, Size, Unreadable, format_fields, split_record
 
 DELIMITERS = "\t;|,"
 _DECLARED = re.compile(r'\A"?sep=(.)"?\n', re.IGNORECASE)
@@ -25,7 +25,7 @@ class _Row(NamedTuple):
     follows_a_blank: bool
 
 
-def read_csv(text: str, length: int, header_line: int | None = None) -> list[Passage]:
+def read_csv(text: str, size: Size, header_line: int | None = None) -> list[Passage]:
     delimiters, skipped = DELIMITERS, (header_line or 1) - 1
     if declared := _DECLARED.match(text):
         delimiters, skipped = declared[1], max(skipped, 1)
@@ -39,7 +39,7 @@ def read_csv(text: str, length: int, header_line: int | None = None) -> list[Pas
         Passage(each)
         for row in body
         if row.cells != header.cells  # Printed reports repeat it on each page.
-        for each in _format_row(row, header, length)
+        for each in _format_row(row, header, size)
     ]
 
 
@@ -107,7 +107,7 @@ def _check_header(header: _Row, body: list[_Row]) -> None:
                 )
 
 
-def _format_row(row: _Row, header: _Row, length: int) -> list[str]:
+def _format_row(row: _Row, header: _Row, size: Size) -> list[str]:
     if max(row.cells) > max(header.cells):
         raise Unreadable(
             f"Line {row.line} has a value in column {max(row.cells) + 1}, but the header on line "
@@ -115,7 +115,5 @@ def _format_row(row: _Row, header: _Row, length: int) -> list[str]:
             "separator, name the column, or say where the header is with --header-line."
         )
     names = {column: " ".join(name.split()) for column, name in header.cells.items()}
-    first, *others = format_fields(
-        (names.get(column, ""), cell) for column, cell in row.cells.items()
-    )
-    return split_with_title(first, "\n".join(others), length)
+    fields = format_fields((names.get(column, ""), cell) for column, cell in row.cells.items())
+    return split_record("", fields, size)

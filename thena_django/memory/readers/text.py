@@ -21,14 +21,27 @@ _NOT_TEXT = {
     b"\x1f\x8b": "compressed",
 }
 _CONTROL = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
+_DATA = r"data:[\w.+-]+/[\w.+-]+(?:;[\w=.+-]+)*"
+#: A picture in Markdown, of which its description stays; the definition of one; and any other.
+_EMBEDDED_FILE = re.compile(
+    rf"!\[([^\]\n]{{0,500}})\]\(\s*<?{_DATA},[^)]*\)"
+    rf"|^ {{0,3}}\[[^\]\n]+\]: *<?{_DATA},.*"
+    rf"|{_DATA};base64,(?:[A-Za-z0-9+/]{{60,}}\n(?=[A-Za-z0-9+/]{{60}}))*[A-Za-z0-9+/=]*",
+    re.MULTILINE,
+)
 _WAY_OUT = "Save it as UTF-8, or name its encoding with --encoding."
+
+
+def without_embedded_files(text: str) -> str:
+    """Leave out `data:` addresses, which would fill many entries with base64."""
+    return _EMBEDDED_FILE.sub(lambda found: found[1] or "", text) if "data:" in text else text
 
 
 def decode(content: bytes, encoding: str | None = None) -> tuple[str, str]:
     """Return the text and its encoding's name. A byte-order mark overrides `encoding`."""
     for signature, kind in _NOT_TEXT.items():
         if content.startswith(signature):
-            raise Unreadable(f"It is {kind}. Save it as CSV, Markdown or plain text.")
+            raise Unreadable(f"It is {kind}. Give it the suffix of its kind, or save it as text.")
     # Nearly any bytes decode as unmarked UTF-16, and the library then stops looking. Real text
     # in it has spaces, digits or commas, and so zero bytes.
     names = [name for name, rank in _RANKS.items() if rank < 2 or 0 in content]

@@ -1,0 +1,55 @@
+import pytest
+
+pytestmark = pytest.mark.usefixtures("quick_readers")
+
+
+def test_a_pages_content_stays_and_its_navigation_goes(passages):
+    page = """<html><head><title>Loja</title><link rel=canonical href="https://shop.test/ajuda">
+    <style>p {}</style></head><body class="has-sidebar">
+    <header><a href=/>Início</a> Ligue já</header>
+    <div class="top-menu"><a href=a>Ofertas</a> <a href=b>Conta</a></div><nav>Ajuda</nav>
+    <div id="cookie-banner">Usamos cookies.</div><form><h1>Ajuda</h1><!-- só nós -->
+    <div class=menu><p>Sopa: <del>R$ 12</del> R$&nbsp;9<sup>90</sup><br>Pão <b>grá</b>tis</div>
+    <h2><button aria-controls=r>Entregam?</button></h2><div id=r hidden>Sim:
+    <ol start=3><li><p>Peça</p><li>Pague</ol></div><p style="display: none">Rascunho</p>
+    <button>Comprar</button></form><script>alert(1)</script><footer>© Loja</footer>"""
+    found = passages("a.html", page)
+    assert [each.text for each in found] == [
+        "Ajuda\nSopa: R$ 9^90\nPão grátis",
+        "Ajuda > Entregam?\nSim:\n\n3. Peça\n4. Pague",
+    ]
+    assert (found[0].title, found[0].url) == ("Ajuda", "https://shop.test/ajuda")
+
+
+def test_a_table_of_data_inside_one_that_lays_out_the_page(read):
+    table = """<table><caption>Fretes</caption><tr><th>Zona<th>Modo<th>Preço
+    <tr><td rowspan=2>Sul<td>Normal<td>10<tr><td>Rápido<td><img alt=Grátis></table>"""
+    assert read("a.htm", f"<table><tr><td>Olá.<td>{table}</table>")[-1:] == [
+        "Fretes\nZona: Sul\nModo: Rápido\nPreço: Grátis"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("declared", "encoding", "text"),
+    [
+        ("", "utf-8", "Ação – já"),
+        ("", "utf-16", "Ação – já"),
+        ("utf-8", "cp1252", "Ação – já"),
+        ("iso-8859-1", "utf-8", "Ação – já"),
+        ("iso-8859-1", "cp1252", "Ação – já"),
+        ("windows-1251", "cp1251", "Привет"),
+        ("shift_jis", "shift_jis", "配送"),
+        ("nonsense", "cp1252", "Ação"),
+    ],
+)
+def test_a_page_in_any_encoding(read, declared, encoding, text):
+    assert read("a.html", f'<meta charset="{declared}"><p>{text}'.encode(encoding)) == [text]
+
+
+@pytest.mark.parametrize(
+    "page",
+    ["<font>" * 600 + "<p>One.<p>Two.", "<html><body><p>One.</body></html><p>Two."],
+    ids="ab",
+)
+def test_a_careless_page_is_read_to_its_end(read, page):
+    assert read("a.html", page) == ["One.\n\nTwo."]
