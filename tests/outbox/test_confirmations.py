@@ -149,6 +149,13 @@ def test_a_retry_does_not_send_it_again(cloud):
     assert said(model.requests[0])[-1] == ("tool", "Booked")
 
 
+def test_nor_does_a_stop_of_the_retry(cloud):
+    on_whatsapp(call(book), RuntimeError())
+    handle = RunHandle(Run.objects.get().pk)
+    assert handle.retry() and handle.stop()
+    assert sent() == [BOOKED]
+
+
 def test_it_does_not_wait_for_an_outage_to_end(cloud, configure):
     configure(OUTAGE_WAIT_SECONDS=600)
     del registry[WORKFLOW]

@@ -98,6 +98,7 @@ def retry(run: Run) -> bool:
         finished_at=None,
         retries=run.retries + 1,
         claims_since_progress=0,
+        reply="",  # What its tools confirmed has gone out.
         error="",
         traceback="",
         stop_requested_at=None,

@@ -10,7 +10,7 @@ from django.http import HttpRequest
 from django.utils.html import format_html
 from django.utils.http import urlencode
 from django.utils.safestring import SafeString
-from django.utils.translation import gettext
+from django.utils.translation import gettext, pgettext
 from django.utils.translation import gettext_lazy as _
 
 from ...audit import actions
@@ -81,7 +81,7 @@ def decision_buttons(
     url = display.admin_url(request, Approval, "edit", approval.pk)
     if not (url and (tool := find_tool(approval)) and editable_names(tool)):
         return found
-    label = gettext("Edit")
+    label = pgettext("verb", "Edit")
     return format_html(
         '{}<a class="thena-button" href="{}?{}" data-key="edit" aria-label="{}: {}">{}{}</a>',
         *(found, url, urlencode({"next": request.get_full_path()})),

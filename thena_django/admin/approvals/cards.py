@@ -24,7 +24,7 @@ class Card:
     arguments: list[tuple[str, str]]
     changes: str
     buttons: SafeString
-    #: Why this user has no buttons, if the tool's own permission is the reason.
+    #: Who may decide, if the tool says.
     restriction: str
 
 
@@ -42,7 +42,7 @@ def card_of(request: HttpRequest, approval: Approval) -> Card:
         [(name, display.pretty(value)) for name, value in shown(approval.arguments).items()],
         changes_of(approval),
         decision_buttons(request, approval, approval.description or approval.tool, form),
-        "" if approval.may_be_decided_by(request.user) else permission_needed(approval),
+        approval.permission and permission_needed(approval),
     )
 
 

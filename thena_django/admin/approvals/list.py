@@ -18,10 +18,11 @@ from ...models.approval import PENDING_FIRST
 from ..generic import display
 from ..generic.actions import Action
 from ..generic.filters import RunPlaygroundFilter, RunTenantFilter
+from ..generic.icons import icon
 from ..generic.model_admin import ThenaAdmin
 from ..generic.search import clean_term, run_matches
 from ..live.changes import ChangeToken
-from .actions import APPROVE, PENDING, REJECT, decision_buttons
+from .actions import APPROVE, PENDING, REJECT, decision_buttons, permission_needed
 from .cards import approval_cards, changes_of, description_of, shown
 from .edit import edit_view
 
@@ -134,6 +135,11 @@ class ApprovalAdmin(ThenaAdmin):
             display.all_arguments(shown(approval.arguments)),
             changes_of(approval),
         )
+        if approval.is_pending and approval.permission:
+            return format_html(
+                '{} <div class="thena-wrap thena-quiet" title="{}">{} {}</div>',
+                *(call, permission_needed(approval), icon("lock"), approval.permission),
+            )
         if not approval.reason:
             return call
         why = display.excerpt(self.shown_reason(approval), 300)
