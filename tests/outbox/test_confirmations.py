@@ -27,6 +27,7 @@ from thena_django import (
     start,
     tool,
 )
+from thena_django.chat.runs import describe_state
 from thena_django.engine.definition.registry import registry
 from thena_django.models import Message, OutboundMessage, Run
 from thena_django.testing import call, run_queued, scripted
@@ -135,6 +136,7 @@ def test_a_web_caller_reads_it_and_later_runs_know(db, configure, record_steps):
         with pytest.raises(RunPaused) as paused:
             run("desk", "Move it")
     assert failed.value.reply == paused.value.reply == BOOKED
+    assert describe_state(Run.objects.get(pk=failed.value.run_id)).startswith("That much was done")
     assert streamed(RunHandle(failed.value.run_id)) == BOOKED
     assert BOOKED in said(model.requests[2])[-2][1]
 

@@ -19,6 +19,7 @@ from ..conf.chats import ChatSettings
 from ..engine.events import ExecutionEvent
 from ..execution.client.handle import RunHandle
 from ..models import Run, Status
+from ..outbox.confirmations import was_confirmed
 from ..runtime.bridge import call_on
 from ..runtime.pools import access_pool
 from ..watchers import WatcherSlot
@@ -81,6 +82,8 @@ def describe_state(run: Run) -> str:
         return _("Waiting for someone on our team to approve this.") if is_pending else ""
     if run.end_cause in (Run.EndCause.HELD, Run.EndCause.TAKEN_OVER):
         return _("Someone from our team will answer you here.")
+    if run.status == Status.FAILED and was_confirmed(run):  # To try again might book twice.
+        return _("That much was done before something went wrong.")
     if run.status == Status.FAILED:
         return _("Sorry, I could not answer that. Please try again in a moment.")
     if run.status == Status.ABORTED:
