@@ -72,7 +72,10 @@ class Editor:
         steps = self.random.choice(list(sequences(tree)))
         if edit == "swap":
             places = [(s, i) for s in sequences(tree) for i, n in enumerate(s) if not n.parts]
-            (a, i), (b, j) = self.random.choices(places, k=2)
+            a, i = self.random.choice(places)
+            # Two of one kind are the hardest to tell apart.
+            alike = [(s, j) for s, j in places if s[j].kind == a[i].kind and s[j] is not a[i]]
+            b, j = self.random.choice(alike or places)
             a[i], b[j] = b[j], a[i]
             return
         if edit == "add" or len(steps) == 1:
