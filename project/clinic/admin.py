@@ -1,11 +1,14 @@
 from typing import TYPE_CHECKING, Any
 
-from django.contrib import admin
+from django.contrib import admin, messages
+from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 from django.utils.translation import ngettext
 
+from . import reminders
 from .models import Appointment, Doctor, Patient, Slot
 
 if TYPE_CHECKING:
@@ -57,12 +60,31 @@ class AppointmentAdmin(ModelAdmin):
 
     @admin.display(description=_("status"), ordering="cancelled_at")
     def status(self, appointment: Appointment) -> str:
-        return str(_("Cancelled") if appointment.cancelled_at else _("Booked"))
+        if appointment.cancelled_at:
+            return str(_("Cancelled"))
+        is_confirmed = appointment.confirmed_for == appointment.slot.starts_at
+        return str(_("Confirmed") if is_confirmed else _("Booked"))
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+        was_active = change and form.initial["cancelled_at"] is None
+        super().save_model(request, obj, form, change)
+        if was_active and obj.cancelled_at:
+            self._tell_patient(request, obj)
 
     @admin.action(description=_("Cancel selected appointments"), permissions=["change"])
     def cancel(self, request: HttpRequest, appointments: Any) -> None:
+        count = 0
         for appointment in appointments.active():
-            self.log_change(request, appointment, str(_("Cancelled.")))
-        count = appointments.cancel()
+            with transaction.atomic():  # The patient is told once, and only if it is so.
+                if Appointment.objects.filter(pk=appointment.pk).cancel():
+                    self.log_change(request, appointment, str(_("Cancelled.")))
+                    self._tell_patient(request, appointment)
+                    count += 1
         text = ngettext("%d appointment was cancelled.", "%d appointments were cancelled.", count)
         self.message_user(request, text % count)
+
+    def _tell_patient(self, request: HttpRequest, appointment: Appointment) -> None:
+        is_coming = appointment.slot.starts_at > timezone.now()
+        if is_coming and not reminders.tell_of_cancellation(appointment):
+            text = _("No inbox reaches %s. Tell them of the cancellation yourself.")
+            self.message_user(request, text % appointment.patient, messages.WARNING)

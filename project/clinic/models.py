@@ -126,6 +126,8 @@ class Appointment(models.Model):
     cancelled_at = models.DateTimeField(_("cancelled"), null=True, blank=True)
     #: The start that the last reminder named. An appointment that is moved gets another.
     reminded_of = models.DateTimeField(null=True, blank=True, editable=False)
+    #: The start that the patient said they would come to.
+    confirmed_for = models.DateTimeField(null=True, blank=True, editable=False)
 
     objects = AppointmentQuerySet.as_manager()
 

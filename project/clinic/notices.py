@@ -11,6 +11,12 @@ REMINDER = {
     "en_US": "A reminder of your appointment on {day} at {time} with {doctor}. See you then.",
     "pt_BR": "Lembrete da sua consulta em {day} às {time} com {doctor}. Até lá.",
 }
+CANCELLED_BY_STAFF = {
+    "en_US": "The clinic has cancelled your appointment on {day} at {time} with {doctor}. "
+    "Reply here to book another.",
+    "pt_BR": "A clínica cancelou sua consulta em {day} às {time} com {doctor}. "
+    "Responda aqui para marcar outra.",
+}
 AWAITING_APPROVAL = {
     "en_US": "At this short notice, the front desk has to approve a cancellation. "
     "We will answer here. Until then, your appointment stands.",

@@ -1,20 +1,25 @@
-"""The reminder a day before an appointment. A scheduled run sends it, so it needs no cron."""
+"""The reminder a day before an appointment, and the patient's answer. A run waits for both."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
+from uuid import UUID
 
 from django.db import transaction
 from django.utils import timezone
 
-from thena_django import send, start
+from thena_django import send, send_event, start
+from thena_django.models import Run
 
 from .models import Appointment, Slot
-from .notices import REMINDER, language_of, worded
+from .notices import CANCELLED_BY_STAFF, REMINDER, language_of, worded
 from .whatsapp import inbox_for
 
 NOTICE = timedelta(days=1)
-#: Meta must have approved it. A template goes whether or not the 24-hour window is open.
+#: Meta must have approved these. A template goes whether or not the 24-hour window is open.
 TEMPLATE = "appointment_reminder"
+CANCELLED_TEMPLATE = "appointment_cancelled"
+#: The event that the reminder's run waits for.
+CONFIRMED = "confirmed"
 
 
 def schedule(appointment: Appointment) -> None:
@@ -27,7 +32,7 @@ def schedule(appointment: Appointment) -> None:
         f"Remind of appointment {appointment.pk}",
         data={"appointment_id": appointment.pk, "starts_at": starts_at.isoformat()},
         phone_number=phone,  # So that staff find the run by it, and `erase` deletes it.
-        run_at=starts_at - NOTICE,
+        from_site=True,
         idempotency_key=f"reminder-{appointment.pk}-{starts_at.timestamp()}",
     )
 
@@ -53,9 +58,41 @@ def remind(appointment: Appointment) -> bool:
     due = Appointment.objects.active().filter(pk=appointment.pk, slot=slot)
     if not due.exclude(reminded_of=slot.starts_at).update(reminded_of=slot.starts_at):
         return False
+    _write(inbox, appointment, TEMPLATE, REMINDER)
+    return True
+
+
+def runs_of(appointment: Appointment) -> list[UUID]:
+    """The id of the unfinished reminder of the appointment at its present time, if there is one."""
+    runs = Run.objects.filter(finished_at=None, workflow="reminder")
+    return [
+        run.pk
+        for run in runs.filter(data__appointment_id=appointment.pk).only("data")
+        if datetime.fromisoformat(run.data["starts_at"]) == appointment.slot.starts_at
+    ]
+
+
+@transaction.atomic
+def confirm(appointment: Appointment) -> None:
+    """Tell the reminder's run, which records it. Too early or too late for that, record it here."""
+    run_ids = runs_of(appointment)
+    sent = [send_event(CONFIRMED, {}, run_id=pk, idempotency_key=CONFIRMED) for pk in run_ids]
+    if not any(each.run_id for each in sent):
+        same = Appointment.objects.filter(pk=appointment.pk)
+        same.update(confirmed_for=appointment.slot.starts_at)
+
+
+def tell_of_cancellation(appointment: Appointment) -> bool:
+    """For one that staff cancelled. False means that no inbox reaches the patient."""
+    if inbox := inbox_for(appointment.patient.phone):
+        _write(inbox, appointment, CANCELLED_TEMPLATE, CANCELLED_BY_STAFF)
+    return bool(inbox)
+
+
+def _write(inbox: str, appointment: Appointment, template: str, notice: dict[str, str]) -> None:
+    slot, phone = appointment.slot, appointment.patient.phone
     at = timezone.localtime(slot.starts_at)
     params = {"day": f"{at:%d/%m}", "time": f"{at:%H:%M}", "doctor": slot.doctor.name}
     language = language_of(phone, inbox)
-    text = worded(REMINDER, language).format(**params)
-    send(inbox, phone, text, template=TEMPLATE, params=list(params.values()), language=language)
-    return True
+    text = worded(notice, language).format(**params)
+    send(inbox, phone, text, template=template, params=list(params.values()), language=language)

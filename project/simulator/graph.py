@@ -27,6 +27,17 @@ TEMPLATES: dict[tuple[str, str], tuple[str | None, str, list[str]]] = {
         "Lembrete da sua consulta em *{}* às *{}* com {}. Até lá.",
         ["Estarei lá", "Cancelar minha consulta"],
     ),
+    ("appointment_cancelled", "en_US"): (
+        None,
+        "The clinic has cancelled your appointment on *{}* at *{}* with {}. "
+        "Reply here to book another.",
+        [],
+    ),
+    ("appointment_cancelled", "pt_BR"): (
+        None,
+        "A clínica cancelou sua consulta em *{}* às *{}* com {}. Responda aqui para marcar outra.",
+        [],
+    ),
     ("follow_up", "en_US"): (None, "Hello, {}. Please reply here.", []),
     ("results", "en_US"): ("document", "{}, here are your results.", []),
 }

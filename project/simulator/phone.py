@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
+from django.db import transaction
 from django.urls import reverse
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
+from thena_django import RunHandle
 from thena_django.messaging import find_conversation
 
 from ..clinic import reminders
@@ -85,13 +87,16 @@ class Phone:
             Webhook(self.site_port, self.contact).post_read(unread)
             self._bubbles.filter(pk__in=[each.pk for each in unread]).update(read_at=timezone.now())
 
+    @transaction.atomic
     def remind_now(self) -> None:
-        """Do early what the scheduled run would. That run then finds nothing left to do."""
+        """Send it early, and wake its run, which goes on to wait for the answer."""
         coming = Appointment.objects.active().upcoming().filter(patient__phone=self.contact.address)
         if not coming:
             raise Impossible(_("There is nothing to remind of. Book an appointment first."))
-        if not any(map(reminders.remind, coming)):
+        if (reminded := next(filter(reminders.remind, coming), None)) is None:
             raise Impossible(_("The reminder has gone already, and is never sent twice."))
+        for run_id in reminders.runs_of(reminded):
+            RunHandle(run_id).wake()
 
     def _send(self, content: dict[str, Any], **shown: object) -> None:
         if self.contact.is_on_file:

@@ -29,7 +29,7 @@ def clinic(db):
 def cloud(configure):
     """The live inbox, on a loopback server in place of Meta's."""
     with Meta() as service:
-        service.templates = {"appointment_reminder": 3}
+        service.templates = {"appointment_reminder": 3, "appointment_cancelled": 3}
         configure(INBOXES={"clinic": service.inbox() | {"WORKFLOW": "clinic"}})
         yield service
 

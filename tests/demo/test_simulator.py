@@ -13,7 +13,7 @@ from project.simulator.models import Bubble
 from thena_django import send
 from thena_django.messaging import reply
 from thena_django.messaging.testing import process_messages
-from thena_django.models import Attachment, Conversation, OutboundMessage
+from thena_django.models import Attachment, Conversation, OutboundMessage, Run
 from thena_django.testing import run_queued
 
 from .helpers import ANA, day, slot_at
@@ -76,6 +76,29 @@ def test_a_reminder_tried_early_is_not_sent_again_and_its_button_works(visit):
     bruno.do("write", text=f"Book {day(6)} at 9")
     bruno.do("press", id=template["id"], text="Cancel my appointment")
     assert Appointment.objects.active().get().slot == slot_at(6)
+
+
+@pytest.mark.parametrize(
+    ("language", "button", "confirmed", "refused"),
+    [
+        ("en_US", "I will be there", "See you then", "no longer booked"),
+        ("pt_BR", "Estarei lá", "Até lá", "não está mais marcada"),
+    ],
+)
+def test_i_will_be_there_is_answered_with_the_truth(visit, language, button, confirmed, refused):
+    bruno = visit("bruno")
+    for days_ahead in (5, 6):
+        bruno.do("write", text=f"Book {day(days_ahead)} at 9")
+    Patient.objects.update(language=language)
+    bruno.do("remind")
+    [template] = [each for each in bruno.bubbles if each["kind"] == "template"]
+    bruno.do("press", id=template["id"], text=button)
+    assert confirmed in bruno.bubbles[-1]["text"]
+    assert Run.objects.get(workflow="reminder", status="completed").output == "Confirmed."
+    Appointment.objects.filter(slot=slot_at(5)).cancel()
+    bruno.do("press", id=template["id"], text=button)
+    assert refused in bruno.bubbles[-1]["text"]
+    assert Appointment.objects.active().get().confirmed_for is None
 
 
 def test_a_hidden_number_a_location_and_a_voice_note_are_answered(visit):

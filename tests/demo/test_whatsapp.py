@@ -5,10 +5,10 @@ from datetime import timedelta
 import pytest
 
 from project.clinic.models import Appointment, Patient
-from thena_django import RunHandle, context, erase
+from thena_django import RunHandle, context, erase, start
 from thena_django.messaging import hand_back, reply
 from thena_django.messaging.testing import process_messages, receive_text
-from thena_django.models import Approval, Conversation, OutboundMessage, Run
+from thena_django.models import Approval, Conversation, Notice, OutboundMessage, Run, Wait
 from thena_django.testing import call, run_queued, scripted
 
 from .helpers import booked, day, slot_at
@@ -30,8 +30,9 @@ def book(days_ahead=5, phone=DIALLED):
 
 
 def reminders_when_due():
+    run_queued()
     run_queued(include_scheduled=True)
-    assert not Run.objects.exclude(status="completed").exists()
+    assert not Run.objects.exclude(status__in=["completed", "waiting"]).exists()
     return [each.template["params"] for each in OutboundMessage.objects.all() if each.template]
 
 
@@ -122,12 +123,57 @@ def test_an_aborted_request_for_a_person_is_not_carried_out_later():
 def test_the_reminder_is_a_template_a_day_before_and_goes_once(cloud):
     appointment = book()
     appointment.save()
-    assert Run.objects.get().run_at == slot_at(5).starts_at - timedelta(days=1)
     assert process_messages(deliver=True) == []
+    assert Wait.objects.get().due_at == slot_at(5).starts_at - timedelta(days=1)
     assert reminders_when_due() == [[f"{day(5):%d/%m}", "09:00", "Dr. Helena Costa"]]
     process_messages(deliver=True)
     [sent] = cloud.sent
     assert (sent.body["to"], sent.body["template"]["name"]) == (DIALLED, "appointment_reminder")
+
+
+def test_a_reminder_that_the_first_release_scheduled_still_goes():
+    starts_at = (appointment := book()).slot.starts_at
+    Run.objects.all().delete()
+    start(
+        "reminder",
+        f"Remind of appointment {appointment.pk}",
+        data={"appointment_id": appointment.pk, "starts_at": starts_at.isoformat()},
+        phone_number=DIALLED,
+        run_at=starts_at - timedelta(days=1),
+        idempotency_key=f"reminder-{appointment.pk}-{starts_at.timestamp()}",
+    )
+    appointment.save()
+    run_queued(include_scheduled=True)
+    assert (len(reminders_when_due()), Run.objects.count()) == (1, 1)
+
+
+@pytest.mark.parametrize("answers", ["early", "in time", "late", "never"])
+def test_the_answer_is_recorded_and_staff_are_told_if_none_came_in_time(answers):
+    appointment = book()
+    for moment in ("early", "in time", "late"):
+        process_messages()
+        if moment == answers:
+            assert write("I will be there").startswith("Thank you. See you then")
+        run_queued(include_scheduled=True)
+    appointment.refresh_from_db()
+    assert (appointment.confirmed_for is None) == (answers == "never")
+    told = Notice.objects.filter(kind="site.unconfirmed")
+    assert told.count() == (answers in ("late", "never"))
+    assert not Run.objects.exclude(status="completed").exists()
+
+
+def test_staff_who_cancel_in_the_admin_tell_the_patient_once(admin_client, cloud):
+    first = book()
+    second = Appointment.objects.create(slot=slot_at(6), patient=first.patient)
+    for _ in range(2):
+        chosen = {"action": "cancel", "_selected_action": first.pk}
+        admin_client.post("/admin/clinic/appointment/", chosen)
+        form = {"slot": second.slot_id, "patient": second.patient_id}
+        form |= {"cancelled_at_0": day(0), "cancelled_at_1": "08:00"}
+        admin_client.post(f"/admin/clinic/appointment/{second.pk}/change/", form)
+    process_messages(deliver=True)
+    assert [each.body["template"]["name"] for each in cloud.sent] == ["appointment_cancelled"] * 2
+    assert f"appointment on {day(5):%d/%m} at 09:00" in OutboundMessage.objects.earliest("pk").text
 
 
 def test_the_reminder_is_in_the_patients_language(cloud):

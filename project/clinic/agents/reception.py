@@ -13,7 +13,13 @@ from thena_django.memory import forget_fact, remember_fact, search_tool
 
 from ..models import Doctor
 from ..whatsapp import inbox_of
-from .tools import book_slot, cancel_appointment, list_free_slots, list_my_appointments
+from .tools import (
+    book_slot,
+    cancel_appointment,
+    confirm_appointment,
+    list_free_slots,
+    list_my_appointments,
+)
 
 
 # Not allow_users: a user who starts a run over the API has no phone, and so is no patient.
@@ -28,6 +34,7 @@ class Receptionist(Agent):
         list_my_appointments,
         cancel_appointment,
         withdraw_request,
+        confirm_appointment,
         search_tool("clinic"),
         remember_fact,
         forget_fact,

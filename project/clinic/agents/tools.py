@@ -23,6 +23,7 @@ from thena_django import (
 )
 from thena_django.messaging import Choice, Menu, attach, withdraw_choices
 
+from .. import reminders
 from ..models import Appointment, AppointmentQuerySet, Patient, Slot
 from ..notices import BOOKED, CANCELLED, language_of, worded
 from ..phones import as_dialled
@@ -172,6 +173,15 @@ def _confirm(notice: dict[str, str], appointment: Appointment) -> None:
             at=timezone.localtime(appointment.slot.starts_at), doctor=appointment.slot.doctor.name
         )
     )
+
+
+@tool(idempotent=True)
+def confirm_appointment(appointment_id: int) -> dict[str, object]:
+    """Record that the patient will come to one of their appointments."""
+    if (appointment := _own_appointments().active().filter(pk=appointment_id).first()) is None:
+        raise ToolError(f"The patient has no coming appointment {appointment_id} that stands.")
+    reminders.confirm(appointment)
+    return _describe(appointment) | {"status": "confirmed"}
 
 
 def _own_phone() -> str:

@@ -6,14 +6,14 @@ LANGUAGE_MARKERS = {
         about after afternoon an and any appointment appointments at before book can cancel care
         earliest first for free have hello hi how i is it morning my of on one please see slots
         thank thanks the to today tomorrow want what when which with yes you
-        afternoons are forget much mornings person prefer talk where
+        afternoons are forget much mornings person prefer talk where will there
     """,
     "pt": """
         agendar alta amanha antes boa bom cancelar com como consulta consultas cuidados da de
         depois desmarcar dia e em eu favor gostaria hoje horario horarios manha marcar meu minha
         minhas nao obrigada obrigado oi ola os para pode por preciso primeira primeiro quais qual
         que quero sim sobre tarde tem tenho uma
-        aceitam atendente custa esqueca falar onde posso prefiro quanto voces
+        aceitam atendente custa esqueca falar onde estarei posso prefiro quanto voces
     """,
 }
 
@@ -108,7 +108,16 @@ PHRASES = {
         "en": "Of course. Someone from the front desk will answer you here.",
         "pt": "Claro. Alguém da recepção vai responder por aqui.",
     },
-    "see_you": {"en": "Thank you. See you then!", "pt": "Obrigada. Até lá!"},
+    "confirmed": {
+        "en": "Thank you. See you then: **{slot}**.",
+        "pt": "Obrigada. Até lá: **{slot}**.",
+    },
+    "not_standing": {
+        "en": "That appointment is no longer booked: it was cancelled or moved, or is past. "
+        "Write **my appointments** to see what stands, or ask for a new time.",
+        "pt": "Essa consulta não está mais marcada: foi cancelada ou remarcada, ou já passou. "
+        "Escreva **minhas consultas** para ver as que valem, ou peça um novo horário.",
+    },
     "cannot_hear": {
         "en": "Sorry, I cannot listen to voice notes. Could you write it?",
         "pt": "Desculpe, não consigo ouvir áudios. Pode escrever?",

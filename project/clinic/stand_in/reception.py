@@ -31,6 +31,7 @@ PERSON = (
     r"|(falar|conversar) com( \w+)? (alguem|pessoa|recepcao|recepcionista)"
 )
 KEEP = r"never mind|withdraw|(?<!cant )keep (it|my)|dont cancel|desisto|manter|mantenha|nao cancele"
+WILL_COME = r"ill be there|i will be there|estarei la"
 ANY = r"any (time of day|doctor)|whenever|qualquer"
 
 
@@ -171,6 +172,8 @@ def offer_or_book(dialogue: Dialogue, slots: list[dict[str, Any]]) -> Answer:
 
 
 def show_or_cancel(dialogue: Dialogue, appointments: list[dict[str, Any]]) -> Answer:
+    if dialogue.says(WILL_COME) and not dialogue.says(CANCEL):
+        return _confirm_coming(dialogue, appointments)
     if not appointments:
         return dialogue.phrase("no_appointments")
     lines = _numbered(dialogue, appointments)
@@ -179,12 +182,24 @@ def show_or_cancel(dialogue: Dialogue, appointments: list[dict[str, Any]]) -> An
     chosen = read_choice(dialogue, appointments)
     if len(appointments) == 1 and not read_wish(dialogue):
         chosen = appointments[0]
-    if reminded := re.match(r"\[In reply to .* (\d\d)/(\d\d) at (\d\d:\d\d)", dialogue.message):
-        ending = "{1}-{0} {2}".format(*reminded.groups())
+    if ending := _reminded_of(dialogue):
         chosen = next((each for each in appointments if each["starts_at"].endswith(ending)), None)
     if chosen and not _is_no_order(dialogue):
         return _cancel(chosen)
     return dialogue.phrase("which_to_cancel", lines=lines)
+
+
+def _confirm_coming(dialogue: Dialogue, appointments: list[dict[str, Any]]) -> Answer:
+    ending = _reminded_of(dialogue)
+    if meant := next((each for each in appointments if each["starts_at"].endswith(ending)), None):
+        return ToolCall("confirm_appointment", {"appointment_id": meant["appointment_id"]})
+    return dialogue.phrase("not_standing" if ending else "no_appointments")
+
+
+def _reminded_of(dialogue: Dialogue) -> str:
+    """How `starts_at` ends for the reminder that the message answers, or ""."""
+    quoted = re.match(r"\[In reply to .* (\d\d)/(\d\d) (?:at|às) (\d\d:\d\d)", dialogue.message)
+    return "{1}-{0} {2}".format(*quoted.groups()) if quoted else ""
 
 
 def confirm(dialogue: Dialogue, appointment: dict[str, Any]) -> Answer:
@@ -227,7 +242,7 @@ RULES: list[Rule] = [
     withdraw,
     book_tapped_slot,
     say(REFUSAL, "unchanged"),
-    say("ill be there|i will be there|estarei la", "see_you"),
+    call(WILL_COME, "list_my_appointments"),
     forget,
     remember,
     look_up_topic,
@@ -247,6 +262,7 @@ REACTIONS: dict[str, Callable[[Dialogue, Any], Answer | None]] = {
     "book_slot": confirm,
     "cancel_appointment": confirm,
     "withdraw_request": lambda dialogue, _: dialogue.phrase("withdrawn"),
+    "confirm_appointment": confirm,
     "search_clinic": knowledge.quote,
     "remember_fact": remember,
     "forget_fact": forget,
@@ -260,4 +276,8 @@ CAUSES = {
     "approval expired": "expired",
 }
 #: Otherwise, by the tool that failed.
-FAILURES = {"book_slot": "not_booked", "cancel_appointment": "not_cancelled"}
+FAILURES = {
+    "book_slot": "not_booked",
+    "confirm_appointment": "not_standing",
+    "cancel_appointment": "not_cancelled",
+}
