@@ -72,6 +72,7 @@ def _suffer(
     from .fleet import UNEXPLAINED, Fleet
     from .floods import Floods
     from .verdict import describe_recovery, find_harm
+    from .waits import describe_waits, find_wrong_waits, start_payer
     from .workload import Workload
 
     size = arguments.size
@@ -79,6 +80,7 @@ def _suffer(
     workload, floods, began = Workload(size), Floods(), time.monotonic()
     threading.Thread(target=workload.send_all, daemon=True).start()
     start_manager()
+    start_payer()
     with closing(Fleet(log)) as fleet, suppress(Stuck):
         faults = Faults(fleet, workload, flaky, arguments.seed)
         faults.inflict(size, postgresql, redis)
@@ -87,9 +89,11 @@ def _suffer(
         floods.overload(size.batch, faults)
     harm = find_harm(workload, model, log.read_text()) | floods.find_harm()
     harm |= find_wrong_refunds()
+    harm |= find_wrong_waits(workload)
     harm[UNEXPLAINED] = ["see the log"] * fleet.exits.pop(UNEXPLAINED, 0)
     totals = {"seconds": round(time.monotonic() - began), "runs accepted": len(workload.accepted)}
     totals |= describe_approvals()
+    totals |= describe_waits(workload)
     return totals | fleet.exits | faults.done | describe_recovery() | floods.describe(), harm
 
 

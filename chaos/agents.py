@@ -4,6 +4,7 @@ import asyncio
 import os
 import threading
 import time
+from typing import cast
 
 from django.conf import settings
 
@@ -17,14 +18,17 @@ from thena_django import (
     loop,
     parallel,
     register,
+    sleep,
     step,
     tool,
+    wait_for_event,
 )
 
 from .models import Effect
 
 #: Long enough for kills to catch tools between their effect and their result.
 TOOL_SECONDS = 0.05
+SLEEP_SECONDS = 1
 POISON_EXIT_CODE = 70
 ASKED_AMOUNT, APPROVED_AMOUNT = 91, 10
 
@@ -128,6 +132,47 @@ class Blocker(Agent):
 @register("chat")
 class Talker(Agent):
     pass
+
+
+@step(idempotent=True)
+async def note_time(ctx: Context) -> None:
+    ctx.fell_asleep_at = time.time()
+
+
+@step(idempotent=True)
+async def note_sleep(ctx: Context) -> None:
+    ctx.slept = time.time() - cast(float, ctx.fell_asleep_at)
+
+
+@step(idempotent=True)
+async def note_payment(ctx: Context) -> None:
+    ctx.paid = ctx.output
+
+
+@step(idempotent=True)
+async def note_timeout(ctx: Context) -> None:
+    ctx.timed_out = True
+
+
+@step(idempotent=True)
+async def report(ctx: Context) -> dict[str, object]:
+    return {name: getattr(ctx, name, None) for name in ("slept", "paid", "timed_out")}
+
+
+@register("order")
+class Order(Workflow):
+    steps = [
+        Talker,
+        note_time,
+        sleep(SLEEP_SECONDS),
+        note_sleep,
+        parallel(
+            [wait_for_event("paid"), note_payment],
+            wait_for_event("never", timeout=SLEEP_SECONDS, on_timeout=note_timeout),
+        ),
+        Talker,
+        report,
+    ]
 
 
 @register("slow")

@@ -43,7 +43,7 @@ def _is_unnamed(log: str) -> bool:
 
 def describe_recovery() -> dict[str, int]:
     return {
-        "runs that were resumed": Run.objects.filter(epoch__gt=1).count(),
+        "runs that were resumed": Run.objects.filter(epoch__gt=1, left_exchange=0).count(),
         'tool calls answered "outcome unknown"': Message.objects.filter(
             role="tool", content__contains="outcome of this call is unknown"
         ).count(),

@@ -7,12 +7,15 @@ from typing import TypeVar
 
 from django.db import Error, connection
 
-from thena_django import start
+from thena_django import send_event, start
 from thena_django.models import Run
 
 from .sizes import Size
 
 T = TypeVar("T")
+
+#: One run in so many is joined by an order, which sleeps and waits for an event.
+RUNS_PER_ORDER = 16
 
 
 def patiently(function: Callable[[], T]) -> T:
@@ -35,6 +38,8 @@ class Workload:
         #: The id of the run that took each message that must be answered.
         self.accepted: dict[str, str] = {}
         self.poison: list[str] = []
+        #: The id of each order's run, by its session.
+        self.orders: dict[str, str] = {}
         self._new_conversations = count(size.conversations)
 
     def send_all(self) -> None:
@@ -43,6 +48,8 @@ class Workload:
             # Three deep in each conversation: there is always a line, and sending meets faults too.
             while index % 20 == 0 and index - finished_count() > 3 * conversations:
                 time.sleep(0.1)
+            if index % RUNS_PER_ORDER == 0:
+                self._order()
             number, conversation = divmod(index, conversations)
             workflow = "nested" if (number + conversation) % 4 == 0 else "plain"
             self._ask(workflow, conversation, number)
@@ -61,9 +68,20 @@ class Workload:
         self.poison.append(_start("poison", f"c{conversation}/m0"))
         self._ask("chat", conversation, 1)
 
+    def _order(self) -> None:
+        session_id = f"c{(conversation := next(self._new_conversations))}"
+        self.orders[session_id] = _start("order", f"{session_id}/m0")
+        self._ask("chat", conversation, 1)
+        if len(self.orders) % 2:
+            pay(session_id)
+
     def _ask(self, workflow: str, conversation: int, number: int) -> None:
         message = f"c{conversation}/m{number}"
         self.accepted[message] = _start(workflow, message)
+
+
+def pay(session_id: str) -> None:
+    patiently(lambda: send_event("paid", session_id, session_id=session_id, idempotency_key="paid"))
 
 
 def _start(workflow: str, message: str) -> str:

@@ -16,7 +16,7 @@ from ...harness.workload import QUESTION, expect
 from .agents import WORKFLOW
 
 RUNS_IN_A_FINISHED_CONVERSATION = 10
-_RUN_ID = "lpad(to_hex(n), 32, '0')::uuid"
+RUN_ID = "lpad(to_hex(n), 32, '0')::uuid"
 
 
 class Backlog:
@@ -33,8 +33,8 @@ class Backlog:
         # Each claim must also find another tenant's lane, which lies behind all of those.
         start(WORKFLOW, QUESTION, session_id="later", tenant="other", run_at=never)
         # Or autovacuum and the checkpointer would do this during the rounds.
-        _execute("VACUUM ANALYZE")
-        _execute("CHECKPOINT")
+        execute("VACUUM ANALYZE")
+        execute("CHECKPOINT")
 
     def time_claims(self, claims: int, size: int) -> list[float]:
         """The seconds that each took. The queue is topped up afterwards."""
@@ -52,30 +52,33 @@ class Backlog:
         self._copy_runs(self._waiting, count, 1, run_at="NULL", due_at="clock_timestamp()")
 
     def _copy_runs(self, original: Any, count: int, together: int, **columns: str) -> None:
-        """Each copy has its first message, and shares a conversation with `together` - 1 more."""
-        first, last = self._next, self._next + count - 1
+        copy_runs(original, self._next, self._next + count - 1, together, **columns)
         self._next += count
-        numbers = f"{first}, {last}"
-        within = f"n - mod(n - {first}, {together})"
-        _execute("SET session_replication_role = replica")  # Skips the checks of foreign keys.
-        _copy(original.conversation, f"{numbers}, {together}", id="n", session_id="'copy ' || n")
-        _copy(original, numbers, id=_RUN_ID, conversation_id=within, **columns)
-        message = original.messages.earliest("sequence")
-        _copy(message, numbers, id="n", run_id=_RUN_ID, conversation_id=within)
-        _execute("RESET session_replication_role")
 
 
-def _copy(row: Any, series: str, **changes: str) -> None:
+def copy_runs(original: Any, first: int, last: int, together: int, **columns: str) -> None:
+    """Each copy has its first message, and shares a conversation with `together` - 1 more."""
+    numbers = f"{first}, {last}"
+    within = f"n - mod(n - {first}, {together})"
+    execute("SET session_replication_role = replica")  # Skips the checks of foreign keys.
+    copy_row(original.conversation, f"{numbers}, {together}", id="n", session_id="'copy ' || n")
+    copy_row(original, numbers, id=RUN_ID, conversation_id=within, **columns)
+    message = original.messages.earliest("sequence")
+    copy_row(message, numbers, id="n", run_id=RUN_ID, conversation_id=within)
+    execute("RESET session_replication_role")
+
+
+def copy_row(row: Any, series: str, **changes: str) -> None:
     """Insert `row` again for each `n` of the series, with `changes` as SQL."""
     quote, table = connection.ops.quote_name, row._meta.db_table
     values = {each.column: quote(each.column) for each in row._meta.concrete_fields} | changes
-    _execute(
+    execute(
         f"INSERT INTO {table} ({', '.join(map(quote, values))}) "
         f"SELECT {', '.join(values.values())} FROM {table}, generate_series({series}) AS n "
         f"WHERE id = '{row.pk}'"
     )
 
 
-def _execute(sql: str) -> None:
+def execute(sql: str) -> None:
     with connection.cursor() as cursor:
         cursor.execute(sql)
