@@ -51,6 +51,20 @@ def test_each_reply_reaches_the_contact_once(write, steps, before, after):
         assert (sent(), sent(later=True)) == (before, after)
 
 
+def test_reply_before_a_wait_answers_a_contact_whom_staff_left_to_the_bot(write):
+    write(Desk, sleep(60))
+    with scripted(default="One"):
+        sent()
+        take_over(conversation := Conversation.objects.get())
+        receive_text("clinic", "Anyone?", phone_number="+5511987654321")
+        sent()
+        hand_back(conversation)
+        assert Conversation.objects.waiting().exists()
+        receive_text("clinic", "Hello?", phone_number="+5511987654321")
+        assert sent() == ["One"]
+    assert not Conversation.objects.waiting().exists()
+
+
 def test_stopping_it_does_not_send_its_reply_again(write):
     write(Desk, sleep(60), Desk)
     with scripted("One"):

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from django.utils import timezone
 
+from tests.execution.files.helpers import PHOTO
 from tests.execution.helpers import agent, echo, row, said, workflow
 from thena_django import (
     Agent,
@@ -23,7 +24,7 @@ from thena_django import (
     tool,
 )
 from thena_django.execution.line import STILL_WAITING
-from thena_django.models import Message, Wait
+from thena_django.models import Message, Summary, Wait
 from thena_django.testing import call, run_queued, scripted
 
 pytestmark = pytest.mark.django_db
@@ -108,6 +109,47 @@ def test_naive_datetime_is_in_the_sites_zone(settings):
     settings.TIME_ZONE = "America/Sao_Paulo"
     asleep(sleep(datetime(2090, 1, 1, 9)))
     assert Wait.objects.get().due_at == datetime(2090, 1, 1, 12, tzinfo=UTC)
+
+
+def test_site_without_time_zones(settings):
+    settings.USE_TZ = False
+    handle = asleep(sleep(0), sleep(DAY), lambda ctx: "done")
+    assert DAY / 2 < Wait.objects.get().due_at - timezone.now() <= DAY
+    pass_time()
+    assert handle.result().output == "done"
+
+
+def test_its_files_are_still_shown_after_the_wait():
+    workflow(sleep(DAY), Desk)
+    start("desk", "Look", session_id="s", files=[PHOTO])
+    with scripted(default="Fine") as model:
+        run_queued()
+        run("chat", "And?", session_id="s")
+        pass_time()
+    (first, *_) = (each for each in model.requests[-1].messages if each.role == "user")
+    assert [image.content for image in first.images] == [PHOTO.content]
+
+
+def test_clearing_the_history_after_a_wait_hides_its_own_messages_and_the_others():
+    def keep_first(ctx):
+        ctx.state.set("history", ctx.state.history[:1])
+
+    with scripted(default="Fine") as model:
+        asleep(Desk, sleep(DAY), keep_first)
+        run("chat", "And?", session_id="s")
+        pass_time()
+        run("chat", "Now?", session_id="s")
+    assert [text for _, text in said(model.requests[-1])] == ["Hi", "Now?"]
+
+
+def test_it_does_not_hold_up_its_conversations_summary():
+    workflow(sleep(DAY))
+    handle = start("desk", "Hi", session_id="s")
+    Summary.objects.create(
+        conversation=row(handle).conversation, run=row(handle), through=1, due_at=timezone.now()
+    )
+    run_queued()
+    assert Summary.objects.values_list("run", "due_at").get() == (None, None)
 
 
 @pytest.mark.parametrize("duration", [0, -5, datetime(2001, 1, 1, tzinfo=UTC)])

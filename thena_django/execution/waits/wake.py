@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import QuerySet, Subquery
 
 from ...conf import get_settings
 from ...db.clock import database_now
@@ -65,9 +65,7 @@ def wait_poller() -> Poller:
 def wake_due() -> bool:
     """Wake some of the runs whose wait is over. True means that there may be more."""
     # Read first: on SQLite a write takes the one lock, which an idle poll should not.
-    has_matched = bool(_first_unmatched()) and _match_events()
-    has_woken = bool(_first_due()) and _wake_due()
-    return has_matched or has_woken
+    return bool(_any_work()) and any([_match_events(), _wake_due()])
 
 
 def _due() -> QuerySet[Wait]:
@@ -79,13 +77,11 @@ def _unmatched() -> QuerySet[Event]:
 
 
 @compiled_query
-def _first_due() -> Any:
-    return _due().values("id")[:1]
-
-
-@compiled_query
-def _first_unmatched() -> Any:
-    return _unmatched().values("id")[:1]
+def _any_work() -> Any:
+    """One statement, of two ordered probes: with no order a planner might read a whole table."""
+    due = Wait.objects.filter(pk=Subquery(_due().values("pk")[:1]))
+    unmatched = Event.objects.filter(pk=Subquery(_unmatched().values("pk")[:1]))
+    return due.values("id").union(unmatched.values("id"), all=True)
 
 
 @writes
