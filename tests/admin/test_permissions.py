@@ -91,6 +91,7 @@ PAGES = {
 BUTTONS = {
     "run/{run}/abort/": ACT,
     "run/{run}/stop/": ACT,
+    "run/{run}/wake/": ACT,
     "run/{failed}/retry/": ACT,
     "approval/{approval}/approve/": ACT,
     "approval/{approval}/reject/": ACT,
@@ -109,11 +110,13 @@ BUTTONS = {
     "playground/{chat}/": PAGES["playground/{chat}/"],
     "playground/{chat}/{played}/stop/": PAGES["playground/{chat}/"],
     "playground/{chat}/{played}/abort/": PAGES["playground/{chat}/"],
+    "playground/{chat}/{played}/wake/": PAGES["playground/{chat}/"],
     "playground/{chat}/{played}/hand_back/": PAGES["playground/{chat}/"],
 }
 LIST_ACTIONS = [
     ("run", "abort", "run"),
     ("run", "stop", "run"),
+    ("run", "wake", "run"),
     ("run", "retry", "failed"),
     ("run", "delete", "run"),
     ("approval", "approve", "approval"),
@@ -203,7 +206,10 @@ def make_rows(users, actor):
     }
     chat = actor.post(f"{ADMIN}/playground/", {"workflow": "admin_desk", "message": "Hi"} | PATIENT)
     Conversation.objects.filter(is_playground=True).update(held_at=run.created_at)
+    Run.objects.filter(is_playground=True).update(status="waiting")
     played = Run.objects.get(is_playground=True)
+    for each in (run, played):
+        each.waits.create(key="k", event_name="paid")
     return rows | {"chat": SimpleNamespace(pk=chat.url.split("/")[-2]), "played": played}
 
 
