@@ -26,7 +26,7 @@ from thena_django.models import (
     Worker,
 )
 
-from .helpers import ADMIN, UPDATE, by_tenant, confirm, failed, make_user, text_of, waiting
+from .helpers import ADMIN, UPDATE, by_tenant, confirm, failed, make_user, queued, text_of, waiting
 from .sockets import close_code, open_socket
 
 PATIENT = {"tenant": "north", "contact_name": "Ana Souza", "phone_number": "+5511900000001"}
@@ -303,6 +303,7 @@ def test_the_tables_leave_nothing_out(site, rf, boss):
 
 
 def test_another_tenants_figures_are_not_counted(site):
+    queued(**PATIENT)
     mine, theirs = (site.clients[c].get(f"{ADMIN}/dashboard/") for c in ("manager", "rival"))
     assert "Waiting 1 for approval" in text_of(mine) and "no worker is alive" in text_of(mine)
     assert "Waiting 0 for approval" in text_of(theirs) and "Runs ended 0" in text_of(theirs)
