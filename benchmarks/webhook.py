@@ -70,7 +70,7 @@ def database():
 
 
 @contextmanager
-def site(is_embedded):
+def site(is_embedded, **keys):
     from tests.messaging.stand_ins import Meta
     from tests.support.model_server import ModelServer, Reply
     from tests.support.processes import daphne, worker_process
@@ -83,6 +83,7 @@ def site(is_embedded):
             "PROVIDERS": {"default": model.provider_settings()},
             "INBOXES": {"clinic": cloud.inbox() | {"WORKFLOW": "messaging_desk"}},
             "EMBEDDED_WORKER": is_embedded,
+            **keys,
         }
         server = stack.enter_context(daphne(THENA=thena))
         worker = server if is_embedded else stack.enter_context(worker_process(THENA=thena))

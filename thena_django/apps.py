@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 _SELF_REGISTERING = (
     *("checks", "memory.checks", "messaging.checks", "notices.checks"),
     *("execution.summaries.store", "notices.poller"),
-    "chat.signing_in",
+    *("chat.checks", "chat.signing_in"),
 )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from importlib import import_module
+from io import BytesIO
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
@@ -9,6 +10,7 @@ from channels.auth import AuthMiddlewareStack
 from django.conf import settings
 from django.contrib import auth
 from django.contrib.auth.decorators import login_not_required
+from django.core.handlers.asgi import ASGIRequest
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.http.request import split_domain_port, validate_host
@@ -48,6 +50,14 @@ def reload_session(session_key: str | None) -> HttpRequest:
     request = HttpRequest()
     request.session = import_module(settings.SESSION_ENGINE).SessionStore(session_key)
     request.user = auth.get_user(request)
+    return request
+
+
+def handshake_of(scope: dict[str, Any]) -> HttpRequest:
+    """Return a socket's handshake as a request, with its session. No middleware has seen it."""
+    scheme = "https" if scope.get("scheme") == "wss" else "http"
+    request = ASGIRequest(scope | {"method": "GET", "scheme": scheme}, BytesIO())
+    request.session = scope["session"]
     return request
 
 

@@ -2,7 +2,6 @@ from datetime import timedelta
 
 import pytest
 from django.contrib.sessions.models import Session
-from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
 from django.utils import timezone
 
@@ -11,11 +10,7 @@ from thena_django import ProviderError, messaging
 from thena_django.models import ChatCounter, Conversation, Run
 from thena_django.testing import run_queued, scripted
 
-from .helpers import PNG, ROOT, Guest
-
-
-def photo(content=PNG):
-    return SimpleUploadedFile("photo.png", content, "image/png")
+from .helpers import PNG, ROOT, Guest, photo
 
 
 def test_a_chat_is_closed_unless_configured_and_takes_no_forged_request(open_chat, configure):
@@ -86,6 +81,7 @@ def test_messages_and_files_are_bounded_and_a_refusal_stores_nothing(open_chat):
         ({"files": [photo(), photo(PNG * 2)]}, 413),
         ({"files": [photo(b"<svg onload=alert(1)>")]}, 422),
         ({"files": [photo(b"")]}, 422),
+        ({"files": [photo(PNG * 6000)]}, 413),
     ]:
         assert refusal(ana.send(**fields))[0] == status, fields
     assert not Conversation.objects.exists()

@@ -14,6 +14,9 @@ import time
 import zipfile
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import urljoin
+
+import requests
 
 from tests.support.model_server import ModelServer, Reply, call, calls
 from tests.support.processes import ROOT, free_port, is_listening
@@ -115,6 +118,21 @@ def abort_a_first_run(visitor, model):
     assert story.client_closed.wait(PATIENCE), "The abort left the model's connection open."
     visitor.sees("thena_django/run/?status=aborted", "/change/")
     assert model.requests[-1].headers["Authorization"] == "Bearer test-key"
+    write_in_the_bubble(visitor, model)
+
+
+def write_in_the_bubble(visitor, model):
+    page = visitor.get("/")
+    for asset in addresses(page, "(?:src|data-panel|data-stylesheet)"):
+        visitor.get(asset)
+    (chat,) = addresses(page, "data-url")
+    model.script("There was a lighthouse.")
+    guest = requests.Session()
+    guest.trust_env = False
+    chat = urljoin(page.url, chat)
+    csrf = {"X-CSRFToken": guest.get(f"{chat}csrf", timeout=PATIENCE).json()["token"]}
+    assert guest.post(f"{chat}messages", {"text": "Hi"}, headers=csrf, timeout=PATIENCE).ok
+    eventually(lambda: "a lighthouse." in guest.get(f"{chat}transcript", timeout=PATIENCE).text)
 
 
 def book_and_cancel(visitor, model):

@@ -160,7 +160,15 @@ def _as_self(caller: Caller, asked: RunIn) -> RunOptions:
         raise forbidden(f"{asked.workflow!r} is not registered with allow_users=True. {way_out}")
     label = asked.session_id or ""
     _check_length("session_id", label, MAX_LENGTH - len(caller.session_prefix))
-    return {"session_id": label and caller.session_prefix + label, "user": caller.user}
+    identity = caller.ask_identity()
+    return {
+        "session_id": label and caller.session_prefix + label,
+        "user": caller.user,
+        "tenant": identity.tenant,
+        "contact_name": identity.name,
+        "phone_number": identity.phone_number,
+        "data": identity.data,
+    }
 
 
 def private_key(caller: Caller, key: str) -> str:

@@ -5,17 +5,22 @@ from functools import wraps
 from typing import Any
 
 from django.http import HttpRequest, HttpResponseBase
+from django.utils import translation
 from django.utils.cache import add_never_cache_headers
 from django.views.decorators.csrf import csrf_exempt
 from ninja.utils import check_csrf
 
 from ..api.errors import Refusal, refusal_for
+from ..conf import get_settings
 from ..models.chat_visitor import TOKEN_KEY
 from ..websockets import exempt_from_site_rules
 from .limits import count_attempt
+from .turns import files_too_large
 from .visitors import get_chat, identify
 
 View = Callable[..., HttpResponseBase]
+#: Room in a form for all but its files.
+_OTHER_BYTES = 512 * 1024
 
 
 def chat_view(method: str, *, gives_token: bool = False) -> Callable[[View], View]:
@@ -31,6 +36,7 @@ def chat_view(method: str, *, gives_token: bool = False) -> Callable[[View], Vie
             if request.method != method:
                 detail = f"This route takes {method}."
                 raise Refusal(405, "method_not_allowed", detail, headers={"Allow": method})
+            _check_size(request, chat)
             if method != "GET" and check_csrf(request):
                 detail = "The CSRF check failed. Send Django's token in the X-CSRFToken header."
                 raise Refusal(403, "csrf_failed", detail)
@@ -41,7 +47,8 @@ def chat_view(method: str, *, gives_token: bool = False) -> Callable[[View], Vie
         @wraps(view)
         def guarded(request: HttpRequest, **kwargs: Any) -> HttpResponseBase:
             try:
-                response = respond(request, **kwargs)
+                with translation.override(_language_of(request)):
+                    response = respond(request, **kwargs)
             except Exception as error:
                 if (refusal := refusal_for(error)) is None:
                     raise
@@ -52,3 +59,20 @@ def chat_view(method: str, *, gives_token: bool = False) -> Callable[[View], Vie
         return exempt_from_site_rules(csrf_exempt(guarded))
 
     return decorate
+
+
+def _check_size(request: HttpRequest, chat: str) -> None:
+    """Refuse an upload before the CSRF check reads it, and Django writes it to disk."""
+    most = get_settings().message_limits(chat).file_bytes
+    length = request.META.get("CONTENT_LENGTH", "")
+    is_form = request.content_type == "multipart/form-data"
+    if is_form and str(length).isdecimal() and int(length) > most + _OTHER_BYTES:
+        raise files_too_large(most)
+
+
+def _language_of(request: HttpRequest) -> str | None:
+    """Return that of the widget's page, which may have had it from its own path."""
+    try:
+        return translation.get_supported_language_variant(request.GET.get("language", "")[:20])
+    except LookupError:
+        return translation.get_language()

@@ -17,17 +17,15 @@ from ..api.errors import not_found
 from ..api.streams.events import KEEP_ALIVE_SECONDS
 from ..conf.chats import ChatSettings
 from ..engine.events import ExecutionEvent
+from ..engine.wording import Code
 from ..execution.client.handle import RunHandle
-from ..models import Run, Status
+from ..models import Message, Run, Status
 from ..outbox.confirmations import was_confirmed
 from ..runtime.bridge import call_on
 from ..runtime.pools import access_pool
 from ..watchers import WatcherSlot
 from .limits import address_of
-from .visitors import Visitor, check_again
-
-#: The kinds of step for which a chat's ACTIVITIES may have words.
-ACTIVE_KINDS = ("tool", "function")
+from .visitors import Visitor, check_again, keyed_digest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,9 +61,10 @@ def find_run(visitor: Visitor, run_id: UUID | str) -> Run:
 
 def stop_run(visitor: Visitor, run_id: UUID | str) -> bool:
     """Cut a run at once, for its visitor's Stop. False means that it had ended."""
-    return RunHandle(find_run(visitor, run_id).pk).abort(
-        "The visitor pressed Stop.", by=visitor.user
-    )
+    run = find_run(visitor, run_id)
+    if run.run_at or not Message.objects.for_contact().filter(run=run, role=Message.Role.USER):
+        raise not_found("run")  # A follow-up is the site's to stop.
+    return RunHandle(run.pk).abort(Code.VISITOR_STOPPED(), by=visitor.user)
 
 
 def describe_activity(settings: ChatSettings, name: str) -> str:
@@ -73,13 +72,18 @@ def describe_activity(settings: ChatSettings, name: str) -> str:
     return str(settings.ACTIVITIES.get(name) or _("Working…"))
 
 
-def describe_state(run: Run) -> str:
-    """Return plain words for why a run waits, or ended with no whole reply. Otherwise ""."""
+def describe_state(run: Run, has_spoken: bool = False) -> str:
+    """Return plain words for why a run waits, or ended with no whole reply. Otherwise "".
+
+    `has_spoken` says that the visitor has been shown some words of it, though maybe no reply.
+    """
+    has_reply = bool(run.reply.strip())
     if run.is_parked:
         return _("We got your message, but the answer will take a little longer.")
-    if run.status == Status.WAITING:
-        is_pending = run.approvals.filter(status="pending").exists()
-        return _("Waiting for someone on our team to approve this.") if is_pending else ""
+    if run.status == Status.WAITING and run.approvals.filter(status="pending").exists():
+        return _("Waiting for someone on our team to approve this.")
+    if run.status == Status.WAITING and not (has_spoken or has_reply):
+        return _("This will take a while. The answer will appear here.")
     if run.end_cause in (Run.EndCause.HELD, Run.EndCause.TAKEN_OVER):
         return _("Someone from our team will answer you here.")
     if run.status == Status.FAILED and was_confirmed(run):  # To try again might book twice.
@@ -90,8 +94,8 @@ def describe_state(run: Run) -> str:
         return _("Stopped. Anything that was already done stays done.")
     if run.is_finished and run.is_cut:
         return _("This answer was cut short, so it is incomplete.")
-    if run.is_finished and not run.reply.strip():
-        return _("There is no reply to this message. Please try again.")
+    if run.is_finished and not (has_reply or (has_spoken and run.status == Status.COMPLETED)):
+        return _("There is no reply to this message.")
     return ""
 
 
@@ -107,12 +111,17 @@ class _Watcher:
 
 def take_slot(request: HttpRequest, visitor: Visitor) -> WatcherSlot:
     """Take the slot of a stream. Raises TooManyWatchers."""
-    return take_slot_at(address_of(request, visitor.settings), visitor)
+    return slot_for(watcher_of(request, visitor))
 
 
-def take_slot_at(address: str, visitor: Visitor) -> WatcherSlot:
+def watcher_of(request: HttpRequest, visitor: Visitor) -> str:
     # Anyone can be a new anonymous visitor, so those of one address share its slots.
-    return WatcherSlot(_Watcher(("chat", address if visitor.is_anonymous else visitor.key)))
+    whose = address_of(request, visitor.settings) if visitor.is_anonymous else visitor.key
+    return keyed_digest("watcher", whose)[:32]
+
+
+def slot_for(watcher: str) -> WatcherSlot:
+    return WatcherSlot(_Watcher(("chat", watcher)))
 
 
 async def follow_run(
@@ -162,9 +171,7 @@ async def _as_seen(visitor: Visitor, event: ExecutionEvent) -> VisitorEvent | No
         notice = await call_on(access_pool, _describe_again, visitor, event.run_id, get_language())
         reply = event.details.get("reply", "")
         return VisitorEvent(type=event.type, text=reply, status=event.status, notice=notice, id=at)
-    if event.kind == "tool" or (
-        event.kind in ACTIVE_KINDS and event.name in visitor.settings.ACTIVITIES
-    ):
+    if event.kind == "tool" or (event.step and event.name in visitor.settings.ACTIVITIES):
         words = describe_activity(visitor.settings, event.name)
         if event.type == "step.started":
             return VisitorEvent(type="activity.started", step=step, text=words, id=at)

@@ -1,5 +1,6 @@
 """Starts a visitor's turn. Every front end of a chat comes through here."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -25,6 +26,7 @@ from . import limits
 from .visitors import Visitor, enter_conversation, keyed_digest, lock_visitor
 
 CAPTCHA_HEADER = "X-Thena-Captcha"
+_WIDGET_KEY = re.compile(r"[0-9a-f]{32}")
 
 
 @sensitive_variables()  # Django's error reports would quote `data`.
@@ -56,17 +58,9 @@ def start_turn(
     except InvalidInput as error:
         # The visitor's own part has been checked. This is the site's, and may quote its `data`.
         raise RuntimeError(f"The chat {visitor.chat!r} cannot start its workflow.") from error
-    return _accept(visitor, asked, address, key)
-
-
-def max_message_length(visitor: Visitor) -> int:
-    return min(visitor.settings.MAX_MESSAGE_LENGTH, get_settings().MAX_MESSAGE_LENGTH)
-
-
-def file_limits(visitor: Visitor) -> tuple[int, int]:
-    """Return the most files in a message, and the most bytes of them together."""
-    chat, site = visitor.settings, get_settings()
-    return min(chat.MAX_FILES, site.MAX_FILES), min(chat.MAX_FILE_BYTES, site.MAX_FILE_BYTES)
+    # As on WhatsApp, a model that cannot read a file gets a note, and the run does not fail.
+    optional = tuple(replace(each, is_required=False) for each in asked.files)
+    return _accept(visitor, replace(asked, files=optional), address, key)
 
 
 def files_too_large(size: int) -> Refusal:
@@ -75,8 +69,8 @@ def files_too_large(size: int) -> Refusal:
 
 
 def _check_text(visitor: Visitor, text: str, key: str, *, has_files: bool) -> None:
-    if len(text) > (limit := max_message_length(visitor)):
-        detail = _("A message may have up to %(limit)d characters.") % {"limit": limit}
+    if len(text) > (limit := get_settings().message_limits(visitor.chat).length):
+        detail = _("A message may have up to %(limit)s characters.") % {"limit": limit}
         raise Refusal(413, "limit_exceeded", detail)
     if not (has_files or text.replace("\0", "").strip()):
         raise Refusal(422, "invalid_input", _("Write a message first."))
@@ -100,9 +94,9 @@ def _check_admission(request: HttpRequest, visitor: Visitor, address: str) -> No
 
 
 def _read_files(visitor: Visitor, files: Sequence[Any]) -> list[Part]:
-    count, size = file_limits(visitor)
+    _length, count, size = get_settings().message_limits(visitor.chat)
     if len(files) > count:
-        most = ngettext("Send up to %(count)d file.", "Send up to %(count)d files.", count)
+        most = ngettext("Send up to %(count)s file.", "Send up to %(count)s files.", count)
         detail = most % {"count": count} if count else _("This chat takes no files.")
         raise Refusal(413, "limit_exceeded", detail)
     parts, room = [], size
@@ -118,12 +112,19 @@ def _read_files(visitor: Visitor, files: Sequence[Any]) -> list[Part]:
 
 def digest_of_key(conversation_id: int, key: str) -> str:
     """By conversation and not by user, so that a key still counts after signing in."""
-    return keyed_digest("message", conversation_id, key)
+    digest = keyed_digest("message", conversation_id, key)
+    # The widget's own keys end in random hex, by which it knows a message that it has sent.
+    return f"{digest[:47]}.{key[-16:]}" if _WIDGET_KEY.fullmatch(key) else digest
+
+
+def ref_in(digest: str | None) -> str:
+    """Return the end of the widget's key that a message's digest keeps, or ""."""
+    return (digest or "").partition(".")[2]
 
 
 def _find_repeat(visitor: Visitor, key: str) -> str | None:
     """Return the digest under which the visitor's key was used before."""
-    ids = visitor.rows().values_list("conversation", flat=True) if key else ()
+    ids = visitor.conversation_ids() if key else ()
     used = Message.objects.filter(idempotency_key__in=[digest_of_key(pk, key) for pk in ids])
     return used.values_list("idempotency_key", flat=True).first()
 

@@ -61,6 +61,11 @@ class Visitor:
         who = self.token_digest if self.is_anonymous else [user_id, self.identity.id]
         return keyed_digest("visitor", self.chat, self.identity.tenant, who)[:32]
 
+    @property
+    def session_mark(self) -> str:
+        """A digest of whom their session holds, which changes when they sign in or out."""
+        return _mark_of(self.token_digest, self.user.pk if self.is_user_in_session else None)
+
     def rows(self) -> QuerySet[ChatVisitor]:
         if not self.is_anonymous:
             owner = {"user": self.user, "person_id": self.identity.id}
@@ -73,6 +78,9 @@ class Visitor:
     def conversations(self) -> QuerySet[Conversation]:
         """Return all that they may read. There are several if they wrote before signing in."""
         return Conversation.objects.filter(pk__in=self.rows().values("conversation"))
+
+    def conversation_ids(self) -> list[int]:
+        return list(self.rows().values_list("conversation", flat=True))
 
     def current_conversation(self) -> Conversation | None:
         """Return the one that their next message joins."""
@@ -118,13 +126,20 @@ def identify(request: HttpRequest, chat: str, *, gives_token: bool = False) -> V
 
 def check_again(visitor: Visitor) -> None:
     """Raise a 401 if the visitor has signed in or out. A stream or a socket can outlive that."""
-    if not (visitor.token_digest or visitor.is_user_in_session):
-        return  # The site knows them by other means, on each request.
-    now = reload_session(visitor.session_key)
-    has_token = not visitor.token_digest or token_digest_in(now.session) == visitor.token_digest
-    user_id = visitor.user.pk if visitor.is_user_in_session else None
-    if not has_token or now.user.pk != user_id:
+    if visitor.session_mark:  # Otherwise the site knows them by other means, on each request.
+        check_session(visitor.session_key, visitor.session_mark)
+
+
+def check_session(session_key: str | None, mark: str) -> None:
+    now = reload_session(session_key)
+    if _mark_of(token_digest_in(now.session), now.user.pk) != mark:
         raise visitor_changed(401)
+
+
+def _mark_of(token_digest: str, user_id: Any) -> str:
+    if not token_digest and user_id is None:
+        return ""
+    return keyed_digest("session", token_digest, None if user_id is None else str(user_id))
 
 
 def visitor_changed(status: int) -> Refusal:

@@ -21,7 +21,7 @@ from pydantic import (
 )
 
 from ..engine.errors import did_you_mean
-from .chats import RATE_PATTERN, WebChatSettings
+from .chats import RATE_PATTERN, MessageLimits, WebChatSettings
 from .memory import MemorySettings
 from .messaging import MessagingSettings, OutageWait
 from .notices import NoticeSettings
@@ -97,6 +97,11 @@ class Settings(MemorySettings, MessagingSettings, NoticeSettings, WebChatSetting
     MAX_FILE_BYTES: PositiveInt = 20 * 1024 * 1024
     #: An alias of `STORAGES`. With None, files stay in the database.
     FILE_STORAGE: str | None = None
+
+    def message_limits(self, chat: str) -> MessageLimits:
+        """Return a chat's limits on one message, within those of the whole site."""
+        own, keys = self.CHATS[chat], ("MAX_MESSAGE_LENGTH", "MAX_FILES", "MAX_FILE_BYTES")
+        return MessageLimits(*(min(getattr(own, key), getattr(self, key)) for key in keys))
 
 
 _derived: dict[object, Any] = {}

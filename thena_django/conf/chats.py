@@ -2,7 +2,7 @@
 
 import re
 from decimal import Decimal
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, field_validator
 
@@ -26,6 +26,13 @@ def parse_rate(rate: str) -> tuple[int, int]:
     return int(count), _SECONDS[unit]
 
 
+class MessageLimits(NamedTuple):
+    length: int
+    files: int
+    #: Of the files together.
+    file_bytes: int
+
+
 class ChatSettings(Section):
     WORKFLOW: str
     #: `function(request)`, which returns an `Identity`, or None to refuse the visitor.
@@ -37,7 +44,7 @@ class ChatSettings(Section):
     TITLE: Text = ""
     GREETING: Text = ""
     SUGGESTIONS: list[Text] = []
-    #: What visitors read while a tool or function step is at work, by its name.
+    #: What visitors read while a tool, step or agent is at work, by its name.
     ACTIVITIES: dict[str, Text] = {}
     RATINGS: bool = True
 

@@ -29,6 +29,7 @@ class Code(Enum):
 
     # Why a run or an approval ended. `Run.end_cause` has the reasons that code compares.
     BUDGET_REACHED = gettext_noop("The budget's %(name)s of %(limit)s was reached.")
+    VISITOR_STOPPED = gettext_noop("The visitor pressed Stop.")
     CALLER_CANCELLED = gettext_noop("The caller was cancelled.")
     STOPPED_UNDECIDED = gettext_noop("The run was stopped before it was approved.")
     WROTE_UNDECIDED = gettext_noop("The user sent a new message before anyone decided.")

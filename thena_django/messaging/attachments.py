@@ -1,4 +1,4 @@
-"""Shows staff the files of messages."""
+"""Serves the files of messages."""
 
 from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse
@@ -25,6 +25,11 @@ def serve_attachment(request: HttpRequest, pk: int) -> HttpResponse:
     if not request.user.has_perm("thena_django.view_attachment"):
         raise PermissionDenied
     attachment = get_object_or_404(visible_to(request.user, Attachment.objects.all()), pk=pk)
+    return file_response(attachment)
+
+
+def file_response(attachment: Attachment) -> HttpResponse:
+    """Serve a file in such a way that no browser runs it."""
     try:
         content = attachment.read()
     except FileNotFoundError:

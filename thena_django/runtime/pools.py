@@ -29,6 +29,8 @@ caller_pool = ThreadPool("thena-caller", 8)
 #: Authentication and the access policy, for an open stream or a socket's abort, and the checks of
 #: an async decision. It locks no row.
 access_pool = ThreadPool("thena-access", 8)
+#: Readings for the web chat's sockets, each of which loads a session and its user.
+chat_pool = ThreadPool("thena-chat", 2)
 #: `format` of the site's own transports.
 transport_pool = SitePool("thena-transport", 4)
 #: Their webhooks.

@@ -16,8 +16,8 @@ from ...engine.state.transcript import PLACEHOLDER_END
 from ...engine.support.secrets import mask_named_secrets
 from ...models import Message, OutboundMessage, Run, Status, Step
 from ...models.draft_piece import drafts_of
+from ...transports.markdown import render_markdown
 from ..generic.display import inline_arguments, pretty
-from ..generic.markdown import render_markdown
 from ..generic.outcomes import Explanation, explain_calls, never_began
 from ..live.changes import draft_key
 from .files import ShownFile, files_by_message

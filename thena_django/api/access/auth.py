@@ -1,5 +1,7 @@
 """The two ways in over HTTP: an API key, or Django's session with its CSRF check."""
 
+from dataclasses import replace
+
 from django.conf import settings
 from django.http import HttpRequest
 from ninja.security import APIKeyCookie, HttpBearer
@@ -45,7 +47,7 @@ def _admit(request: HttpRequest, caller: Caller) -> Caller:
     """Turn away, before its body is parsed, a request from one who has been refused too often."""
     if _is_counted(request):
         check_refusals(caller)
-    return caller
+    return replace(caller, request=request)
 
 
 def _is_counted(request: HttpRequest) -> bool:

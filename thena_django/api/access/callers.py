@@ -1,7 +1,8 @@
 """Who is asking, and what their permissions and the access policy let them reach."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -9,8 +10,11 @@ from urllib.parse import quote
 from django.contrib import auth
 from django.db import DatabaseError, transaction
 from django.db.models import Model, QuerySet
+from django.http import HttpRequest
 from django.utils import timezone
 
+from ...conf import get_settings
+from ...identity import Identity, ask_site
 from ...models import ApiKey
 from ...models.access import RowsT, visible_to
 from ...websockets import reload_session
@@ -26,6 +30,8 @@ class Caller:
     user: Any
     key_id: int | None = None
     session_key: str | None = None
+    #: For API_IDENTIFY. A socket's is made from its handshake.
+    request: HttpRequest | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def with_key(cls, key: str) -> "Caller":
@@ -57,6 +63,15 @@ class Caller:
         if is_revoked or not (user and user.is_active):
             raise unauthenticated("The session has ended, or the API key was revoked.")
         return replace(self, user=user)
+
+    def ask_identity(self) -> Identity:
+        """Return what the site says of them. Raises PermissionDenied if it refuses them."""
+        if (function := get_settings().API_IDENTIFY) is None:
+            return Identity()
+        # A key's request has no user, and a socket's has the one of when it opened.
+        request = copy(self.request or HttpRequest())
+        request.user = self.user
+        return ask_site(function, "THENA['API_IDENTIFY']", request)
 
     def may(self, *permissions: str) -> bool:
         """Return whether they have any of this app's `permissions`."""

@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
@@ -16,6 +17,7 @@ from ...execution.client.follow import Cursor
 from ...runtime.bridge import call_on, control_call, database_call
 from ...runtime.pools import access_pool
 from ...watchers import WatcherSlot
+from ...websockets import handshake_of
 from ..access import refusals
 from ..access.callers import Caller
 from ..access.runs import SeenRun, find_run
@@ -206,8 +208,10 @@ def _identify(scope: dict[str, Any]) -> Caller:
     header = dict(scope["headers"]).get(b"authorization", b"").decode("latin-1")
     scheme, _, key = header.partition(" ")
     if scheme.lower() == "bearer":
-        return Caller.with_key(key)
-    return Caller.with_session(scope["user"], scope["session"])
+        caller = Caller.with_key(key)
+    else:
+        caller = Caller.with_session(scope["user"], scope["session"])
+    return replace(caller, request=handshake_of(scope))
 
 
 async def _check_refusals(caller: Caller) -> None:

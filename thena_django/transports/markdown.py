@@ -1,4 +1,4 @@
-"""Markdown as HTML that is safe in the admin, whoever wrote it.
+"""Markdown as HTML that is safe in the admin and in the web chat, whoever wrote it.
 
 No HTML is passed through, nothing is loaded from elsewhere, and no word is left out.
 """
@@ -12,7 +12,7 @@ from django.utils.safestring import SafeString
 from markdown_it import MarkdownIt, rules_inline
 from markdown_it.token import Token
 
-from ...transports.whatsapp_markup import LITERAL
+from .whatsapp_markup import LITERAL
 
 #: A longer text is shown as it was written. Some markup is slow to parse.
 MAX_LENGTH = 10_000
