@@ -7,6 +7,7 @@ from typing import Any
 import dj_database_url
 from django.core.exceptions import ImproperlyConfigured
 
+from .clinic.chats import CHATS
 from .secret_key import stored_secret_key
 
 BASE_DIR = Path(__file__).resolve().parent.parent
@@ -118,6 +119,8 @@ ANTHROPIC = {
 REAL_MODEL = ANTHROPIC if MODEL_API == "anthropic" else OPENAI
 THENA: dict[str, Any] = {
     "PROVIDERS": {"default": STAND_IN if CLINIC_USES_STAND_IN else REAL_MODEL},
+    # In production, Daphne is behind the one proxy that ends TLS.
+    "CHATS": {name: chat | {"TRUSTED_PROXIES": int(IS_PRODUCTION)} for name, chat in CHATS.items()},
     "INBOXES": {},
     "OUTAGE_WAIT_SECONDS": 900,
 }

@@ -5,15 +5,12 @@ from django.shortcuts import redirect
 from django.templatetags.static import static
 from django.urls import include, path
 
-from .clinic.demo_patients import admin_login
-
 urlpatterns = [
     path("", include("project.clinic.urls")),
     path("thena/", include("thena_django.urls")),
     path("accounts/login/", LoginView.as_view(), name="login"),
     path("accounts/logout/", LogoutView.as_view(), name="logout"),
     path("favicon.ico", lambda request: redirect(static("clinic/icon.svg"))),
-    path("admin/login/", admin_login),
     path("admin/", admin.site.urls),
 ]
 if apps.is_installed("project.simulator"):

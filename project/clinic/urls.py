@@ -4,6 +4,6 @@ from . import views
 
 app_name = "clinic"
 urlpatterns = [
-    path("", views.ReceptionChat.as_view(), name="reception"),
-    path("leaflets/", views.LeafletChat.as_view(), name="leaflets"),
+    path("", views.page, {"template_name": "clinic/reception.html"}, name="reception"),
+    path("leaflets/", views.page, {"template_name": "clinic/leaflets.html"}, name="leaflets"),
 ]

@@ -22,6 +22,11 @@ def inbox_of(session_id: str) -> str | None:
     return _if_configured(session_id.partition(":")[0])
 
 
+def shows_choices(session_id: str) -> bool:
+    """Whether the patient is on WhatsApp or in the web chat, which show Markdown and lists."""
+    return bool(inbox_of(session_id)) or session_id.startswith("chat.")
+
+
 def _if_configured(inbox: str) -> str | None:
     return inbox if inbox in settings.THENA.get("INBOXES", {}) else None
 

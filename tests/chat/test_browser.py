@@ -221,12 +221,11 @@ def test_a_kill_of_the_server_in_mid_answer_loses_and_doubles_nothing(browser, p
 
         def lose_the_response(route):
             route.fetch()
-            page.unroute("**/messages?*")
             route.abort()
 
         with serve(model, site.port):
             expect(page.get_by_text("Heard Two").first).to_be_visible()
-            page.route("**/messages?*", lose_the_response)
+            page.route("**/messages?*", lose_the_response, times=1)
             write(page, "Three")
             expect(page.locator(".bubble").last).to_have_text("Heard Three")
             texts = page.locator(".items :is(.bubble, .notice)").all_inner_texts()

@@ -2,6 +2,7 @@ import pytest
 from django.apps import apps
 from django.core.management import call_command
 
+from project.clinic.chats import CHATS
 from project.clinic.stand_in import StandInModel
 from tests.messaging.stand_ins import Meta
 from tests.support.browser import browser, chromium, page
@@ -13,9 +14,10 @@ __all__ = ["browser", "chromium", "page"]
 
 
 @pytest.fixture(autouse=True)
-def _demo_site(_forget_workflows_that_a_test_registers, settings):
+def _demo_site(_forget_workflows_that_a_test_registers, settings, configure):
     """The demo's workflows, pages and templates, on the tests' own database and providers."""
     registry.update(apps.get_app_config("clinic").workflows)
+    configure(CHATS=CHATS)
     settings.ROOT_URLCONF = "project.urls"
     settings.TEMPLATES = [settings.TEMPLATES[0] | {"DIRS": [ROOT / "templates"]}]
 

@@ -12,7 +12,7 @@ from thena_django import (
 from thena_django.memory import forget_fact, remember_fact, search_tool
 
 from ..models import Doctor
-from ..whatsapp import inbox_of
+from ..whatsapp import shows_choices
 from .tools import (
     book_slot,
     cancel_appointment,
@@ -47,5 +47,5 @@ class Receptionist(Agent):
         return {
             "today": timezone.localdate(),
             "doctors": Doctor.objects.all(),
-            "is_whatsapp": bool(inbox_of(current_session())),
+            "shows_choices": shows_choices(current_session()),
         }

@@ -27,7 +27,7 @@ from .. import reminders
 from ..models import Appointment, AppointmentQuerySet, Patient, Slot
 from ..notices import BOOKED, CANCELLED, language_of, worded
 from ..phones import as_dialled
-from ..whatsapp import inbox_of
+from ..whatsapp import inbox_of, shows_choices
 
 MAX_SLOTS_LISTED = 5
 NO_PHONE = (
@@ -67,8 +67,8 @@ def list_free_slots(
 
 
 def _offer(slots: list[Slot]) -> None:
-    """On WhatsApp, have the reply carry these slots as a list to tap, in place of any before."""
-    if not inbox_of(current_session()):
+    """Have the reply carry these slots as a list to tap, in place of any before."""
+    if not shows_choices(current_session()):
         return
     if slots:
         attach(Menu(map(_as_choice, slots)))
