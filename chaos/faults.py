@@ -47,10 +47,12 @@ class Faults:
         plan.insert(len(plan) // 4, self._freeze)
         for number, fault in enumerate(plan, 1):
             count = size.runs * 0.8 * number / len(plan)
+            self._workload.allowance = int(count + min(3 * size.conversations, size.runs * 0.2))
             self.wait_until(lambda: finished_count() >= count)  # noqa: B023
             fault()
 
     def wait_for_the_end(self) -> None:
+        self._workload.allowance = self._workload.size.runs
         unfinished = Run.objects.filter(finished_at=None)
         self.wait_until(lambda: self._workload.is_sent and not patiently(unfinished.exists))
 
@@ -85,6 +87,7 @@ class Faults:
 
     def _take_the_model_down(self, seconds: int) -> None:
         self._model.is_down = True
+        self._workload.send_apart("chat", 20)
         time.sleep(seconds / 2)
         self._kill(self._random.choice(self._fleet.workers))
         time.sleep(seconds / 2)
@@ -99,7 +102,11 @@ class Faults:
 
         found: list[Process] = []
         unfinished = Run.objects.filter(finished_at=None)
-        self.wait_until(lambda: found.extend(busy()) or found or not patiently(unfinished.exists))
+
+        def is_idle() -> bool:
+            return not (self._workload.has_more or patiently(unfinished.exists))
+
+        self.wait_until(lambda: found.extend(busy()) or found or is_idle())
         return self._random.choice(found or self._fleet.workers)
 
 

@@ -35,6 +35,8 @@ class Workload:
     def __init__(self, size: Size) -> None:
         self.size = size
         self.is_sent = False
+        #: How many of the runs may be sent so far. Without it, slow faults would find none left.
+        self.allowance = self._sent = 0
         #: The id of the run that took each message that must be answered.
         self.accepted: dict[str, str] = {}
         self.poison: list[str] = []
@@ -48,6 +50,8 @@ class Workload:
             # Three deep in each conversation: there is always a line, and sending meets faults too.
             while index % 20 == 0 and index - finished_count() > 3 * conversations:
                 time.sleep(0.1)
+            while index >= self.allowance:
+                time.sleep(0.02)
             if index % RUNS_PER_ORDER == 0:
                 self._order()
             number, conversation = divmod(index, conversations)
@@ -56,8 +60,13 @@ class Workload:
             if index % (self.size.runs // self.size.refunds) == 0:
                 self.send_apart("refund", 1)
                 self.send_apart("lasting_refund", 1)
+            self._sent += 1
         connection.close()
         self.is_sent = True
+
+    @property
+    def has_more(self) -> bool:
+        return self._sent < min(self.allowance, self.size.runs)
 
     def send_apart(self, workflow: str, runs: int) -> None:
         for _ in range(runs):

@@ -183,7 +183,12 @@ class Run(ContactColumns):
                 condition=Q(finished_at__isnull=True),
                 name="thena_run_line",
             ),
-            models.Index(fields=["finished_at"], name="thena_run_finished"),
+            # Were it whole, SQLite would read every unfinished run through it to find a few.
+            models.Index(
+                fields=["finished_at"],
+                condition=Q(finished_at__isnull=False),
+                name="thena_run_finished",
+            ),
             models.Index(fields=["phone_key"], name="thena_run_phone"),
         ]
 

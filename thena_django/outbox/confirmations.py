@@ -7,6 +7,7 @@ runs, so nothing here waits for a lock.
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -90,7 +91,7 @@ def _rows(messages: list[Message]) -> QuerySet[Message]:
 def _parts(due: Due, message: Message) -> list[OutboundMessage]:
     assert due.conversation is not None
     origin, text = enqueue.Origin.BOT, message.content
-    links = {"run_id": due.run.pk, "message": message, "exchange": message.exchange}
+    links: dict[str, Any] = {"run_id": due.run.pk, "message": message, "exchange": message.exchange}
     try:
         return enqueue.parts_of(due.conversation, origin, text, **links)
     except Exception as error:  # A fault of the transport's must not keep the run from ending.

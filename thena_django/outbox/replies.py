@@ -62,7 +62,7 @@ def _queue_answers(runs: Sequence[Run], extras: Mapping[UUID, ReplyExtras]) -> N
         elif conversation.inbox in get_settings().INBOXES:
             interim = extras[run.pk].interim if run.pk in extras else ()
             parts += _parts_of(run, conversation, interim, answers.get(run.pk))
-    exchanges = {run.pk: run.exchange for run in runs}
+    exchanges: dict[object, int | None] = {run.pk: run.exchange for run in runs}
     for part in parts:
         part.exchange = exchanges[part.run_id]
     enqueue.enqueue(parts)

@@ -10,14 +10,16 @@ from typing import Any, NamedTuple
 from .agent import Agent
 from .marks import literal, mark_of
 from .team import Team
-from .waits import Sleep, WaitForEvent
 from .workflow import (
     FunctionStep,
     Loop,
     Parallel,
     Route,
     Runnable,
+    Sleep,
     SubWorkflow,
+    WaitForEvent,
+    Workflow,
     name_of,
     steps_of,
 )
@@ -112,7 +114,7 @@ class LiveShape(Shape):
             number = self._reserve(None)
             self.nodes[number] = ShapeNode("list", parts=self._indexed(step))
             return number
-        if isinstance(step, type) and not issubclass(step, Agent):
+        if isinstance(step, type) and issubclass(step, Workflow):
             return self._add_workflow(step)
         if id(step) not in self._numbers:
             self._steps.append(step)  # Alive, so that nothing else gets its id.

@@ -14,8 +14,8 @@ from pydantic import BaseModel
 
 from ..errors import CannotResume
 from ..messages import File, Image
+from ..support.expansion import MAX_NESTING
 from ..support.pydantic_types import classes_in
-from ..support.values import MAX_NESTING
 from ..wording import Code
 from .position import dump_typed, load_typed, require_json
 
@@ -69,9 +69,10 @@ class OutputCodec:
         return _as_member(value, stored["enum"]) if "enum" in stored else value
 
     def _declared(self, name: str) -> type:
-        if name in self._types:
-            return self._types[name]
-        moved = [cls for cls in self._types.values() if name.endswith(f".{cls.__qualname__}")]
+        types: dict[str, type] = self._types
+        if name in types:
+            return types[name]
+        moved = [cls for cls in types.values() if name.endswith(f".{cls.__qualname__}")]
         if len(moved) != 1:
             raise CannotResume(Code.OUTPUT_TYPE_GONE(name=name))
         return moved[0]

@@ -23,7 +23,9 @@ def find_tool(approval: Approval) -> Tool[..., Any] | None:
         return None
     # The first release's requests name no agent.
     agents = [a for a in registration.outline.agents if approval.agent in ("", name_of(a))]
-    found = {each for a in agents for each in a.tools if getattr(each, "name", "") == approval.tool}
+    found: set[Any] = {
+        each for a in agents for each in a.tools if getattr(each, "name", "") == approval.tool
+    }
     return found.pop() if len(found) == 1 else None
 
 

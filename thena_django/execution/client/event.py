@@ -7,7 +7,7 @@ from typing import Any
 from uuid import UUID
 
 from django.db import IntegrityError
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, Q
 
 from ...conf import get_settings
 from ...db.clock import database_now
@@ -111,8 +111,8 @@ def _store(event: Event) -> SentEvent:
 
 
 def _check_room(event: Event) -> None:
-    same = {"session_id": event.session_id, "tenant": event.tenant}
-    kept = Event.objects.kept().filter(**same if event.session_id else {"run": event.run_id})
+    same = Q(session_id=event.session_id, tenant=event.tenant)
+    kept = Event.objects.kept().filter(same if event.session_id else Q(run=event.run_id))
     if kept.count() >= (limit := get_settings().MAX_KEPT_EVENTS):
         raise QueueFull(
             f"{limit:,} events that no wait has taken are kept there (MAX_KEPT_EVENTS)."

@@ -49,7 +49,7 @@ def addressees(event: Event) -> QuerySet[Run]:
     """The unfinished runs that may take the event, the oldest first."""
     runs = Run.objects.filter(finished_at=None).order_by("pk")
     if not event.session_id:
-        return runs.filter(pk=event.run_id)
+        return runs.filter(pk=str(event.run_id))
     sessions = sessions_of(event.tenant, event.session_id)
     found = Conversation.objects.filter(tenant=event.tenant, session_id__in=sessions)
     return runs.filter(conversation__in=list(found.values_list("pk", flat=True)))

@@ -54,7 +54,7 @@ def _word(found: dict[str, Any]) -> Box:
 
 def _with_accent(found: re.Match[str]) -> str:
     accent, letter = filter(None, found.groups())
-    return letter + "\u0301\u0303\u0302\u0308\u0327"["´˜ˆ¨¸".index(accent)]
+    return str(letter) + "\u0301\u0303\u0302\u0308\u0327"["´˜ˆ¨¸".index(accent)]
 
 
 def _runs(line: Line) -> Iterator[Box]:

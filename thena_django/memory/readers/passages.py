@@ -63,7 +63,8 @@ def split_record(title: str, fields: list[str], size: Size) -> list[str]:
     """Split a row's fields into pieces that each begin with the short fields that name it."""
     if len(whole := split_with_title(title, "\n".join(fields), size)) <= 1:
         return whole
-    room, naming = max(map(len, whole)) // 3 - len(title), set()
+    room = max(map(len, whole)) // 3 - len(title)
+    naming: set[int] = set()
     likeliest = sorted(enumerate(fields), key=lambda each: not _NAMING_FIELD.match(each[1]))
     for at, field in likeliest:
         if len(field) < room and "\n" not in field and len(naming) < 3:
