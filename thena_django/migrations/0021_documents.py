@@ -1,8 +1,10 @@
+from typing import Any
+
 import django.utils.timezone
 from django.db import migrations, models
 
 
-def add_ingested_files(apps, schema_editor):
+def add_ingested_files(apps: Any, schema_editor: Any) -> None:
     database = schema_editor.connection.alias
     entries = apps.get_model("thena_django", "MemoryEntry").objects.using(database)
     files = entries.exclude(file="").values_list("tenant", "dataset", "file")

@@ -63,7 +63,7 @@ def _drop_running_heads(pages: list[list[Box]], margins: list[list[Box]]) -> Non
     def key(box: Box, number: int) -> tuple[str, int]:
         return re.sub(rf"(?<![\d.,]){number}(?![\d.,])", "#", box.text), round(box.top)
 
-    def keys(number: int) -> dict[tuple[object, ...], list[Box]]:
+    def keys(number: int) -> dict[tuple[tuple[str, int], ...], list[Box]]:
         # By whole lines: one cell of a table's last row may well recur on every page.
         lines: dict[int, list[Box]] = {}
         for box in margins[number - 1]:

@@ -19,7 +19,7 @@ from .text import decode, without_embedded_files
 
 MAX_FILE_BYTES = 100 * 1024 * 1024
 _TABLES = (".csv", ".tsv")
-_READERS = {
+_READERS: dict[str, Callable[[str, Size], list[Passage]]] = {
     ".md": read_markdown,
     ".markdown": read_markdown,
     ".txt": read_text,
