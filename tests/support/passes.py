@@ -9,6 +9,7 @@ SQLITE, POSTGRESQL = "sqlite", "postgresql"
 #: These use a database only to hold a run while they test something else, or bring their own.
 _ANY_DATABASE = (
     "tests/api/test_openapi.py",
+    "tests/chat/front_ends/test_real_clients.py",
     "tests/engine/definition/",
     "tests/engine/llm/",
     "tests/providers/",

@@ -1,6 +1,6 @@
 """The addresses of the chats. Their names are in the namespace "thena_django:chat"."""
 
-from django.urls import path
+from django.urls import include, path
 
 from ..websockets import socket_view
 from . import views
@@ -16,4 +16,5 @@ urlpatterns = [
     path("<slug:chat>/runs/<uuid:run_id>/rating", views.rate, name="rating"),
     path("<slug:chat>/messages", views.send, name="messages"),
     path("<slug:chat>/runs/<uuid:run_id>/stop", views.stop, name="stop"),
+    path("<slug:chat>/", include("thena_django.chat.front_ends.urls")),
 ]

@@ -16,7 +16,8 @@ from ..output import dump_json
 from .events import Frame
 from .wait import release_request
 
-Frames = AsyncGenerator[Frame | None]
+#: A string is sent as it is, and must not be empty.
+Frames = AsyncGenerator[Frame | str | None]
 
 KEEP_ALIVE = ": keep-alive\n\n"
 _HEADERS = {
@@ -87,8 +88,10 @@ async def _close(frames: Frames) -> None:
     await frames.aclose()
 
 
-def _encode(frame: Frame | None) -> str:
+def _encode(frame: Frame | str | None) -> str:
     if frame is None:
         return KEEP_ALIVE
+    if isinstance(frame, str):
+        return frame
     event_id = f"id: {frame['id']}\n" if "id" in frame else ""
     return f"{event_id}event: {frame['type']}\ndata: {dump_json(frame)}\n\n"
