@@ -23,7 +23,11 @@ SECONDS_PER_TEST = 15
 
 def copy_tree(tree: Path) -> Path:
     for name in COPIED:
-        shutil.copytree(ROOT / name, tree / name, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(
+            ROOT / name,
+            tree / name,
+            ignore=shutil.ignore_patterns("__pycache__", ".node", "node_modules"),
+        )
     shutil.copy(ROOT / "pyproject.toml", tree)
     # By hash: a mutant of the same size, written in the same second, would pass for the original.
     compileall.compile_dir(tree, quiet=1, invalidation_mode=PycInvalidationMode.CHECKED_HASH)
