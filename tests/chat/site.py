@@ -19,13 +19,28 @@ h1 { position: fixed; inset: auto 0 0; z-index: 9999; background: #ff0; }
 """
 PAGE = """{% load thena %}<!DOCTYPE html><html lang="en"><title>Shop</title>
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<link rel="stylesheet" href="/hostile.css"><h1>A shop</h1>
+<link rel="stylesheet" href="/hostile.css" nonce="{{ request.csp_nonce }}"><h1>A shop</h1>
 {% thena_chat "support" inline=request.GET.inline %}</html>"""
 
 
 def shop(request):
     with translation.override(request.GET.get("language", "en")):
         return HttpResponse(Template(PAGE).render(RequestContext(request)))
+
+
+def nonces_only(get_response):
+    """The strictest kind of policy, with its nonce where django-csp puts it."""
+
+    def middleware(request):
+        request.csp_nonce = "once"
+        response = get_response(request)
+        response["Content-Security-Policy"] = (
+            "default-src 'none'; script-src 'nonce-once'; style-src 'nonce-once'; "
+            "connect-src 'self'; img-src 'self'; require-trusted-types-for 'script'"
+        )
+        return response
+
+    return middleware
 
 
 def sign_in(request, name):

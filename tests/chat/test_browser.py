@@ -235,7 +235,8 @@ def test_a_kill_of_the_server_in_mid_answer_loses_and_doubles_nothing(browser, p
 
 
 @pytest.fixture
-def wsgi_url(transactional_db):
+def wsgi_url(transactional_db, settings):
+    settings.MIDDLEWARE = [*settings.MIDDLEWARE, "tests.chat.site.nonces_only"]
     server = LiveServer("127.0.0.1")
     yield server.url
     server.stop()
@@ -254,11 +255,12 @@ def test_under_wsgi_an_inline_chat_polls_and_asks_the_page_for_a_captcha(
     write(page, "Hello")
     expect(page.get_by_role("alert")).to_contain_text("not a robot")
     expect(page.get_by_label("Your message")).to_have_value("Hello")
+    expect(page.locator(".panel")).to_have_css("display", "flex")
     page.evaluate("addEventListener('thena-chat:captcha', e => e.detail.respondWith('solved'))")
     press(page, "Send")
     expect(page.get_by_role("button", name="Stop")).to_be_visible()
     look(page, "inline")
-    with scripted("Hi there"):
+    with scripted("Hi **there**"):
         run_queued()
     shows(page, "Hello", "Hi there")
     assert sockets == [] and browser.close() == []

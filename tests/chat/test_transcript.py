@@ -21,6 +21,7 @@ from thena_django import (
     Reasoning,
     RunHandle,
     Workflow,
+    confirm,
     messaging,
     register,
     sleep,
@@ -143,6 +144,16 @@ def test_the_notice_of_an_approval_gives_way_to_its_outcome(ana):
     with scripted("Refunded"):
         run_queued()
     assert ana.texts() == ["Hello", "Refunded"]
+
+
+def test_a_tools_confirmation_is_shown_when_the_run_then_fails(open_chat):
+    @register("booking")
+    class Booking(Agent):
+        tools = [tool(name="book")(lambda: confirm("Booked for 9:00."))]
+
+    open_chat(WORKFLOW="booking")
+    exchange(ana := Guest(), call("book"), RuntimeError())
+    assert ana.sees()[1] == ("bot", "Booked for 9:00.") and "try again" not in ana.texts()[2]
 
 
 def test_a_follow_up_is_not_shown_over_staff(ana):

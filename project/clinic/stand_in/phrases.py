@@ -47,8 +47,8 @@ PHRASES = {
         "pt": "{weekday}, {at:%d/%m}, às {at:%H:%M} com {doctor}",
     },
     "offer": {
-        "en": "These times are free:\n{lines}\nWhich one shall I book?",
-        "pt": "Estes horários estão livres:\n{lines}\nQual deles devo marcar?",
+        "en": "These times are free:\n{lines}\n\nWhich one shall I book?",
+        "pt": "Estes horários estão livres:\n{lines}\n\nQual deles devo marcar?",
     },
     "no_slots": {
         "en": "Nothing like that is free. Would another day, time or doctor do?",
