@@ -263,4 +263,13 @@ def test_under_wsgi_an_inline_chat_polls_and_asks_the_page_for_a_captcha(
     with scripted("Hi **there**"):
         run_queued()
     shows(page, "Hello", "Hi there")
+    conversation, later = Conversation.objects.get(), [f"Line {n}" for n in range(50)]
+    for text in later:
+        conversation.add_message("assistant", text)
+    page.locator("thena-chat").evaluate("chat => chat.refresh()")
+    shows(page, *later)
+    expect(page.get_by_text("Line 49", exact=True)).to_be_in_viewport()
+    press(page, "Show earlier messages")
+    shows(page, "Hello", "Hi there", *later)
+    expect(page.get_by_text("Line 0", exact=True)).to_be_in_viewport()
     assert sockets == [] and browser.close() == []

@@ -29,6 +29,7 @@ from thena_django import (
     tool,
     transfer_to_human,
 )
+from thena_django.chat.markup import with_bold_closed
 from thena_django.messaging import Choice, Menu, attach
 from thena_django.models import Approval, Attachment, Conversation, Rating
 from thena_django.testing import call, run_queued, scripted
@@ -96,6 +97,12 @@ def test_markdown_can_neither_run_script_nor_load_an_image(ana):
     assert ana.transcript()["items"][-1]["markup"] == [["p", {}, *parts], "\n"]
 
 
+def test_a_draft_in_the_middle_of_bold_text_shows_no_stars():
+    drafts = ["At **nine ", "At **nine*", "At **", "At **nine** sharp", "2**3", "**a\nb", "a"]
+    closed = ["At **nine**", "At **nine**", "At ", *drafts[3:]]
+    assert list(map(with_bold_closed, drafts)) == closed
+
+
 def test_a_tap_reaches_the_agent_as_from_whatsapp(ana):
     exchange(ana, call(times), "Which?")
     offer = ana.transcript()["items"][-1]
@@ -154,6 +161,20 @@ def test_a_tools_confirmation_is_shown_when_the_run_then_fails(open_chat):
     open_chat(WORKFLOW="booking")
     exchange(ana := Guest(), call("book"), RuntimeError())
     assert ana.sees()[1] == ("bot", "Booked for 9:00.") and "try again" not in ana.texts()[2]
+
+
+def test_a_tool_at_work_shows_in_the_sites_words_or_in_none(open_chat):
+    ana, seen = Guest(), []
+
+    @register("busy")
+    class Busy(Agent):
+        tools = [
+            tool(name=name)(lambda: seen.append(ana.transcript()["activity"])) for name in "ab"
+        ]
+
+    open_chat(WORKFLOW="busy", ACTIVITIES={"a": "Looking"})
+    exchange(ana, call("a"), call("b"), "Done")
+    assert [*seen, ana.transcript()["activity"]] == ["Looking", "Working…", ""]
 
 
 def test_a_follow_up_is_not_shown_over_staff(ana):

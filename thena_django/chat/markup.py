@@ -21,6 +21,15 @@ def markup_of(text: str) -> list[Node] | None:
     return builder.open_nodes[0]
 
 
+def with_bold_closed(draft: str) -> str:
+    """Close the bold text that a draft is in the middle of, so that its stars do not flash by."""
+    before, stars, after = draft.rpartition("**")
+    is_open = stars and "\n" not in after and before.rpartition("\n")[2].count("**") % 2 == 0
+    if not is_open or before[-1:].isalnum():  # As in 2**3.
+        return draft
+    return f"{before}**{words}**" if (words := after.rstrip("* ")) else before
+
+
 class _TreeBuilder(HTMLParser):
     """Reads only our own renderer's output, in which every tag is closed."""
 

@@ -20,7 +20,7 @@ from ..messaging.attachments import INLINE_TYPES
 from ..models import Attachment, Conversation, Message, Rating, Run, Status, Step
 from ..models.draft_piece import whole_draft
 from ..models.message import MessageQuerySet
-from .markup import markup_of
+from .markup import markup_of, with_bold_closed
 from .runs import describe_activity, describe_state
 from .turns import ref_in
 
@@ -55,8 +55,10 @@ class Item:
     rating: dict[str, Any] | None = None
 
     def as_json(self) -> dict[str, Any]:
-        markup = markup_of(self.text) if self.by == "bot" else None
-        return {name: value for name, value in (vars(self) | {"markup": markup}).items() if value}
+        text = with_bold_closed(self.text) if self.is_draft else self.text
+        markup = markup_of(text) if self.by == "bot" else None
+        fields = vars(self) | {"text": text, "markup": markup}
+        return {name: value for name, value in fields.items() if value}
 
 
 @dataclass(frozen=True)

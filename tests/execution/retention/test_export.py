@@ -21,6 +21,7 @@ ABOUT_NOBODY = {
     "ApiKey",
     "ProviderOutage",
     "SavedReply",
+    "Schedule",
     "StoredFile",
     "Submission",
     "Document",
