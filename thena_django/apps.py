@@ -35,6 +35,7 @@ class ThenaConfig(AppConfig):
         from .execution.schedules import schedule_poller
         from .execution.summaries.poller import summary_poller
         from .execution.waits.wake import wait_poller
+        from .memory.uploads.poller import upload_poller
         from .messaging.pollers import idle_takeover_poller, inbound_poller
         from .notices.poller import notice_poller
         from .outbox.poller import outbox_poller
@@ -48,4 +49,5 @@ class ThenaConfig(AppConfig):
             wait_poller(),
             schedule_poller(),
             notice_poller(),
+            upload_poller(),
         ]

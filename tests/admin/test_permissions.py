@@ -12,7 +12,8 @@ from django.test import Client
 from django.urls import resolve
 
 from thena_django import notify_staff
-from thena_django.memory import MemoryScope, add_entry
+from thena_django.memory import MemoryScope, add_document, add_entry
+from thena_django.memory.uploads.queue import version_of
 from thena_django.models import (
     ApiKey,
     Approval,
@@ -75,6 +76,12 @@ PAGES = {
     "memoryentry/{fact}/change/": ROW,
     "memoryentry/add/": (FORBIDDEN, FORBIDDEN, OPEN, FORBIDDEN, OPEN),
     "memoryentry/search/?tenant=north&session_id=s1&q=mornings": LIST,
+    "dataset/": LIST,
+    "document/": LIST,
+    "document/{document}/change/": ROW,
+    "document/{document}/replace/": ACT,
+    "document/{document}/delete/": ACT,
+    "document/add/": (FORBIDDEN, FORBIDDEN, OPEN, FORBIDDEN, OPEN),
     "notice/": LIST,
     "notice/{notice}/change/": ROW,
     "notice/badges/": (OPEN,) * 5,
@@ -105,6 +112,8 @@ BUTTONS = {
     "conversation/{held}/notes/{note}/delete/": ACT,
     "conversation/{held}/presence/": ROW,
     "outboundmessage/{outbound}/resend/": ACT,
+    "document/{document}/corrections/{correction}/{version}/keep/": ACT,
+    "document/{document}/corrections/{correction}/{version}/follow/": ACT,
     "notice/{notice}/dismiss/": ACT,
     "notice/{notice}/resend/": ACT,
     "playground/{chat}/": PAGES["playground/{chat}/"],
@@ -132,6 +141,7 @@ LIST_ACTIONS = [
     ("notice", "dismiss", "notice"),
     ("notice", "resend", "notice"),
     ("memoryentry", "delete", "memory"),
+    ("document", "delete", "document"),
     ("apikey", "revoke", "key"),
     ("apikey", "delete", "key"),
 ]
@@ -145,6 +155,7 @@ SOCKETS = {
     "inbox/socket/": LIST,
     "inboundmessage/socket/": LIST,
     "outboundmessage/socket/": LIST,
+    "document/socket/": LIST,
     "notice/socket/": LIST,
     "worker/socket/": LIST,
     "playground/{chat}/socket/": PAGES["playground/{chat}/"],
@@ -184,7 +195,12 @@ def make_rows(users, actor):
     inbound = held.inbound_messages.create(text="I am Ana Souza", written_at=run.created_at)
     notify_staff("Ana Souza did not confirm.", about=run)
     run.notices.get().deliveries.create(destination="desk", failed_at=run.created_at)
+    document = add_document(MemoryScope(tenant="north", dataset="faq"), "Ask Ana Souza.", "who")
+    correction = document.corrections.create(entry_id=0, has_conflict=True)
     rows = {
+        "document": document,
+        "correction": correction,
+        "version": SimpleNamespace(pk=version_of(correction)),
         "notice": run.notices.get(),
         "fact": add_entry(MemoryScope.of(run.conversation), "Ana Souza likes mornings"),
         "held": held,

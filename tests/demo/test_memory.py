@@ -1,11 +1,14 @@
 """Preferences and the knowledge base, with the stand-in as the model."""
 
+import io
 import re
 
 import pytest
+from django.core.management import call_command
 
 from project.clinic.models import Slot
 from thena_django import remember
+from thena_django.memory import MemoryScope, delete_entry, edit_entry
 from thena_django.models import Conversation, Message
 
 from .helpers import ANA, BRUNO, booked, say, slot_at
@@ -90,3 +93,13 @@ def test_it_knows_what_staff_add_and_admits_what_it_does_not_know():
 def test_not_wanting_a_person_is_no_request_for_one():
     say("I don't want to talk to a person")
     assert not Conversation.objects.held().exists()
+
+
+def test_seeding_again_keeps_what_staff_corrected():
+    clinic = MemoryScope(dataset="clinic")
+    edited, deleted = clinic.entries().order_by("pk")[:2]
+    edit_entry(clinic, edited.pk, text="Corrected.")
+    delete_entry(clinic, deleted.pk)
+    before = set(clinic.entries().values_list("text", flat=True))
+    call_command("seed_clinic", stdout=io.StringIO())
+    assert set(clinic.entries().values_list("text", flat=True)) == before

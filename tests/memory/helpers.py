@@ -1,5 +1,6 @@
 from thena_django import recall
 from thena_django.memory.index.in_process import MIN_KEPT
+from thena_django.memory.uploads import steps
 from thena_django.models import MemoryEntry
 
 
@@ -16,3 +17,9 @@ def pad(**owner):
 
 def system_of(request):
     return request.messages[0].content
+
+
+def read_uploads():
+    """Do what a worker does to the documents that are due."""
+    while document := steps.claim():
+        steps.work_on(document)

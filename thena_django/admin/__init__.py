@@ -7,6 +7,7 @@ from ..models import (
     ApiKey,
     Approval,
     Conversation,
+    Document,
     InboundMessage,
     MemoryEntry,
     Message,
@@ -25,8 +26,10 @@ from .conversations.list import ConversationAdmin
 from .conversations.messages import MessageAdmin
 from .conversations.outbound import OutboundMessageAdmin
 from .dashboard.page import DashboardAdmin
+from .documents.datasets import DatasetAdmin
+from .documents.list import DocumentAdmin
 from .generic.model_admin import ThenaAdmin
-from .generic.pages import Dashboard, Inbox, Playground
+from .generic.pages import Dashboard, Dataset, Inbox, Playground
 from .memory import MemoryEntryAdmin
 from .menu import arrange_menu, arrange_menu_of
 from .notices.list import NoticeAdmin
@@ -40,6 +43,9 @@ __all__ = [
     "ConversationAdmin",
     "Dashboard",
     "DashboardAdmin",
+    "Dataset",
+    "DatasetAdmin",
+    "DocumentAdmin",
     "InboundMessageAdmin",
     "Inbox",
     "InboxAdmin",
@@ -61,6 +67,8 @@ _ADMINS: dict[type[Model], type[ThenaAdmin]] = {
     Approval: ApprovalAdmin,
     Conversation: ConversationAdmin,
     Dashboard: DashboardAdmin,
+    Dataset: DatasetAdmin,
+    Document: DocumentAdmin,
     InboundMessage: InboundMessageAdmin,
     Inbox: InboxAdmin,
     MemoryEntry: MemoryEntryAdmin,

@@ -18,9 +18,10 @@ from ..engine.errors import InvalidInput
 from ..memory import Hit, search
 from ..memory.access import may_write
 from ..memory.entries import StaleEntry
-from ..models import MemoryEntry, Run
+from ..models import Document, MemoryEntry, Run
 from ..models.access import visible_to
 from .generic import display
+from .generic.actions import return_url
 from .generic.deletion import DeletingAdmin, delete_action
 from .generic.display import translated
 from .generic.filters import DatasetFilter, MemoryKindFilter, TenantFilter
@@ -167,8 +168,11 @@ class MemoryEntryAdmin(DeletingAdmin):
         scope = {"tenant": entry.tenant, "dataset": entry.dataset, "session_id": session_id}
         writer = entry.written_by_run
         is_kept = writer and visible_to(request.user, Run.objects.filter(pk=writer)).exists()
+        named = Document.objects.filter(tenant=entry.tenant, dataset=entry.dataset, name=entry.file)
+        document = entry.file and self.restrict(request, named).values_list("pk", flat=True).first()
         return {
             "entry": entry,
+            "document_url": document and display.page_url(request, Document, document),
             "scope": scope,
             "search_url": f"{display.admin_url(request, MemoryEntry, 'search')}?{urlencode(scope)}",
             "writer_url": is_kept and display.page_url(request, Run, writer),
@@ -178,7 +182,7 @@ class MemoryEntryAdmin(DeletingAdmin):
 
     def _done(self, request: HttpRequest, text: str) -> HttpResponse:
         messages.success(request, text)
-        listed = display.admin_url(request, MemoryEntry, "changelist")
+        listed = return_url(request, self)
         return HttpResponseRedirect(listed if self.has_view_permission(request) else request.path)
 
     @admin.display(description=_("text"))

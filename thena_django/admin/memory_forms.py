@@ -75,7 +75,9 @@ class EntryForm(VersionedForm, _ContentForm):
         super().__init__(data, initial=stored | {"expires": entry.expires_at})
 
 
-class NewEntryForm(ScopeForm, _ContentForm):
+class NewScopeForm(ScopeForm, WarningForm):
+    """A scope that may be new."""
+
     new_tenant = _optional(_("New tenant"))
     new_dataset = _optional(_("New dataset"))
 
@@ -104,6 +106,10 @@ class NewEntryForm(ScopeForm, _ContentForm):
                 "So far only other tenants have “%s”, and each finds only its own entries."
             )
             self.warn(text % scope.dataset)
+
+
+class NewEntryForm(NewScopeForm, _ContentForm):
+    pass
 
 
 def _modes() -> list[tuple[str, str]]:

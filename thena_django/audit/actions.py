@@ -26,6 +26,7 @@ from ..models import (
     ApiKey,
     Approval,
     Conversation,
+    Document,
     MemoryEntry,
     Message,
     Notice,
@@ -36,9 +37,23 @@ from ..models import (
 )
 from . import log
 
+
+def _delete_documents(documents: QuerySet[Document]) -> int:
+    rows = documents.defer("upload")
+    return sum(memory.delete_document(memory.MemoryScope.of(row), row.name) for row in rows)
+
+
+def _delete_entries(entries: QuerySet[MemoryEntry]) -> int:
+    # Deleting a document's passage is a correction, which `delete_entry` records.
+    passages = entries.exclude(file="").exclude(dataset="")
+    deleted = sum(memory.delete_entry(memory.MemoryScope.of(row), row.pk) for row in passages)
+    return deleted + entries.delete()[0]
+
+
 _DELETE: dict[type, Callable[[QuerySet[Any]], object]] = {
     Conversation: delete_conversations,
-    MemoryEntry: lambda entries: entries.delete()[0],
+    Document: _delete_documents,
+    MemoryEntry: _delete_entries,
     Run: delete_runs,
     SavedReply: lambda replies: replies.delete()[0],
 }
@@ -149,7 +164,7 @@ def revoke(by: Any, key: ApiKey) -> bool:
 
 
 @writes
-def delete(by: Any, row: Run | Conversation | MemoryEntry | SavedReply) -> bool:
+def delete(by: Any, row: Run | Conversation | Document | MemoryEntry | SavedReply) -> bool:
     """Delete a row, and return whether it was there.
 
     Raises ProtectedError or RestrictedError if a row of the site's own depends on it.

@@ -62,6 +62,12 @@ class Code(Enum):
     FILE_NEEDS_EXTRA = gettext_noop(
         "Reading it needs %(module)s. Run: pip install 'thena-django[documents]'"
     )
+    FILE_GIVEN_UP = gettext_noop(
+        "Reading it was begun %(attempts)s times and never finished. See the worker's log."
+    )
+    FILE_NOT_EMBEDDED = gettext_noop(
+        "For now it is found only by keyword, since the embedder failed: %(cause)s"
+    )
     FILE_PAGES_UNREAD = gettext_noop(
         "These pages have no text that can be read, and were left out: %(pages)s."
     )

@@ -8,7 +8,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
-from .content import Refusal
+from .content import Refusal, tidy
 
 
 def extract(kind: str, data: bytes) -> dict[str, Any]:
@@ -22,7 +22,7 @@ def extract(kind: str, data: bytes) -> dict[str, Any]:
             return {"refusal": ("FILE_NEEDS_MEMORY", {})}
         if isinstance(error, ImportError):
             return {"refusal": ("FILE_NEEDS_EXTRA", {"module": error.name or str(error)})}
-        return {"refusal": ("FILE_BROKEN", {"cause": (str(error) or repr(error))[:120]})}
+        return {"refusal": ("FILE_BROKEN", {"cause": tidy(str(error) or repr(error))[:120]})}
 
 
 def _is_out_of_memory(error: BaseException | None) -> bool:

@@ -37,6 +37,7 @@ def add_document(
     *,
     title: str = "",
     url: str = "",
+    keep_edits: bool = True,
 ) -> Document:
     """Split a text or a file into passages, which replace those of the document of that name.
 
@@ -50,7 +51,7 @@ def add_document(
         each._replace(title=title or each.title, url=url or each.url)
         for each in _read(content, name, title)
     ]
-    document = _store(scope, name, passages)
+    document = _store(scope, name, passages, keep_edits)
     _embed(document)
     return document
 
@@ -58,7 +59,9 @@ def add_document(
 @writes
 def delete_document(scope: MemoryScope, name: str) -> bool:
     """Delete a document and its passages. False means that the dataset has none of that name."""
-    name = _read_name(scope, name, limit=None)
+    tidied = _read_name(scope, name, limit=None)
+    # The command's names are the files' own, which may begin with a space.
+    name = as_name(name) if scope.documents().filter(name=as_name(name)).exists() else tidied
     scope.lock()
     passages = scope.entries().filter(file=name).delete()[0]
     return bool(scope.documents().filter(name=name).delete()[0] or passages)
@@ -71,8 +74,8 @@ def passage_size() -> Size:
 
 
 @writes
-def _store(scope: MemoryScope, name: str, passages: list[Passage]) -> Document:
-    ingest(scope, {name: passages}, origin=Document.Origin.CODE)
+def _store(scope: MemoryScope, name: str, passages: list[Passage], keep_edits: bool) -> Document:
+    ingest(scope, {name: passages}, keep_edits=keep_edits, origin=Document.Origin.CODE)
     return scope.documents().get(name=name)
 
 

@@ -18,6 +18,7 @@ from ..engine.wording import Code
 from ..models import MemoryEntry, Run
 from ..models.contact_columns import MAX_LENGTH
 from ..models.memory_entry import MemoryEntryQuerySet
+from .corrections import drop_if_undone, record_correction
 from .embed import get_embedding
 from .facts import withdraw
 from .scope import MemoryScope
@@ -63,9 +64,15 @@ def edit_unchanged(entry: MemoryEntry, **changes: Unpack[Changes]) -> MemoryEntr
     return _edit(MemoryScope.of(entry), entry.pk, _embedded_columns(changes), as_read=entry)
 
 
+@writes
 def delete_entry(scope: MemoryScope, id: int) -> bool:
     """Delete an entry. False means that the scope has no such entry."""
-    return bool(delete_entries(scope, scope.entries().filter(pk=read_id(id))))
+    entries = scope.entries().filter(pk=read_id(id))
+    if scope.dataset:
+        scope.lock()
+        for entry in entries:
+            record_correction(scope, entry)
+    return bool(delete_entries(scope, entries))
 
 
 @writes
@@ -95,7 +102,9 @@ def _edit(
         raise StaleEntry
     if (key := columns.get("key")) and scope.entries().filter(key=key).exclude(pk=id).exists():
         raise InvalidInput(Code.KEY_TAKEN(key=repr(key)))
-    return _save(scope, entry, columns)
+    record_correction(scope, entry)
+    drop_if_undone(entry := _save(scope, entry, columns))
+    return entry
 
 
 def _save(scope: MemoryScope, entry: MemoryEntry, columns: Columns) -> MemoryEntry:

@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from django.db.models import Exists, QuerySet
 from django.utils import timezone
 
 from ..db.transactions import writes
-from ..models import Document, MemoryEntry
+from ..models import Correction, Document, MemoryEntry
 from ..models.memory_entry import MemoryEntryQuerySet
 from .embed import Embedded, Embedding
+from .merge import Identity, identity, merge
 from .readers import Passage
 from .scope import MemoryScope
 
@@ -28,6 +30,12 @@ class Difference:
     unchanged: int = 0
     #: By id, those of the unchanged that have another title, page or URL now.
     moved: dict[int, Passage] = field(default_factory=dict)
+    #: Those that stand. Any others of the document are dropped.
+    corrections: list[Correction] = field(default_factory=list)
+
+    @property
+    def conflicts(self) -> list[Correction]:
+        return [each for each in self.corrections if each.has_conflict]
 
 
 def files_missing_from(scope: MemoryScope, files: Files) -> list[str]:
@@ -38,23 +46,40 @@ def files_missing_from(scope: MemoryScope, files: Files) -> list[str]:
     return sorted(n for n in names if origins.get(n, Origin.COMMAND) == Origin.COMMAND)
 
 
-def compare(scope: MemoryScope, files: Files, *, prune: bool = False) -> dict[str, Difference]:
+def uploaded_names(scope: MemoryScope) -> set[str]:
+    """Return the names of the documents whose passages are from an upload."""
+    uploaded = scope.documents().filter(Exists(MemoryEntry.objects.of_outer_document()))
+    return set(uploaded.filter(origin=Origin.UPLOAD).values_list("name", flat=True))
+
+
+def compare(
+    scope: MemoryScope, files: Files, *, prune: bool = False, keep_edits: bool = False
+) -> dict[str, Difference]:
     """Return the differences by file name. With `prune`, a missing file counts as empty."""
     names = [*files, *(files_missing_from(scope, files) if prune else ())]
-    return {name: _compare_file(scope, name, files.get(name, ())) for name in names}
+    return {name: _compare_file(scope, name, files.get(name, ()), keep_edits) for name in names}
 
 
-def _compare_file(scope: MemoryScope, name: str, passages: Sequence[Passage]) -> Difference:
-    wanted: dict[tuple[str, str], Passage] = {}
+def _compare_file(
+    scope: MemoryScope, name: str, passages: Sequence[Passage], keep_edits: bool
+) -> Difference:
+    wanted: dict[Identity, Passage] = {}
     for each in passages:
         each = each._replace(source=each.source or name, title=each.title or name)
-        wanted.setdefault((each.text, each.source), each)
+        wanted.setdefault(identity(each), each)
     # Not iterator(): outside a transaction, its server-side cursor is lost behind PgBouncer.
     rows = scope.entries().filter(file=name).order_by("pk").values_list("pk", *Passage._fields)
     stored = {pk: Passage(*values) for pk, *values in rows}
     difference = Difference()
+    if keep_edits:
+        before = dict(stored)
+        merged = merge(list(_corrections(scope, name)), wanted, stored)
+        difference.corrections = merged.kept
+        for pk, place in merged.places.items():
+            if pk in before and _place(before[pk]) != _place(place):
+                difference.moved[pk] = place
     for pk, old in stored.items():
-        if (new := wanted.pop((old.text, old.source), None)) is None:
+        if (new := wanted.pop(identity(old), None)) is None:
             difference.removed_ids.append(pk)
             continue
         difference.unchanged += 1
@@ -64,16 +89,30 @@ def _compare_file(scope: MemoryScope, name: str, passages: Sequence[Passage]) ->
     return difference
 
 
+def _corrections(scope: MemoryScope, name: str) -> QuerySet[Correction]:
+    document = scope.documents().filter(name=name).values("pk")
+    return Correction.objects.filter(document__in=document).order_by("pk")
+
+
+def _place(passage: Passage) -> tuple[str, int | None, str]:
+    return passage.title, passage.page, passage.url
+
+
 @writes
 def ingest(
-    scope: MemoryScope, files: Files, *, prune: bool = False, origin: str = Origin.COMMAND
+    scope: MemoryScope,
+    files: Files,
+    *,
+    prune: bool = False,
+    keep_edits: bool = False,
+    origin: str = Origin.COMMAND,
 ) -> dict[str, Difference]:
     """Apply every difference or none. Files that are not in `files` go only with `prune`."""
     scope.lock()
-    differences = compare(scope, files, prune=prune)
+    differences = compare(scope, files, prune=prune, keep_edits=keep_edits)
     for name, difference in differences.items():
         _apply(scope, name, difference)
-        if name in files:
+        if name in files or difference.corrections:
             _record(scope, name, origin, difference)
         else:
             scope.documents().filter(name=name).delete()
@@ -81,11 +120,20 @@ def ingest(
 
 
 def _record(scope: MemoryScope, name: str, origin: str, difference: Difference) -> None:
-    document, _ = Document.objects.get_or_create(
+    document, _ = scope.documents().get_or_create(
         tenant=scope.tenant, dataset=scope.dataset, name=name, defaults={"origin": origin}
     )
     if difference.added or difference.removed_ids or document.origin != origin:
         scope.documents().filter(name=name).update(origin=origin, updated_at=timezone.now())
+    if origin != Origin.UPLOAD and document.problems:  # They were those of another file.
+        done = scope.documents().filter(name=name, due_at=None)
+        done.update(status=Document.Status.READY, problems=[])
+    standing = {each.pk for each in difference.corrections}
+    stored = set(document.corrections.values_list("pk", flat=True))
+    for ids in _in_batches(list(stored - standing)):
+        Correction.objects.filter(pk__in=ids).delete()
+    changing = ["original", "incoming", "has_conflict"]
+    Correction.objects.bulk_update(difference.corrections, changing, WRITE_BATCH)
 
 
 def _apply(scope: MemoryScope, name: str, difference: Difference) -> None:
@@ -93,7 +141,7 @@ def _apply(scope: MemoryScope, name: str, difference: Difference) -> None:
         MemoryEntry.objects.filter(pk__in=ids).delete()
     by_place: defaultdict[tuple[str, int | None, str], list[int]] = defaultdict(list)
     for pk, passage in difference.moved.items():
-        by_place[passage.title, passage.page, passage.url].append(pk)
+        by_place[_place(passage)].append(pk)
     for (title, page, url), moved in by_place.items():
         for ids in _in_batches(moved):
             MemoryEntry.objects.filter(pk__in=ids).update(title=title, page=page, url=url)

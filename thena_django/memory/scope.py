@@ -54,11 +54,11 @@ class MemoryScope:
         return cls(tenant=current_tenant(), session_id=current_session())
 
     @classmethod
-    def of(cls, row: Conversation | MemoryEntry) -> "MemoryScope":
-        """Return a conversation's facts, or the scope that an entry is in."""
+    def of(cls, row: Conversation | Document | MemoryEntry) -> "MemoryScope":
+        """Return a conversation's facts, or the scope that a document or an entry is in."""
         if isinstance(row, Conversation):
             return cls(tenant=row.tenant, session_id=row.session_id)
-        if row.conversation:
+        if isinstance(row, MemoryEntry) and row.conversation:
             return cls.of(row.conversation)
         if not row.dataset:
             raise InvalidInput("This entry is a run's own note. Only that run can change it.")
@@ -78,7 +78,7 @@ class MemoryScope:
 
     def documents(self) -> QuerySet[Document]:
         """Return the dataset's documents. A conversation has none."""
-        return Document.objects.filter(tenant=self.tenant, dataset=self.dataset)
+        return Document.objects.filter(tenant=self.tenant, dataset=self.dataset).defer("upload")
 
     def lock(self) -> Conversation | None:
         """Keep other writers out until commit. A conversation is made if there is none yet."""

@@ -8,6 +8,7 @@ from .chat_visitor import ChatVisitor as ChatVisitor
 from .contact_id import ContactId
 from .conversation import Conversation
 from .conversation_state import ConversationState
+from .correction import Correction as Correction
 from .document import Document
 from .draft_piece import DraftPiece as DraftPiece  # Not public, but Django must find it.
 from .event import Event

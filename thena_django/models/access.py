@@ -10,6 +10,7 @@ from .chat_visitor import ChatVisitor
 from .contact_id import ContactId
 from .conversation import Conversation
 from .conversation_state import ConversationState
+from .document import Document
 from .event import Event
 from .inbound_message import InboundMessage
 from .memory_entry import MemoryEntry
@@ -38,6 +39,7 @@ def visible_to(user: Any, rows: RowsT) -> RowsT:
     and memory entries, which all have a `tenant`; other rows follow their run or conversation.
     An inbound item that has no conversation could be anybody's, so only a superuser sees it.
     A saved reply is for those who see a conversation of its tenant.
+    A document is for those who see all its passages, and who see into its dataset or uploaded it.
     A notice that is about no row is a superuser's too.
     """
     if (configured := get_settings().ACCESS_POLICY) is None:
@@ -54,6 +56,14 @@ def visible_to(user: Any, rows: RowsT) -> RowsT:
     if rows.model in (Run, Conversation, MemoryEntry):
         allowed: RowsT = load(configured, "THENA['ACCESS_POLICY']")(user, rows)
         return allowed
+    if rows.model is Document:
+        hidden = MemoryEntry.objects.of_outer_document().exclude(through(MemoryEntry, "pk"))
+        dataset = MemoryEntry.objects.lasting().filter(
+            tenant=OuterRef("tenant"), dataset=OuterRef("dataset")
+        )
+        if is_restricted(user):
+            rows = rows.filter(Q(Exists(visible_to(user, dataset))) | Q(uploaded_by=user.pk))
+        return rows.exclude(Exists(hidden))
     if rows.model is Attachment:
         from_contact = through(Conversation, "inbound__conversation_id")
         return rows.filter(from_contact | through(Message, "message_id"))

@@ -2,7 +2,7 @@ import secrets
 from typing import Any, Self
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import OuterRef, Q
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
@@ -30,6 +30,12 @@ class MemoryEntryQuerySet(models.QuerySet["MemoryEntry"]):
 
     def expired(self) -> Self:
         return self.filter(run=None, expires_at__lte=timezone.now())
+
+    def of_outer_document(self) -> Self:
+        """Filter to the passages of each document, in a subquery of documents."""
+        return self.lasting().filter(
+            tenant=OuterRef("tenant"), dataset=OuterRef("dataset"), file=OuterRef("name")
+        )
 
     def update(self, **changes: Any) -> int:
         outdated = NO_VECTOR if "text" in changes else {}

@@ -58,6 +58,8 @@ file_row_pool = ThreadPool("thena-file-row", 2)
 storage_pool = ThreadPool("thena-storage", 16)
 #: Moving files to a storage, and removing them.
 file_move_pool = ThreadPool("thena-file-move", 1)
+#: Reading an uploaded document, and asking the embedder about it.
+document_pool = ThreadPool("thena-document", 1)
 
 # Reserved.
 
@@ -81,5 +83,7 @@ outage_pool = ThreadPool("thena-outage", 1, is_reserved=True)
 wait_pool = ThreadPool("thena-wait", 1, is_reserved=True)
 #: Claiming and storing summaries, which may wait for a conversation's lock.
 summary_pool = ThreadPool("thena-summary", 2, is_reserved=True)
+#: Claiming documents, and renewing those claims.
+document_claim_pool = ThreadPool("thena-document-claim", 1, is_reserved=True)
 #: Watching for notices, and the bookkeeping of their deliveries.
 notice_pool = ThreadPool("thena-notice", 1, is_reserved=True)

@@ -24,6 +24,7 @@ ABOUT_NOBODY = {
     "Schedule",
     "StoredFile",
     "Submission",
+    "Correction",
     "Document",
     "Worker",
 }

@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 
 from ...conf import get_settings
 from ...memory.tools import declared_datasets
-from ...models import Conversation, MemoryEntry, Run
+from ...models import Conversation, Document, MemoryEntry, Run
 from ...models.access import is_restricted, visible_to
 
 #: No index has a run's tenant, so only the latest runs are read.
@@ -29,6 +29,7 @@ def tenants_in_use(user: Any) -> set[str]:
         Conversation.objects.all(),
         Run.objects.filter(pk__in=latest),
         _dataset_entries(),
+        Document.objects.all(),
     ]
     found: set[str] = set()
     for rows in groups:
@@ -40,9 +41,12 @@ def tenants_in_use(user: Any) -> set[str]:
 
 
 def known_datasets(request: HttpRequest) -> set[str]:
-    """Return the datasets that have entries within the user's reach, or a tool."""
-    rows = visible_to(request.user, _dataset_entries()).order_by()
-    return {*rows.values_list("dataset", flat=True).distinct(), *declared_datasets}
+    """Return the datasets that have rows within the user's reach, or a tool."""
+    groups: list[QuerySet[Any]] = [_dataset_entries(), Document.objects.all()]
+    visible = (visible_to(request.user, rows).order_by() for rows in groups)
+    return declared_datasets.union(
+        *(r.values_list("dataset", flat=True).distinct() for r in visible)
+    )
 
 
 def look_alike(name: str, known: set[str]) -> str:

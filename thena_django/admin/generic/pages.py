@@ -32,6 +32,7 @@ def menu_entry(name: str, label: Any) -> type[models.Model]:
 
 
 Dashboard = menu_entry("Dashboard", _("dashboard"))
+Dataset = menu_entry("Dataset", _("datasets"))
 Inbox = menu_entry("Inbox", _("inbox"))
 Playground = menu_entry("Playground", _("playground"))
 

@@ -8,7 +8,15 @@ from ...conf import get_settings
 from ...engine.errors import InvalidInput, ProviderError
 from ...memory.documents import passage_size
 from ...memory.embed import get_embedding
-from ...memory.ingest import Difference, Files, compare, files_missing_from, ingest, reembed
+from ...memory.ingest import (
+    Difference,
+    Files,
+    compare,
+    files_missing_from,
+    ingest,
+    reembed,
+    uploaded_names,
+)
 from ...memory.readers import (
     DOCUMENT_SUFFIXES,
     PASSAGE_LENGTH,
@@ -38,6 +46,7 @@ class Command(BaseCommand):
         add("--tenant", default="")
         add("--documents", action="store_true", help="read a folder's PDF, DOCX, XLSX and HTML too")
         add("--prune", action="store_true", help="delete the entries of files not given this time")
+        add("--keep-edits", action="store_true", help="keep what staff corrected or uploaded")
         add("--dry-run", action="store_true", help="change nothing; -v 2 shows new entries")
         add("--max-length", type=int, help=f"characters in an entry (default {PASSAGE_LENGTH})")
         add("--encoding", help="for files that are not Unicode or Windows-1252")
@@ -50,7 +59,9 @@ class Command(BaseCommand):
             files = self._read(options)
         except InvalidInput as error:
             raise CommandError(f"{error}\nThe dataset was not changed.") from None
-        applied = (compare if dry_run else ingest)(scope, files, prune=prune)
+        if keep_edits := options["keep_edits"]:
+            files = self._without_uploads(scope, files)
+        applied = (compare if dry_run else ingest)(scope, files, prune=prune, keep_edits=keep_edits)
         for name, difference in applied.items():
             self._report(name, difference)
         if not prune and (kept := files_missing_from(scope, files)):
@@ -83,8 +94,20 @@ class Command(BaseCommand):
             raise Unreadable("\n".join(problems))
         return files
 
+    def _without_uploads(self, scope: MemoryScope, files: Files) -> Files:
+        uploaded = uploaded_names(scope)
+        for name in sorted(uploaded & files.keys()):
+            self._warn(f"Skipped {name}: staff uploaded their own in the admin.")
+        return {name: each for name, each in files.items() if name not in uploaded}
+
     def _report(self, name: str, difference: Difference) -> None:
         self._say(f"{name}: {_counts(difference)}")
+        for each in difference.conflicts:
+            start = " ".join((each.original or each.incoming)["text"].split())[:60]
+            self._warn(
+                f"Conflict in {name}: the file changed a passage that staff corrected ({start!r}). "
+                "The correction stands. Settle it on the document's page in the admin."
+            )
         for passage in difference.added if self.verbosity > 1 else ():
             self._say("  + " + passage.text.replace("\n", "\n    "))
 
@@ -130,4 +153,6 @@ def _counts(*differences: Difference) -> str:
     added = sum(len(each.added) for each in differences)
     removed = sum(len(each.removed_ids) for each in differences)
     unchanged = sum(each.unchanged for each in differences)
-    return f"{added:,} added, {removed:,} removed, {unchanged:,} unchanged"
+    kept = sum(len(each.corrections) for each in differences)
+    counts = f"{added:,} added, {removed:,} removed, {unchanged:,} unchanged"
+    return f"{counts}, {kept:,} kept as corrected" if kept else counts

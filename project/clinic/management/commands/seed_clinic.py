@@ -36,7 +36,7 @@ class Command(BaseCommand):
             self._add_slots(doctor, times)
         free = Slot.objects.free().count()
         self.stdout.write(f"The clinic has {Doctor.objects.count()} doctors and {free} free slots.")
-        call_command("thena_ingest", "clinic", KNOWLEDGE, prune=True, verbosity=0)
+        call_command("thena_ingest", "clinic", KNOWLEDGE, prune=True, keep_edits=True, verbosity=0)
         passages = MemoryScope(dataset="clinic").entries().count()
         self.stdout.write(f"Its knowledge base has {passages} passages.")
         if admin:

@@ -1,0 +1,1 @@
+"""Documents and datasets: uploading, passages, corrections, and who searches what."""

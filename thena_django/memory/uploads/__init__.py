@@ -1,0 +1,1 @@
+"""Documents that staff upload: queued in the database, then read and embedded by a worker."""
