@@ -93,6 +93,8 @@ class _Walker:
                 self._marker = _marker_of(element)
             elif tag == "sup" and (element.text or "").isdigit():  # Or 10² would be 102.
                 self._write("^")
+            elif tag == "span" and _stands_apart(element):
+                self._write(" ")
             self._bold_depth += is_bold
             self._item_depth += is_item
             self.visit_children(element)
@@ -116,6 +118,14 @@ class _Walker:
     def _add(self, *blocks: Block) -> None:
         self.end_paragraph()
         self.blocks += [block for block in blocks if block.text or block.rows]
+
+
+def _stands_apart(span: HtmlElement) -> bool:
+    """Return whether only a style sheet parts it from the text before, as a price from a name."""
+    before, start = span.getprevious(), (span.text or " ")[0]
+    if before is None or before.tail or before.get("class") == span.get("class"):
+        return False
+    return bool(before.text_content()[-1:].isalnum() and (start.isupper() or start.isdigit()))
 
 
 def _marker_of(item: HtmlElement) -> str:

@@ -1,6 +1,5 @@
 """Records that a document's passage was edited or deleted."""
 
-
 from ..models import Correction, MemoryEntry
 from .readers import Passage
 from .scope import MemoryScope

@@ -53,3 +53,8 @@ def test_a_page_in_any_encoding(read, declared, encoding, text):
 )
 def test_a_careless_page_is_read_to_its_end(read, page):
     assert read("a.html", page) == ["One.\n\nTwo."]
+
+
+def test_spans_that_a_style_sheet_parts_are_not_run_together(read):
+    page = "<p><span class=a>Sala 1</span><span class=b>90</span> <span>grá</span><span class=c>tis"
+    assert read("a.html", page) == ["Sala 1 90 grátis"]

@@ -48,9 +48,24 @@ def test_what_is_deleted_struck_out_or_hidden_in_word_is_left_out(read):
     assert read("a.docx", docx(paragraph("".join(runs)))) == ["Custa 90."]
 
 
-def test_a_table_with_no_header_gets_none(read):
-    table = word_table(["Segunda", "das 8 às 18"], ["Sábado", "fechado"])
-    assert read("a.docx", docx(table)) == ["Segunda | das 8 às 18\nSábado | fechado"]
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Segunda | das 8 às 18", "Sábado | fechado"],
+        ["Cor | Azul", "Potência | 1500", "Tensão | 220"],
+        ["Nome | Aurora", "Telefone | 33334444"],
+        ["Segunda | Ana | manhã", "Terça | Rui | tarde"],
+    ],
+)
+def test_a_table_with_no_header_gets_none(read, lines):
+    table = word_table(*(line.split(" | ") for line in lines))
+    assert read("a.docx", docx(table)) == ["\n".join(lines)]
+
+
+def test_each_piece_of_such_a_table_has_its_first_row(read):
+    pieces = read("a.xlsx", xlsx([["Sala", "Andar"], *([f"S{n}", n] for n in range(40))]), 100)
+    assert all(piece.startswith("Sala | Andar\n") for piece in pieces)
+    assert sum(piece.count("\n") for piece in pieces) == 40 > len(pieces) > 1
 
 
 @pytest.mark.parametrize(

@@ -95,3 +95,27 @@ def test_scanned_pages_among_others_are_named(read):
     content = pdf([at(72, 100, "Olá.")], [PICTURE], [])
     assert read("a.pdf", content, warn=warnings.append) == ["Olá."]
     assert [each.endswith("were left out: 2.") for each in warnings] == [True]
+
+
+def test_a_centred_header_and_groups_of_rows(read):
+    header = [at(150, 100, "Exame", bold=True), at(290, 100, "Preço", bold=True)]
+    body = [at(72, 120, "Imagem", bold=True), row(140, "Raio X", "90,00")]
+    body += [at(72, 160, "Sangue", bold=True), row(180, "Ferro", "20,00")]
+    assert read("a.pdf", pdf(header + body)) == [
+        "Imagem\nExame: Raio X\nPreço: 90,00",
+        "Sangue\nExame: Ferro\nPreço: 20,00",
+    ]
+
+
+def test_a_large_price_stays_with_its_own_plan(read):
+    drawings = []
+    for y, name, price in ((100, "Básico", "R$ 99"), (200, "Ouro", "R$ 199")):
+        drawings += [
+            at(72, y, name, 14),
+            at(72, y + 25, price, 24),
+            at(72, y + 45, "Sem carência."),
+        ]
+    assert read("a.pdf", pdf(drawings)) == [
+        "Básico\nR$ 99\n\nSem carência.",
+        "Ouro\nR$ 199\n\nSem carência.",
+    ]

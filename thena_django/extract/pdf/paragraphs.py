@@ -4,8 +4,9 @@ import re
 from collections import Counter
 from itertools import pairwise
 
-from ..content import LOWEST_LEVEL, Block, Row, may_be_heading
+from ..content import LOWEST_LEVEL, Block, may_be_heading
 from .layout import Box, Line
+from .tables import unruled_table
 
 #: Text that is so much larger than the body's is a heading.
 _LARGER = 1.14
@@ -59,7 +60,7 @@ def blocks_of(lines: list[Line], typography: Typography) -> list[Block]:
     at = 0
     while at < len(lines):
         line = lines[at]
-        rows, used = (line[0].rows, 1) if line[0].rows else _unruled_table(lines, at)
+        rows, used = (line[0].rows, 1) if line[0].rows else unruled_table(lines, at)
         if rows:
             blocks += [*_paragraphs(prose, typography), Block(rows=rows)]
             prose = []
@@ -106,46 +107,3 @@ def _is_wrapped(above: Box, line: Box, right: float) -> bool:
     next_word = (len(line.text.split()[0]) + 1) * line.size * 0.6
     is_full = len(above.text) > 45 and above.right + next_word > right
     return is_full or line.text[0].islower() or above.text.endswith("-")
-
-
-def _unruled_table(lines: list[Line], start: int) -> tuple[list[Row] | None, int]:
-    """Return the table that begins at a line, if one does, and how many lines were used."""
-    if len(lines[start]) < 2:
-        return None, 1
-    taken, columns = [lines[start]], _columns(lines[start])
-    for line in lines[start + 1 :]:
-        gap, size = line[0].top - taken[-1][0].bottom, line[0].size
-        wider = _columns([box for each in (*taken, line) for box in each])
-        if line[0].rows or gap > 3 * size or len(wider) < max(len(columns), len(line)):
-            break
-        if len(line) == 1 and (len(wider) > len(columns) or not _wraps(line[0], gap, columns)):
-            break
-        taken.append(line)
-        columns = wider
-    if sum(len(line) > 1 for line in taken) < 2:
-        return None, 1
-    rows: list[Row] = []
-    for line in taken:
-        cells = [" ".join(b.text for b in line if x0 <= b.left <= x1) for x0, x1 in columns]
-        if len(line) == 1:
-            rows[-1].cells[:] = map(
-                str.strip, map(" ".join, zip(rows[-1].cells, cells, strict=True))
-            )
-        else:
-            rows.append(Row(cells, all(box.is_bold for box in line)))
-    return rows, len(taken)
-
-
-def _wraps(box: Box, gap: float, columns: list[tuple[float, float]]) -> bool:
-    """Return whether a box that is alone on its line is the rest of the cell above."""
-    return gap < box.size * 0.6 and (box.left > columns[0][1] or box.text[0].islower())
-
-
-def _columns(boxes: list[Box]) -> list[tuple[float, float]]:
-    columns: list[tuple[float, float]] = []
-    for box in sorted(boxes, key=lambda box: box.left):
-        if columns and box.left <= columns[-1][1]:
-            columns[-1] = (columns[-1][0], max(columns[-1][1], box.right))
-        else:
-            columns.append((box.left, box.right))
-    return columns

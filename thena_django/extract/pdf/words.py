@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,8 +22,8 @@ def boxes_of(page: Any) -> list[Box]:
     """Return what the page says, or nothing if its fonts do not tell which letters they draw."""
     if sum(char["text"].startswith("(cid:") for char in page.chars) * 2 >= len(page.chars):
         return []
-    # Some programs make bold by printing twice.
-    found = page.dedupe_chars().extract_words(x_tolerance_ratio=_WORD_GAP, return_chars=True)
+    once = _without_overprints(page)
+    found = once.extract_words(x_tolerance_ratio=_WORD_GAP, return_chars=True)
     words = [word for each in found if each["upright"] and (word := _word(each)).text]
     boxes = []
     for table in page.find_tables():
@@ -38,6 +38,19 @@ def boxes_of(page: Any) -> list[Box]:
     ):
         boxes.append(Box(0, 0, page.height * 2, page.height * 2, text))
     return boxes
+
+
+def _without_overprints(page: Any) -> Any:
+    """Drop letters that were printed twice to look bold. `dedupe_chars` takes quadratic time."""
+    places: defaultdict[tuple[str, int], list[float]] = defaultdict(list)
+    repeats = set()
+    for char in page.chars:
+        text, top, left = char["text"], round(char["top"]), char["x0"]
+        near = (each for row in (top - 1, top, top + 1) for each in places[text, row])
+        if any(abs(each - left) < char["size"] / 10 for each in near):
+            repeats.add(id(char))
+        places[text, top].append(left)
+    return page.filter(lambda each: id(each) not in repeats)
 
 
 def _word(found: dict[str, Any]) -> Box:

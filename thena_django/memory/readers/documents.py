@@ -1,12 +1,16 @@
 """Read PDF, Word, Excel and HTML files into passages, each under its headings and on one page."""
 
+import re
 from collections.abc import Iterator
 from itertools import groupby
 
 from ...extract.content import Block, Content
 from .grids import Record, read_grid
-from .passages import Passage, Size, format_fields, split_record
+from .passages import Passage, Size, format_fields, split_record, split_with_title
 from .prose import split_section
+
+_WORDY_ROW = re.compile(r"(?=.* \| )[^\d\n]*\n")
+_PRICE = re.compile(r"[A-Z]{0,2}[$€£] ?\d|\d+[.,]\d\d$|\d[\d.,]* ?€")
 
 
 def passages_of(content: Content, size: Size) -> list[Passage]:
@@ -23,7 +27,8 @@ def _sections(blocks: list[Block]) -> Iterator[tuple[list[str], int | None, list
     page = None
     # The last, empty heading closes the last section.
     for block in [*blocks, Block(level=1)]:
-        if not block.level:
+        # A price in large letters belongs to the heading above it, and not to the next.
+        if not block.level or _PRICE.match(block.text):
             body.append(block)
             continue
         path = list(filter(None, headings.values()))
@@ -36,17 +41,22 @@ def _sections(blocks: list[Block]) -> Iterator[tuple[list[str], int | None, list
 
 
 def _split(headings: list[str], blocks: list[Block], size: Size) -> Iterator[str]:
-    parts = (
-        part for each in blocks for part in (read_grid(each.rows) if each.rows else [each.text])
-    )
+    title = " > ".join(headings)
     texts: list[str] = []
-    for part in parts:
+    for part in (
+        p for each in blocks for p in (read_grid(each.rows) if each.rows else [each.text])
+    ):
         if isinstance(part, Record):
-            yield from split_section(" > ".join(headings), texts, size) if texts else ()
-            title = " > ".join(dict.fromkeys([*headings, *part.captions]))
-            yield from split_record(title, format_fields(part.fields), size)
-            texts = []
+            above = " > ".join(dict.fromkeys([*headings, *part.captions]))
+            pieces = split_record(above, format_fields(part.fields), size)
+        elif len(part) > size.length // 2 and _WORDY_ROW.match(part):
+            # The first row may be a header after all, so each piece has it.
+            first, _, rest = part.partition("\n")
+            pieces = split_with_title(f"{title}\n{first}".strip(), rest, size)
         else:
             texts.append(part)
+            continue
+        yield from (split_section(title, texts, size) if texts else []) + pieces
+        texts = []
     if texts or not blocks:
-        yield from split_section(" > ".join(headings), texts, size)
+        yield from split_section(title, texts, size)

@@ -12,6 +12,15 @@ from ...extract.content import Row
 
 #: A price, a time, a date or a count, but not a year, which may name a column.
 _VALUE = re.compile(r"(?!(?:19|20)\d\d$)(?:[A-Z]{0,2}[$€£] ?)?[-+(]?\d[\d.,/:h%€)– -]*")
+#: In a table with nothing in bold, these tell a header from a first row such as "Colour | Red".
+_COLUMN_NAME = re.compile(
+    r"(price|fee|cost|amount|value|total|quantity|qty|stock|hours|time|date|duration|description"
+    r"|details|answer|name|product|service|phone|e-?mail|address|pre[çc]o|precio|valor|custo|taxa"
+    r"|quantidade|qtde?|estoque|hor[áa]rio|data|prazo|dura[çc][ãa]o|descri[çc][ãa]o|detalhes"
+    r"|resposta|nome|produto|servi[çc]o|telefone|endere[çc]o)s?"
+    r"( ?\(.{1,12}\)| [A-Z]{0,2}[$€£])?",
+    re.I,
+)
 _UNIT = re.compile(r"|-|\(.{1,12}\)|\[.{1,12}\]|[A-Z]{0,2}[$€£%]|[mck]?[mgl]|min|h")
 
 
@@ -45,7 +54,9 @@ def read_grid(rows: list[Row]) -> Iterator[Record | str]:
         if not filled or [" ".join(cell.split()) for cell in row.cells] == names:
             continue
         if not names:
-            lines.append(" | ".join(row.cells).strip(" |") if filled[1:] else filled[0])
+            lines.append(
+                " | ".join(row.cells).replace("\n", " ").rstrip(" |") if filled[1:] else filled[0]
+            )
         elif len(filled) == 1 and _is_caption(rows, at - 1):
             group = filled[0]
         elif len(filled) == 1 and len(names) > 1 and (row.stands_out or not rows[at - 2].cells):
@@ -110,7 +121,10 @@ def _is_header(rows: list[Row], at: int, names: list[str]) -> bool:
         or (is_set_apart and _has_value(below[1]))
     ):
         return False
-    return (is_wide and width > 2) or (above_numbers and (is_wide or width > 2))
+    is_named = [bool(_COLUMN_NAME.fullmatch(cell)) for cell in _filled(row)]
+    if width == 2:
+        return is_wide and is_named[1]
+    return above_numbers or (is_wide and any(is_named))
 
 
 def _names(rows: list[Row], at: int) -> tuple[list[str], int]:
