@@ -6,6 +6,7 @@ from decimal import Decimal
 import pytest
 from asgiref.sync import async_to_sync
 from django.contrib.admin.models import LogEntry
+from django.test.client import MULTIPART_CONTENT
 
 from tests.api.helpers import Api, make_user, refusal
 from thena_django import InvalidArguments, InvalidInput, ToolError
@@ -14,6 +15,8 @@ from thena_django.models import Approval
 from thena_django.testing import call
 
 from .helpers import ask, go_on, shop
+
+JSON, FORM = "application/json", "application/x-www-form-urlencoded"
 
 
 def test_the_edited_amount_is_paid_stored_and_told_to_the_model(db, paid):
@@ -41,6 +44,11 @@ def test_invalid_arguments_decide_nothing(db, paid):
         ({"arguments": {"order": "B1"}}, "body.arguments.order"),
         ({"arguments": [10]}, "body.arguments"),
         ({"argument": {"amount": 10}}, "body.argument"),
+        ({"Args": [10]}, "body.Args"),
+        ({"amount": 10, "by": "Ana"}, "body.amount"),
+        ({"api_key": "k-2"}, "body.api_key"),
+        ({"edit": [{"new": {"amount": 10}}]}, "body.edit"),
+        ({"changes": '{"amount": 10}'}, "body.changes"),
     ]:
         response = api.post(f"approvals/{approval.pk}/approve", body)
         assert refusal(response) == (422, "invalid_input")
@@ -53,6 +61,45 @@ def test_invalid_arguments_decide_nothing(db, paid):
     with pytest.raises(InvalidInput, match="cannot find the tool 'refund'"):
         handle.approve(approval.call_id, arguments={"amount": 10})
     assert Approval.objects.get().is_pending and not LogEntry.objects.exists()
+
+
+def approve_with(client, approval, body, content_type):
+    client.force_login(make_user("manager", "decide_approval"))
+    url = f"/thena/api/v1/approvals/{approval.pk}/approve"
+    return client.post(url, body, content_type)
+
+
+@pytest.mark.parametrize(
+    ("body", "content_type", "is_approved"),
+    [
+        ('{"by": "Ana", "reason": 5, "note": "The amount is fine", "order": "A7"}', JSON, True),
+        ("null", JSON, True),
+        ("ok", "text/plain", True),
+        ("comment=fine", FORM, True),
+        ({"comment": "fine"}, MULTIPART_CONTENT, True),
+        ('{"arguments": {"amount": 10}', JSON, False),
+        ('[{"amount": 10}]', JSON, False),
+        ("amount=10", FORM, False),
+        ("arguments%5Bamount%5D=10", FORM, False),
+        ({"amount": "10"}, MULTIPART_CONTENT, False),
+        ({"arguments[amount]": "10"}, MULTIPART_CONTENT, False),
+    ],
+)
+def test_any_other_body_is_ignored_unless_it_may_be_an_edit(
+    db, client, paid, body, content_type, is_approved
+):
+    shop(paid)
+    response = approve_with(client, ask()[1], body, content_type)
+    assert response.status_code in ([200] if is_approved else [400, 422])
+    assert Approval.objects.get().is_pending != is_approved
+
+
+def test_a_client_may_post_the_whole_request_back(db, paid):
+    shop(paid)
+    _, approval = ask()
+    api = Api(make_user("manager", "decide_approval"))
+    shown = api.get(f"approvals/{approval.pk}").json()
+    assert api.post(f"approvals/{approval.pk}/approve", shown).status_code == 200
 
 
 def test_a_request_that_is_sent_back_as_it_was_shown_is_no_edit(db, paid):

@@ -8,13 +8,13 @@ from pydantic import AliasChoices, AliasPath, BeforeValidator, Field
 from ...audit import actions
 from ...engine.support.secrets import mask_named_secrets
 from ...models import Approval
+from .. import approve_body
 from ..access.auth import ApiRequest
 from ..access.callers import Caller
 from ..control_run import ReasonIn
 from ..errors import Error, or_errors
 from ..output import Moment, Output, Username
 from ..pagination import Page, Paging
-from ..parser import Input
 
 router = Router(tags=["approvals"])
 
@@ -25,14 +25,6 @@ ApprovalStatus = Literal["pending", "approved", "rejected", "expired", "cancelle
 
 def _of_run(name: str) -> AliasChoices:
     return AliasChoices(name, AliasPath("run", name))
-
-
-class ApproveIn(Input):
-    # Clients have always been able to send both routes the same body.
-    reason: str | None = Field(None, description="Not used. Only a rejection has a reason.")
-    arguments: dict[str, Any] | None = Field(
-        None, description="New values for these arguments. The others stay as they are."
-    )
 
 
 class ApprovalOut(Output):
@@ -88,16 +80,18 @@ def get_approval(request: ApiRequest, approval_id: int) -> ApprovalOut:
     return ApprovalOut.model_validate(_find(request.auth, approval_id, *_READ))
 
 
-@router.post("/approvals/{approval_id}/approve", response=_DECIDED)
-def approve_call(
-    request: ApiRequest, approval_id: int, payload: ApproveIn | None = None
-) -> Reply[ApprovalOut]:
+@router.post(
+    "/approvals/{approval_id}/approve", response=_DECIDED, openapi_extra=approve_body.OPENAPI
+)
+def approve_call(request: ApiRequest, approval_id: int) -> Reply[ApprovalOut]:
     """Let the call be made. 409 if it was decided, expired or cancelled before.
 
     Arguments that the tool would refuse are a 422, and decide nothing.
     """
     asked = _find(request.auth, approval_id, "decide_approval")
-    is_in_time = actions.approve(request.auth.user, asked, payload.arguments if payload else None)
+    shown = ApprovalOut.model_validate(asked).model_dump(mode="json")
+    edit = approve_body.read_edit(request, asked, shown)
+    is_in_time = actions.approve(request.auth.user, asked, edit)
     return _outcome(request.auth, approval_id, is_in_time)
 
 
