@@ -71,6 +71,16 @@ class AppointmentAdmin(ModelAdmin):
         if was_active and obj.cancelled_at:
             self._tell_patient(request, obj)
 
+    def delete_model(self, request: HttpRequest, obj: Any) -> None:
+        self.delete_queryset(request, Appointment.objects.filter(pk=obj.pk))
+
+    @transaction.atomic
+    def delete_queryset(self, request: HttpRequest, queryset: Any) -> None:
+        for appointment in list(queryset):
+            if Appointment.objects.filter(pk=appointment.pk).cancel():
+                self._tell_patient(request, appointment)
+            appointment.delete()
+
     @admin.action(description=_("Cancel selected appointments"), permissions=["change"])
     def cancel(self, request: HttpRequest, appointments: Any) -> None:
         count = 0

@@ -176,6 +176,20 @@ def test_staff_who_cancel_in_the_admin_tell_the_patient_once(admin_client, cloud
     assert f"appointment on {day(5):%d/%m} at 09:00" in OutboundMessage.objects.earliest("pk").text
 
 
+def test_so_do_staff_who_delete_an_appointment_that_stands(admin_client, cloud):
+    first = book()
+    second, cancelled = (
+        Appointment.objects.create(slot=slot_at(days), patient=first.patient) for days in (6, 7)
+    )
+    Appointment.objects.filter(pk=cancelled.pk).cancel()
+    admin_client.post(f"/admin/clinic/appointment/{first.pk}/delete/", {"post": "yes"})
+    chosen = {"action": "delete_selected", "_selected_action": [second.pk, cancelled.pk]}
+    admin_client.post("/admin/clinic/appointment/", chosen | {"post": "yes"})
+    process_messages(deliver=True)
+    assert not Appointment.objects.exists()
+    assert [each.body["template"]["name"] for each in cloud.sent] == ["appointment_cancelled"] * 2
+
+
 def test_the_reminder_is_in_the_patients_language(cloud):
     patient = book().patient
     patient.language = "pt_BR"
