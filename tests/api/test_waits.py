@@ -4,11 +4,11 @@ import pytest
 from django.contrib.admin.models import LogEntry
 
 from tests.api.helpers import HELLO, Api, by_last_name, chat, make_user, refusal, session_cookie
-from tests.execution.helpers import row, workflow
-from thena_django import Agent, astart, sleep, start, wait_for_event
+from tests.execution.helpers import agent, row, workflow
+from thena_django import Agent, astart, confirm, sleep, start, tool, wait_for_event
 from thena_django.models import Conversation, Event
 from thena_django.runtime.bridge import database_call
-from thena_django.testing import arun_queued, run_queued, scripted
+from thena_django.testing import arun_queued, call, run_queued, scripted
 
 pytestmark = pytest.mark.django_db
 PAID = {"name": "paid", "payload": {"total": 91}, "session_id": "s", "tenant": "north"}
@@ -103,3 +103,22 @@ async def test_socket_gets_each_answer_that_it_does_not_follow_once_and_never_th
     api = await database_call(Api, user)
     shown = await database_call(api.items, f"conversations/{pk}/messages")
     assert [each["content"] for each in shown if each["role"] != "assistant"] == ["Hi"]
+
+
+@pytest.mark.django_db(transaction=True)
+async def test_socket_gets_what_a_tool_confirmed_in_a_run_that_woke_and_failed():
+    @tool
+    def ship() -> str:
+        confirm("It is on its way.")
+        return "Shipped"
+
+    workflow(sleep(3600), agent("inner", tools=[ship]))
+    user = await database_call(make_user, "ana")
+    with scripted(call(ship), RuntimeError()):
+        await astart("desk", "Hi", session_id=f"user:{user.pk}:web", user=user)
+        await arun_queued()
+        pk = (await Conversation.objects.aget()).pk
+        async with chat(await database_call(session_cookie, user)) as socket:
+            await socket.ask(type="listen", conversation_id=pk, after=0)
+            await arun_queued(include_scheduled=True)
+            assert (await socket.next())["message"]["content"] == "It is on its way."

@@ -88,11 +88,12 @@ def _read(cursor: MessageCursor, after: int, answers: Collection[int]) -> list[M
 
 
 def _is_unasked_answer() -> Q:
-    """Build the filter for the final answers of a site's run, or of one that has waited."""
+    """Build the filter for the answers and confirmations of a site's run, or one that waited."""
     earlier = Message.objects.filter(run=OuterRef("run"), exchange__lt=OuterRef("exchange"))
     is_unasked = Q(run__from_site=True) | Q(run__run_at__isnull=False) | Q(Exists(earlier))
     has_ended = Q(run__status__in=(Status.COMPLETED, Status.STOPPED))
-    return is_unasked & (has_ended | Q(exchange__lte=F("run__left_exchange")))
+    has_left = Q(exchange__lte=F("run__left_exchange"))
+    return is_unasked & (has_ended | has_left | Q(is_confirmation=True))
 
 
 def _check_again(caller: Caller, pk: int) -> None:
