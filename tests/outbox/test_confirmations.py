@@ -4,7 +4,7 @@ import pytest
 from asgiref.sync import async_to_sync
 
 from tests.execution.helpers import Gate, agent, row, said, workflow
-from tests.messaging.helpers import WORKFLOW, exchange
+from tests.messaging.helpers import WORKFLOW, exchange, post
 from tests.messaging.payloads import meta, text
 from tests.support.waiting import eventually
 from tests.support.workers import WorkerThread
@@ -29,7 +29,8 @@ from thena_django import (
 )
 from thena_django.chat.runs import describe_state
 from thena_django.engine.definition.registry import registry
-from thena_django.models import Message, OutboundMessage, Run
+from thena_django.messaging.testing import process_messages
+from thena_django.models import Conversation, Message, OutboundMessage, Run
 from thena_django.testing import call, run_queued, scripted
 
 from .test_delivery import SORRY
@@ -139,6 +140,21 @@ def test_a_web_caller_reads_it_and_later_runs_know(db, configure, record_steps):
     assert describe_state(Run.objects.get(pk=failed.value.run_id)).startswith("That much was done")
     assert streamed(RunHandle(failed.value.run_id)) == BOOKED
     assert BOOKED in said(model.requests[2])[-2][1]
+
+
+def test_one_that_a_takeover_keeps_from_leaving_does_not_count_as_sent(cloud):
+    del registry[WORKFLOW]
+    workflow(Desk, registered_as=WORKFLOW)
+    post(meta(text("Book Monday")))
+    with scripted(call(book), RuntimeError(), "Yes.") as model:
+        process_messages()
+        OutboundMessage.objects.update(status="pending")  # As while the service is down.
+        messaging.take_over(conversation := Conversation.objects.get())
+        assert OutboundMessage.objects.get().status == "cancelled"
+        messaging.hand_back(conversation)
+        exchange(meta(text("Am I booked?")))
+    assert BOOKED not in str(said(model.requests[-1]))
+    assert not Message.objects.for_contact().filter(content=BOOKED).exists()
 
 
 def test_a_retry_does_not_send_it_again(cloud):

@@ -8,7 +8,8 @@ from collections.abc import Collection
 from typing import Any
 from uuid import UUID
 
-from django.db.models import F, QuerySet
+from django.db.models import BigIntegerField, F, QuerySet
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from ..conf import get_settings
@@ -145,10 +146,12 @@ def expire_approvals(run: Run) -> bool:
 
 def _leave_outcome_to_staff(run: Run) -> None:
     """If staff have silenced the bot, have the contact wait for them to say what was decided."""
-    held = Conversation.objects.held().filter(pk=run.conversation_id or 0)
+    own = Conversation.objects.filter(pk=run.conversation_id or 0)
+    going_on = own.values_list(Coalesce("continued_in", "pk", output_field=BigIntegerField()))
+    held = Conversation.objects.held().filter(pk__in=going_on)
     # Whoever has its lock is staff at work on it, or the contact, who then waits anyway.
     for conversation in held.select_for_update(skip_locked=True, no_key=True):
-        if conversation.silences(run.exchange):
+        if conversation.pk != run.conversation_id or conversation.silences(run.exchange):
             start_waiting(conversation)
 
 

@@ -57,6 +57,18 @@ def deliver(dues: Sequence[Due], *, as_reply: bool) -> None:
             Message.objects.bulk_create(map(_note_for_later_runs, due.messages))
 
 
+def withhold(message_ids: Sequence[int]) -> set[int]:
+    """Take back those of the messages that are confirmations, and return their ids.
+
+    The contact never got them, so later runs must not think that they were sent.
+    """
+    messages = list(delivered().filter(pk__in=message_ids))
+    _rows(messages).update(is_confirmation=False, is_internal=True)
+    for each in messages:
+        Message.objects.filter(run=each.run_id, sequence=_place_of_note(each)).delete()
+    return {each.pk for each in messages}
+
+
 def text_of(messages: Sequence[Message]) -> str:
     return SEPARATOR.join(each.content for each in messages)
 
@@ -115,8 +127,12 @@ def _note_for_later_runs(message: Message) -> Message:
         run_id=message.run_id,
         conversation_id=message.conversation_id,
         exchange=message.exchange,
-        sequence=sequence_of(message.pk, CLOSING_NOTE),
+        sequence=_place_of_note(message),
         role=Message.Role.SYSTEM,
         content=_TOLD.format(message.content),
         is_injected=True,
     )
+
+
+def _place_of_note(confirmation: Message) -> str:
+    return sequence_of(confirmation.pk, CLOSING_NOTE)

@@ -27,7 +27,7 @@ from ..transports.inboxes import describe_error, fault_of, get_inbox, inbox_name
 from . import waiting
 from .enqueue import FROM_THE_BOT, Status
 from .outgoing import outgoing_of
-from .replies import withhold_answers
+from .replies import cancel_unsent
 
 logger = logging.getLogger("thena_django")
 
@@ -90,8 +90,7 @@ def claim(limit: int) -> list[OutboundMessage]:
             and row.conversation.taken_over_at
             and not row.survives_takeover
         ):
-            same.cancel()
-            withhold_answers([(row.run_id, row.exchange)])
+            cancel_unsent(same)
         else:
             row.attempts += 1
             claimed.append(row)

@@ -9,6 +9,7 @@ from ..engine.state.reply_extras import InterimText, ReplyExtras
 from ..engine.state.transcript import AFTER_THE_RUN
 from ..engine.support.secrets import locate_error
 from ..models import Conversation, InboundMessage, Message, OutboundMessage, Run, Status
+from ..models.outbound_message import OutboundMessageQuerySet
 from ..transports.inboxes import get_inbox
 from . import confirmations, enqueue, waiting
 from .attached import move_to_answer
@@ -66,6 +67,15 @@ def _queue_answers(runs: Sequence[Run], extras: Mapping[UUID, ReplyExtras]) -> N
     for part in parts:
         part.exchange = exchanges[part.run_id]
     enqueue.enqueue(parts)
+
+
+def cancel_unsent(parts: OutboundMessageQuerySet) -> bool:
+    """Cancel the bot's parts that a takeover keeps from leaving. Return whether there were any."""
+    rows = list(parts.values_list("run_id", "exchange", "message_id"))
+    parts.cancel()
+    confirmed = confirmations.withhold([message for _, _, message in rows if message])
+    withhold_answers((run, exchange) for run, exchange, message in rows if message not in confirmed)
+    return bool(rows)
 
 
 def withhold_answers(exchanges: Iterable[tuple[UUID | None, int | None]]) -> None:

@@ -5,8 +5,9 @@ import pytest
 from tests.execution.helpers import agent, row, said, workflow
 from tests.messaging.helpers import WORKFLOW, exchange
 from tests.messaging.payloads import meta, text
-from thena_django import RunHandle, hand_back, messaging, start, tool
+from thena_django import Agent, RunHandle, hand_back, messaging, sleep, start, tool
 from thena_django.engine.definition.registry import registry
+from thena_django.messaging.contacts.identity import unite
 from thena_django.models import Approval, Conversation, OutboundMessage, Run
 from thena_django.testing import call, run_queued, scripted
 
@@ -94,3 +95,72 @@ def test_after_a_hand_back_the_bot_tells_the_outcome(db, paid):
     handle.approve(approval.call_id)
     go_on("Refunded.")
     assert (Run.objects.get().reply, paid) == ("Refunded.", [("A7", 91)])
+
+
+@pytest.mark.parametrize("first", ["sleeps", "is_from_site"])
+def test_an_interrupt_withdraws_the_request_of_a_run_that_it_spares(db, paid, first):
+    workflow(*[sleep(0)] * (first == "sleeps"), shop(paid, "inner"))
+    _, approval = ask(from_site=first == "is_from_site")
+    later = start("desk", "Hello?", session_id="s1", on_busy="interrupt")
+    go_on("Not refunded.", "Hello!")
+    approval.refresh_from_db()
+    assert approval.is_withdrawn and row(later).reply == "Hello!"
+
+
+def test_an_interrupt_drops_no_request_that_outlives_messages(db, paid):
+    @tool(needs_approval=True)
+    def close_account() -> str:
+        return "Closed"
+
+    agent(tools=[*shop(paid, outlives_messages=True).tools, close_account])
+    start("desk", "Refund me and close it", session_id="s1")
+    go_on([REFUND, call(close_account)])
+    start("desk", "Thanks", session_id="s1", on_busy="interrupt")
+    go_on("Bye")
+    assert Approval.objects.pending().get().tool == "refund"
+
+
+def join_into(session_id):
+    first = Conversation.objects.get()
+    return unite(Conversation.objects.create(session_id=session_id), first)
+
+
+def test_a_request_follows_its_contact_into_a_joined_conversation(db, paid):
+    shop(paid, outlives_messages=True)
+    _, approval = ask()
+    join_into("s2")
+    start("desk", "Refund me, I said", session_id="s2")
+    assert "already with staff" in go_on(REFUND, "It is with staff.")
+    start("desk", "Never mind", session_id="s2")
+    go_on(call("withdraw_request", call_id=approval.call_id), "Withdrawn.", "Not refunded.")
+    assert Approval.objects.get().is_withdrawn
+
+
+@pytest.mark.parametrize("is_joined", [False, True])
+@pytest.mark.parametrize("is_decided_first", [False, True])
+def test_an_outcome_that_a_takeover_silences_is_left_to_staff(
+    db, paid, is_joined, is_decided_first
+):
+    shop(paid, outlives_messages=True)
+    handle, approval = ask()
+    conversation = join_into("s2") if is_joined else Conversation.objects.get()
+    if is_decided_first:
+        handle.approve(approval.call_id)
+    messaging.take_over(conversation)
+    handle.approve(approval.call_id)
+    with scripted():
+        run_queued()
+    assert (paid, Conversation.objects.waiting().get()) == ([("A7", 91)], conversation)
+
+
+def test_a_specialists_request_outlives_a_transfer_back(db, paid):
+    billing = type("Billing", (Agent,), {"tools": shop(paid, "x", outlives_messages=True).tools})
+    agent(transfers_to=[billing])
+    handle = start("desk", "Refund me", session_id="s1")
+    go_on(call("transfer_to_billing"), REFUND)
+    start("desk", "When do you open?", session_id="s1")
+    go_on(call("transfer_to_desk"), "At nine.")
+    handle.approve(Approval.objects.get().call_id, arguments={"amount": 10})
+    assert "Refunded 10" in go_on("Refunded.")
+    assert (handle.result().reply, paid) == ("Refunded.", [("A7", 10)])
+    assert not Conversation.objects.get().state.specialists

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.execution.helpers import workflow
-from thena_django import Agent, RunHandle, sleep
+from thena_django import Agent, RunHandle, sleep, start
 from thena_django.messaging import Buttons, attach, hand_back, take_over
 from thena_django.messaging.testing import process_messages, receive_text
 from thena_django.models import Conversation, Message, Run
@@ -94,3 +94,16 @@ def test_takeover_spares_it_and_withholds_only_what_it_says_during_one(write, is
     assert Run.objects.get().status == "completed"
     told = Message.objects.for_contact().in_order().values_list("content", flat=True)
     assert list(told) == ["Hi", "One"] + ["Two"] * is_handed_back
+
+
+@pytest.mark.parametrize("from_site", [False, True])
+def test_takeover_that_finds_it_at_work_lets_its_steps_run(db, from_site):
+    shipped = []
+    waits = [] if from_site else [sleep(0)]
+    workflow(*waits, lambda ctx: take_over("s1") and None, lambda ctx: shipped.append(7), Desk)
+    handle = start("desk", "Order 7", session_id="s1", from_site=from_site)
+    with scripted("It is on its way."):
+        run_queued()
+    assert (Run.objects.get().status, shipped) == ("completed", [7])
+    assert handle.result().reply == ""
+    assert Conversation.objects.waiting().exists() != from_site

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from uuid import UUID
 
+from django.db.models import Q
+
 from ...engine.definition.registry import registry
 from ...engine.errors import DefinitionError
 from ...engine.messages import ToolCall
@@ -21,16 +23,18 @@ def silenced_among(runs: Sequence[Run]) -> set[UUID]:
 
 
 def open_requests(runs: Sequence[Run]) -> dict[UUID, list[ToolCall]]:
-    """Return, for each run, the requests that other runs of its conversation still have open."""
+    """Return, for each run, the open requests of its conversation, and of those joined to it."""
     if not (runs := [run for run in runs if run.conversation_id and _may_meet_requests(run)]):
         return {}
-    found = Approval.objects.open().filter(
-        run__conversation__in=[run.conversation_id for run in runs], run__finished_at=None
-    )
+    ids = [run.conversation_id for run in runs]
+    joined = Conversation.objects.filter(Q(pk__in=ids) | Q(continued_in__in=ids))
+    found = Approval.objects.open().filter(run__conversation__in=joined, run__finished_at=None)
     rows = found.exclude(run__in=runs).order_by("pk")
+    whose = ("run__conversation", "run__conversation__continued_in")
     by_conversation: dict[int | None, list[ToolCall]] = {}
-    for pk, *call in rows.values_list("run__conversation", "tool", "arguments", "call_id"):
-        by_conversation.setdefault(pk, []).append(ToolCall(*call))
+    for own, successor, *call in rows.values_list(*whose, "tool", "arguments", "call_id"):
+        for pk in filter(None, (own, successor)):
+            by_conversation.setdefault(pk, []).append(ToolCall(*call))
     return {run.pk: by_conversation.get(run.conversation_id, []) for run in runs}
 
 

@@ -6,8 +6,9 @@ from ...engine.definition.tool import tool
 from ...engine.errors import ToolError
 from ...engine.support.values import clean_text
 from ...engine.wording import Code
-from ...models import Approval
+from ...models import Approval, Conversation
 from .. import control
+from ..waits.store import sessions_of
 
 
 @tool(idempotent=True)
@@ -18,10 +19,9 @@ def withdraw_request(call_id: str) -> str:
     Args:
         call_id: The id under which the request is listed.
     """
-    session = {"run__session_id": current_session(), "run__tenant": current_tenant()}
-    own = Approval.objects.filter(
-        outlives_messages=True, run__conversation__isnull=False, **session
-    )
+    sessions = sessions_of(tenant := current_tenant(), current_session())
+    conversations = Conversation.objects.filter(tenant=tenant, session_id__in=sessions)
+    own = Approval.objects.filter(outlives_messages=True, run__conversation__in=conversations)
     # Some servers reuse ids, so an old request may have the same.
     if (approval := own.filter(call_id=clean_text(call_id)).order_by("pk").last()) is None:
         raise ToolError("This conversation has no request with that id.")

@@ -241,6 +241,12 @@ def _apply_on_busy(request: RunRequest, conversation: Conversation, queued: list
 def _interrupt(run: Run, conversation: Conversation) -> None:
     if run.left_exchange or run.from_site:  # It answers no message that this one could replace.
         return
+    lasting = run.approvals.pending().filter(outlives_messages=True)
+    if run.status == Status.WAITING and (lasting.exists() or run.pending_waits):
+        # Only its other requests keep it in line, and an abort would drop these with them.
+        if transitions.reject_for_new_message(run):
+            announce_change(run)
+        return
     if run.exchange is None and not run.is_finished:
         # What the contact wrote must reach the run that takes this one's place.
         run.messages.update(exchange=conversation.take_number())

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.db.models import Q
 from django.utils import timezone
 
 from ...execution import queue, transitions
@@ -9,7 +10,7 @@ from ...execution.changes import announce_change
 from ...models import Conversation, Run
 from ...outbox import waiting
 from ...outbox.enqueue import FROM_THE_BOT, Status
-from ...outbox.replies import withhold_answers
+from ...outbox.replies import cancel_unsent
 from ..contacts.takeover import silence_bot
 from .start_run import leave_for_staff
 
@@ -47,22 +48,27 @@ def after_reply(conversation: Conversation, *, is_stale: bool) -> None:
 
 
 def _cancel_bot_answers(conversation: Conversation, by: Any) -> bool:
-    """Abort runs at work, but for those with a request, and cancel unsent replies.
+    """Abort the runs at work on a message, and cancel unsent replies.
 
-    Return whether there were any.
+    Return whether the contact is left without an answer.
     """
     at_work = list(queue.unfinished().filter(conversation=conversation, exchange__isnull=False))
     for each in at_work:
         run = transitions.lock_run(each.pk)
-        if run.approvals.open().exists():
-            continue  # It makes the call if that is approved, and says nothing.
+        if run.left_exchange or run.from_site or run.approvals.open().exists():
+            continue  # Its steps run, as does a call that is approved, and it says nothing.
         if transitions.request_abort(run, Run.EndCause.TAKEN_OVER, by):
             announce_change(run)
     # Only now: the lock on a run waited out the transaction that may have queued its reply.
     unsent = conversation.outbound_messages.filter(
         status=Status.PENDING, origin__in=FROM_THE_BOT, survives_takeover=False
     )
-    exchanges = list(unsent.values_list("run_id", "exchange"))
-    unsent.cancel()
-    withhold_answers(exchanges)
-    return bool(at_work or exchanges)
+    is_owed = any(not run.from_site for run in at_work) or _has_untold_decision(conversation)
+    return cancel_unsent(unsent) or is_owed
+
+
+def _has_untold_decision(conversation: Conversation) -> bool:
+    """Whether a run is queued to tell the contact how their request ended."""
+    joined = Conversation.objects.filter(Q(pk=conversation.pk) | Q(continued_in=conversation))
+    queued = queue.unfinished().filter(conversation__in=joined, status=Run.Status.QUEUED)
+    return queued.filter(approvals__isnull=False).exists()
