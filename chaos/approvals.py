@@ -5,6 +5,7 @@ import time
 from functools import partial
 
 from django.db import connection
+from django.db.models import Q
 
 from thena_django import RunHandle
 from thena_django.models import Approval, Message
@@ -38,7 +39,9 @@ def find_wrong_refunds() -> dict[str, list[str]]:
     paid = {each.message for each in refunds}
     results = Message.objects.filter(role="tool", name="refund", is_injected=False)
     # A kill may come between the commit that a tool has started and its effect.
-    unknown = set(results.filter(content__contains="is unknown").values_list("run_id", flat=True))
+    # The tool's own write may also meet the database's crash. Either way, the model is told.
+    was_cut = Q(content__contains="is unknown") | Q(content__contains="with OperationalError")
+    unknown = set(results.filter(was_cut).values_list("run_id", flat=True))
     return {
         "refunds paid with an amount that nobody approved": [
             str(each) for each in refunds.exclude(tool=f"refund of {APPROVED_AMOUNT}")
