@@ -1,10 +1,12 @@
 """The clinic's entries of `THENA["CHATS"]`."""
 
+from typing import Any
+
 from django.utils.translation import gettext_lazy as _
 
 IDENTIFY = "project.clinic.visitors.identify"
 
-CHATS = {
+CHATS: dict[str, dict[str, Any]] = {
     "reception": {
         "WORKFLOW": "clinic",
         "IDENTIFY": IDENTIFY,

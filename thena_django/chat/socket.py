@@ -115,11 +115,12 @@ class Feed:
             while True:
                 self._has_news.clear()
                 is_stale, self._is_stale, began = self._is_stale, False, time.monotonic()
-                self._told, frame = await call_on(chat_pool, self._read, is_stale)
+                told, frame = await call_on(chat_pool, self._read, is_stale)
+                self._told = told
                 rest = max(REST_SECONDS, min(1, time.monotonic() - began))
-                if self._told.watched != watched:
+                if told.watched != watched:
                     runs.close()
-                    for run_id in (watched := self._told.watched):
+                    for run_id in (watched := told.watched):
                         runs.enter_context(watch_run(str(run_id), wake))
                         self._has_news.set()  # It may have written since it was read.
                 if frame:
