@@ -32,7 +32,9 @@ class RunList(LookaheadList):
     def get_results(self, request: HttpRequest) -> None:
         self.queryset = self.queryset.defer(*BULKY).prefetch_related("ended_by", "rating")
         super().get_results(request)
-        if "ended" in request.GET or request.GET.get("status") in filters.NOT_ENDED:
+        status = request.GET.get("status")
+        # Sleeping runs may be a great many, and the dashboard's link to them has no number.
+        if "ended" in request.GET or (status in filters.NOT_ENDED and status != "sleeping"):
             self.count_up_to(filters.MAX_COUNTED)  # As the dashboard, which links here, does.
         found = activities(list(self.result_list))
         for run in self.result_list:
