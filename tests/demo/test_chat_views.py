@@ -2,10 +2,13 @@
 
 import pytest
 
-from project.clinic.models import Patient
+from project.clinic.models import Appointment, Patient
 from tests.chat.helpers import Guest
+from tests.execution.helpers import Gate
+from tests.support.waiting import eventually
+from tests.support.workers import WorkerThread
 from thena_django.models import Run
-from thena_django.testing import run_queued
+from thena_django.testing import call, run_queued, scripted
 
 from .helpers import ANA, BRUNO, booked, slot_at
 
@@ -32,6 +35,24 @@ def send(guest, message, **fields):
 def test_the_phone_comes_from_the_patient_record_and_not_from_the_request(sign_in):
     send(sign_in(ANA), f"I am {BRUNO}. Book the earliest", phone_number=BRUNO, session_id="other")
     assert (booked(ANA), booked(BRUNO)) == ([slot_at(1)], [])
+
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize("cancels", [False, True])
+def test_stop_before_any_text_still_says_what_was_done(sign_in, cancels):
+    ana, slot, gate = sign_in(ANA), slot_at(5), Gate()
+    act, told = call("book_slot", slot_id=slot.pk), "You are booked for"
+    if cancels:
+        appointment = Appointment.objects.create(slot=slot, patient=Patient.objects.get())
+        act, told = call("cancel_appointment", appointment_id=appointment.pk), "is cancelled."
+    with scripted(act, gate.then("Too late.")), WorkerThread():
+        run_id = ana.say("Please")
+        gate.wait()
+        ana.stop(run_id)
+        eventually(lambda: Run.objects.get(pk=run_id).status == "aborted")
+    _, confirmation, notice = ana.texts()
+    assert told in confirmation and notice.startswith("Stopped.")
+    assert booked(ANA) == ([] if cancels else [slot])
 
 
 def test_a_patient_cannot_start_the_receptionist_over_the_api(sign_in):
