@@ -100,7 +100,7 @@ def test_a_late_cancellation_says_that_it_waits_for_staff():
 def test_a_patient_can_take_a_late_cancellation_back():
     book(1)
     write("Cancel my appointment")
-    assert write("Never mind") == "I have withdrawn the request.\nYour appointment stands."
+    assert write("Never mind") == "I have withdrawn the request."
     assert Approval.objects.get().is_withdrawn and booked(DIALLED)
 
 

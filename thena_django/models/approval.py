@@ -20,6 +20,10 @@ class ApprovalQuerySet(models.QuerySet["Approval"]):
     def pending(self) -> "ApprovalQuerySet":
         return self.filter(status=Approval.Status.PENDING)
 
+    def taken_back(self) -> "ApprovalQuerySet":
+        """Return those that the contact withdrew with `withdraw_request`."""
+        return self.filter(status=Approval.Status.REJECTED, reason=Code.WITHDRAWN_UNDECIDED())
+
     def open(self) -> "ApprovalQuerySet":
         """Return those that are pending, or were approved and have no result yet."""
         results = Message.objects.filter(

@@ -134,6 +134,8 @@ def _is_answer_due(run: Run) -> bool:
     """Whether the contact began this run, and had no answer before it waited."""
     if not InboundMessage.objects.filter(message__run=run.pk).exists():
         return False
+    if run.left_exchange and _is_silent(run) and run.approvals.taken_back().exists():
+        return False  # The run that withdrew its request has answered.
     answers = OutboundMessage.objects.filter(run=run.pk, origin__in=(Origin.BOT, Origin.FALLBACK))
     return not (run.left_exchange and answers.filter(exchange__lte=run.left_exchange).exists())
 

@@ -36,6 +36,18 @@ def test_the_chat_goes_on_and_the_outcome_reaches_the_contact(cloud, paid):
     assert "Refunded 10" in said(outcome)[-1][1] and "await a decision" not in str(outcome)
 
 
+def test_a_withdrawal_gets_one_reply_and_the_later_steps_run(cloud, paid):
+    del registry[WORKFLOW]
+    desk = shop(paid, "inner", outlives_messages=True)
+    workflow(desk, lambda ctx: paid.append("next step"), registered_as=WORKFLOW)
+    with scripted(REFUND):
+        exchange(meta(text("Refund me")))
+    with scripted(call("withdraw_request", call_id=Approval.objects.get().call_id), "Withdrawn."):
+        exchange(meta(text("Never mind")))
+    assert (sent(), paid) == (["Withdrawn."], ["next step"] * 2)
+    assert set(Run.objects.values_list("status", flat=True)) == {"completed"}
+
+
 def test_a_message_withdraws_only_the_requests_that_are_in_its_way(db, paid):
     @tool(needs_approval=True)
     def close_account() -> str:

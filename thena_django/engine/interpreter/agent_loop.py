@@ -112,7 +112,11 @@ class AgentLoop:
                 if await self._call_model():
                     return
             if "tools_due" in self.progress:
-                await self._call_tools()
+                calls = await self._call_tools()
+                decisions = [self.scope.run.decisions.get(call.id) for call in calls]
+                if self._is_for_contact and all(each and each.is_told for each in decisions):
+                    node.meta({"ended": "withdrawn"})
+                    return
                 if self.agent.max_turns == 1 and TRANSFER not in self.progress:
                     node.meta({"ended": "max_turns"})
                     return
@@ -261,8 +265,8 @@ class AgentLoop:
         self.strand.history.add(ChatMessage("user", feedback), internal=True, injected=True)
         return False
 
-    async def _call_tools(self) -> None:
-        """Run the due tools, as the second half of a turn. A call with a result is not repeated."""
+    async def _call_tools(self) -> Sequence[ToolCall]:
+        """Run the turn's calls that have no result yet, as its second half, and return them all."""
         due, entries = self.progress["tools_due"], self.strand.history.transcript.entries
         request, turn = entries[due["message"]].message, self.frame.child(self.progress["turn"])
         runners = [
@@ -292,6 +296,7 @@ class AgentLoop:
                 tool_call_source=due["source"],
             )
         )
+        return request.tool_calls
 
     def _end_turn(self, info: TurnInfo) -> None:
         self.strand.turn = info

@@ -28,6 +28,8 @@ class Decision:
     cause: Literal["rejected", "expired", "withdrawn"] = "rejected"
     #: The arguments that staff changed, with their new values.
     changes: Mapping[str, Any] = field(default_factory=dict)
+    #: Another run has told the contact, who needs no second message about it.
+    is_told: bool = False
 
 
 @dataclass

@@ -6,10 +6,28 @@ from uuid import UUID
 
 from django.db.models import Q
 
+from ...conf import get_settings
 from ...engine.definition.registry import registry
 from ...engine.errors import DefinitionError
 from ...engine.messages import ToolCall
+from ...engine.state.run import Decision
+from ...engine.wording import Code
 from ...models import Approval, Conversation, Run
+
+
+def decisions_of(run: Run, decided: Sequence[Approval]) -> dict[str, Decision]:
+    """Return the run's decisions by call.
+
+    The run that withdrew a request has said so. In an inbox, that is enough. A web chat shows each
+    run's answer in place of the notice that it waits.
+    """
+    decisions = {each.call_id: each.as_decision() for each in decided}
+    if decided and run.session_id.partition(":")[0] in get_settings().INBOXES:
+        for call_id in run.approvals.taken_back().values_list("call_id", flat=True):
+            decisions[call_id] = Decision(
+                False, Code.WITHDRAWN_UNDECIDED(), "withdrawn", is_told=True
+            )
+    return decisions
 
 
 def silenced_among(runs: Sequence[Run]) -> set[UUID]:

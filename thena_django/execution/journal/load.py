@@ -20,7 +20,7 @@ from ...memory.facts import notes_by_conversation
 from ...models import Approval, MemoryEntry, Message, Run, Step, Wait
 from ...models.message import ENTRY_COLUMNS, entry_from
 from .. import queue
-from ..approvals.load import open_requests, silenced_among
+from ..approvals.load import decisions_of, open_requests, silenced_among
 from .conversation_state import load_states
 
 T = TypeVar("T")
@@ -72,7 +72,7 @@ def load_claims(run_ids: list[UUID], begun: Collection[UUID], worker: str) -> li
                 notes=dict(_grouped(notes[run.pk])),
                 facts=facts.get(run.conversation_id, ()) if run.conversation_id else (),
                 unfinished_steps=steps[run.pk],
-                decisions={each.call_id: each.as_decision() for each in approvals[run.pk]},
+                decisions=decisions_of(run, approvals[run.pk]),
                 is_silenced=run.pk in silenced,
                 open_requests=requests.get(run.pk, ()),
                 follows_crash=run.claims_since_progress > 1,
