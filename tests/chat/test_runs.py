@@ -33,7 +33,6 @@ def test_a_visitor_follows_words_and_the_sites_labels_and_only_of_their_own_run(
         ("activity.started", "Looking"),
         ("activity.finished", "Looking"),
         ("text.delta", "Found it"),
-        ("run.finished", "Found it"),
     ]
     assert "secret" not in repr(events)
     with pytest.raises(Refusal, match="no such run"):

@@ -18,7 +18,9 @@ from ..api.streams.events import KEEP_ALIVE_SECONDS
 from ..conf.chats import ChatSettings
 from ..engine.events import ExecutionEvent
 from ..engine.wording import Code
+from ..execution.client.follow import CONFIRMATIONS
 from ..execution.client.handle import RunHandle
+from ..execution.client.withheld import WithheldText
 from ..models import Message, Run, Status
 from ..outbox.confirmations import was_confirmed
 from ..runtime.bridge import call_on
@@ -41,7 +43,7 @@ class VisitorEvent:
     ]
     #: The same for all the events of one answer, or of one activity.
     step: int | None = None
-    #: More of an answer; the site's words for an activity; or, at the end, the whole reply.
+    #: More of an answer, or the site's words for an activity.
     text: str = ""
     status: str = ""
     #: Plain words for why the run waits, or ended with no whole reply.
@@ -135,6 +137,7 @@ async def follow_run(
     run = await call_on(access_pool, find_run, visitor, run_id)
     events = cast(AsyncGenerator[ExecutionEvent], RunHandle(run.pk).events(after))
     check_at = time.monotonic() + KEEP_ALIVE_SECONDS
+    withheld = WithheldText()
     async with aclosing(events):
         # A task, since a timeout around `anext` would end the generator.
         coming = asyncio.ensure_future(anext(events, None))
@@ -148,7 +151,7 @@ async def follow_run(
                 if coming.done():
                     if (event := coming.result()) is None:
                         return
-                    if seen := await _as_seen(visitor, event):
+                    if not await withheld.is_in(event) and (seen := await _as_seen(visitor, event)):
                         yield seen
                     coming = asyncio.ensure_future(anext(events, None))
         finally:
@@ -163,14 +166,15 @@ def _find_again(visitor: Visitor, run_id: UUID | str) -> Run:
 
 async def _as_seen(visitor: Visitor, event: ExecutionEvent) -> VisitorEvent | None:
     step, at = event.step, event.id
+    if step == CONFIRMATIONS:  # They come as one text, and are several messages of the history.
+        return None
     if event.type == "text.delta" or event.type == "text.reset":
         return VisitorEvent(type=event.type, step=step, text=event.text, id=at)
     if event.type == "step.finished" and event.kind == "model":
         return VisitorEvent(type="text.end", step=step, id=at)
     if event.type == "run.waiting" or event.type == "run.finished":
         notice = await call_on(access_pool, _describe_again, visitor, event.run_id, get_language())
-        reply = event.details.get("reply", "")
-        return VisitorEvent(type=event.type, text=reply, status=event.status, notice=notice, id=at)
+        return VisitorEvent(type=event.type, status=event.status, notice=notice, id=at)
     if event.kind == "tool" or (event.step and event.name in visitor.settings.ACTIVITIES):
         words = describe_activity(visitor.settings, event.name)
         if event.type == "step.started":

@@ -1,3 +1,4 @@
+from datetime import datetime
 from typing import Any
 
 from django.conf import settings
@@ -30,9 +31,14 @@ class MessageQuerySet(models.QuerySet["Message"]):
 
     def for_contact(self) -> "MessageQuerySet":
         """Return what the contact said and was told: no tool calls or working notes."""
-        return self.filter(
-            role__in=["user", "assistant"], lane="", is_internal=False, is_injected=False
-        ).exclude(content="", has_files=False, rich__isnull=True)
+        said = self.filter(role__in=["user", "assistant"], lane="", is_unsaid=False)
+        return said.filter(is_internal=False, is_injected=False).exclude(
+            content="", has_files=False, rich__isnull=True
+        )
+
+    def interim_since(self, moment: datetime | None) -> "MessageQuerySet":
+        """Return what agents have written beside their tool calls since then."""
+        return self.filter(role="assistant", created_at__gte=moment).exclude(tool_calls=[])
 
     def in_order(self) -> "MessageQuerySet":
         """Order as the conversation went. Messages whose run has not started come last."""
@@ -100,6 +106,8 @@ class Message(models.Model):
     is_error = models.BooleanField(_("error"), default=False)
     #: A working note, which neither the contact nor a later run sees.
     is_internal = models.BooleanField(_("internal"), default=False)
+    #: Its text is not for the contact, but later runs need the tool calls that are beside it.
+    is_unsaid = models.BooleanField(_("not sent"), default=False, db_default=False)
     #: Put there by the workflow's code, not said by anyone.
     is_injected = models.BooleanField(_("added by code"), default=False)
     is_partial = models.BooleanField(_("partial"), default=False)
@@ -171,6 +179,7 @@ ENTRY_COLUMNS = (
     "tool_call_id",
     "is_error",
     "is_internal",
+    "is_unsaid",
     "is_injected",
     "is_partial",
     "is_hidden",
@@ -199,6 +208,7 @@ def entry_from(row: Any, *, is_past: bool) -> Entry:
         exchange=row["exchange"] if is_past else None,
         lane=row["lane"],
         internal=row["is_internal"],
+        unsaid=row["is_unsaid"],
         injected=row["is_injected"],
         partial=row["is_partial"],
         hidden=row["is_hidden"],
@@ -235,6 +245,7 @@ def columns_of(entry: Entry) -> dict[str, Any]:
         "tool_call_id": clean_text(message.tool_call_id),
         "is_error": message.is_error,
         "is_internal": entry.internal,
+        "is_unsaid": entry.unsaid,
         "is_injected": entry.injected,
         "is_partial": entry.partial,
         "is_hidden": entry.hidden,

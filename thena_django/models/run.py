@@ -201,6 +201,11 @@ class Run(ContactColumns):
         return self.id.hex[-8:]
 
     @property
+    def may_go_on_in_takeover(self) -> bool:
+        """No other run can begin, or go on, in a conversation that staff have taken over."""
+        return bool(self.run_at or self.retries or self.left_exchange or self.from_site)
+
+    @property
     def is_finished(self) -> bool:
         return self.status not in UNFINISHED
 

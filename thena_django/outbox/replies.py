@@ -58,6 +58,7 @@ def _queue_answers(runs: Sequence[Run], extras: Mapping[UUID, ReplyExtras]) -> N
         conversation = own.continued_in or own
         if own.silences(run.exchange):
             withhold_answers([(run.pk, run.exchange)])
+            run.messages.interim_since(conversation.held_at).update(is_unsaid=True)
             Run.objects.filter(pk=run.pk).update(reply="")
             run.reply = ""
         elif conversation.inbox in get_settings().INBOXES:
@@ -113,9 +114,8 @@ def _may_need_reply(run: Run) -> bool:
         return False
     if run.end_cause == Run.EndCause.HELD:  # It never began, and staff will answer.
         return False
-    # No other run can begin, or go on, in a conversation that staff have taken over.
     has_inbox = run.session_id.partition(":")[0] in get_settings().INBOXES
-    return has_inbox or bool(run.run_at or run.retries or run.left_exchange or run.from_site)
+    return has_inbox or run.may_go_on_in_takeover
 
 
 def _reply_of(run: Run) -> str:

@@ -80,7 +80,7 @@ def _flag_unsent_interim_texts(rows: list[Row]) -> None:
         by_run.setdefault(sent.run_id, []).append(sent)
     for row in rows:
         message = row.message
-        is_interim = message.tool_calls and row.text and not row.is_aside
+        is_interim = message.tool_calls and row.text and not (row.is_aside or message.is_unsaid)
         replies = by_run.get(message.run_id) if is_interim else None
         if replies and message.sequence not in places_in(replies):
             row.flags.append(_("not sent"))

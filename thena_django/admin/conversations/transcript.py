@@ -218,6 +218,7 @@ def flags_of(message: Message) -> list[str]:
         _("cut short"): message.is_partial or message.is_cut,
         _("confirmation"): message.is_confirmation,
         _("internal"): message.is_internal,
+        _("not sent"): message.is_unsaid and message.content,
         _("added by code"): message.is_injected,
         _("sub-workflow"): message.lane,
         _("hidden from the model"): message.is_hidden and not message.is_confirmation,

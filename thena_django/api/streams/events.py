@@ -11,6 +11,7 @@ from ...engine.events import ExecutionEvent
 from ...engine.support.secrets import mask_named_secrets, trace_without_text
 from ...execution.client.follow import Cursor
 from ...execution.client.handle import RunHandle
+from ...execution.client.withheld import WithheldText
 from ...runtime.bridge import call_on
 from ..access.runs import SeenRun, find_run
 from ..access.threads import recheck_pool
@@ -37,6 +38,7 @@ async def frames_of(seen: SeenRun, after: str) -> AsyncGenerator[Frame | None]:
     # A task, since a timeout around `anext` would end the generator.
     coming = asyncio.ensure_future(anext(events, None))
     check_at = time.monotonic() + KEEP_ALIVE_SECONDS
+    withheld = WithheldText()
     try:
         while True:
             await asyncio.wait([coming], timeout=check_at - time.monotonic())
@@ -47,7 +49,8 @@ async def frames_of(seen: SeenRun, after: str) -> AsyncGenerator[Frame | None]:
             if coming.done():
                 if (event := coming.result()) is None:
                     return
-                if frame := _frame(seen, event):
+                is_withheld = seen.view != "full" and await withheld.is_in(event)
+                if not is_withheld and (frame := _frame(seen, event)):
                     yield frame
                 coming = asyncio.ensure_future(anext(events, None))
     except Exception as error:

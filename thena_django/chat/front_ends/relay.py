@@ -9,12 +9,11 @@ from django.utils.translation import gettext as _
 
 from ...api.streams.events import explain
 from ...api.streams.sse import EventStream
-from ...models import Status, Step
+from ...models import Status
 from ...runtime.bridge import call_on
 from ...runtime.pools import access_pool
 from ...watchers import WatcherSlot
 from ..runs import VisitorEvent, describe_state, find_run, follow_run
-from ..transcript import shown_messages
 from ..visitors import Visitor
 from .history import History, files_url, read_history
 from .writer import Writer
@@ -34,8 +33,6 @@ class Relay:
     def __init__(self, visitor: Visitor, writer: Writer) -> None:
         self._visitor, self._writer, self._run_id = visitor, writer, writer.run_id
         self._language, self._files_url = get_language(), files_url(visitor)
-        #: By step, whether the visitor may see its text.
-        self._is_shown: dict[int | None, bool] = {}
         self._outage = ""
 
     async def frames(self) -> AsyncGenerator[str | None]:
@@ -52,37 +49,18 @@ class Relay:
                         # An approval may take hours, and neither protocol's clients wait so long.
                         yield await self._end(event)
                         return
-                    elif chunks := await self._tell(event):
+                    elif chunks := self._tell(event):
                         yield chunks
         except Exception as error:
             refusal = explain(error, self._run_id).error
             yield "".join(self._writer.fail(refusal.code, refusal.detail))
 
-    async def _tell(self, event: VisitorEvent) -> str:
+    def _tell(self, event: VisitorEvent) -> str:
         told: list[str] = []
-        if event.type == "text.delta":
-            if event.step not in self._is_shown:
-                self._is_shown[event.step] = await call_on(access_pool, self._may_show, event.step)
-            if not self._is_shown[event.step]:
-                return ""
-            if self._outage:
-                told += self._writer.set_activity(_OUTAGE, self._outage, is_active=False)
-                self._outage = ""
+        if event.type == "text.delta" and self._outage:
+            told += self._writer.set_activity(_OUTAGE, self._outage, is_active=False)
+            self._outage = ""
         return "".join([*told, *self._writer.tell(event)])
-
-    def _may_show(self, step: int | None) -> bool:
-        """Steps keep what was withheld for a takeover. If in doubt, the run's end will tell."""
-        conversations = self._visitor.conversations()
-        if conversations.filter(held_at__isnull=False).exists():
-            return False
-        steps = Step.objects.filter(run=self._run_id, number=step)
-        if not (row := steps.values_list("message_sequence", "run__finished_at").first()):
-            return False  # Tools' confirmations come as one text, and are several messages.
-        sequence, ended_at = row
-        if not sequence:
-            return ended_at is None
-        shown = shown_messages(conversations.values_list("pk", flat=True))
-        return shown.filter(run=self._run_id, sequence=sequence).exists()
 
     async def _after_silence(self) -> str:
         """Tell of an outage. A run is parked without an event."""

@@ -314,7 +314,9 @@ class AgentLoop:
         message = ChatMessage("assistant", text, tuple(calls), name=self.name, reasoning=reasoning)
         # Calls stay with their results, which only `internal` keeps from later runs.
         internal = self.agent.internal if calls else not speaks_to_contact(self.agent)
-        return self.strand.history.add(message, internal=internal, cut=is_cut).sequence
+        unsaid = not (internal or speaks_to_contact(self.agent))
+        entry = self.strand.history.add(message, internal=internal, unsaid=unsaid, cut=is_cut)
+        return entry.sequence
 
     def _answer(self, text: str, *, is_cut: bool = False) -> None:
         self.strand.output = text

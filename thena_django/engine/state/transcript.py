@@ -51,6 +51,8 @@ class Entry:
     lane: str = ""
     #: Working notes: the contact never sees them, nor do later runs.
     internal: bool = False
+    #: Its text is not for the contact, but later runs need the tool calls that are beside it.
+    unsaid: bool = False
     #: Put there by the workflow's code, not said by anyone.
     injected: bool = False
     partial: bool = False
