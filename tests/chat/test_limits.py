@@ -1,3 +1,4 @@
+import time
 from datetime import timedelta
 
 import pytest
@@ -111,3 +112,35 @@ def test_runs_wait_out_an_outage_by_default(open_chat, keys, status):
     with scripted(default=ProviderError("Down.", transient=True)):
         run_queued()
     assert Run.objects.get().status == status
+
+
+def test_reading_has_a_rate_by_every_route_and_sending_goes_on(open_chat, monkeypatch):
+    open_chat(READ_RATE_LIMIT="2/m")
+    ana, bia = Guest(), Guest()
+    ana.say(), bia.say()
+    ana.transcript(), ana.transcript()
+    routes = ("transcript", "files/1", "ai-sdk/messages", "ai-sdk/chat/stream")
+    refused = [ana.get(ana.root + route) for route in routes]
+    refused += [ana.post(ana.root + each, {}, "application/json") for each in ("ag-ui", "ai-sdk")]
+    assert {refusal(each) for each in refused} == {(429, "rate_limited")}
+    assert ana.stop(ana.say()).status_code == 200 and bia.texts() == ["Hello"]
+    later = time.monotonic() + 60
+    monkeypatch.setattr("thena_django.chat.reading.monotonic", lambda: later)
+    assert len(ana.texts()) == 3
+
+
+def test_a_full_queue_is_told_in_plain_words(open_chat, configure):
+    configure(MAX_QUEUED_RUNS=1)
+    (ana := Guest()).say()
+    assert refusal(refused := ana.send()) == (429, "queue_full")
+    assert refused.json()["detail"] == "You have sent too many messages. Please try again later."
+
+
+def test_a_site_without_the_csrf_middleware_can_be_written_to(open_chat, settings):
+    settings.MIDDLEWARE = [each for each in settings.MIDDLEWARE if "csrf" not in each]
+    client = Client(enforce_csrf_checks=True)
+    headers = {"X-CSRFToken": client.get(f"{ROOT}support/csrf").json()["token"]}
+    assert client.post(f"{ROOT}support/messages", {"text": "Hi"}).status_code == 403
+    assert (
+        client.post(f"{ROOT}support/messages", {"text": "Hi"}, headers=headers).status_code == 202
+    )

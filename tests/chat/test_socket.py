@@ -1,5 +1,6 @@
 """The widget's socket gives nothing to anyone but the holder of both its ticket and its session."""
 
+import json
 from contextlib import asynccontextmanager
 
 import pytest
@@ -47,7 +48,10 @@ async def watching(guest, ticket, chat="support"):
 
 
 async def closing_code(socket):
-    return (await socket.receive_output(20)).get("code")
+    # An erasure in the middle of a reading first empties the transcript.
+    while "text" in (frame := await socket.receive_output(20)):
+        assert json.loads(frame["text"])["items"] == []
+    return frame["code"]
 
 
 async def test_a_ticket_is_useless_elsewhere_altered_or_late(monkeypatch):
@@ -96,3 +100,12 @@ async def test_it_gives_no_news_once_the_user_is_deactivated(django_user_model):
         await django_user_model.objects.aupdate(is_active=False)
         await messaging.areply(await Conversation.objects.aget(), "Rita here")
         assert await closing_code(socket) == 4401
+
+
+async def test_asking_it_to_look_counts_as_reading(open_chat):
+    open_chat(READ_RATE_LIMIT="2/m")
+    async with watching(*await visitor()) as socket:
+        await socket.next()
+        for _ in range(2):
+            await socket.send_json_to({})
+        assert await closing_code(socket) == 4429

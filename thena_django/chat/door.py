@@ -15,6 +15,7 @@ from ..conf import get_settings
 from ..models.chat_visitor import TOKEN_KEY
 from ..websockets import exempt_from_site_rules
 from .limits import count_attempt
+from .reading import count_reading
 from .turns import files_too_large
 from .visitors import get_chat, identify
 
@@ -23,11 +24,14 @@ View = Callable[..., HttpResponseBase]
 _OTHER_BYTES = 512 * 1024
 
 
-def chat_view(method: str, *, gives_token: bool = False) -> Callable[[View], View]:
+def chat_view(
+    method: str, *, gives_token: bool = False, reads: bool = False
+) -> Callable[[View], View]:
     """Make a view for a path with `<chat>` from `view(request, visitor, **others)`.
 
     It checks the method and the CSRF token, identifies the visitor, answers refusals in the API's
-    shape, and is never cached. `gives_token` is for a view that starts a turn.
+    shape, and is never cached. `gives_token` is for a view that starts a turn, and `reads` for
+    one that counts towards READ_RATE_LIMIT.
     """
 
     def decorate(view: View) -> View:
@@ -42,7 +46,10 @@ def chat_view(method: str, *, gives_token: bool = False) -> Callable[[View], Vie
                 raise Refusal(403, "csrf_failed", detail)
             if gives_token and TOKEN_KEY not in getattr(request, "session", ()):
                 count_attempt(request, chat, "token")
-            return view(request, identify(request, chat, gives_token=gives_token), **kwargs)
+            visitor = identify(request, chat, gives_token=gives_token)
+            if reads:
+                count_reading(chat, visitor.key)
+            return view(request, visitor, **kwargs)
 
         @wraps(view)
         def guarded(request: HttpRequest, **kwargs: Any) -> HttpResponseBase:

@@ -27,6 +27,7 @@ from ..runtime.fork import per_process
 from ..runtime.loop import on_this_loop
 from ..runtime.pools import chat_pool
 from ..runtime.watcher import RowWatcher
+from .reading import count_reading
 from .runs import slot_for
 from .tickets import Ticket, read_ticket
 from .transcript import MAX_MESSAGES, PAGE, Item, Transcript, read_progress, read_transcript
@@ -56,6 +57,7 @@ async def serve_socket(scope: dict[str, Any], receive: Receive, send: Send) -> N
                 return
         greeting = _read_greeting(first.get("text") or "")
         ticket = read_ticket(greeting.ticket, scope["url_route"]["kwargs"]["chat"])
+        count_reading(ticket.chat, ticket.session_mark)
         feed = Feed(ticket, scope["session"].session_key, greeting.limit)
         async with asyncio.timeout(ticket.expires_at - time.time()):
             with slot_for(ticket.watcher):
@@ -100,6 +102,7 @@ class Feed:
 
     async def _listen(self, receive: Receive) -> None:
         while (await receive())["type"] == "websocket.receive":
+            count_reading(self._ticket.chat, self._ticket.session_mark)
             self._wake(None)
 
     def _wake(self, run_status: str | None) -> None:

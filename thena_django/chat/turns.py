@@ -14,7 +14,7 @@ from django.views.decorators.debug import sensitive_variables
 from ..api.errors import Refusal
 from ..conf import get_settings, load
 from ..db.transactions import writes
-from ..engine.errors import InvalidInput
+from ..engine.errors import InvalidInput, QueueFull
 from ..engine.state.files import Part, content_type_of
 from ..execution.files.input import read_file
 from ..execution.intake.arrival import Accepted
@@ -60,7 +60,11 @@ def start_turn(
         raise RuntimeError(f"The chat {visitor.chat!r} cannot start its workflow.") from error
     # As on WhatsApp, a model that cannot read a file gets a note, and the run does not fail.
     optional = tuple(replace(each, is_required=False) for each in asked.files)
-    return _accept(visitor, replace(asked, files=optional), address, key)
+    try:
+        return _accept(visitor, replace(asked, files=optional), address, key)
+    except QueueFull:  # Its own words name a setting.
+        detail = _("You have sent too many messages. Please try again later.")
+        raise Refusal(429, "queue_full", detail) from None
 
 
 def files_too_large(size: int) -> Refusal:

@@ -6,6 +6,7 @@ from uuid import UUID
 from django.core.handlers.asgi import ASGIRequest
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.middleware.csrf import get_token
+from django.views.decorators.csrf import ensure_csrf_cookie
 
 from ..api.errors import Refusal, not_found
 from ..execution.ratings import rate as rate_run
@@ -21,7 +22,7 @@ from .turns import start_turn
 from .visitors import Visitor, visitor_changed
 
 
-@chat_view("GET")
+@chat_view("GET", reads=True)
 def transcript(request: HttpRequest, visitor: Visitor) -> JsonResponse:
     """Give the transcript, unless `version` is still its version."""
     rows = list(visitor.rows().only("epoch", "conversation"))
@@ -36,6 +37,7 @@ def transcript(request: HttpRequest, visitor: Visitor) -> JsonResponse:
 
 
 @chat_view("GET")
+@ensure_csrf_cookie  # The site may have no CsrfViewMiddleware.
 def csrf(request: HttpRequest, visitor: Visitor) -> JsonResponse:
     """Give the CSRF token, which a cached page cannot hold."""
     return JsonResponse({"token": get_token(request)})
@@ -75,7 +77,7 @@ def rate(request: HttpRequest, visitor: Visitor, run_id: UUID) -> JsonResponse:
     return JsonResponse({})
 
 
-@chat_view("GET")
+@chat_view("GET", reads=True)
 def file(request: HttpRequest, visitor: Visitor, file_id: int) -> HttpResponse:
     messages = shown_messages(visitor.conversation_ids())
     if attachment := Attachment.objects.filter(pk=file_id, message__in=messages).first():

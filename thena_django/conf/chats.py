@@ -50,6 +50,8 @@ class ChatSettings(Section):
 
     VISITOR_RATE_LIMIT: Rates = ["15/m", "200/d"]
     ADDRESS_RATE_LIMIT: Rates = ["60/m", "500/d"]
+    #: One visitor's readings of their conversation, in each process.
+    READ_RATE_LIMIT: Annotated[str, Field(pattern=RATE_PATTERN)] | None = "600/m"
     #: The proxies in front of the site that each add to X-Forwarded-For.
     TRUSTED_PROXIES: NonNegativeInt = 0
     MAX_DAILY_MESSAGES: NonNegativeInt | None = 2_000

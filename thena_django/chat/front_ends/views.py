@@ -18,7 +18,7 @@ from .question import Question, ask, ask_again, read_body
 from .relay import stream
 
 
-@chat_view("POST", gives_token=True)
+@chat_view("POST", gives_token=True, reads=True)
 def run_ag_ui(request: HttpRequest, visitor: Visitor) -> HttpResponseBase:
     """Answer the last message if it is new. If not, send the history and any answer under way."""
     if find_spec("ag_ui") is None:
@@ -42,7 +42,7 @@ def run_ag_ui(request: HttpRequest, visitor: Visitor) -> HttpResponseBase:
     return HttpResponse(writer.write_history(), content_type="text/event-stream")
 
 
-@chat_view("POST", gives_token=True)
+@chat_view("POST", gives_token=True, reads=True)
 def send_ai_sdk(request: HttpRequest, visitor: Visitor) -> HttpResponseBase:
     given = ai_sdk.Input(read_body(request))
     with _slot_for(request, visitor) as slot:
@@ -57,7 +57,7 @@ def send_ai_sdk(request: HttpRequest, visitor: Visitor) -> HttpResponseBase:
         return _stream_ai_sdk(request, visitor, str(run.pk), slot)
 
 
-@chat_view("GET")
+@chat_view("GET", reads=True)
 def resume_ai_sdk(request: HttpRequest, visitor: Visitor, client_id: str) -> HttpResponseBase:
     """Stream the answer under way from its start. The client's id of its chat means nothing."""
     if not (run_id := read_history(visitor).awaited):
@@ -65,7 +65,7 @@ def resume_ai_sdk(request: HttpRequest, visitor: Visitor, client_id: str) -> Htt
     return _stream_ai_sdk(request, visitor, run_id, take_slot(request, visitor))
 
 
-@chat_view("GET")
+@chat_view("GET", reads=True)
 def list_ai_sdk_messages(request: HttpRequest, visitor: Visitor) -> JsonResponse:
     return JsonResponse({"messages": ai_sdk.as_ui_messages(read_history(visitor))})
 
