@@ -8,10 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from asgiref.sync import async_to_sync
 from django.db import connection
+from django.urls import reverse
 
 from tests.api.helpers import Api, chat, make_user, refusal, session_cookie
 from thena_django import Identity, erase, export_person, messaging
-from thena_django.models import Attachment, ChatVisitor, Conversation, Run
+from thena_django.models import Attachment, ChatVisitor, Conversation, Message, Run
 from thena_django.testing import run_queued, scripted
 
 from .helpers import Guest, photo
@@ -250,3 +251,29 @@ def test_so_does_the_apis_socket(configure):
 
     async_to_sync(start)()
     assert Run.objects.values_list("tenant", "contact_name").get() == ("testserver", "ana")
+
+
+@pytest.mark.parametrize("way", ["python", "api", "admin"])
+def test_a_person_is_erased_by_the_sites_own_id(way, admin_client, admin_user):
+    ana, profile = Guest(tenant="north"), Guest(id="7", tenant="north")
+    ana.say("Ana, before")
+    ana.cookies["id"] = "7"
+    ana.say("Ana, after")
+    Guest("sales", id="7", tenant="north").say("Ana, elsewhere")
+    profile.force_login(make_user("bia"))  # Here the id only tells one user's profiles apart.
+    for other in (profile, Guest(id="8", tenant="north"), Guest(id="7"), Guest(tenant="north")):
+        other.say("Another's")
+    who = {"person_id": "7", "tenant": "north"}
+    exported = json.dumps(export_person(**who))
+    assert exported.count('"content": "Ana, ') == 3 and "Another's" not in exported
+    if way == "python":
+        erase(**who)
+    elif way == "api":
+        assert Api(admin_user).post("erase", who).status_code == 200
+    else:
+        own = Conversation.objects.earliest("pk").pk
+        page = admin_client.get(reverse("admin:thena_django_conversation_person", args=[own]))
+        searched = {name: value or "" for name, value in page.context["searched"].items()}
+        form = searched | {"erase": page.context["holdings"].fingerprint}
+        assert admin_client.post(page.context["form_url"], form).status_code == 302
+    assert list(Message.objects.values_list("content", flat=True)) == ["Another's"] * 4

@@ -18,7 +18,7 @@ from ...audit import actions
 from ...conf import get_settings
 from ...execution.retention.delete import list_cascade
 from ...execution.retention.person import Holdings, Person, find_holdings
-from ...models import Conversation, InboundMessage, Run
+from ...models import ChatVisitor, Conversation, InboundMessage, Run
 from ...models.access import is_restricted
 from ...models.contact_columns import MAX_LENGTH, phone_key
 from ..generic import display
@@ -65,10 +65,15 @@ class PersonForm(forms.Form):
         label=_("Session"), required=False, max_length=MAX_LENGTH, strip=False
     )
     user = forms.CharField(label=_("User"), required=False, max_length=MAX_LENGTH)
+    person_id = forms.CharField(
+        label=_("Id in the web chat"), required=False, max_length=MAX_LENGTH, strip=False
+    )
     tenant = forms.ChoiceField(label=_("Tenant"), required=False)
 
     def __init__(self, data: Any, request: HttpRequest) -> None:
         super().__init__(data)
+        if not (get_settings().CHATS or (data or {}).get("person_id")):
+            del self.fields["person_id"]
         tenants = [(_ONLY + name, label) for name, label in label_tenants(known_tenants(request))]
         # The chosen one may have gone with the person's last row.
         if (chosen := (data or {}).get("tenant", "")).startswith(_ONLY):
@@ -94,8 +99,8 @@ class PersonForm(forms.Form):
         return chosen.removeprefix(_ONLY) if chosen else None
 
     def clean(self) -> None:
-        values = self.cleaned_data
-        if not self.errors and not any(values[k] for k in ("phone_number", "session_id", "user")):
+        names = ("phone_number", "session_id", "user", "person_id")
+        if not self.errors and not any(map(self.cleaned_data.get, names)):
             raise forms.ValidationError(gettext("Give a phone, a session or a user."))
 
 
@@ -141,7 +146,9 @@ def _person_of(conversation: Conversation) -> Person:
     if conversation.is_playground:  # Its phone and user are borrowed.
         return own
     phone = conversation.phone_number if phone_key(conversation.phone_number) else ""
-    return replace(own, phone_number=phone, user=conversation.user)
+    visits = ChatVisitor.objects.filter(conversation=conversation, user=None)
+    person_id = visits.values_list("person_id", flat=True).first()
+    return replace(own, phone_number=phone, user=conversation.user, person_id=person_id)
 
 
 def _as_form_data(person: Person) -> dict[str, Any]:
@@ -149,6 +156,7 @@ def _as_form_data(person: Person) -> dict[str, Any]:
         "session_id": person.session_id,
         "phone_number": person.phone_number,
         "user": person.user.get_username() if person.user else "",
+        "person_id": person.person_id,
         "tenant": "" if person.tenant is None else _ONLY + person.tenant,
     }
 
@@ -204,10 +212,11 @@ def _preview(request: HttpRequest, person: Person) -> dict[str, Any]:
 
 
 def _in_other_tenants(request: HttpRequest, person: Person, found: Holdings) -> Holdings:
-    # Not by the session id, which is someone else's in another tenant.
+    # Not by the session id or the person's id, which may be someone else's in another tenant.
     if person.tenant is None or not (person.phone_number or person.user):
         return Holdings([], [], [], [])
-    everywhere = find_holdings(replace(person, session_id=None, tenant=None), request.user)
+    anywhere = replace(person, session_id=None, person_id=None, tenant=None)
+    everywhere = find_holdings(anywhere, request.user)
     pairs = zip(everywhere.by_model().values(), found.by_model().values(), strict=True)
     conversations, runs, strays, events = (sorted({*more} - {*own}) for more, own in pairs)
     return Holdings(conversations, runs, strays, [], events)

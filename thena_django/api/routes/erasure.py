@@ -22,11 +22,12 @@ router = Router(tags=["privacy"])
 
 
 class ErasureIn(Input):
-    """The person to erase. Whatever matches any of the first three is erased."""
+    """The person to erase. Whatever matches any of the first four is erased."""
 
     session_id: Identifier | None = None
     phone_number: Identifier | None = None
     user_id: StrictInt | Identifier | None = None
+    person_id: Identifier | None = Field(None, description="A web chat's `Identity.id`.")
     tenant: Identifier | None = Field(None, description="Without it, every tenant is searched.")
 
 
@@ -39,8 +40,9 @@ def erase_person(request: ApiRequest, payload: ErasureIn) -> ErasureOut:
     """Delete all that is stored about a person. A run in flight is cut."""
     request.auth.require("delete_conversation")
     request.auth.require("delete_run")
-    if not (payload.session_id or payload.phone_number or payload.user_id is not None):
-        raise InvalidInput("Give a session_id, a phone_number or a user_id.")
+    is_named = payload.session_id or payload.phone_number or payload.person_id
+    if not (is_named or payload.user_id is not None):
+        raise InvalidInput("Give a session_id, a phone_number or a user_id, or a chat's person_id.")
     _check_reach(request.auth, payload.tenant)
     who = payload.model_dump(exclude={"user_id"})
     return ErasureOut(

@@ -17,16 +17,24 @@ def erase(
     session_id: str | None = None,
     phone_number: str | None = None,
     user: Any = None,
+    person_id: str | None = None,
     tenant: str | None = None,
 ) -> Deleted:
-    """Delete the conversations and runs that match any of the first three, and all they hold.
+    """Delete the conversations and runs that match any of the first four, and all they hold.
 
     Scheduled runs, webhook payloads, media and unsent replies go too, and a run in flight is cut
     and can write nothing more. `tenant` narrows the search; without it, every tenant is searched.
+    `person_id` is the `Identity.id` of a web chat's visitor who is no Django user.
     A number that has passed to someone else stands for its present owner alone.
     Returns the number of rows, by model.
     """
-    person = Person(session_id=session_id, phone_number=phone_number, user=user, tenant=tenant)
+    person = Person(
+        session_id=session_id,
+        phone_number=phone_number,
+        user=user,
+        person_id=person_id,
+        tenant=tenant,
+    )
     return delete_holdings(person, lock_holdings(person))
 
 
@@ -35,6 +43,7 @@ async def aerase(
     session_id: str | None = None,
     phone_number: str | None = None,
     user: Any = None,
+    person_id: str | None = None,
     tenant: str | None = None,
 ) -> Deleted:
     """The async twin of `erase`."""
@@ -44,6 +53,7 @@ async def aerase(
         session_id=session_id,
         phone_number=phone_number,
         user=user,
+        person_id=person_id,
         tenant=tenant,
     )
 

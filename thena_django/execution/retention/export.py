@@ -42,13 +42,20 @@ def export_person(
     session_id: str | None = None,
     phone_number: str | None = None,
     user: Any = None,
+    person_id: str | None = None,
     tenant: str | None = None,
 ) -> dict[str, Any]:
     """Return what `erase` would delete with the same arguments, ready for `json.dump`.
 
     "rows" has a list of rows for each model, by its label. A file's `content` is in base64.
     """
-    person = Person(session_id=session_id, phone_number=phone_number, user=user, tenant=tenant)
+    person = Person(
+        session_id=session_id,
+        phone_number=phone_number,
+        user=user,
+        person_id=person_id,
+        tenant=tenant,
+    )
     return export_holdings(find_holdings(person))
 
 
@@ -57,6 +64,7 @@ async def aexport_person(
     session_id: str | None = None,
     phone_number: str | None = None,
     user: Any = None,
+    person_id: str | None = None,
     tenant: str | None = None,
 ) -> dict[str, Any]:
     """The async twin of `export_person`."""
@@ -66,6 +74,7 @@ async def aexport_person(
         session_id=session_id,
         phone_number=phone_number,
         user=user,
+        person_id=person_id,
         tenant=tenant,
     )
 

@@ -17,16 +17,20 @@ from .delete import events_of
 
 @dataclass(frozen=True, kw_only=True)
 class Person:
-    """Whoever matches any of the first three. With no `tenant`, every tenant is searched."""
+    """Whoever matches any of the first four. With no `tenant`, every tenant is searched."""
 
     session_id: str | None = None
     phone_number: str | None = None
     user: Any = None
+    #: An `Identity.id`.
+    person_id: str | None = None
     tenant: str | None = None
 
     def __post_init__(self) -> None:
-        if not (self.session_id or self.phone_number or self.user):
-            raise InvalidInput("Give a session_id, a phone_number or a user.")
+        if not (self.session_id or self.phone_number or self.user or self.person_id):
+            raise InvalidInput(
+                "Give a session_id, a phone_number or a user, or a chat's person_id."
+            )
         if self.phone_number and not phone_key(self.phone_number):
             raise InvalidInput("phone_number has no digits.")
 
@@ -88,6 +92,9 @@ def find_holdings(person: Person, viewer: Any = None) -> Holdings:
         visits = ChatVisitor.objects.filter(user=user, anonymous_phone="")
         matches |= Q(pk__in=list(visits.values_list("conversation", flat=True)))
         own_runs |= Q(user=user)
+    if person.person_id:  # Beside a user, an id names only one of that user's profiles.
+        visits = ChatVisitor.objects.filter(user=None, person_id=clean_identifier(person.person_id))
+        matches |= Q(pk__in=list(visits.values_list("conversation", flat=True)))
     joined = _with_those_of_the_same_person(conversations.filter(matches))
     theirs = _ids(joined if viewer is None else visible_to(viewer, joined))
     # A stray item has no conversation for a policy to judge, so it must match one that has.
