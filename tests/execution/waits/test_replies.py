@@ -4,6 +4,8 @@ import pytest
 
 from tests.execution.helpers import workflow
 from thena_django import Agent, RunHandle, sleep, start
+from thena_django.chat.transcript import read_transcript
+from thena_django.conf.chats import ChatSettings
 from thena_django.messaging import Buttons, attach, hand_back, take_over
 from thena_django.messaging.testing import process_messages, receive_text
 from thena_django.models import Conversation, Message, Run
@@ -98,12 +100,17 @@ def test_takeover_spares_it_and_withholds_only_what_it_says_during_one(write, is
 
 @pytest.mark.parametrize("from_site", [False, True])
 def test_takeover_that_finds_it_at_work_lets_its_steps_run(db, from_site):
-    shipped = []
+    shown = []
+
+    def look_at_web_chat(ctx):
+        chat = read_transcript(ChatSettings(WORKFLOW="desk"), [Conversation.objects.get().pk])
+        shown.append([item.text for item in chat.items if item.by == "bot"])
+
     waits = [] if from_site else [sleep(0)]
-    workflow(*waits, lambda ctx: take_over("s1") and None, lambda ctx: shipped.append(7), Desk)
+    workflow(*waits, lambda ctx: take_over("s1") and None, Desk, look_at_web_chat)
     handle = start("desk", "Order 7", session_id="s1", from_site=from_site)
     with scripted("It is on its way."):
         run_queued()
-    assert (Run.objects.get().status, shipped) == ("completed", [7])
+    assert (Run.objects.get().status, shown) == ("completed", [[]])
     assert handle.result().reply == ""
     assert Conversation.objects.waiting().exists() != from_site

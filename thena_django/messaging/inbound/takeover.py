@@ -56,7 +56,11 @@ def _cancel_bot_answers(conversation: Conversation, by: Any) -> bool:
     for each in at_work:
         run = transitions.lock_run(each.pk)
         if run.left_exchange or run.from_site or run.approvals.open().exists():
-            continue  # Its steps run, as does a call that is approved, and it says nothing.
+            # Its steps run, as does a call that is approved, but as if it began during the hold:
+            # not even a draft of what it says is shown.
+            if run.exchange and run.exchange <= conversation.hold_number:
+                conversation.change(hold_number=run.exchange - 1)
+            continue
         if transitions.request_abort(run, Run.EndCause.TAKEN_OVER, by):
             announce_change(run)
     # Only now: the lock on a run waited out the transaction that may have queued its reply.
