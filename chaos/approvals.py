@@ -30,7 +30,11 @@ def _approve_all() -> None:
 
 
 def describe_approvals() -> dict[str, int]:
-    return {"approvals that were edited": Approval.objects.exclude(edited_arguments=None).count()}
+    return {
+        "approvals that were edited": Approval.objects.filter(
+            edited_arguments__isnull=False
+        ).count()
+    }
 
 
 def find_wrong_refunds() -> dict[str, list[str]]:

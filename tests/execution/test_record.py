@@ -122,7 +122,10 @@ def test_waiting_for_approval_is_neither_work_nor_a_failed_attempt():
     handle.approve(row(handle).approvals.get().call_id)
     executed("Done", handle=handle)
     assert all(each.duration < timedelta(minutes=5) for each in Step.objects.all())
-    assert not Step.objects.exclude(failed_attempts=None) and not FailedAttempt.objects.exists()
+    assert (
+        not Step.objects.filter(failed_attempts__isnull=False)
+        and not FailedAttempt.objects.exists()
+    )
 
 
 @pytest.mark.django_db
@@ -263,7 +266,7 @@ def test_a_call_that_was_still_queued_for_a_thread_had_no_effect(two_calls_on_on
         handle.abort()
         reaches(handle, "aborted")
         gate.open()
-        eventually(Step.objects.exclude(late_result=None).exists)
+        eventually(Step.objects.filter(late_result__isnull=False).exists)
     tools = Step.objects.filter(kind="tool")
     outcomes = {each.outcome: bool(each.late_result) for each in tools}
     assert outcomes == {"interrupted": True, "not_made": False}

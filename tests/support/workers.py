@@ -8,6 +8,9 @@ from django.utils import timezone
 from thena_django.execution.worker.consumer import serve
 from thena_django.execution.worker.worker import Worker
 from thena_django.models import Run
+from thena_django.runtime.pools import worker_pool
+
+from .waiting import eventually
 
 
 def expire_leases(worker_name):
@@ -40,6 +43,9 @@ class WorkerThread:
         """End with no further write, as a killed process does, and let its leases run out."""
         self.loop.call_soon_threadsafe(self._task.cancel)
         self.ended.result(30)
+        # A write that was already on a thread would renew them.
+        queue = worker_pool._queue()
+        eventually(lambda: not (queue.jobs or queue.running))
         expire_leases(self.worker.name)
 
     def _run(self):

@@ -52,7 +52,7 @@ def test_both_list_the_runs_that_an_edit_would_fail_and_change_nothing(django_as
         f"This code could not resume 2 unfinished runs of 'desk' ({ids}). {reason}"
     ]
     with django_assert_num_queries(0):
-        assert warnings("W033") == []
+        assert "thena_django.W033" not in {each.id for each in checks.run_checks()}
     assert json.loads(unresumable("--json", "--session-id=s")) == [
         {"id": second.run_id, "workflow": "desk", "status": "waiting", "reason": reason}
     ]

@@ -17,7 +17,7 @@ from ..messages import File, Image
 from ..support.expansion import MAX_NESTING
 from ..support.pydantic_types import classes_in
 from ..wording import Code
-from .position import dump_typed, load_typed, require_json
+from .position import dump_typed, load_typed, require_end, require_json
 
 _STANDARD_TYPES = (Decimal, UUID, date, datetime, time, timedelta)
 
@@ -39,6 +39,8 @@ class OutputCodec:
         self._types = {_name(cls): cls for cls in (*_STANDARD_TYPES, *declared)}
 
     def dump(self, value: object, _depth: int = 0) -> dict[str, Any]:
+        if not _depth:
+            require_end(value, "ctx.output")
         if (name := _name(type(value))) in self._types:
             return {"type": name, "value": dump_typed(value, "ctx.output")}
         if isinstance(value, Enum):

@@ -90,7 +90,7 @@ def require_json(value: object, where: str) -> Any:
     return value
 
 
-def _require_end(value: object, where: str) -> None:
+def require_end(value: object, where: str) -> None:
     try:
         checked(value)
     except EndlessValue as error:
@@ -99,7 +99,7 @@ def _require_end(value: object, where: str) -> None:
 
 def dump_typed(value: Any, where: str) -> Any:
     """A dataclass or pydantic model as JSON, if its annotations bring it back unchanged."""
-    _require_end(value, where)
+    require_end(value, where)
     try:
         cls: type = type(value)
         adapter = adapter_for(cls)
