@@ -4,9 +4,19 @@ import pytest
 from pydantic import BaseModel
 
 from tests.api.helpers import make_user
-from thena_django import Agent, ChatResponse, Workflow, messaging, register, sleep, tool
+from thena_django import (
+    Agent,
+    ChatResponse,
+    RunHandle,
+    Workflow,
+    messaging,
+    register,
+    sleep,
+    start,
+    tool,
+)
 from thena_django.chat.visitors import identify
-from thena_django.models import Conversation, Message
+from thena_django.models import Conversation, Message, Run
 from thena_django.testing import call, run_queued, scripted
 
 from .helpers import Guest
@@ -112,3 +122,19 @@ def test_a_transfer_shows_each_agents_words_and_not_the_transfer(ana, open_chat)
         seen == ["With the accounts"] and Message.objects.get(content="Welcome").name == "Billing"
     )
     assert "billing" not in all_that_leaves(ana, run_id).lower()
+
+
+def test_nor_of_a_follow_up_that_is_aborted_during_a_takeover(ana):
+    @register("shop")
+    class Shop(Agent):
+        tools = [tool(name="cut")(lambda: RunHandle(follow_up).abort())]
+
+    ana.say()
+    with scripted("Hi"):
+        run_queued()
+    messaging.take_over(conversation := Conversation.objects.get())
+    follow_up = start("shop", "Nudge", session_id=conversation.session_id, from_site=True).run_id
+    with scripted(beside("A secret aside", "cut"), "A secret answer"):
+        run_queued()
+    assert Run.objects.get(pk=follow_up).status == "aborted"
+    assert ana.texts() == ["Hello", "Hi"]

@@ -36,9 +36,10 @@ class MessageQuerySet(models.QuerySet["Message"]):
             content="", has_files=False, rich__isnull=True
         )
 
-    def interim_since(self, moment: datetime | None) -> "MessageQuerySet":
-        """Return what agents have written beside their tool calls since then."""
-        return self.filter(role="assistant", created_at__gte=moment).exclude(tool_calls=[])
+    def mark_unsaid_since(self, moment: datetime | None) -> None:
+        """Keep from the contact what agents have written since then, but for confirmations."""
+        written = self.filter(role="assistant", created_at__gte=moment, is_confirmation=False)
+        written.filter(is_internal=False).exclude(name__in=("", STAFF)).update(is_unsaid=True)
 
     def in_order(self) -> "MessageQuerySet":
         """Order as the conversation went. Messages whose run has not started come last."""

@@ -45,6 +45,7 @@ def _queue_answers(runs: Sequence[Run], extras: Mapping[UUID, ReplyExtras]) -> N
         # From the rows: a worker's copy of a run is older than the request to abort it.
         cut = Run.objects.filter(pk__in=aborted, end_cause=Run.EndCause.TAKEN_OVER)
         withhold_answers(cut.values_list("pk", "exchange"))
+        _withhold_cut_short([r for r in runs if r.pk in aborted and r.may_go_on_in_takeover])
     _review_web_waits([r.conversation_id for r in runs if r.answers_wait and r.conversation_id])
     with_attached = [run for run in runs if run.pk in extras and extras[run.pk].has_attached]
     answers = {r.pk: move_to_answer(r) for r in with_attached if _reply_of(r) or _is_silent(r)}
@@ -58,7 +59,7 @@ def _queue_answers(runs: Sequence[Run], extras: Mapping[UUID, ReplyExtras]) -> N
         conversation = own.continued_in or own
         if own.silences(run.exchange):
             withhold_answers([(run.pk, run.exchange)])
-            run.messages.interim_since(conversation.held_at).update(is_unsaid=True)
+            Message.objects.filter(run=run.pk).mark_unsaid_since(conversation.held_at)
             Run.objects.filter(pk=run.pk).update(reply="")
             run.reply = ""
         elif conversation.inbox in get_settings().INBOXES:
@@ -97,6 +98,15 @@ def withhold_answers(exchanges: Iterable[tuple[UUID | None, int | None]]) -> Non
         if not calls and wanted & {(run_id, exchange), (run_id, None)}
     ]
     Message.objects.filter(pk__in=final).update(is_internal=True)
+
+
+def _withhold_cut_short(runs: Sequence[Run]) -> None:
+    """Keep back what aborted runs wrote while staff had their conversations."""
+    with_successors = Conversation.objects.select_related("continued_in")
+    conversations = with_successors.in_bulk([run.conversation_id for run in runs])
+    for run in runs:
+        if (own := conversations[run.conversation_id]).silences(run.exchange):
+            Message.objects.filter(run=run.pk).mark_unsaid_since((own.continued_in or own).held_at)
 
 
 def _review_web_waits(conversation_ids: Sequence[int]) -> None:
