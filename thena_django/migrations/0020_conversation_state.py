@@ -16,7 +16,7 @@ class Migration(migrations.Migration):
                     models.OneToOneField(
                         on_delete=django.db.models.deletion.CASCADE,
                         primary_key=True,
-                        related_name="state",
+                        related_name="stored_state",
                         serialize=False,
                         to="thena_django.conversation",
                     ),

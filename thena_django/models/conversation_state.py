@@ -10,7 +10,7 @@ class ConversationState(models.Model):
     """
 
     conversation = models.OneToOneField(
-        "Conversation", models.CASCADE, primary_key=True, related_name="state"
+        "Conversation", models.CASCADE, primary_key=True, related_name="stored_state"
     )
     #: Each `conversation_state_class` that a run has used, as JSON, by the class's name.
     values = models.JSONField(default=dict, blank=True)

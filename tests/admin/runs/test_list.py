@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 import pytest
+from django.contrib import admin
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
@@ -159,3 +160,9 @@ def test_a_warning_while_queued_runs_have_no_worker(desk, page):
 
     Worker.objects.update(workflows=["admin_desk"])
     assert "is queued" not in text_of(desk.get(url))
+
+
+def test_no_column_is_hidden_by_a_relation_of_the_same_name():
+    for model, each in admin.site._registry.items():
+        related = {field.name for field in model._meta.related_objects}
+        assert not {name for name in each.list_display if hasattr(each, str(name))} & related, model

@@ -68,7 +68,7 @@ def test_a_specialist_answers_at_once_keeps_the_conversation_and_passes_it_on_an
     model.script(TO_BILLING, "Paid.", TO_SHIPPING, "Friday.", "Hello.", TO_DESK, "Bye.", "Hi.")
     first = say("My invoice?")
     assert (first.reply, say("And the parcel?").reply) == ("Paid.", "Friday.")
-    assert Conversation.objects.get().state.specialists == ["Shipping"]
+    assert Conversation.objects.get().stored_state.specialists == ["Shipping"]
     assert [say(session_id="other").reply, say().reply, say().reply] == ["Hello.", "Bye.", "Hi."]
     assert " ".join(speakers(model)) == "Desk Billing Billing Shipping Desk Shipping Desk Desk"
     assert [offered(model.requests[index]) for index in (0, 1, 3)] == [
