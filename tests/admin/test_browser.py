@@ -234,6 +234,7 @@ def test_chat_in_the_playground(worker, model_server, site, page):
     page.goto(f"{site[0]}{ADMIN}/playground/?workflow=admin_desk")
     page.get_by_label("Message").fill("Hi")
     page.get_by_role("button", name="Start the chat").click()
+    expect(page.get_by_text("Completed").first).to_be_visible()
     page.get_by_placeholder("Write as the contact").fill("Friday?")
     page.keyboard.press("Enter")
     said = ["Hi", "Hello, Ana.", "Friday?", "Friday is free."]

@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from project.clinic.models import Appointment
+from tests.chat.test_browser import write as write_in_widget
 from tests.execution.files.helpers import EXAM
 from tests.support.browser import expect, sign_in
 from tests.support.model_server import ModelServer, Reply, call, calls
@@ -68,10 +69,11 @@ def test_from_a_booking_to_its_reminder_and_a_word_with_staff(page, admin_user):
         assert page.evaluate("document.documentElement.scrollWidth") == 320
 
         page.get_by_role("link", name="Reception").click()
-        write(page, "A person, please")
-        expect(page.get_by_text("A person at the front desk will answer")).to_be_visible()
+        write_in_widget(page, "A person, please")
+        expect(page.locator(".banner.held")).to_be_visible()
         reply(Conversation.objects.get(inbox=""), "Rita again.")
-        expect(page.locator("[data-reply]")).to_have_text(["One moment.", "Rita again."])
+        said = ["A person, please", "One moment.", "Rita again."]
+        expect(page.get_by_role("log").locator(".bubble")).to_contain_text(said)
         page.context.close()  # First, or a request on its way would fail, and count as an error.
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.model_server import DONE, ModelServer, Reply, chunk, http_error
 from thena_django import ContextOverflow, ProviderError
-from thena_django.providers.transport import retries
+from thena_django.providers.transport import capacity, retries
 
 from .helpers import KEY, Sink, ask
 
@@ -23,6 +23,8 @@ def waits(monkeypatch):
         asked.append(seconds)
 
     monkeypatch.setattr(retries, "asyncio", SimpleNamespace(sleep=sleep))
+    clock = SimpleNamespace(monotonic=lambda: time.monotonic() + sum(asked))
+    monkeypatch.setattr(capacity, "time", clock)
     return asked
 
 

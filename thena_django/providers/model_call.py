@@ -87,9 +87,13 @@ class ModelCall:
         real_models.check(provider.model)
         refuse_call(provider.model, problems + self._files_that_cannot_go())
         server = await self.connection.open()
+        with gate_for(self.connection.key_for(provider.model)) as gate:
+            return await self._attempt_until_answered(gate, server)
+
+    async def _attempt_until_answered(self, gate: Gate, server: Server) -> ChatResponse:
+        provider = self.provider
         policy = RetryPolicy(provider.max_retries, provider.retry_delay, provider.max_retry_after)
         negotiation, attempts, busy_refusals = _Negotiation(self, server), 0, 0
-        gate = gate_for(self.connection.key_for(provider.model))
         while True:
             try:
                 response = await self._attempt_in_turn(gate, server, negotiation.draft)

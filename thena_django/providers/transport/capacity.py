@@ -8,12 +8,11 @@ import math
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from copy import copy
 from dataclasses import dataclass, field
-from weakref import WeakValueDictionary
 
 from ...engine.ambient import current_tenant, current_urgency
 from ...runtime.fork import per_process
@@ -44,6 +43,7 @@ class Gate:
     """The queue before one server. Any thread and event loop may use it."""
 
     def __init__(self) -> None:
+        self.holders = 0
         self._lock = threading.Lock()
         self._waiting: list[Slot] = []
         self._in_flight: set[Slot] = set()
@@ -118,11 +118,20 @@ class Gate:
             return max(0, self._paused_until - time.monotonic())
 
 
-#: A gate lasts while a call holds it, so an idle process forgets what it learnt.
-_gates: Callable[[], WeakValueDictionary[str, Gate]] = per_process(WeakValueDictionary)
+_gates: Callable[[], dict[str, Gate]] = per_process(dict)
 _gates_lock = per_process(threading.Lock)
 
 
-def gate_for(key: str) -> Gate:
+@contextmanager
+def gate_for(key: str) -> Iterator[Gate]:
+    """Hold a server's gate. It lasts while any call does, so an idle process forgets it."""
     with _gates_lock():
-        return _gates().get(key) or _gates().setdefault(key, Gate())
+        gate = _gates().get(key) or _gates().setdefault(key, Gate())
+        gate.holders += 1
+    try:
+        yield gate
+    finally:
+        with _gates_lock():
+            gate.holders -= 1
+            if not gate.holders:
+                _gates().pop(key, None)
