@@ -21,11 +21,11 @@ class _ManyFilesInput(forms.FileInput):
     allow_multiple_selected = True
 
 
-def name_of(file: "UploadedFile[Any]") -> str:
+def name_of(file: "UploadedFile") -> str:
     return as_name(file.name or "").strip()
 
 
-def _problems_of(file: "UploadedFile[Any]") -> list[str]:
+def _problems_of(file: "UploadedFile") -> list[str]:
     try:
         check_file(name_of(file), file.size or 0)
     except Unreadable as error:
@@ -36,7 +36,7 @@ def _problems_of(file: "UploadedFile[Any]") -> list[str]:
 class _FilesField(forms.Field):
     widget = _ManyFilesInput({"accept": _ACCEPT})
 
-    def validate(self, files: list["UploadedFile[Any]"]) -> None:
+    def validate(self, files: list["UploadedFile"]) -> None:
         super().validate(files)
         problems = [problem for file in files for problem in _problems_of(file)]
         names = [name_of(file) for file in files]

@@ -76,7 +76,7 @@ class DocumentAdmin(DeletingAdmin):
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return request.user.has_perm("thena_django.change_document")
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Document]:
+    def get_queryset(self, request: HttpRequest) -> Any:
         conflicts = Correction.objects.filter(document=OuterRef("pk"), has_conflict=True)
         rows = super().get_queryset(request).defer("upload")
         return rows.annotate(

@@ -89,7 +89,7 @@ class AgUiWriter(Writer):
             for each in self.shown
             if isinstance(each, Answer)
         ]
-        messages = [*map(_as_message, self._earlier), *answers]
+        messages: list[Any] = [*map(_as_message, self._earlier), *answers]
         yield _encode(core.MessagesSnapshotEvent(messages=messages))
 
     def finish(self, history: History, status: str, notice: str) -> Chunks:
@@ -123,7 +123,7 @@ class AgUiWriter(Writer):
 def _as_message(said: Said) -> core.UserMessage | core.AssistantMessage:
     if said.role == "user":
         text = [core.TextPart(text=said.text)] if said.text else []
-        content = [*map(_as_part, said.files), *text] if said.files else said.text
+        content: Any = [*map(_as_part, said.files), *text] if said.files else said.text
         return core.UserMessage(id=said.id, content=content, metadata=said.metadata)
     # An assistant's content can only be text.
     files = [{"url": f.url, "mimeType": f.content_type, "filename": f.name} for f in said.files]

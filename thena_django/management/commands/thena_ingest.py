@@ -103,7 +103,8 @@ class Command(BaseCommand):
     def _report(self, name: str, difference: Difference) -> None:
         self._say(f"{name}: {_counts(difference)}")
         for each in difference.conflicts:
-            start = " ".join((each.original or each.incoming)["text"].split())[:60]
+            passage: Any = each.original or each.incoming
+            start = " ".join(passage["text"].split())[:60]
             self._warn(
                 f"Conflict in {name}: the file changed a passage that staff corrected ({start!r}). "
                 "The correction stands. Settle it on the document's page in the admin."
