@@ -47,5 +47,5 @@ if __name__ == "__main__":
     parser.add_argument("--keywords", action="store_true", help="only these, with no model")
     options = {name: value for name, value in vars(parser.parse_args()).items() if value}
     embedder = {"BACKEND": "thena_django.memory.LocalEmbedder", "OPTIONS": options}
-    with site(None if "keywords" in options else embedder):
+    with site(EMBEDDER=None if "keywords" in options else embedder):
         measure(MODES[:1] if "keywords" in options else MODES)

@@ -12,7 +12,9 @@ from django.db import connection
 
 
 @contextmanager
-def site(embedder):
+def site(*, postgres=False, **thena):
+    if postgres:
+        thena["SEARCH"] = {"BACKEND": "thena_django.memory.PostgresSearch"}
     with tempfile.TemporaryDirectory() as folder:
         if url := os.environ.get("DATABASE_URL"):
             database = dj_database_url.parse(url) | {"TEST": {"NAME": f"recall_{os.getpid()}"}}
@@ -25,7 +27,7 @@ def site(embedder):
         settings.configure(
             INSTALLED_APPS=["django.contrib.auth", "django.contrib.contenttypes", "thena_django"],
             DATABASES={"default": database},
-            THENA={"EMBEDDER": embedder},
+            THENA=thena,
         )
         django.setup()
         name = connection.creation.create_test_db(verbosity=0, serialize=False)

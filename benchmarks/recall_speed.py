@@ -122,5 +122,5 @@ if __name__ == "__main__":
     parser.add_argument("--facts", action="store_true", help="one conversation's, not a dataset")
     given = parser.parse_args()
     embedder = {"BACKEND": RandomEmbedder, "OPTIONS": {"dimensions": given.dimensions}}
-    with site(embedder if given.dimensions else None), ambient(session_id="benchmark"):
+    with site(EMBEDDER=embedder if given.dimensions else None), ambient(session_id="benchmark"):
         measure(given.entries, None if given.facts else "benchmark")

@@ -4,17 +4,23 @@ from ..providers.embeddings import Embedder, OpenAIEmbedder
 from .ambient import aforget, arecall, aremember, forget, recall, recalled_by, remember
 from .documents import add_document, delete_document
 from .entries import add_entry, delete_entry, edit_entry
+from .index.in_process import InProcessSearch
 from .index.ranking import Hit, search
+from .index.rerank import Reranker
 from .local_embedder import LocalEmbedder
+from .local_reranker import LocalReranker
 from .scope import MemoryScope
 from .tools import forget_fact, recall_facts, remember_fact, search_tool, write_tool
 
 __all__ = [
     "Embedder",
     "Hit",
+    "InProcessSearch",
     "LocalEmbedder",
+    "LocalReranker",
     "MemoryScope",
     "OpenAIEmbedder",
+    "Reranker",
     "add_document",
     "add_entry",
     "aforget",

@@ -1,13 +1,11 @@
-"""This process's index of a scope, brought up to date before every search.
+"""The default back end: this process's index of a scope, brought up to date before every search.
 
 Nothing announces a change. The count and the sum of the rows' stamps are read each time, so any
 write shows: from another process, by a cascade, by expiry, or undone by a rollback.
 """
 
 import threading
-from collections import OrderedDict
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -16,7 +14,9 @@ from django.db.models import Count, Sum
 from ...conf import from_settings, get_settings
 from ...models.memory_entry import MemoryEntryQuerySet
 from ...runtime.fork import per_process
+from ..embed import Embedded
 from ..scope import MemoryScope
+from .backend import Candidates, SearchBackend
 from .bm25 import KeywordIndex
 
 if TYPE_CHECKING:
@@ -33,13 +33,28 @@ class ScopeIndex:
         self.keywords = KeywordIndex()
         #: By the label of the model that made them.
         self.vectors: dict[str, VectorIndex] = {}
-        self.has_warned = False
         self._stamps: dict[int, int] = {}
         self._sum = 0
         self._newest: datetime | None = None
 
     def __len__(self) -> int:
         return len(self._stamps)
+
+    @classmethod
+    def of(cls, entries: MemoryEntryQuerySet) -> "ScopeIndex":
+        index = cls()
+        index._load(entries)
+        return index
+
+    def candidates(self, words: str, vector: Embedded | None, count: int) -> Candidates:
+        found = Candidates(
+            by_keyword=self.keywords.best(words, count), full_score=self.keywords.full_score(words)
+        )
+        if vector:
+            found.has_other_vectors = bool(self.vectors.keys() - {vector.embedded_with})
+            if vectors := self.vectors.get(vector.embedded_with):
+                found.by_vector, found.lowest = vectors.best(vector.vector, count, found.by_keyword)
+        return found
 
     def catch_up(self, entries: MemoryEntryQuerySet, fingerprint: tuple[int, int]) -> None:
         # Most changes add or edit, and then only the latest rows are read.
@@ -88,22 +103,37 @@ class ScopeIndex:
 
 
 class _IndexCache:
-    """The indexes of the scopes that were searched last."""
+    """The indexes of the scopes that were searched last.
+
+    The largest takes none of the room, so no smaller scope can force its rebuild.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._indexes: OrderedDict[MemoryScope, ScopeIndex] = OrderedDict()
+        #: Oldest first, each with its scope's size, which the index reaches only once it is built.
+        self._indexes: dict[MemoryScope, tuple[ScopeIndex, int]] = {}
 
     def index_of(self, scope: MemoryScope, size: int) -> ScopeIndex:
         with self._lock:
+            index, _ = self._indexes.pop(scope, None) or (ScopeIndex(), 0)
             if size < MIN_KEPT:
-                self._indexes.pop(scope, None)
                 return ScopeIndex()
-            index = self._indexes.pop(scope, None)
-            room = get_settings().MEMORY_INDEX_SIZE - size - sum(map(len, self._indexes.values()))
-            while room < 0 and self._indexes:
-                room += len(self._indexes.popitem(last=False)[1])
-            return self._indexes.setdefault(scope, ScopeIndex() if index is None else index)
+            self._make_room(size)
+            self._indexes[scope] = index, size
+            return index
+
+    def _make_room(self, wanted: int) -> None:
+        limit = get_settings().MEMORY_INDEX_SIZE
+        sizes = {scope: size for scope, (_, size) in self._indexes.items()}
+        # Of two that are each over the limit, the one in use is kept.
+        if wanted <= limit and max(sizes.values(), default=0) > wanted:
+            del sizes[max(sizes, key=sizes.__getitem__)]
+            limit -= wanted
+        excess = sum(sizes.values()) - limit
+        # One that is over the limit by itself must go, so the others need not go before it.
+        for scope in sorted(sizes, key=lambda each: sizes[each] <= limit):
+            if excess > 0:
+                excess -= self._indexes.pop(scope)[1]
 
     def drop(self, scope: MemoryScope) -> None:
         with self._lock:
@@ -117,16 +147,19 @@ def _cache() -> _IndexCache:
     return _process_cache()()
 
 
-@contextmanager
-def current_index(scope: MemoryScope) -> Iterator[ScopeIndex]:
-    """Lock and yield the scope's index, up to date with the rows that this connection sees."""
-    entries = scope.entries().unexpired()
-    found = entries.aggregate(count=Count("*"), sum=Sum("stamp"))
-    index = _cache().index_of(scope, found["count"])
-    with index.lock:
-        try:
-            index.catch_up(entries, (found["count"], int(found["sum"] or 0)))
-        except BaseException:
-            _cache().drop(scope)  # It may be half changed.
-            raise
-        yield index
+class InProcessSearch(SearchBackend):
+    """Searches an index that each process builds in its own memory. It needs no set-up."""
+
+    def candidates(
+        self, scope: MemoryScope, words: str, vector: Embedded | None, count: int
+    ) -> Candidates:
+        entries = scope.entries().unexpired()
+        found = entries.aggregate(count=Count("*"), sum=Sum("stamp"))
+        index = _cache().index_of(scope, found["count"])
+        with index.lock:
+            try:
+                index.catch_up(entries, (found["count"], int(found["sum"] or 0)))
+            except BaseException:
+                _cache().drop(scope)  # It may be half changed.
+                raise
+            return index.candidates(words, vector, count)

@@ -1,15 +1,16 @@
-"""Ranks a given scope's entries by keywords and, with an embedder, by meaning."""
+"""Ranks a given scope's entries by keywords and, as configured, by meaning and by a reranker."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, get_args
 
-from ...conf import get_settings
+from ...conf import from_settings, get_settings
 from ...engine.errors import InvalidInput, did_you_mean
-from ..embed import Embedded, get_embedding
+from ..embed import get_embedding
 from ..entries import read_string
 from ..scope import MemoryScope
-from .in_process import ScopeIndex, current_index
+from .backend import Candidates, get_backend
+from .rerank import Reranking, get_reranking
 
 logger = logging.getLogger("thena_django")
 
@@ -39,6 +40,8 @@ class Hit:
     title: str = ""
     page: int | None = None
     url: str = ""
+    #: The reranker's own score. None when the search was not reranked.
+    rerank_score: float | None = None
 
     def __str__(self) -> str:
         return self.text
@@ -50,19 +53,28 @@ class _Scores(NamedTuple):
     vector_score: float | None
 
 
-def search(scope: MemoryScope, query: str, limit: int = 5, *, mode: Mode = "combined") -> list[Hit]:
+def search(
+    scope: MemoryScope, query: str, limit: int = 5, *, mode: Mode = "combined", rerank: bool = True
+) -> list[Hit]:
     """Return the best entries, best first. With no embedder that works, "combined" is "keyword"."""
     check_limit(limit)
     _check_mode(mode)
     if not (query := read_string("query", query)[:MAX_QUERY_LENGTH]):
         return []
+    if rerank and (reranking := get_reranking()):
+        hits = _find(scope, query, max(limit, reranking.candidates), mode)
+        return _rerank(reranking, query, hits)[:limit]
+    return _find(scope, query, limit, mode)
+
+
+def _find(scope: MemoryScope, query: str, limit: int, mode: Mode) -> list[Hit]:
     embedding = None if mode == "keyword" else get_embedding()
     embedded = embedding.try_query(query) if embedding else None
-    with current_index(scope) as index:
-        count = max(limit, CANDIDATES) if embedded else limit
-        by_keyword = {} if mode == "vector" else index.keywords.best(query, count)
-        by_vector, lowest = _by_vector(index, embedded, count, by_keyword)
-        ranked = _combine(by_keyword, index.keywords.full_score(query), by_vector, lowest)
+    count = max(limit, CANDIDATES) if embedded else limit
+    found = get_backend().candidates(scope, "" if mode == "vector" else query, embedded, count)
+    if embedded and found.has_other_vectors:
+        _warn_of_other_vectors(embedded.embedded_with)
+    ranked = _combine(found)
     best = sorted(ranked, key=lambda id: (ranked[id].score, id), reverse=True)[:limit]
     # The index only proposes. What is returned is read from the scope's own rows.
     columns = ("id", "text", "key", "source", "title", "page", "url")
@@ -83,26 +95,31 @@ def _check_mode(mode: object) -> None:
         raise InvalidInput("A search by vector needs THENA['EMBEDDER'].")
 
 
-def _by_vector(
-    index: ScopeIndex, query: Embedded | None, count: int, also: dict[int, float]
-) -> tuple[dict[int, float], float]:
-    if query is None:
-        return {}, 0
-    if index.vectors.keys() - {query.embedded_with} and not index.has_warned:
-        index.has_warned = True
-        logger.warning(
-            "Some entries were embedded with another model than %r, and are found only by "
-            "keyword. Run `manage.py thena_reembed`.",
-            query.embedded_with,
-        )
-    vectors = index.vectors.get(query.embedded_with)
-    return vectors.best(query.vector, count, also) if vectors else ({}, 0)
+def _rerank(reranking: Reranking, query: str, hits: list[Hit]) -> list[Hit]:
+    texts = [f"{hit.key}: {hit.text}" if hit.key else hit.text for hit in hits]
+    if not hits or (scores := reranking.try_scores(query, texts)) is None:
+        return hits
+    lowest, spread = min(scores), max(scores) - min(scores)
+    reranked = [
+        replace(hit, score=(score - lowest) / spread if spread else 1, rerank_score=score)
+        for hit, score in zip(hits, scores, strict=True)
+        if reranking.min_score is None or score >= reranking.min_score
+    ]
+    return sorted(reranked, key=lambda hit: -hit.score)
 
 
-def _combine(
-    by_keyword: dict[int, float], full_score: float, by_vector: dict[int, float], lowest: float
-) -> dict[int, _Scores]:
+@from_settings  # So it is said once in each process.
+def _warn_of_other_vectors(label: str) -> None:
+    logger.warning(
+        "Some entries were embedded with another model than %r, and are found only by "
+        "keyword. Run `manage.py thena_reembed`.",
+        label,
+    )
+
+
+def _combine(found: Candidates) -> dict[int, _Scores]:
     """Average both scores, each scaled to 0-1, as every model has a range of its own."""
+    by_keyword, by_vector, lowest = found.by_keyword, found.by_vector, found.lowest
     configured = get_settings().EMBEDDER
     near = [
         id for id, cosine in by_vector.items() if configured and cosine > configured.MIN_SIMILARITY
@@ -118,6 +135,6 @@ def _combine(
             score = (cosine - lowest) / spread if spread else 1
         if cosine is not None and by_keyword:
             # Against a full match, so that one chance word in common does not outvote meaning.
-            score = (score + (keyword or 0) / max(full_score, best_keyword)) / 2
+            score = (score + (keyword or 0) / max(found.full_score, best_keyword)) / 2
         ranked[id] = _Scores(score, keyword, cosine)
     return ranked
