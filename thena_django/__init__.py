@@ -13,6 +13,7 @@ from .engine.ambient import (
     current_user,
 )
 from .engine.budget import Budget, BudgetUsage
+from .engine.citations import Citation
 from .engine.definition.agent import Agent
 from .engine.definition.approval import ApprovalPolicy
 from .engine.definition.middleware import Middleware
@@ -172,6 +173,7 @@ __all__ = [
     "ChatMessage",
     "ChatRequest",
     "ChatResponse",
+    "Citation",
     "ContentRefused",
     "Context",
     "ContextOverflow",

@@ -9,7 +9,7 @@ from django.core.management import call_command
 from project.clinic.models import Slot
 from thena_django import remember
 from thena_django.memory import MemoryScope, delete_entry, edit_entry
-from thena_django.models import Conversation, Message
+from thena_django.models import Conversation, Message, Run
 
 from .helpers import ANA, BRUNO, booked, say, slot_at
 
@@ -20,6 +20,10 @@ MORNING, AFTERNOON = ["09:30", "10:30"], ["14:30", "16:00"]
 
 def times(reply):
     return re.findall(r"\d\d:\d\d", reply)
+
+
+def cited():
+    return [each["title"] for each in Run.objects.latest("pk").citations]
 
 
 def offered(phone=ANA):
@@ -64,30 +68,31 @@ def test_other_times_are_offered_when_no_preferred_one_is_free():
 @pytest.mark.parametrize(
     ("question", "answer", "source"),
     [
-        ("What are your prices?", "R$ 180", "en/prices.md"),
-        ("How much is an appointment with the cardiologist?", "R$ 320", "en/prices.md"),
-        ("How much is a blood test?", "R$ 70", "en/prices.md"),
-        ("Do you take my insurance?", "Vida Plena", "en/prices.md"),
-        ("Is there a fee to cancel?", "48 hours", "en/policies.md"),
-        ("What is your address?", "Aurora Boreal", "en/policies.md"),
-        ("Do I need to fast?", "8 hours", "en/preparation.md"),
-        ("How do I prepare for a skin check?", "make-up", "en/preparation.md"),
-        ("Quanto custa a consulta?", "R$ 180", "pt/precos.md"),
-        ("Posso pagar com pix?", "três vezes", "pt/precos.md"),
-        ("Qual a política de cancelamento?", "48 horas", "pt/regras.md"),
-        ("Preciso de jejum?", "8 horas", "pt/preparo.md"),
-        ("O que devo levar?", "documento", "pt/preparo.md"),
+        ("What are your prices?", "R$ 180", "Prices"),
+        ("How much is an appointment with the cardiologist?", "R$ 320", "Prices"),
+        ("How much is a blood test?", "R$ 70", "Prices"),
+        ("Do you take my insurance?", "Vida Plena", "Prices"),
+        ("Is there a fee to cancel?", "48 hours", "Policies"),
+        ("What is your address?", "Aurora Boreal", "Policies"),
+        ("Do I need to fast?", "8 hours", "Preparation"),
+        ("How do I prepare for a skin check?", "make-up", "Preparation"),
+        ("Quanto custa a consulta?", "R$ 180", "Preços"),
+        ("Posso pagar com pix?", "três vezes", "Preços"),
+        ("Qual a política de cancelamento?", "48 horas", "Regras"),
+        ("Preciso de jejum?", "8 horas", "Preparo"),
+        ("O que devo levar?", "documento", "Preparo"),
     ],
 )
 def test_a_question_is_answered_from_the_knowledge_base_with_its_source(question, answer, source):
     reply = say(question)
-    assert answer in reply and reply.endswith(source)
+    assert answer in reply and cited() == [source]
 
 
 def test_it_knows_what_staff_add_and_admits_what_it_does_not_know():
     assert say("Do you give vaccines?").startswith("I do not know")
     remember("We give flu vaccines on Fridays.", dataset="clinic", source="Front desk")
-    assert say("Do you give vaccines?") == "We give flu vaccines on Fridays.\n\nSource: Front desk"
+    assert say("Do you give vaccines?") == "We give flu vaccines on Fridays."
+    assert cited() == ["Front desk"]
 
 
 def test_not_wanting_a_person_is_no_request_for_one():

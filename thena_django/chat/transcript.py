@@ -20,6 +20,7 @@ from ..messaging.attachments import INLINE_TYPES
 from ..models import Attachment, Conversation, Message, Rating, Run, Status, Step
 from ..models.draft_piece import whole_draft
 from ..models.message import MessageQuerySet
+from ..transports.citations import label_of
 from .markup import markup_of, with_bold_closed
 from .runs import describe_activity, describe_state
 from .turns import ref_in
@@ -49,6 +50,8 @@ class Item:
     ref: str = ""
     files: list[dict[str, Any]] = field(default_factory=list)
     choices: dict[str, Any] | None = None
+    #: Each has `title`, `page` and `url`, and the `label` that is shown.
+    citations: list[dict[str, Any]] = field(default_factory=list)
     is_draft: bool = False
     is_partial: bool = False
     #: On the last answer of a run that can be rated: `run`, `value` and `comment`.
@@ -254,6 +257,7 @@ def _as_item(message: Message, files: list[dict[str, Any]]) -> Item:
         by="staff" if message.is_from_staff else "bot",
         text=message.content,
         choices=_choices_of(message),
+        citations=[each | {"label": label_of(each)} for each in message.citations],
         is_partial=message.is_partial or message.is_cut,
         **common,
     )

@@ -22,7 +22,7 @@ def waiting_event(
     if waits:
         details["waits"] = [wait.as_json() for wait in waits]
     if run.exchange is None:
-        details["reply"] = run.reply
+        details |= {"reply": run.reply} | _citations_of(run)
     return ExecutionEvent(
         run_id=str(run.pk),
         type="run.waiting",
@@ -47,5 +47,10 @@ def finished_event(run: Run) -> ExecutionEvent:
             "abort_reason": run.abort_reason,
             "stop_reason": run.stop_reason,
             "usage": vars(run.usage) | {"cost_usd": str(run.cost_usd)},
+            **_citations_of(run),
         },
     )
+
+
+def _citations_of(run: Run) -> dict[str, Any]:
+    return {"citations": run.citations} if run.citations else {}

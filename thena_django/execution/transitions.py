@@ -171,7 +171,7 @@ def end_unleased(run: Run, status: str, **changes: Any) -> None:
     if run.status == Status.WAITING:
         Wait.objects.pending().filter(run_id=run.pk).delete()
     if run.left_exchange:  # That reply went out before the wait.
-        changes |= {"reply": "", "is_cut": False}
+        changes |= {"reply": "", "is_cut": False, "citations": None}
     _change(
         run,
         status=status,

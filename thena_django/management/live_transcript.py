@@ -8,6 +8,7 @@ from django.core.management.color import Style
 
 from ..engine.events import ExecutionEvent
 from ..engine.support.values import to_text
+from ..transports.citations import as_text
 from .terminal import describe_cost, one_line, printable
 
 PREVIEW_LENGTH = 200
@@ -73,6 +74,8 @@ class LiveTranscript:
         if not self._has_shown_text and (answer := details["reply"] or details["output"]):
             self._out.write(printable(to_text(answer)))
         self._has_shown_text = False
+        if sources := as_text(details.get("citations", ())):
+            self._out.write(printable(sources))
         if details["is_cut"]:
             self.note("(Cut short: the answer reached the token limit that the site set.)")
         self._usages.append(details["usage"])

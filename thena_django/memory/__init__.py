@@ -2,6 +2,7 @@
 
 from ..providers.embeddings import Embedder, OpenAIEmbedder
 from .ambient import aforget, arecall, aremember, forget, recall, recalled_by, remember
+from .citing import cite
 from .documents import add_document, delete_document
 from .entries import add_entry, delete_entry, edit_entry
 from .index.in_process import InProcessSearch
@@ -26,6 +27,7 @@ __all__ = [
     "aforget",
     "arecall",
     "aremember",
+    "cite",
     "delete_document",
     "delete_entry",
     "edit_entry",

@@ -12,12 +12,14 @@ from ..engine.definition.approval import NeedsApproval
 from ..engine.definition.tool import Tool, tool
 from ..engine.errors import DefinitionError, InvalidInput, MissingAmbientValue, ToolError
 from .ambient import forget, recall, remember
+from .citing import cite as cite_source
 from .entries import read_string
 from .facts import LABEL
-from .index.ranking import check_limit
+from .index.ranking import Hit, check_limit
 from .scope import MemoryScope
 
 NOTHING = "Nothing was found."
+_BY_AN_AGENT = "written by an agent"
 Days = Annotated[int, Field(ge=1, le=36_500)]
 #: Those for which a tool was made. The admin offers them while they are still empty.
 declared_datasets: set[str] = set()
@@ -88,9 +90,17 @@ def forget_fact(key_or_fact: str) -> str:
 
 
 def search_tool(
-    dataset: str, *, name: str | None = None, description: str | None = None, limit: int = 5
+    dataset: str,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    limit: int = 5,
+    cite: bool = False,
 ) -> Tool[[str], Any]:
-    """Return a tool, `search_DATASET`, that searches the tenant's dataset and gives sources."""
+    """Return a tool, `search_DATASET`, that searches the tenant's dataset and gives sources.
+
+    With `cite`, an answer carries the passages that it cites, and the contact is shown them.
+    """
     with _as_definition_errors():
         MemoryScope(dataset=dataset)
         check_limit(limit)
@@ -102,7 +112,7 @@ def search_tool(
             query: The question, or its main words.
         """
         hits = recall(query, limit, dataset=dataset)
-        return [{"text": hit.text, "source": hit.source or dataset} for hit in hits] or NOTHING
+        return [_as_passage(hit, dataset, cite) for hit in hits] or NOTHING
 
     usual = (
         f"Search the knowledge base {dataset!r}. Gives the best passages, each with its source. "
@@ -114,8 +124,17 @@ def search_tool(
         description=description or usual,
         idempotent=True,
     )
-    _searched[made] = dataset
+    _searched[made], made._is_citable = dataset, cite
     return made
+
+
+def _as_passage(hit: Hit, dataset: str, is_citable: bool) -> dict[str, str]:
+    passage = {"text": hit.text, "source": hit.source or dataset}
+    # What an agent wrote may be a contact's words, which no citation should vouch for.
+    if is_citable and hit.source != _BY_AN_AGENT:
+        title = hit.title.strip() or hit.source.strip() or dataset
+        passage["cite"] = cite_source(title, page=hit.page, url=hit.url or hit.source)
+    return passage
 
 
 def write_tool(
@@ -139,7 +158,7 @@ def write_tool(
             entries = MemoryScope.current(dataset).entries().unexpired()
             # Storing the same text again would reset the source and expiry that staff gave it.
             if not entries.filter(text=read_string("text", text)).exists():
-                remember(text, dataset=dataset, source="written by an agent")
+                remember(text, dataset=dataset, source=_BY_AN_AGENT)
         return "Added."
 
     usual = (

@@ -8,6 +8,7 @@ from django.utils import timezone
 from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
 
+from ..engine.citations import StoredCitation
 from ..engine.messages import STAFF as STAFF
 from ..engine.messages import ChatMessage, Reasoning, ToolCall
 from ..engine.state.transcript import Entry
@@ -91,7 +92,8 @@ class Message(models.Model):
     #: It or its inbound items have attachments. Without, no query looks for any.
     has_files = models.BooleanField(default=False, db_default=False)
     #: What the business sent with the text, whichever chat shows it: `choices`, with their `kind`,
-    #: `label` and `options`; and `files`, the names of its attachments.
+    #: `label` and `options`; `files`, the names of its attachments; and `citations`. A tool's
+    #: result has the sources that it made `citable`.
     rich = models.JSONField(null=True, blank=True, editable=False)
     #: The member of staff who wrote it, or whose action it records.
     author = models.ForeignKey(
@@ -164,6 +166,11 @@ class Message(models.Model):
         return (self.rich or {}).get("choices")
 
     @property
+    def citations(self) -> list[StoredCitation]:
+        """The `title`, `page` and `url` of each source that it cites."""
+        return list((self.rich or {}).get("citations", ()))
+
+    @property
     def is_from_staff(self) -> bool:
         return self.name == STAFF and self.run_id is None  # An agent or tool may have that name.
 
@@ -197,7 +204,9 @@ def entry_from(row: Any, *, is_past: bool) -> Entry:
     calls = tuple(ToolCall(**call) for call in row["tool_calls"])
     if is_past and row["is_refused"]:
         row = row | {"content": REFUSED_RESULT, "has_files": False}
-    elif row["rich"]:  # A model is not given back the files that were sent.
+    elif (
+        row["rich"] and row["role"] != "tool"
+    ):  # A model is not given back the files that were sent.
         row = row | {"content": _with_rich_content(row), "has_files": False}
     return Entry(
         ChatMessage(

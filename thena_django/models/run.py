@@ -123,6 +123,8 @@ class Run(ContactColumns):
     reply = models.TextField(_("reply"), blank=True)
     #: The site's own token limit cut the reply or, with no reply, the last answer.
     is_cut = models.BooleanField(_("cut short"), default=False, db_default=False)
+    #: The `title`, `page` and `url` of each source that the reply cites, or None.
+    citations = models.JSONField(null=True, blank=True, editable=False)
     error = models.TextField(_("error"), blank=True)
     traceback = models.TextField(_("traceback"), blank=True)
 

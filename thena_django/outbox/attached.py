@@ -11,7 +11,8 @@ from ..models.attachment import by_message
 def move_to_answer(run: Run) -> Message | None:
     """Return the message that now has the attached choices and files, if there are any."""
     own = Message.objects.filter(run_id=run.pk, exchange=run.exchange, role=Message.Role.ASSISTANT)
-    drafts = sorted(own.filter(rich__isnull=False), key=lambda draft: draft.sequence)
+    unseen = own.filter(rich__isnull=False).exclude(rich__has_key="citations")
+    drafts = sorted(unseen, key=lambda draft: draft.sequence)
     offers = [draft.rich["choices"] for draft in drafts if draft.rich and "choices" in draft.rich]
     found = by_message(Attachment.objects.all(), [draft.pk for draft in drafts])
     # A tool that was called twice may have attached the same file twice.
@@ -20,7 +21,7 @@ def move_to_answer(run: Run) -> Message | None:
     answer = None
     if rich := {name: value for name, value in given.items() if value}:
         answer = _answer_of(run)
-        answer.rich, answer.has_files = rich, bool(files)
+        answer.rich, answer.has_files = (answer.rich or {}) | rich, bool(files)
         answer.save(update_fields=["rich", "has_files"] if answer.pk else None)
         for number, file in enumerate(files):
             Attachment.objects.filter(pk=file.pk).update(message=answer, number=number)

@@ -4,15 +4,17 @@ That commit holds many runs, and a slow `format` would delay them all.
 """
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from functools import partial
 from weakref import WeakValueDictionary
 
 from ..conf import from_settings
+from ..engine.citations import StoredCitation
 from ..engine.state.reply_extras import ReplyExtras
 from ..runtime.pools import transport_pool
+from ..transports.citations import as_text
 from ..transports.inboxes import Inbox, fault_of, get_inbox, inbox_names
 
 #: By transport and text. An entry lasts for as long as someone holds its future.
@@ -25,11 +27,14 @@ def format_text(inbox: Inbox, text: str) -> str:
 
 
 @asynccontextmanager
-async def formatted_ahead(session_id: str, reply: str, extras: ReplyExtras) -> AsyncIterator[None]:
+async def formatted_ahead(
+    session_id: str, reply: str, citations: Sequence[StoredCitation], extras: ReplyExtras
+) -> AsyncIterator[None]:
     """Within the block, `format_text` has ready whatever the end of this run may send."""
     futures = []
     if _is_custom(name := session_id.partition(":")[0]):
-        texts = [reply, *(each.text for each in extras.interim), *extras.confirmations]
+        texts = [reply, as_text(citations), *(each.text for each in extras.interim)]
+        texts += extras.confirmations
         futures = [
             *_fixed_replies(name),
             *(_begin(get_inbox(name), text) for text in texts if text),

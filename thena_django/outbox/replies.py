@@ -10,6 +10,7 @@ from ..engine.state.transcript import AFTER_THE_RUN
 from ..engine.support.secrets import locate_error
 from ..models import Conversation, InboundMessage, Message, OutboundMessage, Run, Status
 from ..models.outbound_message import OutboundMessageQuerySet
+from ..transports.citations import as_text
 from ..transports.inboxes import get_inbox
 from . import confirmations, enqueue, waiting
 from .attached import move_to_answer
@@ -60,8 +61,8 @@ def _queue_answers(runs: Sequence[Run], extras: Mapping[UUID, ReplyExtras]) -> N
         if own.silences(run.exchange):
             withhold_answers([(run.pk, run.exchange)])
             Message.objects.filter(run=run.pk).mark_unsaid_since(conversation.held_at)
-            Run.objects.filter(pk=run.pk).update(reply="")
-            run.reply = ""
+            Run.objects.filter(pk=run.pk).update(reply="", citations=None)
+            run.reply, run.citations = "", None
         elif conversation.inbox in get_settings().INBOXES:
             interim = extras[run.pk].interim if run.pk in extras else ()
             parts += _parts_of(run, conversation, interim, answers.get(run.pk))
@@ -165,7 +166,10 @@ def _parts_of(
     parts = []
     if reply or interim or answer:
         before = [each.text for each in interim]
-        parts = _parts_or_failure(run, conversation, Origin.BOT, reply, before, answer)
+        text = reply
+        if reply and run.citations:  # A text of their own, so that no open markup takes them in.
+            before, text = [*before, reply], as_text(run.citations)
+        parts = _parts_or_failure(run, conversation, Origin.BOT, text, before, answer)
         for part in parts:
             note_places(part, interim)
     if run.status == Status.WAITING and _is_silent(run):  # It may yet answer.

@@ -35,7 +35,7 @@ class Receptionist(Agent):
         cancel_appointment,
         withdraw_request,
         confirm_appointment,
-        search_tool("clinic"),
+        search_tool("clinic", cite=True),
         remember_fact,
         forget_fact,
         transfer_to_human,

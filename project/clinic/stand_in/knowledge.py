@@ -48,5 +48,5 @@ def quote(dialogue: Dialogue, hits: Any) -> str:
         is_on_topic = any(simplify(word) in simplify(hit["text"]) for word in wanted)
         if is_on_topic and not hit["source"].startswith(other):
             passage = hit["text"].split("\n", 1)[-1].strip()  # Without its headings.
-            return dialogue.phrase("quote", passage=passage, source=hit["source"])
+            return f"{passage} {hit.get('cite', '')}"
     return dialogue.phrase("unknown")

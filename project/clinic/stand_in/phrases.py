@@ -130,7 +130,6 @@ PHRASES = {
         "en": "Thank you for the location. For ours, ask “What is your address?”",
         "pt": "Obrigada pela localização. Para saber a nossa, pergunte “Qual é o endereço?”",
     },
-    "quote": {"en": "{passage}\n\nSource: {source}", "pt": "{passage}\n\nFonte: {source}"},
     "unknown": {
         "en": "I do not know that. Write **talk to a person**, and the front desk will answer.",
         "pt": "Não sei dizer. Escreva **falar com atendente**, e a recepção responde.",

@@ -10,6 +10,7 @@ from django.utils import timezone
 from tests.chat.helpers import PNG
 from thena_django import Agent, Image, Workflow, confirm, register, start, tool
 from thena_django.chat import runs
+from thena_django.memory import cite
 from thena_django.messaging import Buttons, Choice, attach, reply, take_over
 from thena_django.models import Conversation, Message, Run
 from thena_django.testing import call, run_queued, scripted
@@ -123,3 +124,20 @@ def test_an_outage_is_told_while_the_stream_waits(ana, monkeypatch):
     Run.objects.update(parked_at=timezone.now())
     assert b"will take a little longer" in b"".join(islice(response.streaming_content, 3))
     response.close()
+
+
+def test_citations_come_in_each_protocols_own_form(ana, open_chat):
+    def markers():
+        return cite("Prices", url="https://shop.example/p") + cite("Guide", page=3)
+
+    @register("citing")
+    class Citing(Agent):
+        tools = [tool(markers, description="Look.")]
+
+    open_chat(WORKFLOW="citing")
+    events = ana.turn(call("markers"), f"Ten {markers()}.")
+    assert ana.read(events) == ["Ten."]
+    kinds = ["source-url", "source-document"] if ana.route == "ai-sdk" else ['"citations"']
+    for told in map(json.dumps, (events, ana.messages())):
+        assert all(each in told for each in (*kinds, "https://shop.example/p", "Guide, p. 3"))
+        assert "cite:" not in told

@@ -16,6 +16,7 @@ from ...engine.state.transcript import PLACEHOLDER_END
 from ...engine.support.secrets import mask_named_secrets
 from ...models import Message, OutboundMessage, Run, Status, Step
 from ...models.draft_piece import drafts_of
+from ...transports.citations import label_of
 from ...transports.markdown import render_markdown
 from ..generic.display import inline_arguments, pretty
 from ..generic.outcomes import Explanation, explain_calls, never_began
@@ -70,6 +71,11 @@ class Row:
     @property
     def has_content(self) -> bool:
         return bool(self.text or self.files or self.message.choices)
+
+    @property
+    def citations(self) -> list[tuple[str, str]]:
+        """The label and the URL of each source that it cites."""
+        return [(label_of(each), each["url"]) for each in self.message.citations]
 
     @property
     def is_aside(self) -> bool:

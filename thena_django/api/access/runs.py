@@ -55,6 +55,12 @@ class WaitOut(Output):
         return wait.as_pending().as_json() if isinstance(wait, Wait) else wait
 
 
+class CitationOut(Output):
+    title: str
+    page: int | None
+    url: str = Field(description="An http or https address, or empty.")
+
+
 class RunOut(Output):
     """A run. For an ordinary user, the fields from `output` on are null."""
 
@@ -66,6 +72,7 @@ class RunOut(Output):
     is_cut: bool = Field(
         False, description="The site's own token limit cut the reply: do not show it as whole."
     )
+    citations: list[CitationOut] | None = Field(None, description="The sources that it cites.")
     is_parked: bool = Field(False, description="It is queued until its provider is back.")
     created_at: Moment
     run_at: Moment | None
@@ -92,7 +99,7 @@ class RunOut(Output):
 
 
 _BARE = ("id", "workflow", "status", "created_at", "run_at", "started_at", "finished_at")
-_OWN = ("reply", "is_cut", "is_parked", "conversation_id")
+_OWN = ("reply", "is_cut", "citations", "is_parked", "conversation_id")
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from ...models import Attachment, InboundMessage, Message
 from ...models.access import visible_to
 from ...models.message import MessageQuerySet
 from ..access.auth import ApiRequest
-from ..access.runs import find_run, is_in_policy
+from ..access.runs import CitationOut, find_run, is_in_policy
 from ..errors import or_errors
 from ..output import Moment, Output, Username
 from ..pagination import Page, Paging
@@ -67,6 +67,7 @@ class MessageOut(Output):
     is_from_staff: bool = Field(description="A person wrote it, in the bot's place.")
     created_at: Moment
     choices: ChoicesOut | None = Field(None, description="What it offers to choose from.")
+    citations: list[CitationOut] | None = Field(None, description="The sources that it cites.")
     name: str | None = Field(None, description="The agent or tool that wrote it.")
     author: Username = Field(None, description="The member of staff who wrote or caused it.")
     attachments: list[AttachmentOut] | None = None
@@ -102,6 +103,7 @@ class MessageOut(Output):
             "reasoning": mask(message.reasoning_text) or None,
             "author": message.author,
             "choices": message.choices,
+            "citations": message.citations or None,
             "attachments": [
                 *_files_of(message),
                 *(file for source in message.sources.all() for file in source.attachments.all()),
@@ -114,6 +116,7 @@ def as_spoken(message: Message) -> MessageOut:
     shown = {name: getattr(message, name) for name in _SPOKEN}
     return MessageOut(
         **shown,
+        citations=[CitationOut(**each) for each in message.citations] or None,
         is_partial=message.is_partial or message.is_cut,
         is_from_staff=message.is_from_staff,
         attachments=[AttachmentOut.model_validate(file) for file in _files_of(message)] or None,

@@ -84,5 +84,6 @@ def _frame(seen: SeenRun, event: ExecutionEvent) -> Frame | None:
         return dict(vars(event))
     if event.type not in _FOR_OWNER:
         return None
-    details = {name: event.details[name] for name in ("reply", "is_cut") if name in event.details}
+    told = ("reply", "is_cut", "citations")
+    details = {name: event.details[name] for name in told if name in event.details}
     return dict(vars(replace(event, parent=None, kind="", name="", details=details)))

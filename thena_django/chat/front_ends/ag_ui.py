@@ -127,9 +127,8 @@ def _as_message(said: Said) -> core.UserMessage | core.AssistantMessage:
         return core.UserMessage(id=said.id, content=content, metadata=said.metadata)
     # An assistant's content can only be text.
     files = [{"url": f.url, "mimeType": f.content_type, "filename": f.name} for f in said.files]
-    sent = {
-        name: value for name, value in {"files": files, "choices": said.choices}.items() if value
-    }
+    beside = {"files": files, "choices": said.choices, "citations": said.citations}
+    sent = {name: value for name, value in beside.items() if value}
     return core.AssistantMessage(id=said.id, content=said.text, metadata=said.metadata | sent)
 
 

@@ -135,6 +135,12 @@ def _parts_beside_text(said: Said) -> Iterator[dict[str, Any]]:
             "mediaType": file.content_type,
             "filename": file.name,
         }
+    for number, cited in enumerate(said.citations, 1):
+        part = {"sourceId": f"{said.id}-source-{number}", "title": cited["label"]}
+        if cited["url"]:
+            yield {"type": "source-url", "url": cited["url"]} | part
+        else:
+            yield {"type": "source-document", "mediaType": "text/plain"} | part
     if said.choices:
         yield {"type": "data-choices", "data": said.choices}
 

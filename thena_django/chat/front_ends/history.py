@@ -31,6 +31,7 @@ class Said:
     run_id: str
     files: list[SentFile] = field(default_factory=list)
     choices: dict[str, Any] | None = None
+    citations: list[dict[str, Any]] = field(default_factory=list)
 
     @property
     def role(self) -> str:
@@ -95,7 +96,13 @@ def read_history(visitor: Visitor, files_at: str = "") -> History:
         sent = [files[each["id"]] for each in item.files if each["id"] in files]
         messages.append(
             Said(
-                id=name, by=item.by, text=item.text, run_id=run_id, files=sent, choices=item.choices
+                id=name,
+                by=item.by,
+                text=item.text,
+                run_id=run_id,
+                files=sent,
+                choices=item.choices,
+                citations=item.citations,
             )
         )
     return History(messages, str(transcript.awaited or ""), transcript.is_held)

@@ -25,6 +25,9 @@ _VALID_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 class Tool(Generic[P, R]):
     """A function with what a model needs to call it. It stays callable as it was."""
 
+    #: Its results can be cited, so its agent is told how before the first one comes.
+    _is_citable = False
+
     def __init__(
         self,
         function: Callable[P, R],

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from ..citations import StoredCitation, without_markers
 from ..definition.agent import Agent, offered_tools, overrides, speaks_to_contact
 from ..definition.tool import Tool
 from ..definition.workflow import name_of
@@ -24,6 +25,7 @@ from ..llm.outages import WatchedProvider
 from ..llm.text_calls.reader import rescue_calls, unfence
 from ..messages import ChatMessage, Reasoning, ToolCall, TurnInfo
 from ..provider import ChatResponse
+from ..state.citable import citable_in, cited_by
 from ..state.confirmations import covered_by_answer
 from ..state.context import context_of
 from ..state.position import Frame
@@ -133,7 +135,7 @@ class AgentLoop:
         """Call the model, as the first half of a turn. True means that the agent is done."""
         agent, scope = self.agent, self.scope
         provider = await provider_for(agent, scope)
-        system = await build_system_message(agent, scope)
+        system = await build_system_message(agent, scope, may_cite=self._may_cite())
         # Checked again, because a hook or another branch may have stopped the run meanwhile.
         if not scope.may_continue() or not scope.meter.reserve("chat_calls"):
             return True
@@ -185,11 +187,24 @@ class AgentLoop:
     def _is_for_contact(self) -> bool:
         return speaks_to_contact(self.agent) and self.scope.depth == 0
 
+    def _may_cite(self) -> bool:
+        if self.agent.output_type:
+            return False
+        tools = offered_tools(self.agent).values()
+        return any(each._is_citable for each in tools) or bool(citable_in(self.strand.history))
+
+    def _take_citations(self, text: str) -> tuple[str, list[StoredCitation]]:
+        """Split a text for the contact from what it cites. One for another agent keeps markers."""
+        if not (self._is_for_contact and self._may_cite()):
+            return text, []
+        return without_markers(text), list(cited_by(text, self.strand.history).values())
+
     def _live_text(self, node: Node) -> LiveText:
         return LiveText(
             node,
             for_contact=self._is_for_contact,
             may_rescue=self.agent.rescue_tool_calls and self._has_tools,
+            may_cite=self._may_cite(),
         )
 
     async def _read(
@@ -210,9 +225,10 @@ class AgentLoop:
         self, response: ChatResponse, text: str, calls: list[ToolCall], source: str, live: LiveText
     ) -> bool:
         """Put the model's answer into the history. True means that the agent is done."""
+        text, cited = self._take_citations(text)
         if calls:
             self._fresh_calls = self._with_usable_ids(calls)
-            place = self._say(text, self._fresh_calls, response.reasoning)
+            place = self._say(text, self._fresh_calls, response.reasoning, cited)
             places = self.strand.history.reserve(len(calls))
             self.progress["tools_due"] = {"message": place, "places": places, "source": source}
             live.finish(text, place)
@@ -220,11 +236,12 @@ class AgentLoop:
                 self.scope.run.interim_places.append(place)
             return False
         is_cut = response.finish_reason == "length"
-        live.finish(text, self._say(text, (), response.reasoning, is_cut=is_cut) if text else "")
+        place = self._say(text, (), response.reasoning, cited, is_cut=is_cut) if text else ""
+        live.finish(text, place)
         self._end_turn(TurnInfo(response=text, is_cut=is_cut))
         if self.agent.output_type:
             return self._accept_structured(text, self.agent.output_type)
-        self._answer(text, is_cut=is_cut)
+        self._answer(text, cited, is_cut=is_cut)
         if text and self._is_for_contact:
             said = self.scope.run.said_places
             said += [place for place in covered_by_answer(self.strand.history) if place not in said]
@@ -308,6 +325,7 @@ class AgentLoop:
         text: str,
         calls: Sequence[ToolCall] = (),
         reasoning: Reasoning | None = None,
+        cited: Sequence[StoredCitation] = (),
         *,
         is_cut: bool = False,
     ) -> str:
@@ -315,24 +333,28 @@ class AgentLoop:
         # Calls stay with their results, which only `internal` keeps from later runs.
         internal = self.agent.internal if calls else not speaks_to_contact(self.agent)
         unsaid = not (internal or speaks_to_contact(self.agent))
-        entry = self.strand.history.add(message, internal=internal, unsaid=unsaid, cut=is_cut)
+        rich = {"citations": cited} if text and cited else None
+        entry = self.strand.history.add(
+            message, internal=internal, unsaid=unsaid, cut=is_cut, rich=rich
+        )
         return entry.sequence
 
-    def _answer(self, text: str, *, is_cut: bool = False) -> None:
+    def _answer(self, text: str, cited: Sequence[StoredCitation], *, is_cut: bool = False) -> None:
         self.strand.output = text
         if speaks_to_contact(self.agent):
             self.strand.reply, self.strand.reply_is_cut = text, is_cut
+            self.strand.citations = cited if text else ()
 
     def _answer_instead(self, answer: Any) -> None:
         """Use what `on_error` returned. Text is shown and stored like any other answer."""
         if not isinstance(answer, str):
             self.strand.output, self.strand.turn = answer, TurnInfo()
             return
-        text = clean_text(answer)
+        text, cited = self._take_citations(clean_text(answer))
         with self.scope.step("function", "on_error", self.frame.child("on_error")) as node:
-            self._live_text(node).finish(text, self._say(text) if text.strip() else "")
+            self._live_text(node).finish(text, self._say(text, cited=cited) if text.strip() else "")
         self.strand.turn = TurnInfo(response=text)
-        self._answer(text)
+        self._answer(text, cited)
 
     def _keep_partial(self, live: LiveText, error: BaseException) -> None:
         """Store the text of a call that was cut. Viewers keep only what they had been shown."""

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from ..budget import Meter
+from ..citations import INSTRUCTION
 from ..definition.agent import Agent, Bounds, offered_tools, overrides
 from ..definition.middleware import call_through
 from ..definition.workflow import name_of
@@ -30,7 +31,7 @@ from ..wording import Code
 Send = Callable[[Window], Awaitable[ChatResponse]]
 
 
-async def build_system_message(agent: Agent, scope: Scope) -> str:
+async def build_system_message(agent: Agent, scope: Scope, *, may_cite: bool) -> str:
     ctx = context_of(scope)
     # A lazy translation is read inside the run scope, which may choose the language.
     prompt = agent.prompt if isinstance(agent.prompt, str) else await scope.call(str, agent.prompt)
@@ -40,6 +41,8 @@ async def build_system_message(agent: Agent, scope: Scope) -> str:
     if overrides(agent, "before_prompt"):
         replaced = await scope.call(agent.before_prompt, ctx, prompt)
         prompt = prompt if replaced is None else await scope.convert(to_str, replaced)
+    if may_cite:
+        prompt = f"{prompt.strip()}\n\n{INSTRUCTION}"
     run = scope.run
     return system_message(clean_text(prompt), run.notes, _output_schema(agent), run.open_requests)
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Literal
 
 from ..budget import Budget, BudgetUsage, Meter
+from ..citations import StoredCitation
 from ..definition.registry import Registration
 from ..definition.shape import LiveShape
 from ..definition.workflow import steps_of
@@ -85,6 +86,7 @@ class Outcome:
     output_json: Any = None
     reply: str = ""
     is_cut: bool = False
+    citations: Sequence[StoredCitation] = ()
     extras: ReplyExtras = field(default_factory=ReplyExtras)
     error: BaseException | None = None
     #: As it was given, and in a form whose text can be read on the event loop.
@@ -264,6 +266,7 @@ class Execution:
             output_json=output_json,
             reply=scope.strand.reply,
             is_cut=scope.strand.is_cut,
+            citations=scope.strand.citations,
             extras=extras,
         )
         if ended_by is None and (problem := scope.run.conversation.why_it_cannot_be_stored()):

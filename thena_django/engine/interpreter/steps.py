@@ -228,6 +228,7 @@ async def _run_parallel(step: Parallel, scope: Scope, frame: Frame) -> None:
     def pass_reply_up() -> None:
         last = next((s for s in reversed(strands) if s.reply), parent)
         parent.reply, parent.reply_is_cut = last.reply, last.reply_is_cut
+        parent.citations = last.citations
 
     def join() -> None:
         outputs = [strand.output for strand in strands]

@@ -14,6 +14,7 @@ from ..definition.workflow import Runnable, SubWorkflow, name_of
 from ..errors import FatalError, InvalidInput, NoFreeThread, Suspended, ToolError, did_you_mean
 from ..events import StepOutcome
 from ..messages import NOT_GIVEN, ChatMessage, ToolCall, ToolResult
+from ..state.citable import cited_by
 from ..state.confirmations import confirming
 from ..state.context import context_of
 from ..state.files import Part, by_kind, checked_files, current_limits
@@ -90,7 +91,12 @@ class ToolCallRunner:
                 files=tuple(result.files),
             )
             history = self.scope.strand.history
-            history.add(message, self.place, internal=self.agent.internal, cut=self._is_cut)
+            if self.frame.has_begun("workflow"):  # No later run reads a sub-workflow's messages.
+                attached.citable |= cited_by(content, history)
+            rich = None if result.is_error else attached.for_result
+            history.add(
+                message, self.place, internal=self.agent.internal, cut=self._is_cut, rich=rich
+            )
             if not result.is_error:
                 attached.store(history, self.place)
         self.scope.run.note_progress()

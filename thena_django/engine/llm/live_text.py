@@ -1,5 +1,6 @@
 """Shows an answer to viewers while the model writes it."""
 
+from ..citations import MarkerGate
 from ..state.trace import Node
 from ..support.values import clean_text
 from .text_calls.gate import CallGate
@@ -8,7 +9,7 @@ from .text_calls.gate import CallGate
 class LiveText:
     """The `TextSink` of one model call. Viewers end up with exactly the stored answer."""
 
-    def __init__(self, node: Node, *, for_contact: bool, may_rescue: bool) -> None:
+    def __init__(self, node: Node, *, for_contact: bool, may_rescue: bool, may_cite: bool) -> None:
         #: False holds everything back until `finish`.
         self.is_live = True
         self._shown = ""
@@ -17,13 +18,15 @@ class LiveText:
         self._may_rescue = may_rescue
         self._pieces: list[str] = []
         self._gate: CallGate | None = None
+        self._markers = MarkerGate() if may_cite and for_contact else None
 
     @property
     def written(self) -> str:
         return "".join(self._pieces)
 
     def write(self, text: str) -> None:
-        self._pieces.append(text := clean_text(text))
+        text = clean_text(text)
+        self._pieces.append(text := self._markers.let_through(text) if self._markers else text)
         if not (self.is_live and self._for_contact):
             return
         if self._may_rescue:
@@ -34,6 +37,7 @@ class LiveText:
 
     def reset(self) -> None:
         self._pieces, self._gate = [], None
+        self._markers = self._markers and MarkerGate()
         self._show("")
 
     def finish(self, text: str, message_sequence: str) -> None:

@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..citations import StoredCitation, marker_of
 from ..messages import ChatMessage
+from .citable import CITABLE
 from .files import Part, by_kind
 from .transcript import History, Transcript, sequence_of
 
@@ -19,6 +21,13 @@ class Attached:
     #: JSON, which becomes `Entry.rich`.
     rich: dict[str, Any] = field(default_factory=dict)
     files: list[Part] = field(default_factory=list)
+    #: The sources that answers may cite from now on, by id.
+    citable: dict[str, StoredCitation] = field(default_factory=dict)
+
+    @property
+    def for_result(self) -> dict[str, Any] | None:
+        """The `Entry.rich` of a tool's result."""
+        return {CITABLE: dict(self.citable)} if self.citable else None
 
     def store(self, history: History, result_place: str = "") -> None:
         """Add it as a message that nobody sees yet.
@@ -29,6 +38,10 @@ class Attached:
             place = sequence_of(_UNDER_A_RESULT, result_place) if result_place else None
             message = ChatMessage("assistant", **by_kind(self.files))
             history.add(message, place, internal=True, hidden=True, rich=self.rich)
+        if self.citable and not result_place:  # A function step has no result to hold them.
+            lines = (f"{marker_of(id)} {each['title']}" for id, each in self.citable.items())
+            message = ChatMessage("system", "\n".join(lines))
+            history.add(message, internal=True, hidden=True, rich=self.for_result)
 
 
 @dataclass(frozen=True)
@@ -68,5 +81,7 @@ class ReplyExtras:
             InterimText(place, message.content, any(c.id not in done for c in message.tool_calls))
             for place, message in sorted(said.items())
         )
-        has_attached = any(entry.rich for entry in entries.values())
+        has_attached = any(
+            e.rich and e.hidden and e.message.role == "assistant" for e in entries.values()
+        )
         return cls(tuple(interim), has_attached, confirmations, tuple(said_places))

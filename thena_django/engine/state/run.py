@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from ..citations import StoredCitation
 from ..messages import ToolCall, TurnInfo
 from ..provider import Provider
 from ..waits import WaitResult
@@ -119,6 +120,7 @@ class Strand:
     output: Any = None
     reply: str = ""
     reply_is_cut: bool = False
+    citations: Sequence[StoredCitation] = ()
     turn: TurnInfo | None = None
     #: A branch reads its parent's output and turn until it has its own.
     parent: "Strand | None" = None
@@ -146,6 +148,7 @@ class Strand:
         if stored:
             self.output, self.reply = self.codec.load(stored["output"]), stored["reply"]
             self.reply_is_cut = stored.get("reply_is_cut", False)
+            self.citations = stored.get("citations", ())
             self.turn = TurnInfo(**stored["turn"]) if stored["turn"] else None
             self.has_output = stored.get("has_output", False)
             if stored.get("left", 0) != self.history.transcript.left_exchange:
@@ -154,7 +157,7 @@ class Strand:
 
     def _forget_reply(self) -> None:
         """The run has since left its conversation's line, and its reply went out then."""
-        self.reply, self.reply_is_cut = "", False
+        self.reply, self.reply_is_cut, self.citations = "", False, ()
         self.turn = self.turn and replace(self.turn, is_cut=False)
 
     def as_json(self) -> dict[str, Any]:
@@ -164,6 +167,7 @@ class Strand:
         stored = {"output": self.codec.dump(self.output), "reply": self.reply, "turn": turn}
         marks = {
             "reply_is_cut": self.reply_is_cut,
+            "citations": self.citations,
             "has_output": self.has_output,
             "left": self.history.transcript.left_exchange,
         }

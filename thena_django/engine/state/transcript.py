@@ -65,7 +65,7 @@ class Entry:
     has_stored_files: bool = False
     #: A tool left it for the contact. See `state.confirmations`.
     confirmation: bool = False
-    #: What it carries for the contact beside its text. The engine only stores it.
+    #: What it carries beside its text: things for the contact, or sources that may be cited.
     rich: dict[str, Any] | None = None
 
     @property
@@ -146,6 +146,11 @@ class History:
         if self.transcript.left_exchange:  # Others may have spoken between its own messages.
             return sorted(self._inherited + own, key=lambda entry: entry.order)
         return self._inherited + sorted(own, key=lambda entry: entry.sequence)
+
+    def with_whole_run(self) -> list[Entry]:
+        """What it began with, and every message of the run, in no order."""
+        with self.transcript.lock:
+            return [*self._inherited, *self.transcript.entries.values()]
 
     def reserve(self, count: int) -> list[str]:
         with self.transcript.lock:

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from ...db.compiled import compiled_query, instance_from
 from ...engine.budget import BudgetUsage
+from ...engine.citations import Citation
 from ...engine.definition.registry import registry
 from ...engine.errors import CannotResume, RunAborted, RunFailed, UnknownRun
 from ...engine.interpreter.run import Outcome
@@ -29,6 +30,8 @@ class RunResult:
     usage: BudgetUsage
     #: The site's own token limit cut the reply or, with no reply, the last answer.
     is_cut: bool = False
+    #: The sources that the reply cites, in its order.
+    citations: tuple[Citation, ...] = ()
 
 
 def read_outcome(run_id: UUID) -> Run:
@@ -47,7 +50,7 @@ def read_outcomes(run_ids: list[UUID]) -> list[Run | None]:
 def _outcomes(*, run_ids: Any) -> Any:
     return Run.objects.filter(pk__in=run_ids).values(
         *("id", "workflow", "status", "epoch", "exchange", "started_at", "finished_at"),
-        *("output", "typed_output", "reply", "is_cut"),
+        *("output", "typed_output", "reply", "is_cut", "citations"),
         *("error", "abort_reason", "stop_reason"),
         *vars(BudgetUsage()),
     )
@@ -74,6 +77,7 @@ def result_of(run: Run, outcome: Outcome | None = None) -> RunResult:
         reply=run.reply,
         usage=run.usage,
         is_cut=run.is_cut,
+        citations=tuple(Citation(**each) for each in run.citations or ()),
     )
 
 

@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from ...db.bulk import Row, insert_variations, update_rows
 from ...db.transactions import release_locks_if_frozen, writes
+from ...engine.citations import StoredCitation
 from ...engine.interpreter.run import Snapshot
 from ...engine.messages import ApprovalRequest
 from ...engine.state.reply_extras import ReplyExtras
@@ -46,6 +47,7 @@ class Ending:
     typed_output: Any = None
     reply: str = ""
     is_cut: bool = False
+    citations: list[StoredCitation] | None = None
     extras: ReplyExtras = field(default_factory=ReplyExtras)
     error: str = ""
     traceback: str = ""
@@ -167,6 +169,7 @@ def _store_endings(receipts: dict[Write, Receipt]) -> None:
         note_run_ends(list(ended.values()))
     for write, run in answering.items():
         receipts[write].columns["reply"] = run.reply  # It may have been withheld, or added to.
+        receipts[write].columns["citations"] = run.citations
 
 
 def _confirm_before_pause(receipts: dict[Write, Receipt]) -> set[UUID]:
@@ -189,6 +192,7 @@ def _as_it_left(run: Run, receipt: Receipt) -> Run:
     left = copy(run)
     left.status = Status.WAITING
     left.reply, left.is_cut = receipt.columns["reply"], receipt.columns["is_cut"]
+    left.citations = receipt.columns["citations"]
     return left
 
 
@@ -317,7 +321,7 @@ def _waiting_columns(ending: Ending, run: Run, now: datetime) -> dict[str, Any]:
     columns: dict[str, Any] = {}
     # Also for a wait that is over already: the next answer would otherwise replace this one.
     if ending.leaves_line:
-        said = ("output", "typed_output", "reply", "is_cut")
+        said = ("output", "typed_output", "reply", "is_cut", "citations")
         columns = leaving_columns(run, now) | {name: getattr(ending, name) for name in said}
     if store_waits(run, ending.waits, now):
         columns |= {"status": Status.QUEUED.value} | ({"due_at": now} if columns else {})

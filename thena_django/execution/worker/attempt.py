@@ -152,7 +152,7 @@ class Attempt:
     async def _finish(self, ending: Ending) -> Receipt:
         # A caller's transaction holds this run alone, and on the caller's own thread.
         session_id = "" if self._callers_thread or not self._host else self.run.session_id
-        async with formatted_ahead(session_id, ending.reply, ending.extras):
+        async with formatted_ahead(session_id, ending.reply, ending.citations or (), ending.extras):
             return await self.journal.finish(ending)
 
     def _ending_of(self, outcome: Outcome) -> Ending:
@@ -171,6 +171,7 @@ class Attempt:
             typed_output=self._typed(outcome.output),
             reply=outcome.reply,
             is_cut=outcome.is_cut,
+            citations=list(outcome.citations) or None,
             extras=outcome.extras,
             abort_reason=describe_reason(outcome.abort_reason),
             stop_reason=outcome.stop_reason,

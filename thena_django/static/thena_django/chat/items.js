@@ -68,7 +68,7 @@ export class Items {
   spoken({ key, by }) {
     const { node } = this.#drawn.get(key);
     if (by === "notice") return node.textContent;
-    const parts = node.querySelectorAll(".bubble, .file, .options");
+    const parts = node.querySelectorAll(".bubble, .file, .citations > span, .citations li, .options");
     return `${this.#texts[by]}: ${Array.from(parts, (part) => part.textContent).join(" ")}`;
   }
 
@@ -81,6 +81,7 @@ export class Items {
       make("span", { className: item.by === "staff" ? "author" : "for-readers" }, this.#texts[item.by]),
       ...(item.files ?? []).map((file) => this.#file(file)),
       item.text && make("div", { className: `bubble ${item.markup ? "rich" : "plain"}`, dir: "auto" }, ...content),
+      item.citations && this.#citations(item.citations),
       item.choices && this.#choices(item),
       item.rating && this.#rating(item.rating),
       item.isPending && make("span", { className: "author" }, this.#texts.sending),
@@ -95,6 +96,12 @@ export class Items {
     const href = this.#on.fileUrl(id);
     const shown = isImage ? make("img", { src: href, alt: name, loading: "lazy" }) : name;
     return make("a", { className: isImage ? "photo" : "file", href, target: "_blank", dir: "auto" }, shown);
+  }
+
+  #citations(citations) {
+    const named = ({ label, url }) => (LINK.test(url) ? link(url, url, label) : label);
+    const list = make("ul", {}, ...citations.map((each) => make("li", { dir: "auto" }, named(each))));
+    return make("div", { className: "citations" }, make("span", {}, this.#texts.sources), list);
   }
 
   #choices(item) {
