@@ -54,6 +54,10 @@ class Settings(MemorySettings, MessagingSettings, NoticeSettings, WebChatSetting
     MIDDLEWARE: list[Importable] = []
     LISTENERS: list[Importable] = []
     RECORD_STEPS: bool = True
+    #: Whether OpenTelemetry's spans hold messages, tools' arguments and results, and errors' texts.
+    TRACE_CONTENT: bool = False
+    #: Whether a run's span holds the contact's phone, name, session id and user.
+    TRACE_CONTACT: bool = False
     MASK_SECRETS: Importable = "thena_django.mask_secrets"
     RUN_SCOPE: Importable | None = None
     ACCESS_POLICY: Importable | None = None

@@ -17,6 +17,7 @@ from ..runtime.fork import per_process
 from ..runtime.notify import announce
 from ..runtime.topics import CHANGES, CONTROL, RUNS, News
 from ..runtime.watcher import RowWatcher
+from ..telemetry.runs import record_ends_on_commit
 from .signals import run_finished, send_for_run
 
 #: The status that a watcher is given for a run that no longer exists.
@@ -38,7 +39,9 @@ def announce_change(*runs: Run) -> None:
         if run.status == Status.RUNNING and (run.abort_requested_at or run.stop_requested_at)
     }
     if statuses := {str(run.pk): str(run.status) for run in runs}:
-        _on_commit(statuses, requests, [run.pk for run in runs if run.is_finished])
+        if ended := [run for run in runs if run.is_finished]:
+            record_ends_on_commit(ended)
+        _on_commit(statuses, requests, [run.pk for run in ended])
 
 
 def announce_queued(runs: list[Run]) -> None:

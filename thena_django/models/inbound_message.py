@@ -94,6 +94,10 @@ class InboundMessage(models.Model):
     #: When a worker may next take it; while one fetches its media, the lease. None once done.
     due_at = models.DateTimeField(null=True, blank=True)
     attempts = models.PositiveIntegerField(default=0)
+    #: The W3C id of the span that received it, if the site traces.
+    traceparent = models.CharField(
+        max_length=55, blank=True, default="", db_default="", editable=False
+    )
 
     objects = InboundMessageQuerySet.as_manager()
 

@@ -116,6 +116,10 @@ class Run(ContactColumns):
     position = models.TextField(blank=True)
     #: Goes up with every write, so that a viewer can ask cheaply whether anything is new.
     revision = models.PositiveIntegerField(default=0)
+    #: The W3C id of the span that every attempt's span lies under, if the site traces.
+    traceparent = models.CharField(
+        max_length=55, blank=True, default="", db_default="", editable=False
+    )
 
     output = models.JSONField(_("output"), null=True, blank=True)
     #: An output that is an instance of an `output_type`, in the form that builds it again.

@@ -22,6 +22,7 @@ from ..models.contact_columns import MAX_LENGTH
 from ..models.outbound_message import OutboundMessageQuerySet
 from ..notices.events import note_send
 from ..notices.kinds import SEND_DELAYED, SEND_FAILED
+from ..telemetry.messages import sending, with_traceparents
 from ..transports.base import OutcomeUnknown, TransportError
 from ..transports.inboxes import describe_error, fault_of, get_inbox, inbox_names
 from . import waiting
@@ -70,7 +71,7 @@ def claim(limit: int) -> list[OutboundMessage]:
         return []
     due = OutboundMessage.objects.filter(pk__in=ids).select_related("conversation").order_by("pk")
     claimed = []
-    for row in due:
+    for row in with_traceparents(due):
         same = OutboundMessage.objects.filter(pk=row.pk)
         if row.status == Status.SENDING:
             same.mark_unknown(Code.WORKER_LOST(), row.error_code)
@@ -106,8 +107,9 @@ async def attempt(row: OutboundMessage) -> str | TransportError:
     if not conversation.reply_to:
         return TransportError(Code.NUMBER_REASSIGNED())
     try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
-            return str(await inbox.transport.send(await outgoing_of(row)))
+        with sending(row):
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                return str(await inbox.transport.send(await outgoing_of(row)))
     except TransportError as error:
         error.args = (inbox.describe(error),)
         return error

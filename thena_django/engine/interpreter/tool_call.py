@@ -19,6 +19,7 @@ from ..state.confirmations import confirming
 from ..state.context import context_of
 from ..state.files import Part, by_kind, checked_files, current_limits
 from ..state.late_result import watched
+from ..state.observer import step_observer
 from ..state.position import Frame
 from ..state.scope import Scope
 from ..state.suspects import has_begun
@@ -72,6 +73,8 @@ class ToolCallRunner:
             self.scope.collecting() as attached,
         ):
             node.record.call_id = call.id
+            if observer := step_observer.get():
+                observer.begin_tool(node, call, is_offered=call.name in offered_tools(self.agent))
             is_filtered = host.has_tool_middleware or overrides(self.agent, "after_tool")
             node.may_show_late_result = not is_filtered
             try:
@@ -197,7 +200,7 @@ class ToolCallRunner:
         except ToolError:
             raise
         except Exception as error:
-            node.error = format_traceback(error, host.mask)
+            node.error, node.raised = format_traceback(error, host.mask), type(error)
             if isinstance(error, FatalError):
                 self.frame.values["fatal"] = True
                 raise

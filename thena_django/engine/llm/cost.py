@@ -1,7 +1,7 @@
 """What a call to a model counts for, in tokens and in dollars."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
@@ -104,6 +104,9 @@ class Tally:
     is_spending: bool = True
     #: Another provider has answered for this one, and was charged.
     is_charged: bool = False
+    #: This call's own part of the bill.
+    charges: list[Charge] = field(default_factory=list)
+    response: ChatResponse | None = None
 
     def write(self, text: str) -> None:
         self.characters += len(text)
@@ -122,17 +125,23 @@ class Tally:
             usage = got.usage or TokenUsage(_estimate_input(self.request))
             output = max(usage.output_tokens, -(-got.characters // CHARACTERS_PER_TOKEN))
             self.bill.add(self.provider, "", replace(usage, output_tokens=output), is_estimate=True)
+            self.charges.append(self.bill.charges[-1])
         self.is_spending = False
 
     def charge(self, response: ChatResponse) -> None:
         if not self.is_charged:
             usage = response.usage or _estimate(self.request, response)
             self.bill.add(self.provider, response.model, usage, is_estimate=not response.usage)
+            self.charges.append(self.bill.charges[-1])
+        self.response = response
         self.bill.finish_reason = clean_text(str(response.finish_reason))
 
 
 # `Provider.chat` has no argument for it, and it must reach through a provider that wraps another.
 _payer: ContextVar[Bill | Tally | None] = ContextVar("payer", default=None)
+#: Makes the context manager in which a tracer follows one `chat()`.
+ChatObserver = Callable[[Tally], AbstractContextManager[object]]
+chat_observer: ContextVar[ChatObserver | None] = ContextVar("chat_observer", default=None)
 
 
 async def charged_chat(provider: Provider, request: ChatRequest, sink: TextSink) -> ChatResponse:
@@ -143,17 +152,21 @@ async def charged_chat(provider: Provider, request: ChatRequest, sink: TextSink)
         payer.is_spending = False
     bill = payer.bill if isinstance(payer, Tally) else payer
     token = _payer.set(tally := Tally(bill, provider, request, sink))
-    try:
-        response = await provider.chat(request, tally)
-    except BaseException as error:
-        tally.lose_attempt(was_aborted=not isinstance(error, Exception))
-        raise
-    finally:
-        _payer.reset(token)
-        tally.attempt = None  # It writes to the tally, and a cycle would wait for the collector.
-    if not isinstance(response, ChatResponse):
-        raise TypeError(f"A provider answered with {type(response).__name__}, not ChatResponse.")
-    tally.charge(response)
+    with observe(tally) if (observe := chat_observer.get()) else nullcontext():
+        try:
+            response = await provider.chat(request, tally)
+        except BaseException as error:
+            tally.lose_attempt(was_aborted=not isinstance(error, Exception))
+            raise
+        finally:
+            _payer.reset(token)
+            # It writes to the tally, and a cycle would wait for the collector.
+            tally.attempt = None
+        if not isinstance(response, ChatResponse):
+            raise TypeError(
+                f"A provider answered with {type(response).__name__}, not ChatResponse."
+            )
+        tally.charge(response)
     if isinstance(payer, Tally):
         payer.is_charged = True
     return response

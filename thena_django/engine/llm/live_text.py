@@ -1,6 +1,7 @@
 """Shows an answer to viewers while the model writes it."""
 
 from ..citations import MarkerGate
+from ..state.observer import step_observer
 from ..state.trace import Node
 from ..support.values import clean_text
 from .text_calls.gate import CallGate
@@ -65,6 +66,8 @@ class LiveText:
     def _append(self, delta: str) -> None:
         record, trace = self._node.record, self._node.trace
         record.draft = self._shown = self._shown + delta
+        if delta and delta == self._shown and (observer := step_observer.get()):
+            observer.text_shown()
         if delta and trace.host.listeners:
             trace.emit(record.event(trace.run_id, "text.delta", text=delta))
         if trace.host.record_steps:

@@ -13,6 +13,7 @@ from ..events import StepKind
 from ..support.secrets import summarise_error
 from ..support.values import find_non_json
 from .cleanups import Cleanups
+from .observer import step_observer
 from .position import Frame
 from .reply_extras import Attached
 from .run import RunState, Strand
@@ -173,6 +174,8 @@ class Scope:
         """Record the block as a step under the present one."""
         parent = self.node
         node = self.node = self.trace.begin(kind, name, frame.path, parent, input)
+        if observer := step_observer.get():
+            observer.begin(node)
         try:
             yield node
         except Suspended:
@@ -185,6 +188,7 @@ class Scope:
             raise
         except BaseException as error:
             node.error = node.error or summarise_error(error, self.run.host.mask)
+            node.raised = node.raised or type(error)
             node.end("failed")
             raise
         else:
@@ -193,6 +197,8 @@ class Scope:
             node.end("failed" if node.error else "stopped" if was_cut_short else "completed")
         finally:
             self.node = parent
+            if observer:
+                observer.end(node)
 
     @asynccontextmanager
     async def within_deadline(self) -> AsyncIterator[None]:

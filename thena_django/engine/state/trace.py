@@ -118,6 +118,8 @@ class Node:
         #: Set before the step ends.
         self.output: object = None
         self.error = ""
+        #: The class of the exception behind `error`, if there was one.
+        self.raised: type[BaseException] | None = None
         #: A stop came between the step's record and its work.
         self.was_skipped = False
         #: False where a hook might have redacted the result, as none sees a late one.

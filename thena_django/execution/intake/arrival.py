@@ -10,6 +10,7 @@ from ...engine.state.transcript import sequence_of
 from ...models import Conversation, MemoryEntry, Message, Run
 from ...models.contact_columns import phone_key
 from ...notices.events import note_run_ends
+from ...telemetry.runs import trace_start
 from ..changes import announce_change
 from ..files.save import save_files
 from .request import RunRequest
@@ -74,6 +75,7 @@ def in_new_run(request: RunRequest, conversation: Conversation | None, **columns
         batch_index=request.batch_index,
         **columns,
     )
+    run.traceparent = trace_start(run, request.caller_span)
     return Arrival(request, run, 1, request.state)
 
 

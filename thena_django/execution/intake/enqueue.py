@@ -20,6 +20,7 @@ from ...engine.wording import Code
 from ...models import Attachment, Conversation, Message, Run, Status
 from ...models.conversation import Visitor
 from ...outbox.waiting import is_for_staff
+from ...telemetry.runs import trace_merge
 from .. import queue, transitions
 from ..changes import announce_change
 from ..files.input import get_limits
@@ -271,6 +272,7 @@ def _merge(request: RunRequest, last: Run) -> Arrival | None:
         return None
     known = set(run.memory_entries.values_list("text", flat=True))
     notes = [note for note in request.state if note not in known]
+    trace_merge(run, request.caller_span)
     return Arrival(request, run, count + 1, notes)
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, TypedDict, TypeGuard, get_args
@@ -11,6 +11,7 @@ from uuid import UUID
 
 from django.contrib.auth import get_user_model
 from django.core.files import File as DjangoFile
+from opentelemetry.trace import SpanContext
 from pydantic import ValidationError
 
 from ...conf import get_settings
@@ -33,6 +34,7 @@ from ...engine.support.values import (
 from ...engine.wording import Code
 from ...models.contact_columns import MAX_LENGTH
 from ...models.run import MAX_PRIORITY
+from ...telemetry.sdk import current_span_context
 from ..files.input import read_files
 
 OnBusy = Literal["queue", "merge", "interrupt", "reject"]
@@ -76,6 +78,8 @@ class RunRequest:
     from_site: bool = False
     batch_id: UUID | None = None
     batch_index: int | None = None
+    #: Taken now, as the request may be stored in another caller's context.
+    caller_span: SpanContext = field(default_factory=current_span_context)
 
     @property
     def is_unprompted(self) -> bool:

@@ -13,6 +13,7 @@ from ...engine.llm.summary import SummaryCall
 from ...engine.support.secrets import locate_error, summarise_error
 from ...runtime.poller import Poller
 from ...runtime.pools import summary_pool
+from ...telemetry.attempts import observe_summary
 from ..host import get_host
 from . import store
 
@@ -60,6 +61,6 @@ async def _write_and_store(job: store.Job, agent: type[Agent]) -> None:
 
 
 async def _write(job: store.Job, call: SummaryCall) -> str:
-    with job.run.ambient():
+    with job.run.ambient(), observe_summary(job.run):
         async with asyncio.timeout(store.CALL_SECONDS):
             return await call.write(job.previous.content if job.previous else "", job.messages)

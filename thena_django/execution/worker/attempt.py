@@ -26,6 +26,7 @@ from ...models import Status
 from ...outbox.formatting import formatted_ahead
 from ...runtime.bridge import call_unawaited
 from ...runtime.pools import start_receiver_pool, tool_pool
+from ...telemetry.attempts import observe_attempt
 from .. import signals
 from ..control import describe_reason
 from ..events import finished_event, started_event, waiting_event
@@ -80,11 +81,14 @@ class Attempt:
 
     async def execute(self) -> None:
         urgency.set((self.run.priority, self.run.is_awaited))  # The task's context is its own.
-        with self.run.ambient(), get_limits().applied():
+        observing = observe_attempt(self.run, self._claim.stored)
+        with self.run.ambient(), get_limits().applied(), observing as observer:
             outcome = self.outcome = await self._interpret()
             self._outages.conclude()
             receipt = await self._finish(self._ending_of(outcome))
             self.is_lost = receipt.state == "lost"
+            if observer:
+                observer.conclude(outcome, None if self.is_lost else receipt.applied_to(self.run))
             if self.is_lost:
                 self._log.warning("Run %s was taken from this worker.", self.run.pk)
             else:

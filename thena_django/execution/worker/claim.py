@@ -9,6 +9,7 @@ from ...db.errors import is_transient
 from ...db.transactions import release_locks_if_frozen, writes
 from ...engine.definition.registry import registry
 from ...engine.support.secrets import locate_error
+from ...telemetry.runs import trace_untraced
 from .. import control, queue
 from ..journal.load import Claim, load_claims
 from ..summaries.store import request_if_due
@@ -61,6 +62,7 @@ def _claim(
 def open_claims(run_ids: list[UUID], begun: Collection[UUID], worker: str) -> list[Claim]:
     """Load runs that `worker` has leased, and ask for the summaries that their histories need."""
     claims = load_claims(run_ids, begun, worker)
+    trace_untraced([claim.run for claim in claims])
     for claim in claims:
         request_if_due(claim.run, claim.stored.past)
     return claims

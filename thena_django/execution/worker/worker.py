@@ -22,6 +22,7 @@ from ...runtime.poller import Poller
 from ...runtime.pools import SITE_POOLS, worker_pool
 from ...runtime.threads import count_abandoned, count_stuck
 from ...runtime.watchdog import watchdog
+from ...telemetry.sdk import get_telemetry
 from ..outages.poller import outage_poller
 from . import maintenance
 from .blocked_loop import BlockedLoop
@@ -93,6 +94,7 @@ class Worker:
     async def work(self) -> None:
         """Work until drained. Raises if one of the worker's own tasks dies."""
         logger.info("Worker %s takes up to %d runs at once.", self.name, self._capacity)
+        get_telemetry()  # So that it reports the queues before it has had a run.
         config: Any = apps.get_app_config("thena_django")
         jobs: list[Poller] = [*config.background_jobs(), outage_poller(self._runner.circuits)]
         maintainer = Poller("Maintenance", self._maintain, interval=_maintenance_seconds)

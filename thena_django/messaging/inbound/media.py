@@ -13,6 +13,7 @@ from ...engine.support.values import clean_text
 from ...execution.files.save import when_to_move
 from ...models import InboundMessage
 from ...models.contact_columns import MAX_LENGTH
+from ...telemetry.messages import fetching
 from ...transports.inboxes import fault_of, get_inbox, inbox_names
 from .start_run import put_off
 
@@ -57,13 +58,14 @@ def claim(limit: int) -> list[InboundMessage]:
 async def fetch(row: InboundMessage) -> Fetched:
     inbox, media, fetched = get_inbox(row.inbox), row.details["media"], Fetched()
     try:
-        async with asyncio.timeout(TIMEOUT_SECONDS):
-            fetched.content = await inbox.transport.fetch_media(
-                row.business_id, media["reference"], get_settings().MAX_MEDIA_BYTES
-            )
-            if inbox.transcriber and media["kind"] in ("voice note", "audio"):
-                said = await inbox.transcriber.transcribe(fetched.content, _content_type(row))
-                fetched.transcript = clean_text(said)
+        with fetching(row):
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                fetched.content = await inbox.transport.fetch_media(
+                    row.business_id, media["reference"], get_settings().MAX_MEDIA_BYTES
+                )
+                if inbox.transcriber and media["kind"] in ("voice note", "audio"):
+                    said = await inbox.transcriber.transcribe(fetched.content, _content_type(row))
+                    fetched.transcript = clean_text(said)
     except Exception as error:
         fetched.problem = inbox.describe(error)
         fetched.is_transient = getattr(error, "transient", False)

@@ -23,6 +23,7 @@ from ...models import Conversation, InboundMessage, Message
 from ...outbox.enqueue import split
 from ...outbox.outage_notice import notify_behind_parked_runs
 from ...outbox.waiting import is_for_staff
+from ...telemetry.messages import continuing
 from ...transports.inboxes import Inbox, describe_error, get_inbox, inbox_names
 from ..contacts.identity import note_contact
 from .as_text import contact_of, render
@@ -158,7 +159,7 @@ def _start(inbox: Inbox, conversation: Conversation, rows: list[InboundMessage])
     """
     for done, row in enumerate(rows):
         try:
-            with transaction.atomic():
+            with transaction.atomic(), continuing(row):
                 _finish(row, _accept(inbox, conversation, render(row)))
         except Exception as error:
             if is_transient(error):

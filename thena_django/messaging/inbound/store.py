@@ -18,6 +18,7 @@ from ...models import InboundMessage
 from ...models.contact_columns import MAX_LENGTH, phone_key
 from ...runtime.notify import wake_on_commit
 from ...runtime.topics import INBOUND
+from ...telemetry.messages import trace_received
 from ...transports.events import Contact, DeliveryReceipt, Event, IdChange, Incoming, Oddity
 from ...transports.inboxes import Inbox
 
@@ -38,6 +39,7 @@ def read_events(inbox: Inbox, body: bytes) -> list[Event]:
 
 def store_events(inbox: Inbox, events: Iterable[Event]) -> None:
     if rows := [_row_or_oddity(inbox, event) for event in events]:
+        trace_received(rows)
         _store(rows)
 
 
