@@ -54,8 +54,8 @@ def get_telemetry() -> Telemetry | None:
 def _telemetry_of(tracers: trace.TracerProvider, meters: metrics.MeterProvider) -> Telemetry | None:
     tracer, meter = tracers.get_tracer(SCOPE), meters.get_meter(SCOPE)
     is_tracing = not isinstance(tracer, trace.ProxyTracer | trace.NoOpTracer)
-    # The API's stand-ins lie beside their base class, and its proxy has no public name.
-    is_measuring = type(meter).__module__ != metrics.Meter.__module__
+    # The API's proxy for a meter has no public name, so it is known by its package.
+    is_measuring = not type(meter).__module__.startswith(metrics.__name__)
     if not (is_tracing or is_measuring):
         return None
     instruments = _instruments_of(meter if is_measuring else metrics.NoOpMeter(SCOPE))
