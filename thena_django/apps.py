@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 #: Importing these adds the system checks, and the receivers of Django's own signals.
 _SELF_REGISTERING = (
     *("checks", "memory.checks", "messaging.checks", "notices.checks"),
-    *("execution.summaries.store", "notices.poller"),
+    *("execution.summaries.store", "messaging.handoff", "notices.poller"),
     *("chat.checks", "chat.signing_in"),
 )
 

@@ -15,6 +15,11 @@ def row_counts(database):
     return {table: database.query(f"SELECT count(*) FROM {table}") for table in tables}
 
 
+def sums(database, table, column):
+    rows = f"thena_django_{table} GROUP BY tenant, workflow HAVING sum(tokens) > 0"
+    return database.query(f"SELECT sum({column}) FROM {rows} ORDER BY tenant, workflow")
+
+
 @pytest.fixture(params=[SQLite, PostgreSQL])
 def database(request):
     if request.param is PostgreSQL:
@@ -31,6 +36,14 @@ def test_a_releases_database_opens_whole_and_its_runs_go_on(release, database):
     database.visit("migrate")
     assert before
     assert before.items() <= row_counts(database).items()
+    for amount, of_runs in {
+        "calls": "chat_calls",
+        "tokens": "tokens",
+        "cost_usd": "cost_usd",
+    }.items():
+        assert sums(database, "ledgerentry", amount) == sums(database, "run", of_runs)
+    assert sum(sums(database, "ledgerentry", "tokens")) > 0
+    assert set(database.query("SELECT model FROM thena_django_ledgerentry")) == {"scripted"}
     report = ["Round 1", ["Round 1"]]
     assert json.loads(database.visit("go-on")) == {
         "runs": {

@@ -9,6 +9,7 @@ from ..models import (
     Conversation,
     Document,
     InboundMessage,
+    LedgerEntry,
     MemoryEntry,
     Message,
     Notice,
@@ -36,6 +37,7 @@ from .notices.list import NoticeAdmin
 from .runs.list import RunAdmin
 from .runs.playground import PlaygroundAdmin
 from .runs.workers import WorkerAdmin
+from .spending.page import LedgerAdmin
 
 __all__ = [
     "ApiKeyAdmin",
@@ -49,6 +51,7 @@ __all__ = [
     "InboundMessageAdmin",
     "Inbox",
     "InboxAdmin",
+    "LedgerAdmin",
     "MemoryEntryAdmin",
     "MessageAdmin",
     "NoticeAdmin",
@@ -71,6 +74,7 @@ _ADMINS: dict[type[Model], type[ThenaAdmin]] = {
     Document: DocumentAdmin,
     InboundMessage: InboundMessageAdmin,
     Inbox: InboxAdmin,
+    LedgerEntry: LedgerAdmin,
     MemoryEntry: MemoryEntryAdmin,
     Message: MessageAdmin,
     Notice: NoticeAdmin,

@@ -86,7 +86,8 @@ def describe_state(run: Run, has_spoken: bool = False) -> str:
         return _("Waiting for someone on our team to approve this.")
     if run.status == Status.WAITING and not (has_spoken or has_reply):
         return _("This will take a while. The answer will appear here.")
-    if run.end_cause in (Run.EndCause.HELD, Run.EndCause.TAKEN_OVER):
+    is_refused = run.end_cause == Run.EndCause.CEILING and run.answers_contact
+    if is_refused or run.end_cause in (Run.EndCause.HELD, Run.EndCause.TAKEN_OVER):
         return _("Someone from our team will answer you here.")
     if run.status == Status.FAILED and was_confirmed(run):  # To try again might book twice.
         return _("That much was done before something went wrong.")

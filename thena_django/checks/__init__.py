@@ -2,6 +2,7 @@
 
 from django.core import checks
 
+from .ceilings import check_ceilings
 from .definitions import check_definitions
 from .runs import check_runs
 from .schedules import check_schedules
@@ -12,6 +13,7 @@ for check in (
     check_settings,
     check_definitions,
     check_schedules,
+    check_ceilings,
     check_database,
     check_channel_layer,
 ):

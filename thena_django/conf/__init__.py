@@ -21,6 +21,7 @@ from pydantic import (
 )
 
 from ..engine.errors import did_you_mean
+from .ceilings import CeilingSettings
 from .chats import RATE_PATTERN, MessageLimits, WebChatSettings
 from .memory import MemorySettings
 from .messaging import MessagingSettings, OutageWait
@@ -50,6 +51,7 @@ class PriceSettings(Section):
 class Settings(MemorySettings, MessagingSettings, NoticeSettings, WebChatSettings):
     PROVIDERS: dict[str, ProviderSettings] = {}
     PRICES: dict[str, PriceSettings] = {}
+    CEILINGS: CeilingSettings = CeilingSettings()
     SCHEDULES: dict[ScheduleName, ScheduleSettings] = {}
     MIDDLEWARE: list[Importable] = []
     LISTENERS: list[Importable] = []

@@ -32,6 +32,8 @@ class Upsert:
     key: Sequence[str]
     changing: Sequence[str]
     adding: Sequence[str] = ()
+    #: A column that must go up, or the row is left as it is. It makes adding safe to repeat.
+    version: str = ""
 
     def __call__(self, rows: Sequence[Row]) -> None:
         if not rows:
@@ -52,9 +54,11 @@ class Upsert:
         changes = [f'"{name}" = EXCLUDED."{name}"' for name in self.changing] + [
             f'"{name}" = "{table}"."{name}" + EXCLUDED."{name}"' for name in self.adding
         ]
+        is_newer = f' WHERE "{table}"."{self.version}" < EXCLUDED."{self.version}"'
         return (
             f'INSERT INTO "{table}" ({_quoted(names)}) {source} '
             f"ON CONFLICT ({_quoted(self.key)}) DO UPDATE SET {', '.join(changes)}"
+            f"{is_newer if self.version else ''}"
         )
 
 

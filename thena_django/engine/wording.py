@@ -29,6 +29,10 @@ class Code(Enum):
 
     # Why a run or an approval ended. `Run.end_cause` has the reasons that code compares.
     BUDGET_REACHED = gettext_noop("The budget's %(name)s of %(limit)s was reached.")
+    SITE_DAILY_CEILING = gettext_noop("The site's daily spending ceiling was reached.")
+    SITE_MONTHLY_CEILING = gettext_noop("The site's monthly spending ceiling was reached.")
+    TENANT_DAILY_CEILING = gettext_noop("The tenant's daily spending ceiling was reached.")
+    TENANT_MONTHLY_CEILING = gettext_noop("The tenant's monthly spending ceiling was reached.")
     VISITOR_STOPPED = gettext_noop("The visitor pressed Stop.")
     CALLER_CANCELLED = gettext_noop("The caller was cancelled.")
     STOPPED_UNDECIDED = gettext_noop("The run was stopped before it was approved.")

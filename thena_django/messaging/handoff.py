@@ -1,10 +1,12 @@
 """What an agent calls to ask for a person."""
 
+from contextlib import suppress
 from functools import partial
 
+from django.conf import settings
 from django.db import transaction
-from django.dispatch import Signal
-from django.utils.translation import gettext
+from django.dispatch import Signal, receiver
+from django.utils.translation import gettext, override
 
 from ..db.transactions import writes
 from ..engine.ambient import current_name, current_phone, current_session, current_tenant
@@ -12,12 +14,14 @@ from ..engine.definition.tool import tool
 from ..engine.errors import ToolError
 from ..engine.messages import ToolCall
 from ..engine.state.context import Context
+from ..engine.wording import translate
+from ..execution.account import contact_refused
 from ..execution.control import describe_reason
-from ..models import Conversation
+from ..models import Conversation, Run
 from ..models.contact_columns import phone_key
 from ..outbox.waiting import start_waiting
 from ..runtime.bridge import database_call
-from .contacts.takeover import lock_conversation, silence_bot
+from .contacts.takeover import UnknownConversation, lock_conversation, silence_bot
 
 #: Arguments: `conversation` and `reason`. Sent once the hand-off is stored, with `Conversation`
 #: as the sender. It is not sent when staff take over of their own accord.
@@ -38,6 +42,21 @@ def hand_off(reason: str = "") -> bool:
     )
     if conversation.continued_in_id:
         conversation = lock_conversation(conversation)
+    return _give_to_staff(conversation, reason)
+
+
+@receiver(contact_refused)
+@writes
+def _hand_off_at_ceiling(run: Run, reason: str, **kwargs: object) -> None:
+    # Not by `hand_off`, which would bring back a conversation that was erased meanwhile.
+    with suppress(UnknownConversation):
+        conversation = lock_conversation(Conversation(pk=run.conversation_id))
+        with override(settings.LANGUAGE_CODE):
+            reason = translate(reason, gettext, str)
+        _give_to_staff(conversation, reason)
+
+
+def _give_to_staff(conversation: Conversation, reason: str) -> bool:
     if conversation.is_held:
         return False
     silence_bot(conversation)

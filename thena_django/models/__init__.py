@@ -14,6 +14,7 @@ from .draft_piece import DraftPiece as DraftPiece  # Not public, but Django must
 from .event import Event
 from .failed_attempt import FailedAttempt
 from .inbound_message import InboundMessage
+from .ledger_entry import LedgerEntry
 from .memory_entry import MemoryEntry
 from .message import Message
 from .notice import Notice
@@ -45,6 +46,7 @@ __all__ = [
     "Event",
     "FailedAttempt",
     "InboundMessage",
+    "LedgerEntry",
     "MemoryEntry",
     "Message",
     "Notice",

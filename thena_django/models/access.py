@@ -13,6 +13,7 @@ from .conversation_state import ConversationState
 from .document import Document
 from .event import Event
 from .inbound_message import InboundMessage
+from .ledger_entry import LedgerEntry
 from .memory_entry import MemoryEntry
 from .message import Message
 from .notice import Notice
@@ -32,6 +33,12 @@ def is_restricted(user: Any) -> bool:
     return has_policy and user is not None and not getattr(user, "is_superuser", False)
 
 
+def visible_tenants(user: Any) -> set[str]:
+    """Return the tenants of which the policy shows the user a run or a conversation."""
+    seen = visible_to(user, Run.objects.all()), visible_to(user, Conversation.objects.all())
+    return {name for rows in seen for (name,) in rows.order_by().values_list("tenant").distinct()}
+
+
 def visible_to(user: Any, rows: RowsT) -> RowsT:
     """Return the `rows` that the policy lets through. Permissions are for the caller to check.
 
@@ -39,6 +46,7 @@ def visible_to(user: Any, rows: RowsT) -> RowsT:
     and memory entries, which all have a `tenant`; other rows follow their run or conversation.
     An inbound item that has no conversation could be anybody's, so only a superuser sees it.
     A saved reply is for those who see a conversation of its tenant.
+    The ledger is for those who see a run or a conversation of its tenant.
     A document is for those who see all its passages, and who see into its dataset or uploaded it.
     A notice that is about no row is a superuser's too.
     """
@@ -85,6 +93,8 @@ def visible_to(user: Any, rows: RowsT) -> RowsT:
     if rows.model is SavedReply:
         tenants = visible_to(user, Conversation.objects.all()).values("tenant")
         return rows.filter(tenant__in=tenants) if is_restricted(user) else rows
+    if rows.model is LedgerEntry:
+        return rows.filter(tenant__in=visible_tenants(user)) if is_restricted(user) else rows
     if rows.model is NoticeDelivery:
         return rows.filter(through(Notice, "notice_id"))
     if rows.model is Notice and not is_restricted(user):

@@ -91,7 +91,7 @@ class Run(ContactColumns):
     abort_reason = models.TextField(_("abort reason"), blank=True)
     stop_requested_at = models.DateTimeField(null=True, blank=True)
     stop_reason = models.TextField(_("stop reason"), blank=True)
-    #: The code of an error or reason that is ours and has no `end_cause`. See `engine.wording`.
+    #: The code of an error or reason that is ours. See `engine.wording`.
     coded_reason = models.JSONField(null=True, blank=True, editable=False)
     #: For code to compare. The two reasons are free text, for people.
     end_cause = models.CharField(max_length=16, choices=EndCause, blank=True)
@@ -210,6 +210,11 @@ class Run(ContactColumns):
     def may_go_on_in_takeover(self) -> bool:
         """No other run can begin, or go on, in a conversation that staff have taken over."""
         return bool(self.run_at or self.retries or self.left_exchange or self.from_site)
+
+    @property
+    def answers_contact(self) -> bool:
+        """Whether a contact's message began it, and not the site, a schedule or a batch."""
+        return bool(self.conversation_id) and not (self.from_site or self.run_at or self.batch_id)
 
     @property
     def is_finished(self) -> bool:

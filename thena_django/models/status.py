@@ -19,6 +19,7 @@ class EndCause(models.TextChoices):
     HELD = "held", _("Staff hold the conversation.")
     TAKEN_OVER = "taken_over", _("Staff took over the conversation.")
     INTERRUPTED = "interrupted", _("A newer message interrupted it.")
+    CEILING = "ceiling", _("A spending ceiling was reached.")
 
     @property
     def reason(self) -> str:

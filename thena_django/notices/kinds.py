@@ -139,6 +139,24 @@ SITE_NOTICE = Kind(
     settled=lambda: Q(open_since=None),
     stays_open=True,
 )
+SPENDING_WARNING = replace(
+    SITE_NOTICE,
+    name="spending.warning",
+    headline=ngettext_lazy(
+        "%(count)s spending ceiling is nearly reached",
+        "%(count)s spending ceilings are nearly reached",
+        "count",
+    ),
+)
+SPENDING_REACHED = replace(
+    SITE_NOTICE,
+    name="spending.reached",
+    headline=ngettext_lazy(
+        "%(count)s spending ceiling was reached",
+        "%(count)s spending ceilings were reached",
+        "count",
+    ),
+)
 RUN_ENDS = {
     status: _run_end(status, headline)
     for status, headline in {
@@ -156,7 +174,7 @@ KINDS = {
     for kind in (
         *(CONTACT_WAITING, APPROVAL_PENDING, APPROVAL_EXPIRING, SEND_FAILED, SEND_DELAYED),
         *(PROVIDER_DOWN, PROVIDER_RECOVERED, WORKER_DIED, WORKER_STUCK, WORKER_MISSING),
-        SITE_NOTICE,
+        *(SITE_NOTICE, SPENDING_WARNING, SPENDING_REACHED),
         *RUN_ENDS.values(),
     )
 }

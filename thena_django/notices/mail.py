@@ -19,7 +19,8 @@ _SHOWN = ("workflow", "tool", "model", "worker", "error_code")
 
 def send_mail(batch: Batch) -> None:
     headline = batch.kind.describe(batch.count)
-    if batch.kind.stays_open and (topic := batch.kind.name.partition(".")[2]) != "notice":
+    family, _, topic = batch.kind.name.partition(".")
+    if family == "site" and topic != "notice":
         headline = f"{headline} ({topic})"
     parts = [headline, *(_describe(each, batch.destination.INCLUDE_TEXT) for each in batch.listed)]
     if unlisted := batch.count - len(batch.listed):
@@ -41,6 +42,8 @@ def send_mail(batch: Batch) -> None:
 def _describe(notice: Notice, includes_text: bool) -> str:
     when = date_format(timezone.localtime(as_aware(notice.created_at)), "SHORT_DATETIME_FORMAT")
     facts = [when, notice.tenant, *map(notice.details.get, _SHOWN)]
+    if "limit_usd" in notice.details:
+        facts.append("${spent_usd} / ${limit_usd}".format_map(notice.details))
     quoted = []
     if includes_text:
         about = notice.run or notice.conversation

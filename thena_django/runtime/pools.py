@@ -85,5 +85,7 @@ wait_pool = ThreadPool("thena-wait", 1, is_reserved=True)
 summary_pool = ThreadPool("thena-summary", 2, is_reserved=True)
 #: Claiming documents, and renewing those claims.
 document_claim_pool = ThreadPool("thena-document-claim", 1, is_reserved=True)
+#: Reading the ceilings, and the ledger's writes that have no commit to join.
+ledger_pool = ThreadPool("thena-ledger", 1, is_reserved=True)
 #: Watching for notices, and the bookkeeping of their deliveries.
 notice_pool = ThreadPool("thena-notice", 1, is_reserved=True)

@@ -96,7 +96,8 @@ def test_runs_that_go_together_share_their_commits_and_statements(counted, runs)
     # The claim, one before each of four model calls and three tools, and the end.
     assert counted["commits"] == 9
     # One more is `run_queued`'s own look for parked runs, which a worker's claim does not take.
-    assert counted["statements"] - 1 <= on(postgresql=27, sqlite=60)
+    # The ledger takes none on PostgreSQL, and on SQLite one for each commit that has news for it.
+    assert counted["statements"] - 1 <= on(postgresql=27, sqlite=68)
     assert {handle.result().usage.tool_calls for handle in handles} == {3}
 
 

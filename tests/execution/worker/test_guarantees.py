@@ -92,8 +92,8 @@ def test_the_heartbeat_cuts_the_model_call_of_a_run_that_another_holds(gate, con
 def test_a_commit_that_is_heard_of_after_a_freeze_lets_nothing_start(monkeypatch):
     clock = SimpleNamespace(now=10.0 * LONG, has_frozen=False)
 
-    def store_and_freeze(batch, lease):
-        receipts = write.store(batch, lease)
+    def store_and_freeze(batch, lease, spent):
+        receipts = write.store(batch, lease, spent)
         if not clock.has_frozen:
             clock.now, clock.has_frozen = clock.now + lease, True
             take_over()

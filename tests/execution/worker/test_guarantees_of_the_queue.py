@@ -95,10 +95,10 @@ def test_a_contact_is_told_when_the_run_keeps_losing_its_worker(cloud, monkeypat
 def test_a_write_is_tried_again_when_the_database_is_back(monkeypatch):
     failures = [OperationalError("The connection was lost.")]
 
-    def store(batch, lease):
+    def store(batch, lease, spent):
         if failures:
             raise failures.pop()
-        return write.store(batch, lease)
+        return write.store(batch, lease, spent)
 
     monkeypatch.setattr(group_commit, "store", store)
     handle = start("desk", "Oi")

@@ -12,6 +12,7 @@ from django.utils.translation import ngettext, pgettext
 from ...models import Rating, Run, Status, Worker
 from ...models.access import visible_to
 from ..generic import costs, display
+from ..generic.charts import Chart, Series
 from ..generic.filters import PERIODS, Period
 from ..generic.pages import PageAdmin
 from ..generic.troubles import troubles, troubles_state
@@ -27,8 +28,8 @@ from ..runs.workers import (
     worker_load,
     workers_state,
 )
+from ..spending.page import this_month
 from . import statistics
-from .charts import Chart, Series
 from .statistics import History, Totals
 
 _OUTCOMES = (Status.COMPLETED, Status.STOPPED, Status.ABORTED, Status.FAILED)
@@ -69,6 +70,7 @@ class DashboardAdmin(PageAdmin):
             context |= _history_context(
                 request, runs, PERIODS[chosen], counted_url and f"{counted_url}&ended={chosen}"
             )
+            context["spending"] = this_month(request, self.admin_site)
         template = "admin/thena_django/dashboard.html"
         return self.render_page(request, template, _("Dashboard"), context | (extra_context or {}))
 

@@ -98,7 +98,8 @@ def abort_reason(run: Run) -> str:
 
 
 def stop_reason(run: Run) -> str:
-    if run.end_cause and not run.abort_requested_at:  # An abort replaces the stop's cause.
+    # An abort replaces the stop's cause, and a coded reason says more than one.
+    if run.end_cause and not (run.abort_requested_at or run.coded_reason):
         return run.get_end_cause_display()
     return translated(run.stop_reason, run.coded_reason)
 

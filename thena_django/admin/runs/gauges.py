@@ -27,12 +27,12 @@ class Gauge:
 
 def read_gauges(run: Run) -> list[Gauge]:
     limits = _limits(run)
-    tokens = _gauge(_("Tokens"), run.tokens, limits.get("max_tokens"), count)
-    cost = _gauge(_("Cost"), run.cost_usd, limits.get("max_cost_usd"), money)
+    tokens = gauge_of(_("Tokens"), run.tokens, limits.get("max_tokens"), count)
+    cost = gauge_of(_("Cost"), run.cost_usd, limits.get("max_cost_usd"), money)
     return [
-        _gauge(_("Working time"), run.elapsed, limits.get("max_duration"), duration),
-        _gauge(_("Model calls"), run.chat_calls, limits.get("max_chat_calls"), count),
-        _gauge(_("Tool calls"), run.tool_calls, limits.get("max_tool_calls"), count),
+        gauge_of(_("Working time"), run.elapsed, limits.get("max_duration"), duration),
+        gauge_of(_("Model calls"), run.chat_calls, limits.get("max_chat_calls"), count),
+        gauge_of(_("Tool calls"), run.tool_calls, limits.get("max_tool_calls"), count),
         replace(tokens, used=token_figure(run)),
         replace(cost, used=cost_figure(run), notes=cost_notes(run)),
     ]
@@ -50,7 +50,7 @@ def _limits(run: Run) -> dict[str, Any]:
     return limits
 
 
-def _gauge(label: str, used: Any, limit: Any, show: Callable[[Any], str]) -> Gauge:
+def gauge_of(label: str, used: Any, limit: Any, show: Callable[[Any], str]) -> Gauge:
     if limit is None:
         return Gauge(label, show(used))
     part = float(used) / float(limit) if limit else 1

@@ -36,7 +36,7 @@ from ..support.secrets import summarise_error
 from ..support.tasks import run_together
 from ..support.values import clean_text, describe_invalid, is_text, to_json, to_str
 from ..wording import Code
-from .model_call import CallInFlight, ask_model, build_system_message, provider_for
+from .model_call import CallInFlight, ask_model, build_system_message, is_refused, provider_for
 from .tool_call import RunSubWorkflow, ToolCallRunner
 from .transfers import TRANSFER
 
@@ -144,11 +144,12 @@ class AgentLoop:
         turn = self.frame.child(self.progress["turn"])
         with (
             scope.step("model", provider.model, turn, shown) as node,
-            CallInFlight(scope.meter, node) as in_flight,
+            CallInFlight(scope, node, provider.model) as in_flight,
         ):
             node.count(chat_calls=1)
             await scope.commit()
-            if scope.run.control.stop_requested:  # The commit may be the first to hear of it.
+            # The commit may be the first to hear of a stop. It has also stored what was spent.
+            if scope.run.control.stop_requested or await is_refused(scope):
                 scope.meter.give_back_chat_call()
                 node.count(chat_calls=-1)
                 node.was_skipped = True

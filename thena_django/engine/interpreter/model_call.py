@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..budget import Meter
 from ..citations import INSTRUCTION
 from ..definition.agent import Agent, Bounds, offered_tools, overrides
 from ..definition.middleware import call_through
@@ -143,6 +142,8 @@ def _charge(bill: Bill, scope: Scope, node: Node) -> None:
         amounts = bill.amounts()
         scope.meter.add(**amounts)
         node.count(**amounts)
+        if account := scope.run.host.account:
+            account.record(bill.charges)
         node.record.name = bill.model or node.record.name
         # Not by `meta`, which would search these few numbers for secrets at every call.
         node.record.meta = node.record.meta | bill.details()
@@ -156,14 +157,15 @@ class CallInFlight:
     A crash cannot be recorded when it happens, so the count is stored in advance.
     """
 
-    def __init__(self, meter: Meter, node: Node) -> None:
-        self._meter = meter
-        self._node = node
+    def __init__(self, scope: Scope, node: Node, model: str) -> None:
+        self._meter, self._account = scope.meter, scope.run.host.account
+        self._node, self._model = node, model
         self._is_counted = False
 
     def __enter__(self) -> "CallInFlight":
         self._is_counted = True
         self._count(1)
+        self._take_back = self._account and self._account.count_in_flight(self._model)
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -174,10 +176,21 @@ class CallInFlight:
         if self._is_counted:
             self._is_counted = False
             self._count(-1)
+            if self._take_back:
+                self._take_back()
 
     def _count(self, calls: int) -> None:
         self._meter.add(unpriced_calls=calls)
         self._node.count(unpriced_calls=calls)
+
+
+async def is_refused(scope: Scope) -> bool:
+    """Ask the run's account about a call. A refusal stops the whole run, as its budget would."""
+    account, whole = scope.run.host.account, scope.meter.chain[-1]
+    if account and (reason := await account.refusal()):
+        whole.spent = whole.spent or reason
+        return True
+    return False
 
 
 def declared_provider(agent: type[Agent]) -> Any:

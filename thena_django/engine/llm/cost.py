@@ -26,6 +26,7 @@ class Charge:
     #: None when the model has no price.
     cost_usd: Decimal | None
     is_estimate: bool
+    model: str
 
 
 @dataclass
@@ -54,7 +55,7 @@ class Bill:
         name = model if model in self.prices or model in provider.models else provider.model
         price = self.prices.get(name)
         cost = price.of(usage) if price else provider.list_price(name, usage)
-        self.charges.append(Charge(usage, cost, is_estimate))
+        self.charges.append(Charge(usage, cost, is_estimate, self.model))
 
     def amounts(self) -> dict[str, Any]:
         """What to add to a run's or a step's counters of these names."""

@@ -60,6 +60,10 @@ class SummaryCall:
     def __post_init__(self) -> None:
         self.bill = Bill(self.host.prices)
 
+    @property
+    def provider(self) -> Provider:
+        return self.host.resolve_provider(self.agent.summary_provider or "")
+
     async def write(self, notes: str, messages: Sequence[ChatMessage]) -> str:
         """Write new notes from the old ones and as many of the latest `messages` as fit."""
         bounds = Bounds.of(self.agent)
@@ -87,7 +91,7 @@ class SummaryCall:
         return ChatRequest(messages, live=False, agent=SUMMARISER)
 
     async def _call_provider(self, request: ChatRequest) -> ChatResponse:
-        provider: Provider = self.host.resolve_provider(self.agent.summary_provider or "")
+        provider = self.provider
         self.bill.model = provider.model
         with self.bill.collecting():
             return await charged_chat(provider, request, _NullSink())

@@ -53,6 +53,19 @@ class OutageWatch(Protocol):
     def succeeded(self, key: str) -> None: ...
 
 
+class Account(Protocol):
+    """Counts one run's model calls beyond the run, and says whether it may make another."""
+
+    def count_in_flight(self, model: str) -> Callable[[], None]:
+        """Count a call of unknown cost, until the function that is returned is called."""
+
+    def record(self, charges: Sequence[Any]) -> None:
+        """Count the charges of a `Bill`."""
+
+    async def refusal(self) -> str:
+        """Return why the run must stop in place of calling a model, or ""."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Host:
     #: Tools and function steps may be slow, so hooks and factories never queue behind them.
@@ -76,6 +89,7 @@ class Host:
     max_tool_result_length: int
     max_calls_per_answer: int
     max_subworkflow_depth: int
+    account: Account | None = None
     #: Reads a naive time in the site's zone.
     as_aware: Callable[[datetime], datetime] = datetime.astimezone
     #: The run is in its caller's transaction, and its code shares one thread with its store.

@@ -15,6 +15,7 @@ from ...db.compiled import compiled_query
 from ...db.server_prepare import execute
 from ...db.transactions import writes
 from ...engine.budget import BudgetUsage
+from ...ledger.writer import add_to_entries
 from ...models import step
 from ...models.draft_piece import DraftPiece
 from ...models.message import Message
@@ -47,15 +48,17 @@ def store_progress(
     messages: Sequence[Row],
     steps: Sequence[Row],
     pieces: Sequence[Row],
+    spent: Sequence[Row],
     lease: float,
 ) -> dict[UUID, LeasedRun]:
     """Store the runs' progress, renew their leases, and return those that were written to.
 
-    A run that is locked, or under another epoch, is left out.
+    A run that is locked, or under another epoch, is left out. `spent` is the ledger's rows, which
+    are stored whatever becomes of the runs.
     """
     write = _in_one_statement if is_postgresql() else _under_the_write_lock
     children = {_messages: messages, _steps: steps, _pieces: pieces}
-    return {leased.id: leased for leased in write(runs, children, lease)}
+    return {leased.id: leased for leased in write(runs, children, spent, lease)}
 
 
 _ADVANCE = f"""
@@ -74,7 +77,7 @@ _ADVANCE = f"""
 
 
 def _in_one_statement(
-    runs: Sequence[Row], children: dict[Upsert, Sequence[Row]], lease: float
+    runs: Sequence[Row], children: dict[Upsert, Sequence[Row]], spent: Sequence[Row], lease: float
 ) -> list[LeasedRun]:
     parts = [f"leased AS ({_ADVANCE})"]
     params: list[Any] = [lease, as_json(runs), [run["id"] for run in runs]]
@@ -83,6 +86,9 @@ def _in_one_statement(
             sql = upsert.from_json(rows[0], where="run_id IN (SELECT id FROM leased)")
             parts.append(f"{upsert.model._meta.model_name}s AS ({sql})")
             params.append(as_json(rows))
+    if spent:
+        parts.append(f"spent AS ({add_to_entries.from_json(spent[0])})")
+        params.append(as_json(spent))
     return [
         LeasedRun(*row) for row in execute(f"WITH {', '.join(parts)} SELECT * FROM leased", params)
     ]
@@ -90,7 +96,7 @@ def _in_one_statement(
 
 @writes
 def _under_the_write_lock(
-    runs: Sequence[Row], children: dict[Upsert, Sequence[Row]], lease: float
+    runs: Sequence[Row], children: dict[Upsert, Sequence[Row]], spent: Sequence[Row], lease: float
 ) -> list[LeasedRun]:
     claims = {(run["id"], run["epoch"]): run for run in runs}
     found, changes = {}, []
@@ -102,6 +108,7 @@ def _under_the_write_lock(
     update_rows(Run, changes)
     for upsert, rows in children.items():
         upsert([row for row in rows if row["run_id"] in found])
+    add_to_entries(spent)
     return list(found.values())
 
 

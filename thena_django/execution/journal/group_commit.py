@@ -13,6 +13,7 @@ from ...engine.interpreter.run import Snapshot
 from ...engine.state.host import Offload
 from ...engine.state.run import Control
 from ...engine.support.secrets import locate_error
+from ...ledger.writer import LedgerWriter
 from ...models import Run
 from ...runtime.connections import Outage
 from ..changes import announce_statuses
@@ -157,6 +158,7 @@ class GroupCommitter:
         self._lazy_timer: asyncio.TimerHandle | None = None
         self._has_urgent = asyncio.Event()
         self._outage = Outage("Storing runs")
+        self.ledger = LedgerWriter()
 
     def write_now(self, run: RunJournal) -> None:
         self._lazy.pop(run, None)
@@ -203,7 +205,8 @@ class GroupCommitter:
     async def _write(self, batch: list[RunJournal]) -> None:
         writes, lease = [run.write for run in batch], get_settings().LEASE_SECONDS
         try:
-            receipts = await self._offload(partial(store, writes, lease))
+            with self.ledger.sending() as spent:
+                receipts = await self._offload(partial(store, writes, lease, spent))
         except Exception as error:
             await self._recover(batch, error)
             return

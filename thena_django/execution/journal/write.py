@@ -19,6 +19,7 @@ from ...engine.state.reply_extras import ReplyExtras
 from ...engine.state.transcript import Entry
 from ...engine.waits import PendingWait
 from ...engine.wording import encode
+from ...ledger.ceilings import is_ceiling_reason
 from ...models import Approval, MemoryEntry, Message, Run, Status, message, step
 from ...models.run import UNPARKED
 from ...models.status import UNFINISHED
@@ -114,28 +115,32 @@ class Receipt:
         return changed
 
 
-def store(batch: Sequence[Write], lease: float) -> list[Receipt]:
+def store(batch: Sequence[Write], lease: float, spent: Sequence[Row] = ()) -> list[Receipt]:
     is_progress_alone = all(
         not (write.ending or write.notes or write.conversation_state or write.with_new_files())
         and write.past_kept is None
         for write in batch
     )
-    receipts = _store(batch, lease) if is_progress_alone else _store_atomically(batch, lease)
+    receipts = (_store if is_progress_alone else _store_atomically)(batch, lease, spent)
     return [receipts.get(write) or _receipt_for_unwritten(write) for write in batch]
 
 
 @writes
-def _store_atomically(batch: Sequence[Write], lease: float) -> dict[Write, Receipt]:
+def _store_atomically(
+    batch: Sequence[Write], lease: float, spent: Sequence[Row]
+) -> dict[Write, Receipt]:
     release_locks_if_frozen(lease)
-    return _store(batch, lease)
+    return _store(batch, lease, spent)
 
 
-def _store(batch: Sequence[Write], lease: float) -> dict[Write, Receipt]:
+def _store(batch: Sequence[Write], lease: float, spent: Sequence[Row]) -> dict[Write, Receipt]:
     # A worker that took back its own abandoned run may have two writes for it.
     newest = {write.run.pk: write for write in sorted(batch, key=lambda write: write.run.epoch)}
     claims = list(newest.values())
     pieces = [piece for write in claims for piece in write.step_rows.pieces]
-    leased = store_progress(_positions(claims), _messages(claims), _steps(claims), pieces, lease)
+    leased = store_progress(
+        _positions(claims), _messages(claims), _steps(claims), pieces, spent, lease
+    )
     receipts = {newest[pk]: _store_remainder(newest[pk], row) for pk, row in leased.items()}
     if endings := {write: receipt for write, receipt in receipts.items() if write.ending}:
         _store_endings(endings)
@@ -344,6 +349,8 @@ def _ending_columns(ending: Ending, row: LeasedRun) -> dict[str, Any]:
         return columns
     coded_reason = encode(ending.error or ending.abort_reason or ending.stop_reason)
     columns |= vars(ending) | {"finished_at": row.now, "coded_reason": coded_reason}
+    if ending.status == Status.STOPPED and is_ceiling_reason(ending.stop_reason):
+        columns["end_cause"] = Run.EndCause.CEILING.value
     del columns["waits"], columns["leaves_line"]
     del columns["awaiting_approval"], columns["parking"], columns["extras"]
     # Only a failed run can go on, so only it keeps its position.

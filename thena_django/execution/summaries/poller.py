@@ -11,9 +11,12 @@ from ...engine.definition.registry import registry
 from ...engine.errors import DefinitionError
 from ...engine.llm.summary import SummaryCall
 from ...engine.support.secrets import locate_error, summarise_error
+from ...ledger.watch import check_ceiling
+from ...ledger.writer import LedgerWriter
 from ...runtime.poller import Poller
 from ...runtime.pools import summary_pool
 from ...telemetry.attempts import observe_summary
+from ..account import RunAccount
 from ..host import get_host
 from . import store
 
@@ -45,6 +48,9 @@ def _summarised_agents() -> dict[str, type[Agent]]:
 async def _write_and_store(job: store.Job, agent: type[Agent]) -> None:
     log = logging.LoggerAdapter(logger, {"run_id": str(job.run.pk)})
     try:
+        if await summary_pool(partial(check_ceiling, job.run.tenant)):
+            await summary_pool(partial(store.drop, job))  # A later run will ask again.
+            return
         call = SummaryCall(agent, get_host(), get_settings().MAX_SUMMARY_LENGTH)
         text = problem = ""
         try:
@@ -61,6 +67,14 @@ async def _write_and_store(job: store.Job, agent: type[Agent]) -> None:
 
 
 async def _write(job: store.Job, call: SummaryCall) -> str:
+    account = RunAccount(job.run, LedgerWriter())
     with job.run.ambient(), observe_summary(job.run):
-        async with asyncio.timeout(store.CALL_SECONDS):
-            return await call.write(job.previous.content if job.previous else "", job.messages)
+        take_back = account.count_in_flight(call.provider.model)
+        try:
+            await account.flush()
+            async with asyncio.timeout(store.CALL_SECONDS):
+                return await call.write(job.previous.content if job.previous else "", job.messages)
+        finally:
+            take_back()
+            account.record(call.bill.charges)
+            await account.flush()

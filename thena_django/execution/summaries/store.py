@@ -183,6 +183,12 @@ def hand_back(job: Job, call: SummaryCall) -> None:
     row.update(due_at=database_now(), attempts=F("attempts") - 1, epoch=F("epoch") + 1)
 
 
+@writes
+def drop(job: Job) -> None:
+    """Give the summary up, with no call made."""
+    _close(Summary.objects.filter(pk=job.run.conversation_id or 0, epoch=job.epoch))
+
+
 def _still_visible(job: Job) -> bool:
     ids = job.message_ids + ([job.previous.pk] if job.previous else [])
     sources = Message.objects.in_history().filter(pk__in=ids, exchange__lte=job.through)

@@ -28,6 +28,7 @@ from ...runtime.bridge import call_unawaited
 from ...runtime.pools import start_receiver_pool, tool_pool
 from ...telemetry.attempts import observe_attempt
 from .. import signals
+from ..account import RunAccount
 from ..control import describe_reason
 from ..events import finished_event, started_event, waiting_event
 from ..files.input import get_limits
@@ -70,6 +71,7 @@ class Attempt:
         self.outcome: Outcome | None = None
         self.is_lost = False
         self._claim = claim
+        self._account = RunAccount(claim.run, committer.ledger, callers_thread)
         self._outages = outages
         self._trials = trials
         self._callers_thread = callers_thread
@@ -91,6 +93,7 @@ class Attempt:
                 observer.conclude(outcome, None if self.is_lost else receipt.applied_to(self.run))
             if self.is_lost:
                 self._log.warning("Run %s was taken from this worker.", self.run.pk)
+                await self._account.flush()
             else:
                 await self._announce_ending(outcome, receipt)
         # Each leads back here, and a cycle would leave the whole run to the garbage collector.
@@ -132,9 +135,10 @@ class Attempt:
             late = partial(store_late_result, callers_thread=thread)
             host = replace(host, offload_work=thread, offload_hooks=thread, is_atomic=True)
             confirm = partial(store_late_confirmation, callers_thread=thread)
+            host = replace(host, account=self._account)
             host = replace(host, store_late_result=late, store_late_confirmation=confirm)
         else:
-            host = replace(host, offload_work=self._call_while_leased)
+            host = replace(host, offload_work=self._call_while_leased, account=self._account)
         if self._listeners:
             host = replace(host, listeners=[*host.listeners, *self._listeners])
         return host

@@ -8,6 +8,8 @@ from django.db.models import Exists, OuterRef
 
 from ...db.clock import database_now
 from ...db.transactions import release_locks_if_frozen, writes
+from ...ledger.compaction import compact
+from ...ledger.watch import watch_ceilings
 from ...models import Approval, Run, Status, Worker
 from ...notices.watch import note_deaths
 from .. import queue, transitions
@@ -83,6 +85,11 @@ def _fail_as_unserved(run: Run) -> bool:
         error = f"UnknownWorkflow: No worker knows {run.workflow!r}, and messages wait behind it."
         transitions.end_unleased(run, Status.FAILED, error=error)
     return is_queued
+
+
+def tend_ledger() -> None:
+    compact()
+    watch_ceilings()  # No call may follow the one that came near a ceiling.
 
 
 def forget_dead_workers() -> None:

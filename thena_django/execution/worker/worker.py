@@ -193,6 +193,7 @@ class Worker:
         if time.monotonic() - self._looked_for_unserved_at > 60:
             self._looked_for_unserved_at = time.monotonic()
             maintenance.fail_unserved_runs(lease)
+            maintenance.tend_ledger()
 
     def _has_healthy_peer(self) -> bool:
         peers = models.Worker.objects.alive().filter(is_healthy=True, is_draining=False)

@@ -16,6 +16,7 @@ from ...execution.retention.delete import (
     old_loose_rows,
     old_runs,
 )
+from ...ledger.compaction import compact
 
 MAX_DAYS = 100_000
 
@@ -53,6 +54,8 @@ class Command(BaseCommand):
             self._delete(rows, delete_loose_rows, batch_size)
         conversation_count = self._delete(conversations, delete_conversations, batch_size)
         while remove_unused():  # What a crash or a storage that was down left behind.
+            pass
+        while compact():  # For a site that has no worker to do it.
             pass
         self.stdout.write(f"Deleted {run_count:,} runs and {conversation_count:,} conversations.")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
-from ..generic.display import share
+from .display import share
 
 _GRID_LINES = 4
 _AXIS_LABELS = 5

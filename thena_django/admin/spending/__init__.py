@@ -1,0 +1,1 @@
+"""The ledger as staff read it: by day, tenant, workflow and model, and as CSV."""

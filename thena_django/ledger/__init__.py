@@ -1,0 +1,1 @@
+"""What was spent on models, by day, tenant, workflow and model, and the ceilings on it."""
