@@ -18,7 +18,9 @@ from .engine.definition.agent import Agent
 from .engine.definition.approval import ApprovalPolicy
 from .engine.definition.middleware import Middleware
 from .engine.definition.registry import register
+from .engine.definition.schema_tool import schema_tool
 from .engine.definition.tool import Tool, tool
+from .engine.definition.toolset import Toolset, toolset
 from .engine.definition.waits import sleep, wait_for_event
 from .engine.definition.workflow import (
     Workflow,
@@ -59,6 +61,7 @@ from .engine.errors import (
     SessionBusy,
     ThenaError,
     ToolError,
+    ToolsetUnavailable,
     UnknownApproval,
     UnknownRun,
     UnknownWorkflow,
@@ -220,6 +223,8 @@ __all__ = [
     "ToolError",
     "ToolResult",
     "ToolSpec",
+    "Toolset",
+    "ToolsetUnavailable",
     "TurnInfo",
     "UnknownApproval",
     "UnknownRun",
@@ -273,6 +278,7 @@ __all__ = [
     "run_finished",
     "run_started",
     "run_waiting",
+    "schema_tool",
     "send",
     "send_event",
     "sleep",
@@ -280,6 +286,7 @@ __all__ = [
     "start_many",
     "step",
     "tool",
+    "toolset",
     "transfer_to_human",
     "until_answered",
     "wait_for_event",

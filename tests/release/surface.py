@@ -18,10 +18,12 @@ PINNED = Path(__file__).with_name("surface.txt")
 MODULES = [
     "thena_django",
     "thena_django.admin",
+    "thena_django.mcp",
     "thena_django.memory",
     "thena_django.messaging",
     "thena_django.messaging.testing",
     "thena_django.models",
+    "thena_django.orm",
     "thena_django.providers",
     "thena_django.providers.transcription",
     "thena_django.routing",

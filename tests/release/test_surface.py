@@ -30,5 +30,10 @@ def test_no_export_is_also_a_modules_name():
 
 
 def test_settings_and_asgi_modules_can_import_it_before_django_is_set_up():
-    code = "import thena_django.routing, thena_django.testing; thena_django.Agent"
+    code = (
+        "import sys, thena_django.mcp, thena_django.orm;"
+        "import thena_django.routing, thena_django.testing;"
+        "thena_django.Agent; thena_django.mcp.MCPServer(command=['server']);"
+        "assert not {'mcp', 'jsonschema'} & sys.modules.keys()"  # They are slow to import.
+    )
     subprocess.run([sys.executable, "-c", code], env={}, check=True, cwd=PINNED.parents[2])

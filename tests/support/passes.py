@@ -15,6 +15,8 @@ _ANY_DATABASE = (
     "tests/providers/",
     "tests/release/test_stored_data.py",
     "tests/test_translations.py",
+    "tests/toolsets/test_mcp.py",
+    "tests/toolsets/test_schema_tools.py",
 )
 
 

@@ -12,10 +12,11 @@ from django.template.loader import get_template
 from django.utils.functional import Promise
 
 from ..conf import get_settings
-from ..engine.definition.agent import Agent, tools_of
+from ..engine.definition.agent import Agent, declared_tools, tools_of, toolsets_of
 from ..engine.definition.outline import Outline
 from ..engine.definition.tool import Tool
-from ..engine.definition.workflow import Runnable
+from ..engine.definition.toolset import toolset_name
+from ..engine.definition.workflow import Runnable, SubWorkflow
 from ..engine.errors import DefinitionError, did_you_mean
 from ..engine.interpreter.model_call import declared_provider
 from ..engine.llm.cost import unpriced_models
@@ -23,6 +24,8 @@ from ..engine.provider import Provider
 from ..providers.lookup import provider_named
 from .messages import accepts, has_json_schema, report, report_text
 
+#: The most that OpenAI's Chat Completions and Groq take in a request.
+_MANY_TOOLS = 128
 _LEAST = {
     "max_turns": 1,
     "max_fails": 1,
@@ -145,7 +148,11 @@ def _tools(agent: type[Agent]) -> Iterator[CheckMessage]:
     except DefinitionError as error:
         yield report("E011", error.problem, error.hint)
         return
-    for tool in tools:
+    if len(tools) > _MANY_TOOLS:
+        problem = f"It has {len(tools)} tools, and some servers refuse more than {_MANY_TOOLS}."
+        yield report("W015", problem, "Share them among specialists, or choose with a @toolset.")
+    yield from _toolsets(agent)
+    for tool in (each for each in declared_tools(agent) if isinstance(each, Tool)):
         try:
             schema = tool.spec.parameters
         except DefinitionError as error:
@@ -153,6 +160,17 @@ def _tools(agent: type[Agent]) -> Iterator[CheckMessage]:
             continue
         yield from _approval_policy(tool)
         yield from _identities(tool.name, schema)
+
+
+def _toolsets(agent: type[Agent]) -> Iterator[CheckMessage]:
+    for toolset in toolsets_of(agent):
+        name = toolset_name(toolset)
+        if not accepts(toolset.get_tools, 1):
+            problem = f"The toolset {name!r} has the wrong parameters."
+            yield report("E012", problem, "Give it one, ctx.")
+        if not all(isinstance(each, SubWorkflow) for each in toolset.sub_workflows):
+            problem = f"sub_workflows of the toolset {name!r} holds something else."
+            yield report("E012", problem, "List only what as_tool() makes.")
 
 
 def _approval_policy(tool: Tool[..., Any]) -> Iterator[CheckMessage]:

@@ -68,6 +68,11 @@ class Cascade:
         return self._collector.delete()[1]
 
 
+def annotation_fields(rows: models.QuerySet[Any, Any]) -> dict[str, "models.Field[Any, Any]"]:
+    """The type of each of a queryset's annotations, by its name."""
+    return {name: each.output_field for name, each in rows.query.annotation_select.items()}
+
+
 def as_sqlite_time(moment: Any) -> str:
     return str(connection.ops.adapt_datetimefield_value(moment))
 

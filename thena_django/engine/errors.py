@@ -136,6 +136,18 @@ class ToolError(ThenaError):
         super().__init__(str(message))  # Now, while a lazy translation has the run's language.
 
 
+class NoResult(ToolError):
+    """A call that was not made, or whose outcome is unknown. Its step records which."""
+
+    def __init__(self, message: str, *, has_begun: bool = True) -> None:
+        super().__init__(message)
+        self.has_begun = has_begun
+
+
+class ToolsetUnavailable(ThenaError):
+    """Raise this in a toolset to go on without its tools. Staff read the text; no model does."""
+
+
 class AgentError(ThenaError):
     """An agent could not reach an answer."""
 

@@ -36,6 +36,8 @@ class ApprovalRequest(ToolCall):
     deadline: timedelta | datetime | None = None
     permission: str = ""
     outlives_messages: bool = False
+    #: Of a toolset's tool, its `parameters` and the names of those that are `editable`.
+    tool_schema: dict[str, Any] | None = None
 
 
 def _describe(part: "Image | File") -> str:

@@ -59,6 +59,8 @@ class Approval(models.Model):
     arguments = models.JSONField(_("arguments"), default=dict, blank=True)
     #: All the arguments as they were approved, if staff changed any.
     edited_arguments = models.JSONField(_("edited arguments"), null=True, blank=True)
+    #: Of a toolset's tool, which only its run can find: `parameters`, and which are `editable`.
+    tool_schema = models.JSONField(null=True, blank=True, editable=False)
     # From the tool's `ApprovalPolicy`, as it was when the run asked.
     description = models.TextField(_("description"), blank=True, default="", db_default="")
     link = models.TextField(blank=True, default="", db_default="")

@@ -53,6 +53,11 @@ class BackgroundLoop:
                 return aside.submit(copy_context().run, asyncio.run, coroutine).result()
         return asyncio.run_coroutine_threadsafe(coroutine, self._running_loop()).result()
 
+    async def call(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        """Await `coroutine` on this loop with the caller's context. A cancellation reaches it."""
+        running = asyncio.run_coroutine_threadsafe(coroutine, self._running_loop())
+        return await asyncio.wrap_future(running)
+
     async def relay(self, items: AsyncGenerator[T, None]) -> AsyncGenerator[T, None]:
         """Read `items` on this loop with the caller's context, and yield them on the caller's."""
         queue: asyncio.Queue[tuple[T, ...]] = asyncio.Queue()

@@ -93,6 +93,8 @@ class NumberField(forms.DecimalField):
 
 def _simplified(schema: Schema, whole: Schema) -> tuple[Schema, bool]:
     """Return a parameter's schema without its reference or its null, and whether it had a null."""
+    if isinstance(types := schema.get("type"), list):
+        schema = {"anyOf": [schema | {"type": each} for each in types]}
     options = [_resolved(each, whole) for each in schema.get("anyOf", [schema])]
     kept = [each for each in options if each.get("type") != "null"]
     if [each.get("type") for each in kept] == ["number", "string"]:  # How pydantic says Decimal.
@@ -102,7 +104,7 @@ def _simplified(schema: Schema, whole: Schema) -> tuple[Schema, bool]:
 
 def _resolved(schema: Schema, whole: Schema) -> Schema:
     name = schema.get("$ref", "").rpartition("/")[2]
-    resolved: Schema = whole.get("$defs", {}).get(name, schema)
+    resolved: Schema = whole.get("$defs", whole.get("definitions", {})).get(name, schema)
     return resolved
 
 

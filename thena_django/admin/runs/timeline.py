@@ -110,6 +110,8 @@ class Row:
             usual = Wait.Outcome.EVENT if "event" in self.step.meta else Wait.Outcome.TIME
             ended = self.step.meta.get("ended")
             return [str(each.label) for each in Wait.Outcome if each == ended and each != usual]
+        if self.step.kind == Step.Kind.AGENT:
+            return list(toolset_notes(self.step.meta))
         return list(call_notes(self.step.meta)) if self.step.kind == Step.Kind.MODEL else []
 
 
@@ -261,6 +263,13 @@ def call_notes(meta: Mapping[str, Any]) -> Iterator[str]:
         yield _("A request failed, and was sent again: %s") % excerpt(error, 200)
     for error in _texts(meta, "fell_back_after"):
         yield _("A fallback answered after this error: %s") % excerpt(error, 200)
+
+
+def toolset_notes(meta: Mapping[str, Any]) -> Iterator[str]:
+    for cause in _texts(meta, "unavailable_toolsets"):
+        yield _("The agent went on without the tools of %s") % excerpt(cause, 300)
+    for cause in _texts(meta, "left_out_tools"):
+        yield _("The agent went on without the tool %s") % excerpt(cause, 300)
 
 
 def _texts(meta: Mapping[str, Any], key: str) -> list[str]:

@@ -1,7 +1,7 @@
 """`Agent`: a prompt, tools and hooks around a model."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from ..budget import Budget
@@ -10,6 +10,18 @@ from ..messages import ToolCall, ToolResult
 from ..provider import Provider
 from ..state.context import Context
 from .tool import Tool
+from .toolset import Toolset
+
+
+@dataclass(frozen=True)
+class OfferedByToolsets:
+    """What an agent's toolsets gave one use of it."""
+
+    tools: dict[str, Tool[..., Any]] = field(default_factory=dict)
+    #: By a tool's name, the name of its toolset.
+    origins: dict[str, str] = field(default_factory=dict)
+    #: By a toolset's name, why it gave nothing.
+    unavailable: dict[str, str] = field(default_factory=dict)
 
 
 class Agent:
@@ -23,7 +35,7 @@ class Agent:
     prompt: ClassVar[str] = ""
     #: The name of a Django template to use instead, filled by `get_prompt_context`.
     prompt_template: ClassVar[str] = ""
-    tools: ClassVar[Sequence[Callable[..., Any]]] = ()
+    tools: ClassVar[Sequence[Callable[..., Any] | Toolset]] = ()
     #: Agents that it may pass the conversation to, each with a tool. A name stands for a class
     #: that another of them lists.
     transfers_to: ClassVar[Sequence["type[Agent] | str"]] = ()
@@ -64,6 +76,7 @@ class Agent:
 
     # Set on the instance, as they depend on who passed the conversation to it.
     _transfer_tools: Sequence[Tool[..., Any]] = ()
+    _from_toolsets = OfferedByToolsets()
 
     def get_prompt_context(self, ctx: Context) -> Any:
         """Return the variables of `prompt_template`. It gets no others."""
@@ -94,9 +107,11 @@ def speaks_to_contact(agent: Agent) -> bool:
 
 
 def tools_of(agent: type[Agent]) -> dict[str, Tool[..., Any]]:
-    """The agent's tools by name."""
+    """The tools that the agent has in every run, by name."""
     found: dict[str, Tool[..., Any]] = {}
     for each in agent.tools:
+        if isinstance(each, Toolset):
+            continue
         if not isinstance(each, Tool):
             raise DefinitionError(
                 f"{getattr(each, '__name__', each)!r} in {agent.__name__}.tools is not a tool.",
@@ -111,9 +126,20 @@ def tools_of(agent: type[Agent]) -> dict[str, Tool[..., Any]]:
     return found
 
 
+def toolsets_of(agent: type[Agent]) -> list[Toolset]:
+    return [each for each in agent.tools if isinstance(each, Toolset)]
+
+
+def declared_tools(agent: type[Agent]) -> list[Any]:
+    """What is known of the agent's tools before a run: its own, and its toolsets' sub-workflows."""
+    own = [each for each in agent.tools if not isinstance(each, Toolset)]
+    return [*own, *(each for toolset in toolsets_of(agent) for each in toolset.sub_workflows)]
+
+
 def offered_tools(agent: Agent) -> dict[str, Tool[..., Any]]:
-    """The tools that the model may call in this use of the agent: its own, and its transfers."""
-    return tools_of(type(agent)) | {each.name: each for each in agent._transfer_tools}
+    """The tools that the model may call in this use of the agent, with its transfers."""
+    transfers = {each.name: each for each in agent._transfer_tools}
+    return tools_of(type(agent)) | agent._from_toolsets.tools | transfers
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import DefinitionError
 from ..state.output_codec import OutputCodec
-from .agent import Agent, Bounds
+from .agent import Agent, Bounds, declared_tools, toolsets_of
 from .shape import LiveShape
 from .team import listed_specialists
 from .tool import Tool
@@ -45,7 +45,9 @@ class Outline:
 
     @cached_property
     def has_lasting_requests(self) -> bool:
-        """Whether a tool's requests for approval outlive the conversation's next messages."""
+        """Whether a tool's requests for approval may outlive the conversation's next messages."""
+        if any(map(toolsets_of, self.agents)):
+            return True
         tools = (each for agent in self.agents for each in agent.tools if isinstance(each, Tool))
         return any((policy := each.approval_policy) and policy.outlives_messages for each in tools)
 
@@ -106,7 +108,8 @@ class Outline:
             return ()
         self.runnables.append(runnable)
         if issubclass(runnable, Agent):
-            tools = _listed(runnable, "tools")
+            _listed(runnable, "tools")
+            tools = declared_tools(runnable)
             specialists = [each for each in listed_specialists(runnable) if is_runnable(each)]
             return [each.target for each in tools if isinstance(each, SubWorkflow)] + specialists
         return (_listed(runnable, "steps"),)

@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple
 
-from .agent import Agent
+from .agent import Agent, declared_tools
 from .marks import literal, mark_of
 from .team import Team
 from .workflow import (
@@ -172,7 +172,7 @@ class LiveShape(Shape):
 
     def _agent(self, agent: type[Agent], number: int, team: dict[str, int]) -> ShapeNode:
         self.runnables[number] = agent
-        tools = [each for each in agent.tools if isinstance(each, SubWorkflow)]
+        tools = [each for each in declared_tools(agent) if isinstance(each, SubWorkflow)]
         parts = {TOOL(each.name): self._add_workflow(each.target) for each in tools}
         return ShapeNode("agent", name_of(agent), mark_of(agent), parts | team)
 

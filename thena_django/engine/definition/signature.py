@@ -40,7 +40,7 @@ def read_signature(tool_name: str, function: Callable[..., Any]) -> Signature:
     fields: dict[str, Any] = {}
     names, context_names = {}, []
     for name, (annotation, default) in _typed_parameters(tool_name, function).items():
-        if _is_context(annotation):
+        if is_context(annotation):
             context_names.append(name)
             continue
         names[field := f"field_{len(fields)}"] = name
@@ -76,18 +76,37 @@ def _create_model(name: str, fields: dict[str, Any]) -> type[BaseModel]:
         return create_model(name, __config__=config, **fields)
 
 
-def _open_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+def open_parameters(tool_name: str, function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     """The parameters that no partial has bound. To `inspect`, a bound keyword is a default."""
+    function, positional, bound = _unbound(function)
+    try:
+        signature = inspect.signature(
+            partial(function, *positional) if positional else function, eval_str=True
+        )
+    except NameError as error:
+        raise DefinitionError(
+            f"An annotation of the tool {tool_name!r} cannot be resolved: {error}.",
+            "Import the name at the top of the module, outside `if TYPE_CHECKING`.",
+        ) from None
+    return {name: each for name, each in signature.parameters.items() if name not in bound}
+
+
+def bound_names(function: Callable[..., Any]) -> set[str]:
+    """The parameters that a partial has bound, by name or by place."""
+    function, positional, bound = _unbound(function)
+    parameters = list(inspect.signature(function).parameters.values())[: len(positional)]
+    return bound | {each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD}
+
+
+def _unbound(function: Callable[..., Any]) -> tuple[Callable[..., Any], tuple[Any, ...], set[str]]:
+    """The function inside any partials, what they bind by place, and the names that they bind."""
     positional: tuple[Any, ...] = ()
     bound: set[str] = set()
     while isinstance(function := inspect.unwrap(function, stop=_is_bound), partial):
         positional = function.args + positional
         bound |= function.keywords.keys()
         function = function.func
-    signature = inspect.signature(
-        partial(function, *positional) if positional else function, eval_str=True
-    )
-    return {name: each for name, each in signature.parameters.items() if name not in bound}
+    return function, positional, bound
 
 
 def _is_bound(function: Callable[..., Any]) -> bool:
@@ -100,13 +119,7 @@ def _is_bound(function: Callable[..., Any]) -> bool:
 
 
 def _typed_parameters(tool_name: str, function: Callable[..., Any]) -> dict[str, tuple[Any, Any]]:
-    try:
-        parameters = _open_parameters(function)
-    except NameError as error:
-        raise DefinitionError(
-            f"An annotation of the tool {tool_name!r} cannot be resolved: {error}.",
-            "Import the name at the top of the module, outside `if TYPE_CHECKING`.",
-        ) from None
+    parameters = open_parameters(tool_name, function)
     for name, parameter in parameters.items():
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise DefinitionError(
@@ -124,7 +137,7 @@ def _typed_parameters(tool_name: str, function: Callable[..., Any]) -> dict[str,
     }
 
 
-def _is_context(annotation: Any) -> bool:
+def is_context(annotation: Any) -> bool:
     """Whether this is `Context` or `Context[...]`, perhaps optional or annotated."""
     candidates = (annotation, *typing.get_args(annotation))
     return any((typing.get_origin(each) or each) is Context for each in candidates)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..errors import DefinitionError, did_you_mean
-from .agent import Agent
+from .agent import Agent, declared_tools
 from .workflow import name_of, snake_case
 
 _HINT = "Write transfers_to = [Billing, Shipping], with Agent classes or their names."
@@ -61,7 +61,8 @@ class Team:
         return names
 
     def _check_tool_names(self) -> None:
-        own = {getattr(tool, "name", "") for each in self.members.values() for tool in each.tools}
+        tools = (tool for each in self.members.values() for tool in declared_tools(each))
+        own = {getattr(tool, "name", "") for tool in tools}
         for member in self.members.values():
             if (name := transfer_tool_name(member)) in own:
                 raise DefinitionError(

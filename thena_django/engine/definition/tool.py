@@ -70,13 +70,18 @@ class Tool(Generic[P, R]):
             )
         text = inspect.getdoc(described_by(self.function, "__doc__"))
         docstring = docstring_parser.parse(text or "")
-        parameters = self._signature.schema
+        parameters = self._shown_schema()
         for documented in docstring.params:
             if documented.description and documented.arg_name in parameters["properties"]:
                 described = parameters["properties"][documented.arg_name]
                 described.setdefault("description", documented.description)
         description = self.description or (docstring.description or "").strip()
         return ToolSpec(self.name, description, parameters)
+
+    @property
+    def full_schema(self) -> dict[str, Any]:
+        """The JSON Schema that arguments must meet. The model may be shown a looser one."""
+        return self.spec.parameters
 
     @property
     def approval_policy(self) -> ApprovalPolicy | None:
@@ -94,6 +99,9 @@ class Tool(Generic[P, R]):
         except ValidationError as error:
             raise ToolError(f"Invalid arguments: {describe_invalid(error)}") from None
         return values | dict.fromkeys(self._signature.context_names, ctx)
+
+    def _shown_schema(self) -> dict[str, Any]:
+        return self._signature.schema
 
     @cached_property
     def _signature(self) -> Signature:

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from ..citations import StoredCitation, without_markers
-from ..definition.agent import Agent, offered_tools, overrides, speaks_to_contact
+from ..definition.agent import Agent, offered_tools, overrides, speaks_to_contact, toolsets_of
 from ..definition.tool import Tool
 from ..definition.workflow import name_of
 from ..errors import (
@@ -38,6 +38,7 @@ from ..support.values import clean_text, describe_invalid, is_text, to_json, to_
 from ..wording import Code
 from .model_call import CallInFlight, ask_model, build_system_message, is_refused, provider_for
 from .tool_call import RunSubWorkflow, ToolCallRunner
+from .toolsets import load_toolsets
 from .transfers import TRANSFER
 
 MAX_NAME_LENGTH = 255
@@ -77,6 +78,8 @@ class AgentLoop:
 
     async def run(self, node: Node) -> None:
         try:
+            if toolsets_of(type(self.agent)):
+                await load_toolsets(self.agent, self.scope, node)
             await self._take_turns(node)
         except Exception as error:
             answer = None

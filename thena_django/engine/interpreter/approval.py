@@ -1,5 +1,6 @@
 """Puts a tool call to staff, and words their decision for the model."""
 
+import json
 import logging
 import re
 from dataclasses import replace
@@ -53,6 +54,13 @@ class Approver:
         """Whether an earlier run of the conversation still waits with this very call."""
         same = (self._call.name, self._call.arguments)
         return any((each.name, each.arguments) == same for each in self._scope.run.open_requests)
+
+    @property
+    def tool_schema(self) -> dict[str, Any]:
+        """What it takes to edit the call where its toolset cannot be asked: outside the run."""
+        names = filter(self._policy.may_edit, self._tool.spec.parameters["properties"])
+        # As text, since PostgreSQL would reorder the form's fields and refuse a NUL.
+        return {"parameters": json.dumps(self._tool.full_schema), "editable": list(names)}
 
     async def request(self, agent: str) -> ApprovalRequest:
         policy, call = self._policy, self._call

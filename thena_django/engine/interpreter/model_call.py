@@ -42,8 +42,8 @@ async def build_system_message(agent: Agent, scope: Scope, *, may_cite: bool) ->
         prompt = prompt if replaced is None else await scope.convert(to_str, replaced)
     if may_cite:
         prompt = f"{prompt.strip()}\n\n{INSTRUCTION}"
-    run = scope.run
-    return system_message(clean_text(prompt), run.notes, _output_schema(agent), run.open_requests)
+    run, schema, lacking = scope.run, _output_schema(agent), [*agent._from_toolsets.unavailable]
+    return system_message(clean_text(prompt), run.notes, schema, run.open_requests, lacking)
 
 
 def _output_schema(agent: Agent) -> dict[str, Any] | None:

@@ -11,7 +11,15 @@ from ..definition.agent import Agent, offered_tools, overrides
 from ..definition.middleware import call_through
 from ..definition.tool import Tool
 from ..definition.workflow import Runnable, SubWorkflow, name_of
-from ..errors import FatalError, InvalidInput, NoFreeThread, Suspended, ToolError, did_you_mean
+from ..errors import (
+    FatalError,
+    InvalidInput,
+    NoFreeThread,
+    NoResult,
+    Suspended,
+    ToolError,
+    did_you_mean,
+)
 from ..events import StepOutcome
 from ..messages import NOT_GIVEN, ChatMessage, ToolCall, ToolResult
 from ..state.citable import cited_by
@@ -39,6 +47,7 @@ RunSubWorkflow = Callable[[Runnable, str, str, Scope, Frame], Awaitable[tuple[ob
 
 BUDGET_SPENT = "This call was not made: the budget for tool calls is spent."
 NO_THREAD = "This call was not made: the system is too busy. It is safe to ask for it again."
+GONE = "This call was not made: the tool is not available any more, or not at the moment."
 OUTCOME_UNKNOWN = (
     "The outcome of this call is unknown: it was interrupted after it began, and was not run "
     "again. It may or may not have taken effect, so check before you repeat it."
@@ -107,8 +116,9 @@ class ToolCallRunner:
     async def _attempt(self, node: Node) -> ToolResult:
         progress, run = self.frame.values, self.scope.run
         if "call" not in progress:
-            vetted = await self._vet(self.call)
-            progress["call"] = {"name": vetted.name, "arguments": to_json(vetted.arguments)}
+            self._store_call(await self._vet(self.call))
+        else:
+            self._raise_if_gone()
         if "started" not in progress:
             await self._get_approval(self._vetted_call())
         call = self._vetted_call()
@@ -128,6 +138,23 @@ class ToolCallRunner:
             return await self._invoke_guarded(call, node)
         async with self.scope.in_flight(f"tool {call.name}", call.arguments, progress):
             return await self._invoke_guarded(call, node)
+
+    def _store_call(self, call: ToolCall) -> None:
+        progress = self.frame.values
+        progress["call"] = {"name": call.name, "arguments": to_json(call.arguments)}
+        progress.pop("toolset", None)
+        if origin := self.agent._from_toolsets.origins.get(call.name):
+            progress["toolset"] = origin
+
+    def _raise_if_gone(self) -> None:
+        """On resuming. Another toolset's tool of that name is not the one that was approved."""
+        progress, offer = self.frame.values, self.agent._from_toolsets
+        name = progress["call"]["name"]
+        is_same = progress.get("toolset") == offer.origins.get(name)
+        if not (is_same and name in offered_tools(self.agent)):
+            if has_begun(progress):
+                raise self._failure("interrupted", OUTCOME_UNKNOWN)
+            raise self._failure("not_made", GONE)
 
     async def _vet(self, call: ToolCall) -> ToolCall:
         ctx = context_of(self.scope)
@@ -172,6 +199,8 @@ class ToolCallRunner:
             raise self._failure("not_made", ASKED_ALREADY)
         else:
             request = await approver.request(name_of(type(self.agent)))
+            if "toolset" in progress:
+                request = replace(request, tool_schema=approver.tool_schema)
             raise Suspended([request], keeps_place=not request.outlives_messages)
 
     async def _apply_edit(self, call: ToolCall, changes: dict[str, Any]) -> None:
@@ -183,8 +212,8 @@ class ToolCallRunner:
         except ToolError as error:
             text = f"This call was not made: staff set {to_text(changes)}, which was refused."
             raise self._failure("not_made", f"{text} {error}") from None
-        arguments = to_json(vetted.arguments)
-        progress["call"] = {"name": vetted.name, "arguments": arguments}
+        self._store_call(vetted)
+        arguments = progress["call"]["arguments"]
         # Only those: the hook may have added others that the model must not see.
         progress["edited"] = {name: arguments.get(name, value) for name, value in changes.items()}
         if node := self.scope.node:
@@ -223,6 +252,9 @@ class ToolCallRunner:
                 with closing(clock):
                     value = await self._call_function(tool, call, clock.start)
         except ToolError as error:
+            if isinstance(error, NoResult) and (node := self.scope.node):
+                has_acted = error.has_begun or self._had_begun
+                node.record.outcome = "interrupted" if has_acted else "not_made"
             return self._result(str(error), is_error=True)
         except NoFreeThread as error:
             if clock.has_started:  # The tool itself raised it.

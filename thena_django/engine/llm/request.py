@@ -24,6 +24,10 @@ WITH_STAFF = (
     "Requests that await a decision by staff. The user will be told the outcome when it comes. "
     "Until then, do not repeat them, and do not say that they are done:"
 )
+UNAVAILABLE = (
+    "Sets of tools that are unavailable right now. If the user needs one, say that you cannot do "
+    "that at the moment. Do not guess what it would have answered:"
+)
 CONTINUE = "Continue."
 CUT_SHORT = "[A limit on its length cut this answer short.]"
 HAS_FILES = "[Files]"
@@ -40,6 +44,7 @@ def system_message(
     notes: Notes,
     output_schema: dict[str, Any] | None,
     open_requests: Sequence[ToolCall] = (),
+    unavailable_toolsets: Sequence[str] = (),
 ) -> str:
     parts = [prompt.strip()]
     if memory := notes.read("memory"):
@@ -48,6 +53,8 @@ def system_message(
         parts.append(_listed("Tasks:", tasks))
     if open_requests:  # Not their arguments, to which a hook may have added what no model sees.
         parts.append(_listed(WITH_STAFF, [f"{each.name}, id {each.id}" for each in open_requests]))
+    if unavailable_toolsets:
+        parts.append(_listed(UNAVAILABLE, unavailable_toolsets))
     if output_schema:
         parts.append(
             "Give your final answer as JSON that matches this schema, and nothing else:\n"

@@ -1,12 +1,15 @@
 """Checks the arguments that staff give a call. It runs the site's validators."""
 
+import json
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from pydantic import ValidationError
 
+from ...engine.definition.approval import ApprovalPolicy
 from ...engine.definition.registry import registry
+from ...engine.definition.schema_tool import SchemaTool
 from ...engine.definition.tool import Tool
 from ...engine.definition.workflow import name_of
 from ...engine.errors import ContextUnavailable, InvalidArguments, InvalidInput, ToolError
@@ -19,13 +22,19 @@ from ..intake.request import read_json
 
 def find_tool(approval: Approval) -> Tool[..., Any] | None:
     """Return the tool that a request is about, or None if this process cannot tell which it is."""
+    if stored := approval.tool_schema:
+        schema, policy = (
+            json.loads(stored["parameters"]),
+            ApprovalPolicy(editable=stored["editable"]),
+        )
+        # It only checks arguments. The run checks them again with the tool itself.
+        return SchemaTool(lambda **_: None, schema, name=approval.tool, needs_approval=policy)
     if (registration := registry.get(approval.run.workflow)) is None:
         return None
     # The first release's requests name no agent.
     agents = [a for a in registration.outline.agents if approval.agent in ("", name_of(a))]
-    found: set[Any] = {
-        each for a in agents for each in a.tools if getattr(each, "name", "") == approval.tool
-    }
+    tools = (each for agent in agents for each in agent.tools if isinstance(each, Tool))
+    found = {each for each in tools if each.name == approval.tool}
     return found.pop() if len(found) == 1 else None
 
 

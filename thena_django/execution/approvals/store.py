@@ -17,6 +17,7 @@ def store_requests(run: Run, requests: Sequence[ApprovalRequest], now: datetime)
             agent=request.agent,
             tool=request.name,
             arguments=request.arguments,
+            tool_schema=request.tool_schema,
             description=request.description,
             link=request.link,
             permission=request.permission,

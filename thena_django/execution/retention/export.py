@@ -13,6 +13,7 @@ from ...db.clock import as_aware
 from ...engine.support.secrets import mask_named_secrets
 from ...engine.support.values import to_json
 from ...models import (
+    Approval,
     Attachment,
     ChatVisitor,
     FailedAttempt,
@@ -30,6 +31,7 @@ from .person import Holdings, Person, find_holdings
 #: The site's own workings, which may hold its secrets. Every other column is exported.
 _LEFT_OUT: dict[type[models.Model], tuple[str, ...]] = {
     Run: ("position", "traceback", "typed_output", "worker"),
+    Approval: ("tool_schema",),
     FailedAttempt: ("traceback", "worker"),
     MemoryEntry: ("vector",),
     ChatVisitor: ("token_digest",),

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from ...engine.errors import ContextOverflow
 from ...engine.provider import ChatRequest
-from ..transport.failures import Failure
+from ..transport.failures import TOO_MANY_TOOLS, Failure
 from .remedies import option_named_in
 
 _BY_WORDS = {
@@ -26,6 +26,11 @@ def advice_for(
     """A sentence for the error, or nothing."""
     if failure.cause == "timed out":
         return "If the model thinks in silence for that long, raise timeout."
+    if failure.cause.startswith(TOO_MANY_TOOLS):
+        return (
+            f"The agent {request.agent} has {len(request.tools)} tools. Choose among an "
+            "MCPServer's with tools=[...], or share them among specialists."
+        )
     if failure.status in (404, 405) and is_responses:
         return "The call went to /responses. A gateway must serve that path; else set api='chat'."
     parts = [part for each in request.messages for part in each.parts]

@@ -43,6 +43,20 @@ _FILTERED = re.compile(
 )
 #: One request that is over a limit per minute will be over it in every minute.
 _TOO_LARGE = re.compile("request too large", re.IGNORECASE)
+_TOO_MANY_TOOLS = re.compile(
+    "|".join(
+        [
+            r"\btools\W{1,6}array too long",  # OpenAI
+            r"\btools\W{1,6}maximum number of items",  # Groq
+            r"maximum tools limit",  # xAI
+            r"at most \d+ function declarations",  # Gemini
+            r"too many tools\b|more than \d+ tools\b",
+        ]
+    ),
+    re.IGNORECASE,
+)
+#: How the cause of such a failure begins.
+TOO_MANY_TOOLS = "takes fewer tools"
 _UNKNOWN_MODEL = re.compile(
     r"model_not_found|(unknown|invalid) model|model.{0,100}(not exist|not found)", re.IGNORECASE
 )
@@ -123,6 +137,8 @@ def _by_status(status: int, whole: str, detail: str, headers: Mapping[str, str])
     if status == 429 and not _TOO_LARGE.search(whole):
         cause = f"is limiting the rate of calls {code}"
         return Failure(cause, detail, transient=True, retry_after=_retry_after(headers))
+    if _TOO_MANY_TOOLS.search(whole):  # Not marked as a refusal, as no reshaping can mend it.
+        return Failure(f"{TOO_MANY_TOOLS} than it was sent {code}", detail)
     if status in (413, 429) or _OVERFLOW.search(whole):
         failure = Failure(f"found the request too long {code}", detail, kind=ContextOverflow)
         failure.transient = status == 429  # The limit is the account's, so a fallback may take it.

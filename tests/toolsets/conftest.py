@@ -1,0 +1,3 @@
+from tests.engine.conftest import model
+
+__all__ = ["model"]

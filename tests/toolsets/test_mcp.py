@@ -1,0 +1,258 @@
+"""Real MCP servers, over both transports. They are shared, so the tests that kill come last."""
+
+import json
+import os
+import signal
+import socket
+import sys
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from tests.engine.helpers import results
+from tests.support.processes import Child, free_port, is_listening
+from tests.support.waiting import eventually, reaches
+from tests.support.workers import WorkerThread
+from thena_django import DefinitionError, current_phone, current_tenant, start, tool
+from thena_django.mcp import MCPServer
+from thena_django.models import Approval
+from thena_django.testing import call, run_queued, scripted
+
+from .helpers import answers_to, desk, last_step, offered
+
+COMMAND = [sys.executable, Path(__file__).with_name("shop_server.py")]
+PHONE = "+5511900000001"
+every_transport = pytest.mark.parametrize("transport", ["stdio", "old", "mcp"])
+with_workers = pytest.mark.django_db(transaction=True)
+
+
+class Shop:
+    def __init__(self, log, port):
+        self.log, self.url = log, f"http://127.0.0.1:{port}"
+
+    def __call__(self, transport="mcp", token="usual", **options):
+        if transport == "stdio":
+            place = {"command": COMMAND, "env": {"LOG": self.log, "TOKEN": token}}
+        else:
+            bearer = (lambda: f"Bearer {token()}") if callable(token) else f"Bearer {token}"
+            place = {"url": f"{self.url}/{transport}", "headers": {"Authorization": bearer}}
+        return MCPServer(**{"connect_timeout": 50} | place | options)
+
+    def pids_of(self, event):
+        return [pid for each, pid in map(json.loads, self.log.open()) if each == event]
+
+
+@pytest.fixture(scope="module")
+def servers(tmp_path_factory):
+    log, port = tmp_path_factory.mktemp("mcp") / "log", free_port()
+    with Child("tests.toolsets.shop_server", str(port), env={"LOG": str(log)}) as child:
+        from thena_django.mcp.pool import pool
+
+        child.wait_until(lambda: is_listening(port))
+        yield Shop(log, port)
+        pool().close()
+
+
+@pytest.fixture
+def shop(servers):
+    servers.log.write_text("")
+    return servers
+
+
+@every_transport
+def test_chosen_tools_are_called_with_hidden_arguments_from_the_run(model, shop, transport):
+    chosen, hidden = ["orders", "photo", "gone"], {"customer": current_phone}
+    desk(shop(transport, tools=chosen, prefix="shop_", hidden_arguments=hidden))
+    found, another, failed, photo = answers_to(
+        model,
+        call("shop_orders"),
+        call("shop_orders", customer="+5511900000002"),
+        call("shop_orders", status="lost"),
+        call("shop_photo"),
+        phone_number=PHONE,
+    )
+    assert found == f"1 open order of {PHONE}"
+    assert another == "Invalid arguments: customer: Extra inputs are not permitted"
+    assert failed.endswith("*** has no lost orders")
+    assert "The parcel" in photo and "image/svg+xml was left out" in photo
+    assert [len(each.content) for each in model.requests[-1].messages[-1].images] == [1_100_008]
+    assert list(offered(model)) == ["shop_orders", "shop_photo"]
+    assert offered(model)["shop_orders"].description == "List a customer's orders."
+    assert "customer" not in str(offered(model)["shop_orders"].parameters)
+    assert last_step("agent").meta == {
+        "left_out_tools": ["shop/gone: The server does not list it."]
+    }
+
+
+@pytest.mark.parametrize("transport", ["stdio", "old"])
+def test_a_connection_is_reused_and_never_across_credentials(model, shop, transport):
+    def seen_as(tenant):
+        desk(shop(transport, token=current_tenant))  # Another object, as a toolset would make.
+        return json.loads(answers_to(model, call("who_am_i"), tenant=tenant)[0])
+
+    first, other, again = map(seen_as, ["usual", "other", "usual"])
+    assert first == again and first["connection"] != other["connection"]
+    assert [each["token"].split()[-1] for each in (first, other)] == ["usual", "other"]
+    if transport == "stdio":
+        assert not first["sees_our_environment"]
+    else:
+        assert (first["cookie"], other["cookie"]) == ("for=usual", "for=other")
+
+
+def test_the_longest_idle_connection_makes_room(model, shop, monkeypatch):
+    monkeypatch.setattr("thena_django.mcp.pool.MAX_HTTP_CONNECTIONS", 2)
+    desk(shop("old", token=current_tenant))
+    seen = [answers_to(model, call("who_am_i"), tenant=tenant) for tenant in "abacab"]
+    assert seen[0] == seen[2] == seen[4] and seen[1] != seen[5]
+
+
+def test_a_changed_list_is_read_again_and_a_forgotten_session_is_replaced(model, shop):
+    desk(shop("old"))
+    answers_to(model, call("restock"))
+    assert "novelty" not in offered(model)
+    eventually(lambda: answers_to(model) or "novelty" in offered(model))
+    answers_to(model, call("forget_sessions"))
+    assert answers_to(model, call("refund", amount=5)) == ["Refunded 5"]
+    assert len(shop.pids_of("refund 5")) == 1
+
+
+def test_a_call_waits_for_approval_whatever_the_servers_hints_and_can_be_edited(model, shop):
+    desk(shop(prefix="shop_", needs_approval={"*": True, "orders": False}))
+    model.script([call("shop_refund", amount=91), call("shop_orders", customer="Ana")], "Done.")
+    handle = start("desk", "Oi")
+    run_queued()
+    assert shop.log.read_text() == ""
+    handle.approve(Approval.objects.get(tool="shop_refund").call_id, arguments={"amount": 10})
+    run_queued()
+    refunded, listed = results(model.requests[-1])
+    assert refunded.endswith("Refunded 10") and listed == "1 open order of Ana"
+
+
+def test_servers_that_are_down_slow_or_unsafe_cost_only_their_own_tools(model, shop, caplog):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        host = f"127.0.0.1:{closed.getsockname()[1]}"
+        desk(
+            MCPServer(name="down", url=f"http://me:secret@{host}/secret"),
+            MCPServer(name="missing", command=[shop.log.with_name("nothing"), "secret"]),
+            MCPServer(name="dies", command=[sys.executable, "-S", "-c", ""]),
+            shop("slow", name="slow", connect_timeout=0.2),
+            shop("locked", name="locked"),
+            shop(name="nobody", hidden_arguments={"customer": current_phone}),
+            shop(name="empty", token=current_tenant),
+            shop(name="unguarded", needs_approval=["refunds"]),
+            shop(name="unhidden", hidden_arguments={"custommer": "Ana"}),
+            shop(tools=["refund"]),
+            tool(name="hours")(lambda: "8 to 6"),
+        )
+        for _ in range(2):
+            assert answers_to(model, call("hours"), call("refund", amount=1)) == [
+                "8 to 6",
+                "Refunded 1",
+            ]
+    assert list(offered(model)) == ["hours", "refund"]
+    ours = shop.url.removeprefix("http://")
+    assert last_step("agent").meta["unavailable_toolsets"] == [
+        f"down: The server {host} could not be reached (ConnectError).",
+        "missing: The server nothing could not be started: No such file or directory.",
+        f"dies: The server {Path(sys.executable).name} exited. See the log.",
+        f"slow: The server {ours} did not answer within 0.2 seconds.",
+        f"locked: The server {ours} answered HTTP 401.",
+        "nobody: This run has no value for 'customer' in hidden_arguments.",
+        "empty: The header Authorization has a control character, or a space at one end.",
+        "unguarded: needs_approval names 'refunds', which the server does not list. "
+        "Did you mean 'refund'?",
+        "unhidden: hidden_arguments names 'custommer', which no tool of the server takes. "
+        "Did you mean 'customer'?",
+    ]
+    system = model.requests[-1].messages[0].content
+    assert "unavailable right now" in system and "\n- down\n- missing\n" in system
+    assert "goes on without down, missing" in caplog.text and "secret" not in caplog.text
+    assert len(eventually(partial(shop.pids_of, "slow"))) == 1
+
+
+@with_workers
+@every_transport
+def test_abort_cancels_the_call_on_the_server_and_spares_others(shop, worker, transport):
+    desk(shop(transport))
+    with scripted(*(call("refund", amount=amount, hang=True) for amount in (1, 2))):
+        handles = []
+        for amount in (1, 2):
+            handles.append(start("desk", "Oi"))
+            eventually(partial(shop.pids_of, f"refund {amount}"))
+        for amount, handle in enumerate(handles, 1):
+            assert not shop.pids_of(f"cancelled {amount}")
+            handle.abort()
+            eventually(partial(shop.pids_of, f"cancelled {amount}"))
+            assert reaches(handle, "aborted").steps.get(kind="tool").outcome == "interrupted"
+
+
+def test_a_timeout_cancels_the_call_on_the_server(model, shop):
+    desk(shop(timeout=1))
+    (told,) = answers_to(model, call("refund", amount=3, hang=True))
+    assert told == "The tool timed out after 1 seconds. It may still have taken effect."
+    eventually(partial(shop.pids_of, "cancelled 3"))
+
+
+@with_workers
+@pytest.mark.parametrize(("idempotent", "times"), [([], 1), (["refund"], 2)])
+def test_only_the_site_makes_a_call_repeatable_after_its_worker_dies(shop, idempotent, times):
+    desk(shop(idempotent=idempotent))
+    with scripted(call("refund", amount=4, hang=True), "Done.") as model:
+        with WorkerThread() as first:
+            handle = start("desk", "Oi")
+            eventually(partial(shop.pids_of, "refund 4"))
+            first.crash()
+        with WorkerThread():
+            eventually(lambda: len(shop.pids_of("refund 4")) == 2 or len(model.requests) == 2)
+            if idempotent:
+                handle.abort()
+            reaches(handle, "aborted" if idempotent else "completed")
+    assert len(shop.pids_of("refund 4")) == times
+    assert idempotent or results(model.requests[-1])[0].startswith("The outcome of this call is un")
+
+
+@with_workers
+@pytest.mark.parametrize("transport", ["stdio", "mcp"])
+def test_a_call_whose_server_is_killed_is_not_repeated(shop, worker, transport):
+    desk(shop(transport))
+    script = call("refund", amount=9, hang=True), call("refund", amount=8), "Done."
+    with scripted(*script) as model:
+        handle = start("desk", "Oi")
+        (pid,) = eventually(partial(shop.pids_of, "refund 9"))
+        os.kill(pid, signal.SIGKILL)
+        steps = reaches(handle, "completed").steps.filter(kind="tool").order_by("number")
+    cut, next_one = results(model.requests[-1])
+    assert "lost during the call. It may or may not have taken effect" in cut
+    assert shop.pids_of("refund 9") == [pid] and steps[0].outcome == "interrupted"
+    if transport == "stdio":
+        assert next_one == "Refunded 8" and shop.pids_of("refund 8") != [pid]
+    else:
+        assert next_one.startswith("This call was not made") and steps[1].outcome == "not_made"
+
+
+@pytest.mark.parametrize(
+    ("options", "problem"),
+    [
+        ({"command": ["x"]}, "either url or command"),
+        ({"url": "ftp://x"}, "url is not valid"),
+        ({"url": "", "command": "npx server"}, "command is not a list"),
+        ({"env": {"A": "b"}}, "option of the other transport"),
+        ({"headers": current_tenant}, "headers is not a dict"),
+        ({"tools": "refund"}, "tools is 'refund'"),
+        ({"needs_approval": "refund"}, "needs_approval is 'refund'"),
+        ({"tools": ["refund"], "needs_approval": ["x_refund"]}, "Did you mean 'refund'"),
+        ({"prefix": "a b"}, "prefix is 'a b'"),
+        ({"timeout": 0}, "timeout is 0"),
+    ],
+)
+def test_a_bad_option_is_named(options, problem):
+    with pytest.raises(DefinitionError, match=problem):
+        MCPServer(**{"url": "http://127.0.0.1:1/mcp"} | options)
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "mcp", None)
+    with pytest.raises(DefinitionError, match=r"pip install 'thena-django\[mcp\]'"):
+        MCPServer(command=COMMAND)

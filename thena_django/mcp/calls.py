@@ -1,0 +1,93 @@
+"""Calls a server's tool, and words the result for a model."""
+
+import base64
+import binascii
+from collections.abc import Iterable
+from typing import Any
+
+from mcp import MCPError, types
+from mcp.shared.exceptions import ConnectionClosedError
+
+from ..engine.errors import NoResult, ToolError
+from ..engine.messages import File, Image
+from ..engine.state.context import context
+from ..engine.state.files import PDF, content_type_of
+from ..engine.support.secrets import MASK
+from ..engine.support.values import to_text
+from .address import Address
+from .connection import Unreachable
+from .pool import pool
+
+NOT_MADE = "This call was not made: the tool's server cannot be reached at the moment."
+UNKNOWN = "It may or may not have taken effect, so check before you repeat it."
+#: Errors that a server gives before it runs a tool.
+_REFUSALS = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
+#: A shorter value, such as the id 7, would be found all over a text.
+MIN_SECRET_LENGTH = 4
+
+
+async def call_tool(
+    address: Address, name: str, arguments: dict[str, Any], hidden: dict[str, Any]
+) -> Any:
+    def for_model(error: str) -> str:
+        bound = [*hidden.values(), *(value for _, value in (*address.headers, *address.env))]
+        return _without(bound, error)
+
+    try:
+        result = await pool().call_tool(address, name, arguments | hidden)
+    except Unreachable as error:
+        context().meta(cause=f"The server {address} {error}.")
+        raise NoResult(NOT_MADE, has_begun=False) from None
+    except ConnectionClosedError:
+        raise NoResult(f"The tool's server was lost during the call. {UNKNOWN}") from None
+    except MCPError as error:
+        if error.code in _REFUSALS:
+            raise ToolError(f"The server refused the call: {for_model(error.message)}") from None
+        raise NoResult(f"The call failed ({for_model(error.message)}). {UNKNOWN}") from None
+    except (ValueError, RuntimeError) as error:  # Pydantic's, and the SDK's own.
+        context().meta(cause=type(error).__name__)
+        raise NoResult(f"The server's answer could not be understood. {UNKNOWN}") from None
+    parts = list(map(_read_block, result.content))
+    texts = [each for each in parts if isinstance(each, str)]
+    if not texts and result.structured_content is not None:
+        texts = [to_text(result.structured_content)]
+    if result.is_error:
+        raise ToolError(for_model("\n".join(texts)) or "The tool failed.")
+    if files := [each for each in parts if not isinstance(each, str)]:
+        return [*texts, *files]
+    return "\n".join(texts)
+
+
+def _without(values: Iterable[object], text: str) -> str:
+    """Mask the site's values, since an error often quotes the request."""
+    whole = [to_text(value) for value in values]
+    tokens = [each.partition(" ")[2] for each in whole if each.startswith(("Bearer ", "Basic "))]
+    for secret in sorted({*whole, *tokens}, key=len, reverse=True):
+        if len(secret) >= MIN_SECRET_LENGTH:
+            text = text.replace(secret, MASK)
+    return text
+
+
+def _read_block(block: types.ContentBlock) -> str | Image | File:
+    match block:
+        case types.TextContent(text=text):
+            return text
+        case types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
+            return text
+        case types.EmbeddedResource(resource=types.BlobResourceContents() as resource):
+            return _read_file(resource.blob, resource.mime_type)
+        case types.ImageContent() | types.AudioContent():
+            return _read_file(block.data, block.mime_type)
+        case types.ResourceLink():
+            return f"[Link: {block.name}, {block.uri}]"
+    return f"[Content of the kind {block.type} was left out.]"
+
+
+def _read_file(encoded: str, declared_type: str | None) -> str | Image | File:
+    try:
+        content = base64.b64decode(encoded)
+    except (binascii.Error, ValueError):
+        content = b""
+    if kind := content_type_of(content):
+        return (File if kind == PDF else Image)(kind, content)
+    return f"[A file of the type {declared_type or 'unknown'} was left out.]"

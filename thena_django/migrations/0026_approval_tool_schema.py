@@ -1,0 +1,15 @@
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+    dependencies = [
+        ("thena_django", "0025_citations"),
+    ]
+
+    operations = [
+        migrations.AddField(
+            model_name="approval",
+            name="tool_schema",
+            field=models.JSONField(blank=True, editable=False, null=True),
+        ),
+    ]
