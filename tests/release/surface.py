@@ -33,6 +33,7 @@ MODULES = [
 
 #: The engine calls these on classes that users hold. They have no underscore, but are not theirs.
 INTERNAL = {"trigger", "watch", "bind", "as_json", "limits", "lock", "dispatch", "run_wake"}
+INTERNAL |= {"full_schema"}
 #: What the manual and the demo use on models and their managers, beside the columns.
 MODEL_MEMBERS = {
     "Conversation": ["is_held", "objects.waiting"],

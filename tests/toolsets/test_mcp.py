@@ -7,6 +7,7 @@ import socket
 import sys
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -16,7 +17,7 @@ from tests.support.waiting import eventually, reaches
 from tests.support.workers import WorkerThread
 from thena_django import DefinitionError, current_phone, current_tenant, start, tool
 from thena_django.mcp import MCPServer
-from thena_django.models import Approval
+from thena_django.models import Approval, Notice
 from thena_django.testing import call, run_queued, scripted
 
 from .helpers import answers_to, desk, last_step, offered
@@ -129,7 +130,11 @@ def test_a_call_waits_for_approval_whatever_the_servers_hints_and_can_be_edited(
     assert refunded.endswith("Refunded 10") and listed == "1 open order of Ana"
 
 
-def test_servers_that_are_down_slow_or_unsafe_cost_only_their_own_tools(model, shop, caplog):
+def test_a_down_slow_or_unsafe_server_costs_only_its_tools(
+    model, shop, caplog, configure, monkeypatch
+):
+    monkeypatch.setattr("thena_django.mcp.notice.time", SimpleNamespace(time=lambda: 0))
+    configure(NOTICES={"desk": {"EMAIL": ["desk@shop.example"]}}, SITE_URL="https://shop.example")
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         host = f"127.0.0.1:{closed.getsockname()[1]}"
@@ -170,6 +175,8 @@ def test_servers_that_are_down_slow_or_unsafe_cost_only_their_own_tools(model, s
     assert "unavailable right now" in system and "\n- down\n- missing\n" in system
     assert "goes on without down, missing" in caplog.text and "secret" not in caplog.text
     assert len(eventually(partial(shop.pids_of, "slow"))) == 1
+    told = Notice.objects.filter(kind="mcp.unavailable").values_list("details__server", flat=True)
+    assert sorted(told) == ["dies", "down", "locked", "missing", "slow"]
 
 
 @with_workers

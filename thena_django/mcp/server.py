@@ -88,12 +88,14 @@ class MCPServer(Toolset):
 
     async def _list(self, address: Address, hidden: dict[str, Any]) -> Offered:
         from .connection import Unreachable
+        from .notice import note_unreachable
         from .pool import pool
 
         try:
             listed = await pool().list_tools(address, self._connect_timeout)
         except Unreachable as error:
-            raise ToolsetUnavailable(f"The server {address} {error}.") from None
+            await note_unreachable(self.name, cause := f"The server {address} {error}.")
+            raise ToolsetUnavailable(cause) from None
         return self._offer({each.name: each for each in listed}, address, hidden)
 
     def _offer(

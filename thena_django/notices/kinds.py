@@ -115,6 +115,13 @@ PROVIDER_RECOVERED = Kind(
     page="dashboard",
     settled=_is_down,
 )
+MCP_UNAVAILABLE = Kind(
+    name="mcp.unavailable",
+    headline=ngettext_lazy(
+        "%(count)s MCP server cannot be reached", "%(count)s MCP servers cannot be reached", "count"
+    ),
+    page="run",
+)
 WORKER_DIED = Kind(
     name="worker.died",
     headline=ngettext_lazy("%(count)s worker has died", "%(count)s workers have died", "count"),
@@ -175,6 +182,7 @@ KINDS = {
         *(CONTACT_WAITING, APPROVAL_PENDING, APPROVAL_EXPIRING, SEND_FAILED, SEND_DELAYED),
         *(PROVIDER_DOWN, PROVIDER_RECOVERED, WORKER_DIED, WORKER_STUCK, WORKER_MISSING),
         *(SITE_NOTICE, SPENDING_WARNING, SPENDING_REACHED),
+        MCP_UNAVAILABLE,
         *RUN_ENDS.values(),
     )
 }

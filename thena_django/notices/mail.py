@@ -14,7 +14,7 @@ from .batches import PATIENCE_SECONDS, Batch
 from .links import batch_url, notice_url
 
 #: The details that mean something to a person.
-_SHOWN = ("workflow", "tool", "model", "worker", "error_code")
+_SHOWN = ("workflow", "tool", "model", "worker", "error_code", "server", "cause")
 
 
 def send_mail(batch: Batch) -> None:

@@ -3,7 +3,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("thena_django", "0025_citations"),
+        ("thena_django", "0028_fill_ledger"),
     ]
 
     operations = [
