@@ -10,6 +10,7 @@ from tests.support.model_server import ModelServer
 from tests.support.passes import passes_of, this_pass
 from tests.support.workers import WorkerThread
 from thena_django.engine.definition.registry import registry
+from thena_django.memory.rows.declaration import registered
 from thena_django.providers.shaping import quirks
 
 
@@ -52,8 +53,9 @@ def django_db_setup(django_db_setup, django_db_blocker):
 
 @pytest.fixture(autouse=True)
 def _forget_workflows_that_a_test_registers():
-    before = dict(registry)
+    before, searchable_before = dict(registry), list(registered)
     yield
+    registered[:] = searchable_before
     registry.clear()
     registry.update(before)
 

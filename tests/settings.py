@@ -35,6 +35,7 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "thena_django",
     "tests.site",
+    "tests.memory.rows.catalogue",
     "tests.demo.apps.UnregisteredClinic",
     "project.simulator",
 ]

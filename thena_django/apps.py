@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 _SELF_REGISTERING = (
     *("checks", "memory.checks", "messaging.checks", "notices.checks"),
     *("execution.summaries.store", "messaging.handoff", "notices.poller"),
+    "memory.rows.checks",
     *("chat.checks", "chat.signing_in"),
 )
 
@@ -25,6 +26,8 @@ class ThenaConfig(AppConfig):
         for module in _SELF_REGISTERING:
             import_module(f"{self.name}.{module}")
         autodiscover_modules("agents")
+        # For a searchable model that was declared while the models were loading.
+        import_module(f"{self.name}.memory.rows.changes").connect_receivers()
 
     def background_jobs(self) -> list["Poller"]:
         """List what every worker does beside its runs.
@@ -35,6 +38,7 @@ class ThenaConfig(AppConfig):
         from .execution.schedules import schedule_poller
         from .execution.summaries.poller import summary_poller
         from .execution.waits.wake import wait_poller
+        from .memory.rows.poller import row_poller
         from .memory.uploads.poller import upload_poller
         from .messaging.pollers import idle_takeover_poller, inbound_poller
         from .notices.poller import notice_poller
@@ -50,4 +54,5 @@ class ThenaConfig(AppConfig):
             schedule_poller(),
             notice_poller(),
             upload_poller(),
+            row_poller(),
         ]

@@ -167,6 +167,7 @@ def run_queued(*, include_scheduled: bool = False) -> list[str]:
     from .execution.waits.wake import wake_due
     from .execution.worker import maintenance
     from .execution.worker.claim import claim_runs
+    from .memory.rows.indexing import index_due
     from .models import Run, Status, Wait
 
     settings = get_settings()
@@ -178,6 +179,7 @@ def run_queued(*, include_scheduled: bool = False) -> list[str]:
         Wait.objects.pending().exclude(due_at=None).update(due_at=database_now())
     executed: dict[str, None] = {}
     while True:
+        index_due()
         maintenance.recover_runs(settings.LEASE_SECONDS)
         maintenance.close_stale_approvals(settings.LEASE_SECONDS)
         claims = claim_runs(settings.MAX_CONCURRENT_RUNS, inline_name(), settings.LEASE_SECONDS)

@@ -17,6 +17,9 @@ CANCELLATION_NOTICE = timedelta(hours=48)
 class Doctor(models.Model):
     name = models.CharField(_("name"), max_length=100, unique=True)
     specialty = models.CharField(_("specialty"), max_length=100)
+    about = models.TextField(
+        _("about"), blank=True, help_text=_("The assistant may tell this to any patient.")
+    )
 
     class Meta:
         verbose_name = _("doctor")

@@ -8,6 +8,7 @@ from tests.messaging.stand_ins import Meta
 from tests.support.browser import browser, chromium, page
 from tests.support.processes import ROOT
 from thena_django.engine.definition.registry import registry
+from thena_django.memory.rows.declaration import registered
 from thena_django.testing import use_provider
 
 __all__ = ["browser", "chromium", "page"]
@@ -17,6 +18,7 @@ __all__ = ["browser", "chromium", "page"]
 def _demo_site(_forget_workflows_that_a_test_registers, settings, configure):
     """The demo's workflows, pages and templates, on the tests' own database and providers."""
     registry.update(apps.get_app_config("clinic").workflows)
+    registered.extend(apps.get_app_config("clinic").searchable)
     configure(CHATS=CHATS)
     settings.ROOT_URLCONF = "project.urls"
     settings.TEMPLATES = [settings.TEMPLATES[0] | {"DIRS": [ROOT / "templates"]}]

@@ -6,10 +6,11 @@ import re
 import pytest
 from django.core.management import call_command
 
-from project.clinic.models import Slot
+from project.clinic.models import Doctor, Slot
 from thena_django import remember
 from thena_django.memory import MemoryScope, delete_entry, edit_entry
 from thena_django.models import Conversation, Message, Run
+from thena_django.testing import run_queued
 
 from .helpers import ANA, BRUNO, booked, say, slot_at
 
@@ -93,6 +94,15 @@ def test_it_knows_what_staff_add_and_admits_what_it_does_not_know():
     remember("We give flu vaccines on Fridays.", dataset="clinic", source="Front desk")
     assert say("Do you give vaccines?") == "We give flu vaccines on Fridays."
     assert cited() == ["Front desk"]
+
+
+def test_it_knows_what_staff_write_about_a_doctor():
+    assert "Dr. Yumi Tanaka: Treats" in say("Do you treat eczema?")
+    doctor = Doctor.objects.get(name="Dr. Rafael Lima")
+    doctor.about = "Fits pacemakers."
+    doctor.save()
+    run_queued()
+    assert say("Do you fit pacemakers?").startswith("Dr. Rafael Lima: Fits pacemakers.")
 
 
 def test_not_wanting_a_person_is_no_request_for_one():

@@ -127,7 +127,8 @@ class MemoryEntryAdmin(DeletingAdmin):
                 gettext("There is no such conversation or tenant within your reach.")
             )
         # `add_entry` would replace it, which takes another permission.
-        if scope.entries().filter(Q(key=key) if key else Q(key="", text=text, file="")).exists():
+        same = Q(key=key) if key else Q(key="", text=text, file="", row=None)
+        if scope.entries().filter(same).exists():
             raise InvalidInput(gettext("There is such an entry already. Edit that one."))
         actions.add_memory(
             request.user, scope, text, key, source=values["source"], expires=values["expires"]

@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
-from django.db import NotSupportedError, OperationalError, connection, transaction
+from django.db import DEFAULT_DB_ALIAS, NotSupportedError, OperationalError, connection, transaction
 
 from .django_internals import is_in_atomic_block, is_outermost_block
 from .server_prepare import drop_stale_plans
@@ -45,6 +46,11 @@ def writes(function: Callable[P, T]) -> Callable[P, T]:
 
 def in_transaction() -> bool:
     return is_in_atomic_block() or not transaction.get_autocommit()
+
+
+def savepoint(using: str = DEFAULT_DB_ALIAS) -> AbstractContextManager[object]:
+    """Keep a failing statement from breaking the caller's transaction, if there is one."""
+    return transaction.atomic(using) if is_in_atomic_block(using) else nullcontext()
 
 
 def _is_sqlite_busy(error: OperationalError) -> bool:

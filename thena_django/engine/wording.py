@@ -80,6 +80,17 @@ class Code(Enum):
         "It was read as %(encoding)s, not Unicode. If its accents are wrong, save it as UTF-8."
     )
 
+    # Why a row of a searchable model was not indexed.
+    ROW_RAISED = gettext_noop("It could not be read: %(error)s.")
+    ROW_WRONG_TYPE = gettext_noop("%(method)s() gave a value of the wrong type: %(kind)s.")
+    ROW_TOO_LONG = gettext_noop("%(method)s() gave more than %(limit)s characters.")
+    ROW_BAD_URL = gettext_noop("Its URL must begin with https://, http:// or /.")
+    ROW_FILE_MISSING = gettext_noop("The file is not in its storage.")
+    ROW_EMBEDDER_RESTING = gettext_noop("It was down a moment ago.")
+    ROW_NOT_EDITABLE = gettext_noop(
+        "This passage is made from the row %(row)s, and follows it. Edit that row."
+    )
+
     # Why a run failed.
     STEP_INTERRUPTED = gettext_noop(
         "The step %(step)s was interrupted, so what it did is unknown. Check, and "

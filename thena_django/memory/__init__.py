@@ -6,10 +6,13 @@ from .citing import cite
 from .documents import add_document, delete_document
 from .entries import add_entry, delete_entry, edit_entry
 from .index.in_process import InProcessSearch
-from .index.ranking import Hit, search
+from .index.ranking import Hit
 from .index.rerank import Reranker
 from .local_embedder import LocalEmbedder
 from .local_reranker import LocalReranker
+from .rows.changes import reindex, searchable
+from .rows.hits import search
+from .rows.searchable import SearchableModel
 from .scope import MemoryScope
 from .tools import forget_fact, recall_facts, remember_fact, search_tool, write_tool
 
@@ -22,6 +25,7 @@ __all__ = [
     "MemoryScope",
     "OpenAIEmbedder",
     "Reranker",
+    "SearchableModel",
     "add_document",
     "add_entry",
     "aforget",
@@ -36,9 +40,11 @@ __all__ = [
     "recall",
     "recall_facts",
     "recalled_by",
+    "reindex",
     "remember",
     "remember_fact",
     "search",
     "search_tool",
+    "searchable",
     "write_tool",
 ]

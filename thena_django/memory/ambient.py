@@ -11,7 +11,8 @@ from ..models import MemoryEntry, Run
 from ..runtime.asgiref_internals import is_called_from_sync
 from ..runtime.bridge import database_call
 from .entries import Expiry, add_entry, delete_entries, read_id, read_string
-from .index.ranking import Hit, search
+from .index.ranking import Hit
+from .rows.hits import search
 from .scope import MemoryScope
 
 T = TypeVar("T")

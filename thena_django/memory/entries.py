@@ -87,7 +87,7 @@ def _add(scope: MemoryScope, columns: Columns) -> MemoryEntry:
     conversation = scope.lock()
     same = scope.entries().select_for_update().filter(key=columns["key"])
     if not columns["key"]:
-        same = same.filter(text=columns["text"], file="")
+        same = same.filter(text=columns["text"], file="", row=None)
     new = MemoryEntry(tenant=scope.tenant, conversation=conversation, dataset=scope.dataset)
     return _save(scope, same.first() or new, columns)
 
@@ -98,6 +98,8 @@ def _edit(
 ) -> MemoryEntry:
     scope.lock()
     entry = scope.entries().select_for_update().get(pk=id)
+    if entry.row:
+        raise InvalidInput(Code.ROW_NOT_EDITABLE(row=entry.row))
     if as_read and any(getattr(entry, name) != getattr(as_read, name) for name in _EDITABLE):
         raise StaleEntry
     if (key := columns.get("key")) and scope.entries().filter(key=key).exclude(pk=id).exists():

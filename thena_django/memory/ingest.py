@@ -33,6 +33,19 @@ class Difference:
     #: Those that stand. Any others of the document are dropped.
     corrections: list[Correction] = field(default_factory=list)
 
+    @classmethod
+    def between(cls, stored: dict[int, Passage], wanted: dict[Identity, Passage]) -> "Difference":
+        difference, wanted = cls(), dict(wanted)
+        for pk, old in stored.items():
+            if (new := wanted.pop(identity(old), None)) is None:
+                difference.removed_ids.append(pk)
+                continue
+            difference.unchanged += 1
+            if new != old:
+                difference.moved[pk] = new
+        difference.added = list(wanted.values())
+        return difference
+
     @property
     def conflicts(self) -> list[Correction]:
         return [each for each in self.corrections if each.has_conflict]
@@ -70,22 +83,15 @@ def _compare_file(
     # Not iterator(): outside a transaction, its server-side cursor is lost behind PgBouncer.
     rows = scope.entries().filter(file=name).order_by("pk").values_list("pk", *Passage._fields)
     stored = {pk: Passage(*values) for pk, *values in rows}
-    difference = Difference()
-    if keep_edits:
-        before = dict(stored)
-        merged = merge(list(_corrections(scope, name)), wanted, stored)
-        difference.corrections = merged.kept
-        for pk, place in merged.places.items():
-            if pk in before and _place(before[pk]) != _place(place):
-                difference.moved[pk] = place
-    for pk, old in stored.items():
-        if (new := wanted.pop(identity(old), None)) is None:
-            difference.removed_ids.append(pk)
-            continue
-        difference.unchanged += 1
-        if new != old:
-            difference.moved[pk] = new
-    difference.added = list(wanted.values())
+    if not keep_edits:
+        return Difference.between(stored, wanted)
+    before = dict(stored)
+    merged = merge(list(_corrections(scope, name)), wanted, stored)
+    difference = Difference.between(stored, wanted)
+    difference.corrections = merged.kept
+    for pk, place in merged.places.items():
+        if pk in before and _place(before[pk]) != _place(place):
+            difference.moved[pk] = place
     return difference
 
 
@@ -111,7 +117,7 @@ def ingest(
     scope.lock()
     differences = compare(scope, files, prune=prune, keep_edits=keep_edits)
     for name, difference in differences.items():
-        _apply(scope, name, difference)
+        apply_difference(scope, difference, file=name)
         if name in files or difference.corrections:
             _record(scope, name, origin, difference)
         else:
@@ -136,7 +142,8 @@ def _record(scope: MemoryScope, name: str, origin: str, difference: Difference) 
     Correction.objects.bulk_update(difference.corrections, changing, WRITE_BATCH)
 
 
-def _apply(scope: MemoryScope, name: str, difference: Difference) -> None:
+def apply_difference(scope: MemoryScope, difference: Difference, **origin: str) -> None:
+    """Write the changes. `origin` is the new entries' `file` or `row`."""
     for ids in _in_batches(difference.removed_ids):
         MemoryEntry.objects.filter(pk__in=ids).delete()
     by_place: defaultdict[tuple[str, int | None, str], list[int]] = defaultdict(list)
@@ -146,7 +153,7 @@ def _apply(scope: MemoryScope, name: str, difference: Difference) -> None:
         for ids in _in_batches(moved):
             MemoryEntry.objects.filter(pk__in=ids).update(title=title, page=page, url=url)
     entries = (
-        MemoryEntry(tenant=scope.tenant, dataset=scope.dataset, file=name, **passage._asdict())
+        MemoryEntry(tenant=scope.tenant, dataset=scope.dataset, **origin, **passage._asdict())
         for passage in difference.added
     )
     MemoryEntry.objects.bulk_create(entries, batch_size=WRITE_BATCH)

@@ -14,6 +14,8 @@ from .draft_piece import DraftPiece as DraftPiece  # Not public, but Django must
 from .event import Event
 from .failed_attempt import FailedAttempt
 from .inbound_message import InboundMessage
+from .indexed_row import IndexedRow as IndexedRow
+from .indexed_row import RowChange as RowChange
 from .ledger_entry import LedgerEntry
 from .memory_entry import MemoryEntry
 from .message import Message

@@ -2,7 +2,8 @@
 
 from typing import Any, TypeVar
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet, TextField, Value
+from django.db.models.functions import Concat
 
 from ..conf import get_settings, load
 from .attachment import Attachment
@@ -13,6 +14,7 @@ from .conversation_state import ConversationState
 from .document import Document
 from .event import Event
 from .inbound_message import InboundMessage
+from .indexed_row import IndexedRow
 from .ledger_entry import LedgerEntry
 from .memory_entry import MemoryEntry
 from .message import Message
@@ -48,6 +50,7 @@ def visible_to(user: Any, rows: RowsT) -> RowsT:
     A saved reply is for those who see a conversation of its tenant.
     The ledger is for those who see a run or a conversation of its tenant.
     A document is for those who see all its passages, and who see into its dataset or uploaded it.
+    So is an indexed row, which nobody uploads. One whose tenant is unknown is a superuser's.
     A notice that is about no row is a superuser's too.
     """
     if (configured := get_settings().ACCESS_POLICY) is None:
@@ -72,6 +75,14 @@ def visible_to(user: Any, rows: RowsT) -> RowsT:
         if is_restricted(user):
             rows = rows.filter(Q(Exists(visible_to(user, dataset))) | Q(uploaded_by=user.pk))
         return rows.exclude(Exists(hidden))
+    if rows.model is IndexedRow:
+        entries = MemoryEntry.objects.lasting().filter(dataset=OuterRef("dataset"))
+        name = Concat(
+            OuterRef("declaration"), Value(":"), OuterRef("key"), output_field=TextField()
+        )
+        if is_restricted(user):
+            rows = rows.filter(Exists(visible_to(user, entries.filter(tenant=OuterRef("tenant")))))
+        return rows.exclude(Exists(entries.filter(row=name).exclude(through(MemoryEntry, "pk"))))
     if rows.model is Attachment:
         from_contact = through(Conversation, "inbound__conversation_id")
         return rows.filter(from_contact | through(Message, "message_id"))

@@ -75,6 +75,8 @@ class MemoryEntry(models.Model):
     source = models.TextField(_("source"), blank=True)
     #: The name of the `Document` that this is a passage of.
     file = models.TextField(_("file"), blank=True, editable=False)
+    #: The row of a searchable model that this is a passage of, as in "shop.product:7".
+    row = models.TextField(null=True, blank=True, editable=False)  # noqa: DJ001
     #: Where a passage is from, for whoever cites it.
     title = models.TextField(_("title"), blank=True, editable=False, default="", db_default="")
     page = models.PositiveIntegerField(_("page"), null=True, blank=True, editable=False)
@@ -130,6 +132,10 @@ class MemoryEntry(models.Model):
                 fields=["file", "dataset", "tenant"],
                 condition=Q(run__isnull=True),
                 name="thena_memory_passages",
+            ),
+            # And this one a row's. It tests for NULL, as SQLite infers no other condition.
+            models.Index(
+                fields=["row", "dataset"], condition=Q(row__isnull=False), name="thena_memory_rows"
             ),
         ]
 

@@ -60,6 +60,8 @@ storage_pool = ThreadPool("thena-storage", 16)
 file_move_pool = ThreadPool("thena-file-move", 1)
 #: Reading an uploaded document, and asking the embedder about it.
 document_pool = ThreadPool("thena-document", 1)
+#: Indexing the rows of searchable models: the site's methods, their files and the embedder.
+row_pool = ThreadPool("thena-row", 1)
 
 # Reserved.
 
@@ -83,7 +85,7 @@ outage_pool = ThreadPool("thena-outage", 1, is_reserved=True)
 wait_pool = ThreadPool("thena-wait", 1, is_reserved=True)
 #: Claiming and storing summaries, which may wait for a conversation's lock.
 summary_pool = ThreadPool("thena-summary", 2, is_reserved=True)
-#: Claiming documents, and renewing those claims.
+#: Claiming documents and rows to index, and renewing those claims.
 document_claim_pool = ThreadPool("thena-document-claim", 1, is_reserved=True)
 #: Reading the ceilings, and the ledger's writes that have no commit to join.
 ledger_pool = ThreadPool("thena-ledger", 1, is_reserved=True)

@@ -17,6 +17,7 @@ from ...memory.tools import dataset_searched_by
 from ...models import Document, MemoryEntry
 from ..generic import display
 from ..generic.pages import PageAdmin
+from .rows import searchable_models
 
 
 class DatasetAdmin(PageAdmin):
@@ -37,6 +38,7 @@ class DatasetAdmin(PageAdmin):
                 | {"query": urlencode({"dataset": dataset, "tenant": tenant})}
                 for (dataset, tenant), sizes in sorted(rows.items())
             ],
+            "searchable_models": searchable_models(request),
             "entries_url": display.page_url(request, MemoryEntry),
             "documents_url": display.page_url(request, Document),
             "search_url": display.admin_url(request, MemoryEntry, "search"),

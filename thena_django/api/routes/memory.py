@@ -122,7 +122,7 @@ def add_memory_entry(request: ApiRequest, payload: MemoryEntryIn) -> Reply[Memor
     if not may_write(caller.user, scope := payload.scope()):
         raise forbidden("There is no such conversation or tenant within your reach.")
     text, key = read_string("text", payload.text), read_string("key", payload.key)
-    same = scope.entries().filter(Q(key=key) if key else Q(key="", text=text, file=""))
+    same = scope.entries().filter(Q(key=key) if key else Q(key="", text=text, file="", row=None))
     replaces = same.exists()
     if replaces and not (caller.may("change_memoryentry") and visible_to(caller.user, same)):
         raise Refusal(409, "entry_exists", "There is such an entry, and you may not change it.")

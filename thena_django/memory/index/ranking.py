@@ -40,6 +40,8 @@ class Hit:
     title: str = ""
     page: int | None = None
     url: str = ""
+    #: The row of a searchable model that the passage is from, as in "shop.product:7".
+    row: str | None = None
     #: The reranker's own score. None when the search was not reranked.
     rerank_score: float | None = None
 
@@ -77,7 +79,7 @@ def _find(scope: MemoryScope, query: str, limit: int, mode: Mode) -> list[Hit]:
     ranked = _combine(found)
     best = sorted(ranked, key=lambda id: (ranked[id].score, id), reverse=True)[:limit]
     # The index only proposes. What is returned is read from the scope's own rows.
-    columns = ("id", "text", "key", "source", "title", "page", "url")
+    columns = ("id", "text", "key", "source", "title", "page", "url", "row")
     rows = scope.entries().unexpired().filter(pk__in=best).values(*columns)
     hits = {row["id"]: Hit(**row, **ranked[row["id"]]._asdict()) for row in rows}
     return [hits[id] for id in best if id in hits]

@@ -20,6 +20,11 @@ DOCTORS = {
     "Dr. Rafael Lima": ("Cardiology", ["09:30", "10:30", "14:30", "16:00"]),
     "Dr. Yumi Tanaka": ("Dermatology", ["10:00", "11:30", "15:30", "16:30"]),
 }
+ABOUT = {
+    "Dr. Helena Costa": "Follows diabetes and asthma. Speaks Spanish.",
+    "Dr. Rafael Lima": "Treats hypertension and arrhythmia.",
+    "Dr. Yumi Tanaka": "Treats acne, eczema and psoriasis. Speaks Japanese.",
+}
 
 
 class Command(BaseCommand):
@@ -32,11 +37,13 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, admin: str | None, **options: Any) -> None:
         for name, (specialty, times) in DOCTORS.items():
-            doctor, _ = Doctor.objects.get_or_create(name=name, defaults={"specialty": specialty})
+            defaults = {"specialty": specialty, "about": ABOUT[name]}
+            doctor, _ = Doctor.objects.get_or_create(name=name, defaults=defaults)
             self._add_slots(doctor, times)
         free = Slot.objects.free().count()
         self.stdout.write(f"The clinic has {Doctor.objects.count()} doctors and {free} free slots.")
         call_command("thena_ingest", "clinic", KNOWLEDGE, prune=True, keep_edits=True, verbosity=0)
+        call_command("thena_index", "clinic", verbosity=0)
         passages = MemoryScope(dataset="clinic").entries().count()
         self.stdout.write(f"Its knowledge base has {passages} passages.")
         if admin:

@@ -1,0 +1,1 @@
+"""An app with the kinds of model that a site makes searchable."""
