@@ -19,7 +19,9 @@ from thena_django.testing import call, scripted
 ABOUT_NOBODY = {
     "ChatCounter",
     "ApiKey",
+    "IndexedRow",
     "ProviderOutage",
+    "RowChange",
     "SavedReply",
     "Schedule",
     "StoredFile",

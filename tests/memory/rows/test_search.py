@@ -12,6 +12,7 @@ from django.test.utils import CaptureQueriesContext
 from tests.admin.helpers import ADMIN, by_tenant, make_user, text_of
 from thena_django import DefinitionError, InvalidInput, ambient, recall
 from thena_django.memory import MemoryScope, add_entry, delete_entry, edit_entry, searchable
+from thena_django.memory.readers import kinds
 from thena_django.memory.rows.checks import check_searchable_models
 from thena_django.memory.rows.declaration import registered
 from thena_django.models import IndexedRow, MemoryEntry
@@ -101,6 +102,18 @@ def test_the_command_mends_what_bulk_writes_missed(manage):
     assert "40 updated" in manage("thena_index", "--force")
     with pytest.raises(CommandError, match="Did you mean 'shop'"):
         manage("thena_index", "shops")
+
+
+def test_the_command_reads_a_refused_file_again_and_one_with_a_warning_not(manage, monkeypatch):
+    declare()
+    product(manual=ContentFile("Atenção à água quente.".encode("cp1252"), "old.txt"))
+    product("Pan", manual=ContentFile(b"Season the pan with oil, and then heat it.", "big.txt"))
+    with monkeypatch.context() as patch:
+        patch.setattr(kinds, "MAX_FILE_BYTES", 30)
+        assert len(indexed()) == 3
+    said = manage("thena_index")
+    assert "1 updated, 0 removed, 1 unchanged" in said and "old.txt: It was read as" in said
+    assert titles("oil") == ["Pan"] and "big.txt" not in said
 
 
 async def _later(self, row):

@@ -3,6 +3,8 @@
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
 from typing import Any
 from uuid import UUID, uuid4
 
@@ -71,11 +73,11 @@ def claim_next() -> Claim | None:
     """Claim a batch of the rows that are due, among those that this process has declared."""
     if not (known := declarations()):
         return None
-    # Most polls find nothing, and those should not take SQLite's one lock for writing.
-    while RowChange.objects.exists() and _collect() == COLLECT_BATCH:
-        pass
-    ours = Q(*(Q(**each.columns) for each in known.values()), _connector=Q.OR)
+    ours = reduce(or_, (Q(**each.columns) for each in known.values()))
     due = IndexedRow.objects.filter(ours, due_at__lte=database_now()).order_by("due_at", "pk")
+    # Most polls find nothing, and those should not take SQLite's one lock for writing.
+    if RowChange.objects.exists():
+        _collect()
     return _claim_first(due, known) if due.exists() else None
 
 
@@ -89,14 +91,13 @@ def claim_keys(declaration: Declaration, keys: list[str]) -> Claim:
 
 
 @writes
-def _collect() -> int:
+def _collect() -> None:
     """Fold changes into their rows, so that many saves of one row are indexed once."""
     if not take_advisory_lock(_COLLECT_LOCK, wait=False):
-        return 0
+        return
     changes = list(RowChange.objects.all()[:COLLECT_BATCH])
     _make_due((each.dataset, each.declaration, each.key) for each in changes)
     RowChange.objects.filter(pk__in=[each.pk for each in changes]).delete()
-    return len(changes)
 
 
 def _make_due(names: Iterable[tuple[str, str, str]]) -> None:

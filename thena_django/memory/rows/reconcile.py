@@ -34,22 +34,28 @@ def reconcile(declaration: Declaration, *, force: bool, dry_run: bool) -> Iterat
     progress = Progress(len(keys))
     yield progress
     for start in range(0, len(keys), BATCH):
-        changes = _compare(declaration, keys[start : start + BATCH], force)
-        progress.counts.update(change for change, _ in changes.values())
-        progress.problems = []
-        for rereads in () if dry_run else (False, True):
-            if chosen := [k for k, v in changes.items() if v[0] != "unchanged" and v[1] == rereads]:
-                outcomes = work_on(claim_keys(declaration, chosen), force=rereads)
-                for state, outcome in outcomes.items():
-                    progress.problems += [f"{state}: {describe(p)}" for p in outcome.problems]
+        batch = keys[start : start + BATCH]
+        known = {each.key: each for each in states.filter(key__in=batch)}
+        changes = _compare(declaration, batch, known, force)
+        progress.counts.update(changes.values())
+        problems = {key: state.problems or [] for key, state in known.items()}
+        outdated = [key for key in batch if changes[key] != "unchanged" and not dry_run]
+        rereading = [key for key in outdated if force or _has_refused_file(known.get(key))]
+        for chosen in filter(None, (rereading, [key for key in outdated if key not in rereading])):
+            outcomes = work_on(claim_keys(declaration, chosen), force=chosen is rereading)
+            problems |= {state.key: outcome.problems for state, outcome in outcomes.items()}
+        progress.problems = [
+            f"{declaration.name}:{key}: {describe(each)}"
+            for key in problems
+            for each in problems[key]
+        ]
         yield progress
 
 
-def _compare(declaration: Declaration, keys: list[str], force: bool) -> dict[str, tuple[str, bool]]:
-    """Return each row's change, and whether its files are to be read even if they are the same."""
+def _compare(
+    declaration: Declaration, keys: list[str], states: dict[str, IndexedRow], force: bool
+) -> dict[str, str]:
     rows = declaration.fetch(keys)
-    known = IndexedRow.objects.filter(**declaration.columns, key__in=keys)
-    states = {each.key: each for each in known}
     entries = MemoryEntry.objects.filter(
         dataset=declaration.dataset, row__in=[str(each) for each in states.values()]
     )
@@ -58,16 +64,23 @@ def _compare(declaration: Declaration, keys: list[str], force: bool) -> dict[str
     for key in keys:
         state, row = states.get(key), rows.get(key)
         if row is None:
-            changes[key] = ("removed", False)
+            changes[key] = "removed"
         elif state is None or not (state.parts or state.problems):
-            changes[key] = ("added", False)
-        elif force or not _is_current(declaration, row, state, stored):
-            changes[key] = ("updated", force)
-        elif state.problems:  # The cause may have been mended, as by installing the readers.
-            changes[key] = ("updated", True)
+            changes[key] = "added"
+        elif force or state.failures or _has_refused_file(state):
+            changes[key] = "updated"
         else:
-            changes[key] = ("unchanged", False)
+            changes[key] = (
+                "unchanged" if _is_current(declaration, row, state, stored) else "updated"
+            )
     return changes
+
+
+def _has_refused_file(state: IndexedRow | None) -> bool:
+    """Such a file is read again, as the cause may be gone: the readers may be installed now."""
+    return bool(
+        state and any(part["problems"] and not part["ids"] for part in state.parts.values())
+    )
 
 
 def _is_current(declaration: Declaration, row: Model, state: IndexedRow, stored: set[int]) -> bool:

@@ -45,7 +45,7 @@ def _check_types(options: SearchableModel) -> Iterator[Mistake]:
             yield Mistake("E121", f"{name} is {value!r}.", "Make it a list of fields' names.")
     if not isinstance(options.tenant_field, str):
         yield Mistake("E121", f"tenant_field is {options.tenant_field!r}.", "Name one field.")
-    if not isinstance(options.name, str) or not re.fullmatch(r"[\w.-]{0,100}", options.name):
+    if not isinstance(options.name, str) or not re.fullmatch(r"[\w.-]{0,100}", options.name, re.A):
         hint = "Use up to 100 letters, digits, dots, hyphens and underscores."
         yield Mistake("E121", f"name is {options.name!r}.", hint)
 
