@@ -46,7 +46,7 @@ def _values(start: Any, fields: list[Any]) -> Iterator[Any]:
         yield start
         return
     field, *rest = fields
-    name = field.get_accessor_name() if isinstance(field, ForeignObjectRel) else field.name
+    name: Any = field.get_accessor_name() if isinstance(field, ForeignObjectRel) else field.name
     try:
         value = getattr(start, name)
     except ObjectDoesNotExist:
