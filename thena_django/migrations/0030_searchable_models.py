@@ -4,7 +4,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("thena_django", "0028_fill_ledger"),
+        ("thena_django", "0029_approval_tool_schema"),
     ]
 
     operations = [
