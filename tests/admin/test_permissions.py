@@ -19,6 +19,7 @@ from thena_django.models import (
     Approval,
     Conversation,
     MemoryEntry,
+    MissingAnswer,
     OutboundMessage,
     Presence,
     PrivateNote,
@@ -59,6 +60,8 @@ PAGES = {
     "conversation/person/": (FORBIDDEN, FORBIDDEN, OPEN, FORBIDDEN, OPEN),
     "conversation/attachments/{attachment}/": ROW,
     "conversation/{conversation}/assign/": ACT,
+    "missinganswer/": LIST,
+    "missinganswer/{missing}/change/": ROW,
     "savedreply/": LIST,
     "savedreply/{saved}/change/": ROW,
     "savedreply/{saved}/delete/": ACT,
@@ -115,6 +118,7 @@ BUTTONS = {
     "document/{document}/corrections/{correction}/{version}/keep/": ACT,
     "document/{document}/corrections/{correction}/{version}/follow/": ACT,
     "notice/{notice}/dismiss/": ACT,
+    "missinganswer/{missing}/dismiss/": ACT,
     "notice/{notice}/resend/": ACT,
     "playground/{chat}/": PAGES["playground/{chat}/"],
     "playground/{chat}/{played}/stop/": PAGES["playground/{chat}/"],
@@ -137,6 +141,7 @@ LIST_ACTIONS = [
     ("conversation", "assign_to_me", "conversation"),
     ("conversation", "unassign", "held"),
     ("savedreply", "delete", "saved"),
+    ("missinganswer", "dismiss", "missing"),
     ("outboundmessage", "resend", "outbound"),
     ("notice", "dismiss", "notice"),
     ("notice", "resend", "notice"),
@@ -203,6 +208,7 @@ def make_rows(users, actor):
         "version": SimpleNamespace(pk=version_of(correction)),
         "notice": run.notices.get(),
         "fact": add_entry(MemoryScope.of(run.conversation), "Ana Souza likes mornings"),
+        "missing": run.missing_answers.create(cause="hand_off", query="Ana Souza asks"),
         "held": held,
         "note": held.private_notes.create(text="Ana Souza owes us"),
         "saved": SavedReply.objects.create(tenant="north", shortcut="hi", text="Hi, Ana Souza"),
@@ -242,7 +248,7 @@ def expected(table, caller, for_outsiders=LOGIN):
 
 def stored():
     models = (Run, Approval, Conversation, MemoryEntry, OutboundMessage, ApiKey, LogEntry)
-    models += (Presence, PrivateNote, SavedReply)
+    models += (MissingAnswer, Presence, PrivateNote, SavedReply)
     return [list(model.objects.order_by("pk").values()) for model in models]
 
 

@@ -184,6 +184,8 @@ def test_a_whole_visit_with_an_upload_a_hand_off_and_a_follow_up(browser, admin_
         messaging.hand_back(conversation)
         model.script("Did it arrive?")
         start("chat.shop", "Ask them", session_id=conversation.session_id, from_site=True)
+        cited = [{"title": "<i>Returns</i>", "page": 2, "url": "https://shop.example/r"}]
+        Message.objects.filter(content="Kept.").update(rich={"citations": cited})
         page.reload()
         expect(page.locator(".unread b")).to_have_text("2")
         look(page, "unread")
@@ -193,6 +195,8 @@ def test_a_whole_visit_with_an_upload_a_hand_off_and_a_follow_up(browser, admin_
         open_chat(page, f"{url}/?language=pt-br")
         expect(page.locator(".bubble").last).to_have_text("Did it arrive?")
         expect(page.locator(".notice")).to_contain_text("Interrompido.")
+        source = page.get_by_role("link", name="<i>Returns</i>, p. 2")
+        expect(source).to_have_attribute("href", cited[0]["url"])
         expect(page.locator(".held")).to_be_hidden()
         box = page.get_by_role("dialog").bounding_box()
         assert box == {"x": 0, "y": 0} | PHONE["viewport"]

@@ -12,6 +12,7 @@ from ..models import (
     LedgerEntry,
     MemoryEntry,
     Message,
+    MissingAnswer,
     Notice,
     OutboundMessage,
     Run,
@@ -33,6 +34,7 @@ from .generic.model_admin import ThenaAdmin
 from .generic.pages import Dashboard, Dataset, Inbox, Playground
 from .memory import MemoryEntryAdmin
 from .menu import arrange_menu, arrange_menu_of
+from .missing_answers.list import MissingAnswerAdmin
 from .notices.list import NoticeAdmin
 from .runs.list import RunAdmin
 from .runs.playground import PlaygroundAdmin
@@ -54,6 +56,7 @@ __all__ = [
     "LedgerAdmin",
     "MemoryEntryAdmin",
     "MessageAdmin",
+    "MissingAnswerAdmin",
     "NoticeAdmin",
     "OutboundMessageAdmin",
     "Playground",
@@ -77,6 +80,7 @@ _ADMINS: dict[type[Model], type[ThenaAdmin]] = {
     LedgerEntry: LedgerAdmin,
     MemoryEntry: MemoryEntryAdmin,
     Message: MessageAdmin,
+    MissingAnswer: MissingAnswerAdmin,
     Notice: NoticeAdmin,
     OutboundMessage: OutboundMessageAdmin,
     Playground: PlaygroundAdmin,

@@ -10,7 +10,8 @@ _APP = "thena_django"
 #: Any other model of the app is a raw table.
 _PAGES = (
     *("Inbox", "Dashboard", "Approval", "Run", "Conversation", "Notice", "SavedReply"),
-    *("Dataset", "Document", "MemoryEntry", "Playground", "LedgerEntry", "Worker", "ApiKey"),
+    *("Dataset", "Document", "MemoryEntry", "MissingAnswer", "Playground"),
+    *("LedgerEntry", "Worker", "ApiKey"),
 )
 
 

@@ -11,6 +11,7 @@ from ..models import Rating
 from ..runtime.bridge import call_on
 from ..runtime.pools import client_pool
 from . import transitions
+from .missing_answers import follow_rating
 
 MAX_COMMENT_LENGTH = 2_000
 
@@ -53,7 +54,8 @@ def _clean_comment(comment: object) -> str:
 
 @writes
 def _store(run_id: UUID, value: str | None, comment: str | None) -> Rating | None:
-    transitions.lock_run(run_id)  # Against a second click, and against an erasure.
+    run = transitions.lock_run(run_id)  # Against a second click, and against an erasure.
+    follow_rating(run, value)
     stored = Rating.objects.filter(pk=run_id)
     if value is None:
         stored.delete()

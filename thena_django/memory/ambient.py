@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 from ..engine.errors import InvalidInput
 from ..engine.state.scope import current_scope
-from ..models import MemoryEntry, Run
+from ..engine.state.unanswered import note_unanswered
+from ..models import MemoryEntry, MissingAnswer, Run
 from ..runtime.asgiref_internals import is_called_from_sync
 from ..runtime.bridge import database_call
 from .entries import Expiry, add_entry, delete_entries, read_id, read_string
@@ -42,6 +43,8 @@ def recall(query: str, limit: int = 5, *, dataset: str | None = None) -> list[Hi
     scope = MemoryScope.current(dataset)
     hits = search(scope, query, limit)
     record(scope, query, hits)
+    if scope.dataset and query.strip() and not hits:
+        note_unanswered(MissingAnswer.Cause.NOT_FOUND.value, query, scope.dataset)
     return hits
 
 

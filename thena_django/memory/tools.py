@@ -11,6 +11,7 @@ from pydantic import Field
 from ..engine.definition.approval import NeedsApproval
 from ..engine.definition.tool import Tool, tool
 from ..engine.errors import DefinitionError, InvalidInput, MissingAmbientValue, ToolError
+from ..engine.state.unanswered import UNCITED, note_unanswered
 from .ambient import forget, recall, remember
 from .citing import cite as cite_source
 from .entries import read_string
@@ -112,7 +113,10 @@ def search_tool(
             query: The question, or its main words.
         """
         hits = recall(query, limit, dataset=dataset)
-        return [_as_passage(hit, dataset, cite) for hit in hits] or NOTHING
+        passages = [_as_passage(hit, dataset, cite) for hit in hits]
+        if any("cite" in each for each in passages):  # An answer that cites takes it back.
+            note_unanswered(UNCITED, query, dataset)
+        return passages or NOTHING
 
     usual = (
         f"Search the knowledge base {dataset!r}. Gives the best passages, each with its source. "

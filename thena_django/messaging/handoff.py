@@ -14,10 +14,11 @@ from ..engine.definition.tool import tool
 from ..engine.errors import ToolError
 from ..engine.messages import ToolCall
 from ..engine.state.context import Context
+from ..engine.state.unanswered import note_unanswered
 from ..engine.wording import translate
 from ..execution.account import contact_refused
 from ..execution.control import describe_reason
-from ..models import Conversation, Run
+from ..models import Conversation, MissingAnswer, Run
 from ..models.contact_columns import phone_key
 from ..outbox.waiting import start_waiting
 from ..runtime.bridge import database_call
@@ -28,12 +29,19 @@ from .contacts.takeover import UnknownConversation, lock_conversation, silence_b
 handed_off = Signal()
 
 
-@writes
 def hand_off(reason: str = "") -> bool:
     """Give the current conversation to staff. The run at work may finish its goodbye.
 
     False means that they had it already.
     """
+    is_new = _hand_off(reason)
+    # Even if they had it: this may be the same call again, after a crash that lost the note.
+    note_unanswered(MissingAnswer.Cause.HAND_OFF.value, describe_reason(reason))
+    return is_new
+
+
+@writes
+def _hand_off(reason: str) -> bool:
     contact = {"phone_number": current_phone(), "contact_name": current_name()}
     conversation, _ = Conversation.objects.select_for_update(no_key=True).get_or_create(
         session_id=current_session(required=True),
@@ -78,7 +86,7 @@ def hand_off_expired(ctx: Context, call: ToolCall) -> str:
     """An `ApprovalPolicy.on_expiry` that gives the conversation to staff."""
     if not current_session():
         return ""
-    hand_off(gettext("Nobody decided in time on a call of %s.") % call.name)
+    _hand_off(gettext("Nobody decided in time on a call of %s.") % call.name)
     return "Staff now have the conversation. Tell the user that they will answer here."
 
 

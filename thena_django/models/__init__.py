@@ -19,6 +19,7 @@ from .indexed_row import RowChange as RowChange
 from .ledger_entry import LedgerEntry
 from .memory_entry import MemoryEntry
 from .message import Message
+from .missing_answer import MissingAnswer
 from .notice import Notice
 from .notice_delivery import NoticeDelivery
 from .outbound_message import OutboundMessage
@@ -51,6 +52,7 @@ __all__ = [
     "LedgerEntry",
     "MemoryEntry",
     "Message",
+    "MissingAnswer",
     "Notice",
     "NoticeDelivery",
     "OutboundMessage",

@@ -31,6 +31,7 @@ from ..state.context import context_of
 from ..state.position import Frame
 from ..state.scope import Scope
 from ..state.trace import Node
+from ..state.unanswered import without_uncited
 from ..support.pydantic_types import adapter_for
 from ..support.secrets import summarise_error
 from ..support.tasks import run_together
@@ -201,7 +202,9 @@ class AgentLoop:
         """Split a text for the contact from what it cites. One for another agent keeps markers."""
         if not (self._is_for_contact and self._may_cite()):
             return text, []
-        return without_markers(text), list(cited_by(text, self.strand.history).values())
+        if cited := list(cited_by(text, self.strand.history).values()):
+            self.scope.run.unanswered[:] = without_uncited(self.scope.run.unanswered)
+        return without_markers(text), cited
 
     def _live_text(self, node: Node) -> LiveText:
         return LiveText(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
+from ..ambient import current_session, current_tenant
 from ..budget import Budget, BudgetUsage, Meter
 from ..citations import StoredCitation
 from ..definition.registry import Registration
@@ -25,6 +26,7 @@ from ..state.scope import Scope
 from ..state.suspects import Suspects, Trials
 from ..state.trace import Trace
 from ..state.transcript import Entry, History, Transcript
+from ..state.unanswered import without_uncited
 from ..state.user_code import call_user_code
 from ..support.tasks import wait_through_cancellation
 from ..support.values import to_json, to_str
@@ -145,6 +147,7 @@ class Execution:
         lasting = workflow.conversation_state_class
         run = RunState(
             run_id=stored.run_id,
+            owner=(current_tenant(), current_session()),
             data=load_typed(data_class, stored.data) if data_class else stored.data,
             host=host,
             store=store,
@@ -152,6 +155,7 @@ class Execution:
             notes=Notes.restore(stored.notes, stored.facts),
             attributes=root.keep("attributes", Attributes).values,
             interim_places=root.values.setdefault("interim", []),
+            unanswered=root.values.setdefault("unanswered", []),
             conversation=conversation,
             codec=codec,
             retries=stored.retries,
@@ -202,6 +206,12 @@ class Execution:
             if self._control.signal.aborted:
                 return await self._aborted()
         return self._outcome(Suspended() if task.cancelled() else task.exception(), output_json)
+
+    def unanswered(self, outcome: Outcome) -> list[dict[str, str]]:
+        notes = list(self._scope.run.unanswered)
+        # Only a whole reply shows that a search's hits went unused.
+        has_replied = outcome.status == "completed" and outcome.reply and not outcome.is_cut
+        return notes if has_replied else without_uncited(notes)
 
     def cut_short(self) -> None:
         """Suspend now, in the middle of a turn, as a crash would."""

@@ -72,6 +72,8 @@ class RunState:
     """What every step of the run shares."""
 
     run_id: str
+    #: Its own tenant and session.
+    owner: tuple[str, str]
     data: Any
     host: Host
     store: RunStore
@@ -81,6 +83,8 @@ class RunState:
     attributes: dict[str, object]
     #: The places of the messages that say something to the contact beside tool calls.
     interim_places: list[str]
+    #: See `state.unanswered`.
+    unanswered: list[dict[str, str]]
     codec: OutputCodec
     #: How many times staff have retried the run. A step that failed runs again only after one.
     retries: int

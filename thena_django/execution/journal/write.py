@@ -31,6 +31,7 @@ from ..approvals.store import store_requests
 from ..files.save import save_files
 from ..history_notes import mark_aborted
 from ..line import close_exchange, leaving_columns, withdraw_placeholders
+from ..missing_answers import store_unanswered
 from ..outages.parking import Parking
 from ..transitions import answer_unbegun_calls, close_loose_ends
 from ..waits.store import store_waits
@@ -58,6 +59,7 @@ class Ending:
     waits: Sequence[PendingWait] = ()
     leaves_line: bool = False
     parking: Parking | None = None
+    unanswered: Sequence[dict[str, str]] = ()
 
 
 @dataclass(eq=False)
@@ -149,6 +151,7 @@ def _store(batch: Sequence[Write], lease: float, spent: Sequence[Row]) -> dict[W
 
 def _store_endings(receipts: dict[Write, Receipt]) -> None:
     update_rows(Run, [receipt.columns for receipt in receipts.values()])
+    store_unanswered((write.run, write.ending.unanswered) for write in receipts if write.ending)
     ended = {w: r.applied_to(w.run) for w, r in receipts.items() if "finished_at" in r.columns}
     for write, run in ended.items():
         # The engine ends its own steps, but not those that a crash or a pause left open.
@@ -351,7 +354,7 @@ def _ending_columns(ending: Ending, row: LeasedRun) -> dict[str, Any]:
     columns |= vars(ending) | {"finished_at": row.now, "coded_reason": coded_reason}
     if ending.status == Status.STOPPED and is_ceiling_reason(ending.stop_reason):
         columns["end_cause"] = Run.EndCause.CEILING.value
-    del columns["waits"], columns["leaves_line"]
+    del columns["waits"], columns["leaves_line"], columns["unanswered"]
     del columns["awaiting_approval"], columns["parking"], columns["extras"]
     # Only a failed run can go on, so only it keeps its position.
     return columns if ending.status == Status.FAILED else columns | {"position": ""}

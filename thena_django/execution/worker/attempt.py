@@ -87,7 +87,8 @@ class Attempt:
         with self.run.ambient(), get_limits().applied(), observing as observer:
             outcome = self.outcome = await self._interpret()
             self._outages.conclude()
-            receipt = await self._finish(self._ending_of(outcome))
+            unanswered = self._execution.unanswered(outcome) if self._execution else []
+            receipt = await self._finish(replace(self._ending_of(outcome), unanswered=unanswered))
             self.is_lost = receipt.state == "lost"
             if observer:
                 observer.conclude(outcome, None if self.is_lost else receipt.applied_to(self.run))
