@@ -14,6 +14,7 @@ _ANY_DATABASE = (
     "tests/engine/llm/",
     "tests/providers/",
     "tests/release/test_stored_data.py",
+    "tests/telemetry/test_processes.py",
     "tests/test_translations.py",
     "tests/toolsets/test_mcp.py",
     "tests/toolsets/test_schema_tools.py",

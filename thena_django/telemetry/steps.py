@@ -67,9 +67,7 @@ class StepSpans:
     def _record(self, node: Node, operation: Operation, labels: dict[str, Any]) -> None:
         record, instruments = node.record, self._telemetry.instruments
         operation.add({"thena.status": record.status, "thena.step.outcome": record.outcome})
-        # A call that staff turned down has not gone wrong.
-        was_declined = record.outcome == "not_made" and not node.raised
-        if record.status == "failed" and not was_declined:
+        if record.status == "failed" and not _was_declined(node, labels):
             operation.fail(_error_type(node, labels), node.error)
         labels = labels | {"thena.workflow": self._workflow, "error.type": operation.error_type}
         if record.kind in _OPERATIONS:
@@ -88,6 +86,12 @@ class StepSpans:
             seconds = max(0.0, (timezone.now() - since).total_seconds())
             labels = instruments.bounded({"thena.workflow": self._workflow})
             instruments.first_text.record(seconds, labels)
+
+
+def _was_declined(node: Node, labels: dict[str, Any]) -> bool:
+    """Whether a call ended at its approval, which is no fault. One that gets past it is counted."""
+    is_unapproved = node.record.outcome == "not_made" and not node.record.tool_calls
+    return is_unapproved and not node.raised and labels.get("gen_ai.tool.name") != OTHER
 
 
 def _error_type(node: Node, labels: dict[str, Any]) -> str:
