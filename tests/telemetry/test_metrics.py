@@ -16,6 +16,7 @@ from tests.messaging.payloads import BIA, meta, text
 from tests.support.model_server import Reply
 from tests.support.waiting import eventually
 from thena_django import ChatResponse, ProviderError, run, send, start, tool
+from thena_django.engine.errors import NoResult
 from thena_django.models import Run
 from thena_django.telemetry import instruments
 from thena_django.testing import call, run_queued, scripted
@@ -72,6 +73,17 @@ def test_the_first_text_is_timed_once_as_it_is_shown_with_the_wait_in_the_queue(
     running.result(30)
     (point,) = sdk.points("thena.run.time_to_first_text")
     assert (point.count, point.sum // 3600) == (1, 1)
+
+
+def test_a_call_that_could_not_reach_its_server_is_an_error(sdk):
+    @tool
+    def orders() -> str:
+        raise NoResult("The server is down.", has_begun=False)
+
+    agent(tools=[orders])
+    with scripted(call(orders), "Sorry."):
+        run("desk", "Hi")
+    assert sdk.measured("thena.tool.errors", "error.type") == {"not_made": 1}
 
 
 def test_estimates_and_unknown_costs_are_kept_apart(sdk, model_server):

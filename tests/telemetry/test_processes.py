@@ -13,7 +13,7 @@ from tests.support.waiting import PATIENCE, eventually
 from tests.support.workers import expire_leases
 from thena_django import RunHandle
 from thena_django.execution.worker.maintenance import recover_runs
-from thena_django.models import Approval, Run, Wait
+from thena_django.models import Approval, OutboundMessage, Run
 
 from .receiver import Receiver, attributes
 
@@ -35,6 +35,9 @@ def test_one_trace_runs_from_the_webhook_over_an_approval_a_sleep_and_a_crash(
     def env(service):
         return {"THENA_TEST_RECEIVER": receiver.url, "OTEL_SERVICE_NAME": service}
 
+    def count(name):
+        return [span.name for _, span in receiver.spans()].count(name)
+
     with (
         Receiver() as receiver,
         Child(SITE, "thena_worker", env=env("worker-1"), THENA=thena) as first,
@@ -47,13 +50,15 @@ def test_one_trace_runs_from_the_webhook_over_an_approval_a_sleep_and_a_crash(
         approval = eventually(Approval.objects.first)
         handle = RunHandle(approval.run_id)
         handle.approve(approval.call_id)
-        eventually(lambda: Wait.objects.exists() and cloud.texts)
+        # So that the crash cuts nothing else short.
+        eventually(lambda: count("invoke_workflow visit") == 2 and count("send clinic"))
+        eventually(OutboundMessage.objects.filter(status="sent").exists)
         handle.wake()
         eventually(lambda: first.process.poll() or second.process.poll())
         expire_leases(Run.objects.get().worker)
         recover_runs(30)
         assert handle.result(PATIENCE).reply == "See you, Zuleica."
-        eventually(lambda: [span.name for _, span in receiver.spans()].count("send clinic") == 2)
+        eventually(lambda: count("send clinic") == 2 and count("POST"))
         survivor = second if first.process.poll() else first
         survivor.process.terminate()  # The SDK exports its metrics as the process exits.
         assert survivor.process.wait(PATIENCE) == 0
