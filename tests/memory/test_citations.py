@@ -24,8 +24,10 @@ from thena_django import (
     parallel,
     remember,
     run,
+    send_event,
     start,
     tool,
+    wait_for_event,
 )
 from thena_django.engine.citations import MarkerGate, without_markers
 from thena_django.memory import MemoryScope, add_document, cite, recall_facts, search_tool
@@ -131,6 +133,19 @@ def test_they_survive_an_approval_and_a_retry():
         handle.retry()
         run_queued()
     assert (handle.result().reply, handle.result().citations) == (ANSWER, (PRICES,))
+
+
+def test_they_go_with_the_reply_before_a_wait_and_not_with_the_next():
+    desk = type("Desk", (Agent,), {"tools": [search]})
+    workflow(desk, wait_for_event("paid", timeout=60), desk)
+    with scripted(SEARCH, citing, "Thank you."):
+        handle = start("desk", "A scan?", session_id="ana")
+        run_queued()
+        assert Run.objects.values_list("status", "citations").get() == ("waiting", [vars(PRICES)])
+        send_event("paid", session_id="ana")
+        run_queued()
+    assert (handle.result().reply, handle.result().citations) == ("Thank you.", ())
+    assert not Run.objects.get().missing_answers.exists()
 
 
 def test_they_pass_through_sub_agents_steps_and_branches():
