@@ -14,6 +14,7 @@ import uvicorn
 from mcp.server.mcpserver import Context, Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
+from pydantic import BaseModel
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(1_100_000)
 server = MCPServer("shop", log_level="CRITICAL")
@@ -31,6 +32,15 @@ def orders(customer: str, status: str = "open") -> str:
     if status != "open":
         raise ToolError(f"{customer} has no {status} orders")
     return f"1 open order of {customer}"
+
+
+class Query(BaseModel):
+    customer: str
+
+
+@server.tool()
+def report(queries: list[Query]) -> str:
+    return f"All about {queries[0].customer}"
 
 
 @server.tool(name="who.am.i")

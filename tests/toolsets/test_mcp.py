@@ -63,7 +63,7 @@ def shop(servers):
 
 @every_transport
 def test_chosen_tools_are_called_with_hidden_arguments_from_the_run(model, shop, transport):
-    chosen, hidden = ["orders", "photo", "gone"], {"customer": current_phone}
+    chosen, hidden = ["orders", "photo", "gone", "report"], {"customer": current_phone}
     desk(shop(transport, tools=chosen, prefix="shop_", hidden_arguments=hidden))
     found, another, failed, photo = answers_to(
         model,
@@ -81,9 +81,9 @@ def test_chosen_tools_are_called_with_hidden_arguments_from_the_run(model, shop,
     assert list(offered(model)) == ["shop_orders", "shop_photo"]
     assert offered(model)["shop_orders"].description == "List a customer's orders."
     assert "customer" not in str(offered(model)["shop_orders"].parameters)
-    assert last_step("agent").meta == {
-        "left_out_tools": ["shop/gone: The server does not list it."]
-    }
+    gone, nested = last_step("agent").meta["left_out_tools"]
+    assert gone == "shop/gone: The server does not list it."
+    assert "'shop_report' takes 'customer' inside an argument" in nested
 
 
 @pytest.mark.parametrize("transport", ["stdio", "old"])

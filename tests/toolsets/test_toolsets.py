@@ -9,6 +9,7 @@ from django.urls import reverse
 
 from tests.checks.helpers import found
 from tests.engine.helpers import results
+from tests.engine.test_docs import code_in
 from tests.execution.helpers import Gate
 from tests.execution.worker.helpers import crash_at
 from tests.support.model_server import http_error
@@ -208,6 +209,20 @@ def test_an_approved_call_whose_tool_is_gone_is_not_made_nor_given_to_another(wa
     assert waiting.result().reply == "Done." and waiting.paid == []
     assert results(model.requests[-1])[0].startswith("This call was not made: the tool is not")
     assert last_step("tool").outcome == "not_made"
+
+
+def test_the_model_hears_of_a_rejection_though_the_tool_is_gone(waiting, model):
+    waiting.offers.clear()
+    waiting.reject(waiting.approval.call_id, reason="Too much.")
+    run_queued()
+    assert results(model.requests[-1]) == ["This call was rejected and not made. Too much."]
+
+
+def test_the_manuals_examples(model):
+    exec("\n".join(code_in("toolsets") + code_in("mcp")), page := {"__name__": "manual"})
+    desk(*page["Shop"].tools, page["ticket"])
+    calls = call("track", order="A7"), call("create_ticket", subject="Late")
+    assert answers_to(model, *calls, tenant="acme") == ["A7 is on its way.", "Opened: Late"]
 
 
 @pytest.mark.django_db(transaction=True)

@@ -90,7 +90,8 @@ def as_shown(value: object) -> object:
 def find_column(rows: "models.QuerySet[Any, Any]", name: str) -> Column:
     if name in (annotations := annotation_fields(rows)):
         return Column(name, annotations[name])
-    model, field = rows.model, None
+    model = rows.model
+    field: Any = None
     for part in name.split("__"):
         if model is None:
             raise _bad_field(name, "goes on past a field", "Annotate the queryset with that value.")
@@ -108,7 +109,6 @@ def find_column(rows: "models.QuerySet[Any, Any]", name: str) -> Column:
         ):
             raise _bad_field(name, "has many values", "Give that model tools of its own.")
         model = field.related_model
-    assert field is not None
     is_id = field.is_relation or field.primary_key
     while field.is_relation:
         field = field.target_field

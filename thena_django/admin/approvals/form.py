@@ -104,8 +104,8 @@ def _simplified(schema: Schema, whole: Schema) -> tuple[Schema, bool]:
 
 def _resolved(schema: Schema, whole: Schema) -> Schema:
     name = schema.get("$ref", "").rpartition("/")[2]
-    resolved: Schema = whole.get("$defs", whole.get("definitions", {})).get(name, schema)
-    return resolved
+    named: dict[str, Schema] = whole.get("definitions", {}) | whole.get("$defs", {})
+    return named.get(name, schema)
 
 
 def _field_for(schema: Schema, value: Any) -> forms.Field:

@@ -19,6 +19,7 @@ from ..support.object_schema import (
     Schema,
     for_models,
     inlined,
+    nested_names,
     references_in,
     without_properties,
 )
@@ -40,7 +41,8 @@ class SchemaArguments:
         whole = _checked(given)
         self.schema: Schema = without_properties(whole, reserved)
         self.shown = for_models(self.schema)
-        _look_up_in(self.shown)  # A reference may lead into what was taken out.
+        # Looked up again, since a reference may lead into what was taken out.
+        self.nested_names = nested_names(self.shown, _look_up_in(self.shown))
         self._reserved = reserved
         # A misspelt optional argument must not be dropped in silence, so open is not the default.
         self._is_open = "patternProperties" in whole or (

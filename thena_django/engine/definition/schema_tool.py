@@ -57,6 +57,11 @@ class SchemaTool(Tool[..., Any]):
     @cached_property
     def _arguments(self) -> "SchemaArguments":
         reserved = self._hidden.union(bound_names(self.function), self._context_names)
+        if nested := sorted(self._hidden & self._read(reserved).nested_names):
+            raise DefinitionError(
+                f"The tool {self.name!r} takes {nested[0]!r} inside an argument, where it cannot "
+                "be hidden from the model."
+            )
         given = self._read(reserved).shown["properties"]
         kinds = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
         named = {name: each for name, each in self._parameters.items() if each.kind in kinds}

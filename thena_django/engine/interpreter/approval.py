@@ -80,7 +80,7 @@ class Approver:
 
     async def explain(self, refusal: Decision) -> str:
         """Return what the model is told of a call that was not approved."""
-        parts = [_REFUSALS[refusal.cause], refusal.reason]
+        parts = [refusal_note(refusal)]
         if refusal.cause == "expired" and self._policy.on_expiry:
             answer = await self._ask(self._policy.on_expiry)
             parts.append(await self._scope.convert(to_str, answer) if is_text(answer) else "")
@@ -111,6 +111,10 @@ class Approver:
         run_id = self._scope.run.run_id
         text = "In run %s, the approval policy of %s could not describe a call: %s"
         logger.warning(text, run_id, self._call.name, problem, extra={"run_id": run_id})
+
+
+def refusal_note(refusal: Decision) -> str:
+    return f"{_REFUSALS[refusal.cause]} {refusal.reason}".strip()
 
 
 def edit_note(changes: dict[str, Any]) -> str:

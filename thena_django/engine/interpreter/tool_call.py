@@ -36,7 +36,7 @@ from ..state.user_code import is_async
 from ..support.expansion import EndlessValue
 from ..support.secrets import format_traceback, locate_error
 from ..support.values import clean_text, label_of, shorten, to_json, to_text
-from .approval import ASKED_ALREADY, Approver, edit_note
+from .approval import ASKED_ALREADY, Approver, edit_note, refusal_note
 from .tool_clock import ToolClock
 
 logger = logging.getLogger("thena_django")
@@ -154,7 +154,9 @@ class ToolCallRunner:
         if not (is_same and name in offered_tools(self.agent)):
             if has_begun(progress):
                 raise self._failure("interrupted", OUTCOME_UNKNOWN)
-            raise self._failure("not_made", GONE)
+            decision = self.scope.run.decisions.get(self.call.id)
+            text = refusal_note(decision) if decision and not decision.approved else GONE
+            raise self._failure("not_made", text)
 
     async def _vet(self, call: ToolCall) -> ToolCall:
         ctx = context_of(self.scope)

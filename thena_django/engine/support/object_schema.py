@@ -61,6 +61,20 @@ def properties_of(schema: Any) -> Schema:
     }
 
 
+def nested_names(schema: Schema, referred: Schema) -> set[str]:
+    """The names of properties inside the arguments. `referred` has what each `$ref` stands for."""
+    names: set[str] = set()
+    pending, unseen = list(schema["properties"].values()), dict(referred)
+    while pending:
+        if isinstance(each := pending.pop(), list):
+            pending += each
+        elif isinstance(each, dict):
+            names.update(inner := each.get("properties", {}))
+            pending += [*inner.values(), unseen.pop(each.get("$ref", ""), None)]
+            pending += [each.get(keyword) for keyword in (*_HOLD_SCHEMAS, "additionalProperties")]
+    return names
+
+
 def without_properties(schema: Any, names: Collection[str]) -> Any:
     """A copy that neither declares nor requires these arguments."""
     if not (names and isinstance(schema, dict)):
