@@ -1,6 +1,6 @@
 """What the ledger and a ceiling cost a run, and how long the upgrade takes to fill it.
 
-    python -m benchmarks.ledger [RUNS]        # DATABASE_URL picks PostgreSQL
+    python -m benchmarks.ledger [RUNS [ROUNDS]]        # DATABASE_URL picks PostgreSQL
 
 The model is scripted and in this process, so no request is made and its time hides nothing.
 """
@@ -20,7 +20,7 @@ from django.test import override_settings
 
 from .recall_site import site
 
-ROUNDS, AT_ONCE = 30, 50
+RUNS, ROUNDS, AT_ONCE = 1_000_000, 30, 50
 LEAST = 0.95
 THENA = {
     "PROVIDERS": {"default": {"BACKEND": "thena_django.testing.ScriptedProvider"}},
@@ -30,7 +30,7 @@ THENA = {
 CEILINGS = {"SITE": {"MONTHLY_USD": 10**6}, "EACH_TENANT": {"DAILY_USD": 10**6}}
 
 
-def measure_runs():
+def measure_runs(rounds):
     from thena_django import Agent, register, start, tool
     from thena_django.execution.worker.attempt import Attempt
     from thena_django.testing import call, run_queued, scripted
@@ -53,7 +53,7 @@ def measure_runs():
         "ceilings": lambda: override_settings(THENA=THENA | {"CEILINGS": CEILINGS}),
     }
     times = {name: [] for name in sides}
-    for number in range(ROUNDS):
+    for number in range(rounds):
         for name in [*sides][number % 3 :] + [*sides][: number % 3]:
             with sides[name](), scripted(default=answer):
                 for n in range(AT_ONCE):
@@ -111,9 +111,11 @@ def measure_filling(count):
 
 
 def main():
+    given = list(map(int, sys.argv[1:]))
+    runs, rounds = given + [RUNS, ROUNDS][len(given) :]
     with site(**THENA):
-        ratio = measure_runs()
-        measure_filling(int(sys.argv[1]) if sys.argv[1:] else 1_000_000)
+        ratio = measure_runs(rounds)
+        measure_filling(runs)
     return int(ratio < LEAST)
 
 

@@ -10,7 +10,7 @@ from django.dispatch import Signal
 from ..engine.llm.cost import Charge
 from ..engine.state.host import Offload
 from ..engine.support.secrets import locate_error
-from ..ledger.ceilings import first_reached, has_ceiling
+from ..ledger.ceilings import Ceiling, first_reached, has_ceiling
 from ..ledger.watch import watch_ceilings
 from ..ledger.writer import LedgerWriter
 from ..models import Run
@@ -24,7 +24,7 @@ logger = logging.getLogger("thena_django")
 contact_refused = Signal()
 
 # Whoever comes during a reading waits for the next, so none is older than the commit before it.
-_read_together = Batcher(
+_read_together = Batcher[str, list[Ceiling]](
     lambda tenants: [watch_ceilings(set(tenants))] * len(tenants), ledger_pool, max_size=None
 )
 

@@ -21,6 +21,8 @@ logger = logging.getLogger("thena_django")
 DEAD_WORKER_SECONDS = 60 * 60
 #: Longer than a deploy, during which only the new workers know a new workflow.
 UNSERVED_SECONDS = 15 * 60
+#: Each inline run may leave an entry in the ledger, but recovering runs must not wait long.
+COMPACTIONS_AT_ONCE = 10
 
 
 def recover_runs(lease: float) -> None:
@@ -88,7 +90,9 @@ def _fail_as_unserved(run: Run) -> bool:
 
 
 def tend_ledger() -> None:
-    compact()
+    for _ in range(COMPACTIONS_AT_ONCE):
+        if not compact():
+            break
     watch_ceilings()  # No call may follow the one that came near a ceiling.
 
 
