@@ -45,6 +45,8 @@ OWN_KEY = (FORBIDDEN, HIDDEN, HIDDEN, FORBIDDEN, OPEN)
 
 PAGES = {
     "dashboard/": LIST,
+    "ledgerentry/": LIST,
+    "ledgerentry/csv/": LIST,
     "run/": LIST,
     "run/{run}/change/": ROW,
     "run/{run}/history/": ROW,

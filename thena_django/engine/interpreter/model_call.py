@@ -190,6 +190,8 @@ async def is_refused(scope: Scope) -> bool:
     if account and (reason := await account.refusal()):
         whole.spent = whole.spent or reason
         return True
+    if not scope.run.store.has_fresh_lease:  # The account may have waited for the database.
+        await scope.commit()
     return False
 
 
