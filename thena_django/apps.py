@@ -13,6 +13,7 @@ _SELF_REGISTERING = (
     *("checks", "memory.checks", "messaging.checks", "notices.checks"),
     *("execution.summaries.store", "messaging.handoff", "notices.poller"),
     "memory.rows.checks",
+    *("memory.index.checks", "memory.index.postgres.upkeep"),
     *("chat.checks", "chat.signing_in"),
 )
 
@@ -38,6 +39,7 @@ class ThenaConfig(AppConfig):
         from .execution.schedules import schedule_poller
         from .execution.summaries.poller import summary_poller
         from .execution.waits.wake import wait_poller
+        from .memory.index.postgres.upkeep import search_index_pollers
         from .memory.rows.poller import row_poller
         from .memory.uploads.poller import upload_poller
         from .messaging.pollers import idle_takeover_poller, inbound_poller
@@ -55,4 +57,5 @@ class ThenaConfig(AppConfig):
             notice_poller(),
             upload_poller(),
             row_poller(),
+            *search_index_pollers(),
         ]

@@ -6,6 +6,7 @@ from .citing import cite
 from .documents import add_document, delete_document
 from .entries import add_entry, delete_entry, edit_entry
 from .index.in_process import InProcessSearch
+from .index.postgres.backend import PostgresSearch
 from .index.ranking import Hit
 from .index.rerank import Reranker
 from .local_embedder import LocalEmbedder
@@ -24,6 +25,7 @@ __all__ = [
     "LocalReranker",
     "MemoryScope",
     "OpenAIEmbedder",
+    "PostgresSearch",
     "Reranker",
     "SearchableModel",
     "add_document",

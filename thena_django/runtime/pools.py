@@ -63,6 +63,9 @@ document_pool = ThreadPool("thena-document", 1)
 #: Indexing the rows of searchable models: the site's methods, their files and the embedder.
 row_pool = ThreadPool("thena-row", 1)
 
+#: Indexing entries for `PostgresSearch`, if it is chosen. It waits for no row's lock.
+search_index_pool = ThreadPool("thena-search-index", 1)
+
 # Reserved.
 
 #: The journal, heartbeats, claims and maintenance: one of each at a time. It waits for no lock.

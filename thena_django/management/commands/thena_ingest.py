@@ -8,6 +8,7 @@ from ...conf import get_settings
 from ...engine.errors import InvalidInput, ProviderError
 from ...memory.documents import passage_size
 from ...memory.embed import get_embedding
+from ...memory.index.backend import get_backend
 from ...memory.ingest import (
     Difference,
     Files,
@@ -70,6 +71,7 @@ class Command(BaseCommand):
         self._say(f"{outcome} {scope.dataset!r}: {_counts(*applied.values())}.")
         if not dry_run:
             self._embed(scope)
+            get_backend().catch_up(scope)
 
     def _read(self, options: dict[str, Any]) -> Files:
         size, encoding, header_line = _reading_options(options)

@@ -35,6 +35,9 @@ class SearchBackend(ABC):
     ) -> Candidates:
         """Return the scope's `count` best entries by `words`, and as many by `vector`."""
 
+    def catch_up(self, scope: MemoryScope) -> None:  # noqa: B027
+        """Index now, after a large write, what would otherwise be left to a worker."""
+
 
 @from_settings
 def get_backend() -> SearchBackend:

@@ -19,6 +19,12 @@ MAX_WORDS = 32
 ROUNDING = 1e-9
 
 
+def weight_of(having: float, total: float) -> float:
+    """Return the most that a word can add to a score, if `having` of `total` entries have it."""
+    having = min(having, total)
+    return (K1 + 1) * math.log(1 + (total - having + 0.5) / (having + 0.5))
+
+
 class _Postings:
     """The entries that have a word, by ascending id. Arrays take a tenth of a dict's room."""
 
@@ -121,6 +127,4 @@ class KeywordIndex:
         return [(weights[w], self._postings[w]) for w in heaviest if stem_of(w) in stems]
 
     def _weight_of(self, words: Iterable[str]) -> float:
-        total = len(self._lengths)
-        having = min(total, sum(len(self._postings[word].ids) for word in words))
-        return (K1 + 1) * math.log(1 + (total - having + 0.5) / (having + 0.5))
+        return weight_of(sum(len(self._postings[word].ids) for word in words), len(self._lengths))

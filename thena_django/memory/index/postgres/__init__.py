@@ -1,0 +1,1 @@
+"""The back end that searches inside PostgreSQL, with full text and pgvector."""
