@@ -58,7 +58,9 @@ def models(given):
 
     return {
         "EMBEDDER": None if given.embedder is None else {"BACKEND": embedder},
-        "RERANKER": {"BACKEND": reranker} if given.reranker else None,
+        "RERANKER": {"BACKEND": reranker, "CANDIDATES": given.candidates}
+        if given.reranker
+        else None,
     }
 
 
@@ -119,6 +121,7 @@ if __name__ == "__main__":
     parser.add_argument("--bm25s", action="store_true")
     parser.add_argument("--embedder", nargs="?", const="", help="the default model, or its folder")
     parser.add_argument("--reranker", nargs="+", help="a model, and optionally its folder")
+    parser.add_argument("--candidates", type=int, default=10, help="how many are reranked")
     parser.add_argument("--cache", default=":memory:", help="a file for the models' answers")
     parser.add_argument("--every", type=int, default=1, help="ask only every Nth question")
     given = parser.parse_args()

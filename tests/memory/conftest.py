@@ -5,6 +5,7 @@ from importlib.util import find_spec
 import pytest
 from django.core.management import call_command
 
+from tests.memory.backends import backend, search_tables  # noqa: F401
 from tests.memory.embedding_server import EmbeddingServer
 from tests.support.needs import need
 from thena_django import ambient

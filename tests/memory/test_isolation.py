@@ -33,7 +33,7 @@ def desk():
 
 @pytest.mark.parametrize("mode", ["keyword", "vector", "combined"])
 @pytest.mark.parametrize("is_large", [False, True])
-def test_a_search_finds_only_its_own_scope(db, embedder, mode, is_large):
+def test_a_search_finds_only_its_own_scope(backend, embedder, mode, is_large):
     own = {scope: add_entry(scope, f"car number {n}", "car") for n, scope in enumerate(SCOPES)}
     for entry in own.values() if is_large else ():
         pad(tenant=entry.tenant, dataset=entry.dataset, conversation=entry.conversation)

@@ -30,3 +30,14 @@ def need_redis():
     if this_pass() == SQLITE:
         pytest.skip("This runs in the pass with Redis.")
     need(os.environ.get("REDIS_URL"), "Redis: set REDIS_URL")
+
+
+def has_pgvector():
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT FROM pg_available_extensions WHERE name = 'vector'")
+        return bool(cursor.rowcount)
+
+
+def need_pgvector():
+    need_postgresql()
+    need(has_pgvector(), "the pgvector extension on the PostgreSQL server")

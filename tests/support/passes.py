@@ -1,11 +1,12 @@
-"""Which of CI's two passes a test runs in. THENA_TEST_PASS names the pass; without it, all run.
+"""Which of CI's passes a test runs in. THENA_TEST_PASS names the pass; without it, all run.
 
-Every test runs in at least one, and in both if the database could change its outcome.
+Every test runs in at least one, and on both databases if that could change its outcome.
 """
 
 import os
 
-SQLITE, POSTGRESQL = "sqlite", "postgresql"
+#: The last has a server of its own, so the second shows that nothing else needs the extension.
+SQLITE, POSTGRESQL, PGVECTOR = "sqlite", "postgresql", "pgvector"
 #: These use a database only to hold a run while they test something else, or bring their own.
 _ANY_DATABASE = (
     "tests/api/test_openapi.py",
@@ -23,18 +24,28 @@ _ANY_DATABASE = (
 
 def this_pass():
     name = os.environ.get("THENA_TEST_PASS")
-    if name not in (None, SQLITE, POSTGRESQL):
-        raise ValueError(f"THENA_TEST_PASS is {name!r}. Use {SQLITE!r} or {POSTGRESQL!r}.")
+    if name not in (None, SQLITE, POSTGRESQL, PGVECTOR):
+        raise ValueError(f"THENA_TEST_PASS is {name!r}. Use {SQLITE}, {POSTGRESQL} or {PGVECTOR}.")
     return name
 
 
 def passes_of(test):
+    if _needs_pgvector(test):
+        return {PGVECTOR}
     if "chromium" in test.fixturenames:
         # The demo's own database is SQLite, and it has no channel layer.
         return {SQLITE} if test.nodeid.startswith("tests/demo/") else {POSTGRESQL}
     if _uses_database(test) and not test.nodeid.startswith(_ANY_DATABASE):
         return {SQLITE, POSTGRESQL}
     return {POSTGRESQL}
+
+
+def _needs_pgvector(test):
+    """CI's job for these collects only tests/memory."""
+    if not test.nodeid.startswith("tests/memory/"):
+        return False
+    is_variant = "backend" in test.fixturenames and "postgres" in test.callspec.id
+    return "embedder" in test.fixturenames and (is_variant or "postgres" in test.fixturenames)
 
 
 def _uses_database(test):

@@ -1,4 +1,4 @@
-"""Search with no set-up, and an index that follows every change."""
+"""Keyword search, and an index that follows every change, on each back end."""
 
 import random
 import sys
@@ -38,30 +38,32 @@ FAQ = MemoryScope(dataset="faq")
         ("喜欢早上看病", "早上"),
         ("सुबह पसंद है", "सुबह"),
         ("Code XK-42", "xk 42"),
+        ("Model KTX-4471", "ktx4471"),
+        ("배송은 무료입니다", "배송"),
         ("The Who", "the who"),
     ],
 )
-def test_case_accents_and_endings_are_ignored(ana, text, query):
-    remember(text)
-    remember("Something else, 43")
-    assert found(query) == [text]
+def test_case_accents_and_endings_are_ignored(backend, text, query):
+    add_entry(FAQ, text)
+    add_entry(FAQ, "Something else, 43")
+    assert found(query, dataset="faq") == [text]
 
 
 @pytest.mark.parametrize("query", ["", "  ", "?!", "the zebra", "%", "' OR 1=1 --", "z" * 200_000])
-def test_a_query_with_no_word_in_common_finds_nothing(ana, query):
-    remember("The dog is brown")
-    assert found(query) == []
+def test_a_query_with_no_word_in_common_finds_nothing(backend, query):
+    add_entry(FAQ, "The dog is brown")
+    assert found(query, dataset="faq") == []
 
 
-def test_rare_and_exact_words_rank_first(ana):
+def test_rare_and_exact_words_rank_first(backend):
     for text in ("cardiology price", "cardiologist price", "vaccine price", "price of parking"):
-        remember(text)
-    assert found("price cardiology", 2) == ["cardiology price", "cardiologist price"]
+        add_entry(FAQ, text)
+    assert found("price cardiology", 2, dataset="faq") == ["cardiology price", "cardiologist price"]
 
 
-def test_a_key_is_searched_too(ana):
-    remember("Unimed", key="health_plan")
-    assert found("plan") == ["Unimed"]
+def test_a_key_is_searched_too(backend):
+    add_entry(FAQ, "Unimed", key="health_plan")
+    assert found("plan", dataset="faq") == ["Unimed"]
 
 
 def test_keywords_need_no_numpy(ana, monkeypatch):
@@ -74,7 +76,7 @@ def test_keywords_need_no_numpy(ana, monkeypatch):
 
 
 @pytest.fixture
-def indexed(db):
+def indexed(backend):
     entry = add_entry(FAQ, "old price")
     pad(dataset="faq")
     assert found("price", dataset="faq") == ["old price"]
@@ -122,7 +124,7 @@ def test_the_index_follows_another_process(transactional_db, indexed):
     assert found("price", dataset="faq") == ["new price"]
 
 
-def test_a_kept_index_ranks_like_a_new_one_that_scores_every_entry(db, configure):
+def test_a_kept_index_ranks_like_a_new_one_that_scores_every_entry(backend, configure):
     chance, words = random.Random(1), [f"w{n}" for n in range(60)]
 
     def text(length):

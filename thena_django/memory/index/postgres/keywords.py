@@ -23,8 +23,11 @@ MIN_SAMPLED, MAX_COUNTED = 4, 500
 RARE_ROWS, COMMON_ROWS = 3_000, 1_500
 #: So many of the others are combined, leaving out those that over this share of the entries have.
 MAX_COMBINED, UBIQUITOUS = 4, 0.1
-#: Beyond those that were asked for, since the first ranking ignores repeated words.
-SPARE_ROWS = 100
+#: Beyond those that were asked for, since the first ranking is only near to BM25.
+SPARE_ROWS = 50
+#: About how often a row has a lexeme, which nothing tells as cheaply. For n occurrences, `ts_rank`
+#: gives a tenth of (1 + 1/4 + ... + 1/n²) / (π²/6), and that sum is near π²/6 - 1/(n + 0.5).
+_OCCURRENCES = "(1 / (1.645::float8 - 16.45::float8 * ts_rank(words, {}::tsquery)) - 0.5::float8)"
 
 
 class KeywordSearch:
@@ -125,16 +128,20 @@ class KeywordSearch:
             values[name := f"value{len(values)}"] = value
             return f"%({name})s"
 
-        gains = " + ".join(
-            f"CASE WHEN words @@ {given(quote(stem))}::tsquery THEN "
-            f"CASE WHEN words @@ {given(quote(word))}::tsquery THEN {self._weights[word]:f} "
-            f"ELSE {OTHER_FORM * self._weights[stem]:f} END ELSE 0::float8 END"
-            for word, stem in self._terms
-        )
+        def gain(word: str, stem: str) -> str:
+            of_word, of_stem = given(quote(word)), given(quote(stem))
+            return f"""
+                CASE WHEN words @@ {of_stem}::tsquery THEN
+                    (1 - norm / (norm + {_OCCURRENCES.format(of_stem)})) * CASE
+                    WHEN words @@ {of_word}::tsquery THEN {self._weights[word]:f}::float8
+                    ELSE {OTHER_FORM * self._weights[stem]:f}::float8 END
+                ELSE 0::float8 END
+            """
 
         def matching(queries: list[str], limit: int) -> str:
             # PostgreSQL begins on a looser query only if the stricter ones leave room.
-            select = f"SELECT entry_id, length, words FROM {WORDS} WHERE {LIVE} AND words @@"
+            norm = f"{K1 * (1 - B):f}::float8 + {self._slope:.9f}::float8 * length AS norm"
+            select = f"SELECT entry_id, words, {norm} FROM {WORDS} WHERE {LIVE} AND words @@"
             union = " UNION ALL ".join(f"{select} {given(each)}::tsquery" for each in queries)
             return f"({union} LIMIT {limit})"
 
@@ -147,8 +154,7 @@ class KeywordSearch:
             f"""
             SELECT entry_id, length, array_agg(lexeme), array_agg(cardinality(positions))
             FROM (
-                SELECT DISTINCT entry_id,
-                    ({gains}) / ({1 + K1 * (1 - B):f} + {self._slope:.9f}::float8 * length) AS rough
+                SELECT DISTINCT entry_id, {" + ".join(gain(*term) for term in self._terms)} AS rough
                 FROM ({" UNION ALL ".join(sources)}) AS matches
                 ORDER BY rough DESC, entry_id DESC LIMIT {count:d}
             ) AS best,
