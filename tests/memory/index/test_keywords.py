@@ -28,6 +28,7 @@ FAQ = MemoryScope(dataset="faq")
         ("Quer agendar", "agendamento"),
         ("Aceita cartões", "cartao"),
         ("Quer pagar", "pagamentos"),
+        ("Running shoes", "shoe"),
         ("Two orders", "order"),
         ("Has used it", "use"),
         ("قرأ الكتاب", "كتاب"),

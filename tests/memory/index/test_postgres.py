@@ -52,14 +52,14 @@ def test_a_site_that_does_not_choose_it_gets_nothing(db, manage, configure):
     configure(SEARCH=POSTGRES | {"OPTIONS": {"exact_limit": -1}})
     (error,) = check_search()
     cause = "not SQLite" if connection.vendor == "sqlite" else "exact_limit must be 0 or more"
-    assert (error.id, cause in error.msg) == ("thena_django.E120", True)
+    assert (error.id, cause in error.msg) == ("thena_django.E110", True)
 
 
 def test_from_set_up_to_removal(postgres, embedder, configure, manage, tmp_path):
     need_pgvector()
     add_entry(FAQ, "Free parking")
     configure(EMBEDDER=None)
-    assert warnings() == ["W120"]
+    assert warnings() == ["W110"]
     with pytest.raises(ImproperlyConfigured, match="py migrate"), transaction.atomic():
         search(FAQ, "parking")
     after_migrate()
@@ -71,7 +71,7 @@ def test_from_set_up_to_removal(postgres, embedder, configure, manage, tmp_path)
     after_migrate()
     (tmp_path / "pets.md").write_text("A dog is welcome.")
     manage("thena_ingest", "faq", tmp_path)
-    assert (ids_in(schema.QUEUE), warnings()) == (set(), ["W121"])
+    assert (ids_in(schema.QUEUE), warnings()) == (set(), ["W111"])
     MemoryEntry.objects.create(dataset="faq", text="Odd", vector=b"left", embedded_with="x")
     assert manage("thena_search_index", "--rebuild").startswith("Entries indexed: 3.\nBuilding")
     assert (warnings(), found("car", dataset="faq")) == ([], ["Free parking"])

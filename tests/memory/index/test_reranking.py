@@ -66,7 +66,7 @@ def test_a_check_names_a_bad_option(rerank_by, configure, tmp_path, caplog):
     absent = {"model": "ours/absent", "path": tmp_path / "absent", "cache_dir": tmp_path}
     for options, cause in (({}, "'model'"), (absent, "which is not a folder")):
         configure(RERANKER={"OPTIONS": options})
-        assert [each.id for each in check_search() if cause in each.msg] == ["thena_django.E121"]
+        assert [each.id for each in check_search() if cause in each.msg] == ["thena_django.E111"]
     assert found("price", 1, dataset="faq") == ["price"]
     assert "could not be loaded" in caplog.text
 

@@ -5,6 +5,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 
 from ...engine.errors import did_you_mean
+from ...memory.index.backend import get_backend
 from ...memory.rows.declaration import Declaration, declarations
 from ...memory.rows.indexing import cause_of
 from ...memory.rows.reconcile import drop, reconcile, undeclared
@@ -51,6 +52,8 @@ class Command(BaseCommand):
         for dataset, name in gone:
             if dataset in (datasets or known):
                 self._prune(dataset, name, options["prune"] and not options["dry_run"])
+        if not options["dry_run"]:
+            get_backend().catch_up()
         if failed:
             raise CommandError("\n".join(failed))
 

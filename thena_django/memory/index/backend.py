@@ -35,8 +35,8 @@ class SearchBackend(ABC):
     ) -> Candidates:
         """Return the scope's `count` best entries by `words`, and as many by `vector`."""
 
-    def catch_up(self, scope: MemoryScope) -> None:  # noqa: B027
-        """Index now, after a large write, what would otherwise be left to a worker."""
+    def catch_up(self, scope: MemoryScope | None = None) -> None:  # noqa: B027
+        """Index now, after a large write, what would be left to a worker. None is every scope."""
 
 
 @from_settings

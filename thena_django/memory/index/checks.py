@@ -24,7 +24,7 @@ def check_search(**kwargs: Any) -> list[checks.CheckMessage]:
     try:
         get_backend()
     except ImproperlyConfigured as error:
-        found.append(checks.Error(str(error), id="thena_django.E120"))
+        found.append(checks.Error(str(error), id="thena_django.E110"))
     try:
         reranking = rerank.get_reranking()
         problems = (
@@ -32,7 +32,7 @@ def check_search(**kwargs: Any) -> list[checks.CheckMessage]:
         )
     except ImproperlyConfigured as error:
         problems = [str(error)]
-    return found + [checks.Error(each, id="thena_django.E121") for each in problems]
+    return found + [checks.Error(each, id="thena_django.E111") for each in problems]
 
 
 @checks.register(checks.Tags.database)
@@ -46,13 +46,13 @@ def check_search_index(
     if DEFAULT_DB_ALIAS not in (databases or ()) or not isinstance(backend, PostgresSearch):
         return []
     if not schema.is_set_up(with_vectors=with_vectors):
-        return [checks.Warning(NOT_SET_UP, hint=HOW_TO_SET_UP, id="thena_django.W120")]
+        return [checks.Warning(NOT_SET_UP, hint=HOW_TO_SET_UP, id="thena_django.W110")]
     return [
         checks.Warning(
             f"Vectors of {size:,} dimensions have no HNSW index, so a search of a large dataset "
             "compares them all.",
             hint="Run `manage.py thena_search_index`.",
-            id="thena_django.W121",
+            id="thena_django.W111",
         )
         for size in (schema.sizes_with_over(backend.exact_limit) if with_vectors else ())
         if size <= schema.MAX_INDEXED_DIMENSIONS and not schema.has_graph(size)

@@ -10,7 +10,7 @@ from ..embed import get_embedding
 from ..entries import read_string
 from ..scope import MemoryScope
 from .backend import Candidates, get_backend
-from .rerank import Reranking, get_reranking
+from .rerank import Reranking
 
 logger = logging.getLogger("thena_django")
 
@@ -55,21 +55,11 @@ class _Scores(NamedTuple):
     vector_score: float | None
 
 
-def search(
-    scope: MemoryScope, query: str, limit: int = 5, *, mode: Mode = "combined", rerank: bool = True
-) -> list[Hit]:
+def search(scope: MemoryScope, query: str, limit: int, *, mode: Mode) -> list[Hit]:
     """Return the best entries, best first. With no embedder that works, "combined" is "keyword"."""
-    check_limit(limit)
     _check_mode(mode)
-    if not (query := read_string("query", query)[:MAX_QUERY_LENGTH]):
+    if not query:
         return []
-    if rerank and (reranking := get_reranking()):
-        hits = _find(scope, query, max(limit, reranking.candidates), mode)
-        return _rerank(reranking, query, hits)[:limit]
-    return _find(scope, query, limit, mode)
-
-
-def _find(scope: MemoryScope, query: str, limit: int, mode: Mode) -> list[Hit]:
     embedding = None if mode == "keyword" else get_embedding()
     embedded = embedding.try_query(query) if embedding else None
     count = max(limit, CANDIDATES) if embedded else limit
@@ -85,6 +75,10 @@ def _find(scope: MemoryScope, query: str, limit: int, mode: Mode) -> list[Hit]:
     return [hits[id] for id in best if id in hits]
 
 
+def read_query(query: object) -> str:
+    return read_string("query", query)[:MAX_QUERY_LENGTH]
+
+
 def check_limit(limit: object) -> None:
     if not isinstance(limit, int) or not 1 <= limit <= MAX_LIMIT:
         raise InvalidInput(f"limit must be from 1 to {MAX_LIMIT}, not {limit!r:.50}.")
@@ -97,17 +91,17 @@ def _check_mode(mode: object) -> None:
         raise InvalidInput("A search by vector needs THENA['EMBEDDER'].")
 
 
-def _rerank(reranking: Reranking, query: str, hits: list[Hit]) -> list[Hit]:
+def reranked(reranking: Reranking, query: str, hits: list[Hit]) -> list[Hit]:
     texts = [f"{hit.key}: {hit.text}" if hit.key else hit.text for hit in hits]
     if not hits or (scores := reranking.try_scores(query, texts)) is None:
         return hits
     lowest, spread = min(scores), max(scores) - min(scores)
-    reranked = [
+    kept = [
         replace(hit, score=(score - lowest) / spread if spread else 1, rerank_score=score)
         for hit, score in zip(hits, scores, strict=True)
         if reranking.min_score is None or score >= reranking.min_score
     ]
-    return sorted(reranked, key=lambda hit: -hit.score)
+    return sorted(kept, key=lambda hit: -hit.score)
 
 
 @from_settings  # So it is said once in each process.

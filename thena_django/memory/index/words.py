@@ -17,7 +17,8 @@ _CODE = re.compile(r"(?<![^\W_])[a-z0-9]{1,20}(?:[-./_\u2010-\u2013][a-z0-9]{1,2
 _ARABIC = re.compile("[\u0600-\u06ff]")
 #: Snowball's Portuguese does not join "cartões" to "cartão", or "pagamento" to "pagar".
 _BASE_ENDINGS = {"oes": "ao", "ais": "al", "eis": "el", "amento": "ar", "amentos": "ar"}
-_MISSED_ENDING = re.compile(f"(?<=..)(?:{'|'.join(_BASE_ENDINGS)})$")
+#: "Shoes" is no such plural.
+_MISSED_ENDING = re.compile(f"(?<=..)(?<!sh)(?:{'|'.join(_BASE_ENDINGS)})$")
 _COMMON = """
     a about an and any are as at be by can could did do does for from had has have how i if in is
     it me my of on or our s should so t that the their there they this to was we were what when

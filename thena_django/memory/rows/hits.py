@@ -10,6 +10,7 @@ from ...db.transactions import savepoint
 from ...engine.support.secrets import locate_error
 from ..index import ranking
 from ..index.ranking import MAX_LIMIT, Hit, Mode
+from ..index.rerank import get_reranking
 from ..scope import MemoryScope
 from .declaration import Declaration, Unindexable, declarations
 
@@ -20,9 +21,19 @@ def search(
     scope: MemoryScope, query: str, limit: int = 5, *, mode: Mode = "combined", rerank: bool = True
 ) -> list[Hit]:
     """Return the best entries, best first. With no embedder that works, "combined" is "keyword"."""
+    ranking.check_limit(limit)
+    query = ranking.read_query(query)
+    # Last, so that it reads only what may be read, and only once.
+    if rerank and (reranking := get_reranking()):
+        hits = _find_readable(scope, query, max(limit, reranking.candidates), mode)
+        return ranking.reranked(reranking, query, hits)[:limit]
+    return _find_readable(scope, query, limit, mode)
+
+
+def _find_readable(scope: MemoryScope, query: str, limit: int, mode: Mode) -> list[Hit]:
     count = limit
     while True:
-        hits = ranking.search(scope, query, count, mode=mode, rerank=rerank)
+        hits = ranking.search(scope, query, count, mode=mode)
         readable = _readable_rows(scope, {hit.row for hit in hits if hit.row})
         kept = [hit for hit in hits if not hit.row or hit.row in readable]
         if len(kept) >= limit or len(hits) < count or count == MAX_LIMIT:

@@ -73,9 +73,9 @@ class PostgresSearch(SearchBackend):
                 transaction.set_rollback(True)  # Or the settings would last in the caller's.
         return found
 
-    def catch_up(self, scope: MemoryScope) -> None:
+    def catch_up(self, scope: MemoryScope | None = None) -> None:
         with _naming_missing_tables():
-            for _ in queue.index_all(key_of(scope)):
+            for _ in queue.index_all(key_of(scope) if scope else None):
                 pass
 
     def _add_vectors(
