@@ -84,7 +84,7 @@ def ask(tenant, mode, cases):
     scope, seconds, found = MemoryScope(tenant=tenant, dataset="shop"), [], 0
     for id, query, GivenEmbedder.vector in cases:
         began = time.perf_counter()
-        hits = search(scope, query, mode=mode)
+        hits = search(scope, query, mode="keyword" if mode == "exact" else mode)
         seconds.append(time.perf_counter() - began)
         found += id in [hit.id for hit in hits]
     report(f"{tenant}, {mode}", seconds[1:])
@@ -101,12 +101,16 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--entries", type=int, default=500_000)
     parser.add_argument("--queries", type=int, default=300)
+    parser.add_argument("--exact", action="store_true", help="also by keyword in the process")
     parser.add_argument("--ask", nargs=2, help=argparse.SUPPRESS)
     given = parser.parse_args()
+    is_exact = bool(given.ask) and given.ask[1] == "exact"
     settings.configure(
         INSTALLED_APPS=["django.contrib.auth", "django.contrib.contenttypes", "thena_django"],
         DATABASES={"default": dj_database_url.parse(os.environ["DATABASE_URL"])},
-        THENA={
+        THENA={}
+        if is_exact
+        else {
             "EMBEDDER": {"BACKEND": GivenEmbedder},
             "SEARCH": {"BACKEND": "thena_django.memory.PostgresSearch"},
         },
@@ -122,6 +126,7 @@ if __name__ == "__main__":
     connection.cursor().execute("VACUUM ANALYZE")  # As autovacuum would.
     for tenant in tenants:
         cases = json.dumps(list(questions(tenant, given.queries))).encode()
-        for mode in ("combined", "keyword", "vector") if tenant == "large" else ("combined",):
+        others = ["keyword", "vector", *["exact"] * given.exact] if tenant == "large" else []
+        for mode in ("combined", *others):
             child = [sys.executable, "-m", "benchmarks.recall_scale", "--ask", tenant, mode]
             subprocess.run(child, input=cases, check=True)

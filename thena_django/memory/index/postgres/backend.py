@@ -20,7 +20,7 @@ from .keywords import KeywordSearch
 from .lexemes import Lexicon
 from .schema import execute, key_of
 from .selection import Selection
-from .vectors import VectorSearch
+from .vectors import VectorSearch, cosine_of
 
 logger = logging.getLogger("thena_django")
 
@@ -86,9 +86,7 @@ class PostgresSearch(SearchBackend):
         query: Embedded,
         count: int,
     ) -> None:
-        from ..vectors import VectorIndex
-
-        search, not_indexed = VectorSearch(rows, query), VectorIndex()
+        search = VectorSearch(rows, query)
         cosines, lowest = search.best(count, self.exact_limit)
         cosines |= search.cosines_of(found.by_keyword.keys() - cosines.keys())
         found.has_other_vectors = search.has_other_vectors()
@@ -97,9 +95,7 @@ class PostgresSearch(SearchBackend):
             if model != query.embedded_with:
                 found.has_other_vectors = True
             elif vector:
-                not_indexed.add(id, bytes(vector))
-        if not_indexed:
-            cosines |= not_indexed.best(query.vector, len(not_indexed), ()).by_id
+                cosines[id] = cosine_of(vector, query.vector)
         nearest = sorted(cosines, key=lambda id: (cosines[id], id), reverse=True)[:count]
         found.by_vector = {id: cosines[id] for id in (*nearest, *found.by_keyword) if id in cosines}
         found.lowest = min([*cosines.values(), 1 if lowest is None else lowest])

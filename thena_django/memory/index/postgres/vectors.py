@@ -7,6 +7,7 @@ lie behind any number of its neighbours', which is why it never goes there.
 import math
 import struct
 from collections.abc import Iterable
+from operator import mul
 
 from ...embed import Embedded
 from .schema import MAX_DIMENSIONS, VECTORS, execute
@@ -24,6 +25,12 @@ def as_halfvec(vector: bytes) -> str | None:
         return None
     values = struct.unpack(f"<{size}f", vector)
     return f"[{','.join(['%.5g'] * size) % values}]" if math.hypot(*values) < 2 else None
+
+
+def cosine_of(one: bytes | memoryview, other: bytes) -> float:
+    """Compare stored vectors without NumPy, whose import would slow a first search."""
+    layout = f"<{len(other) // 4}f"
+    return float(sum(map(mul, struct.unpack(layout, one), struct.unpack(layout, other))))
 
 
 class VectorSearch:
