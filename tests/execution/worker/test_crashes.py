@@ -46,9 +46,9 @@ def test_a_poison_tool_ends_its_run_though_the_model_asks_again(gate, idempotent
     agent(tools=[convert])
     poison, behind = (start("desk", each, session_id="s1") for each in ("One", "Two"))
     with scripted(default=ask_again):
-        die_at(gate, 3)
+        die_at(gate, 4)
         run_queued()
-        with pytest.raises(RunFailed, match="died 3 times while it was running the tool convert"):
+        with pytest.raises(RunFailed, match="died 4 times while it was running the tool convert"):
             poison.result()
         assert behind.result().reply == "Hello"
 
@@ -60,11 +60,24 @@ def test_a_poison_step_is_named_and_a_retry_gives_it_a_new_allowance(gate):
 
     workflow(render)
     handle = start("desk", "Oi")
-    die_at(gate, 3)
+    die_at(gate, 4)
     run_queued()
     assert "the step render" in row(handle).error
     gate.open()
     handle.retry()
+    run_queued()
+    assert handle.result().status == "completed"
+
+
+def test_a_step_that_is_unlucky_at_its_first_lone_trial_gets_another(gate):
+    @step(idempotent=True)
+    async def note(ctx):
+        await gate.ahold()
+
+    workflow(note)
+    handle = start("desk", "Oi")
+    die_at(gate, 3)
+    gate.open()
     run_queued()
     assert handle.result().status == "completed"
 
@@ -75,7 +88,7 @@ def test_a_poison_hook_is_found_too(gate):
 
     agent(before_prompt=before_prompt)
     handle = start("desk", "Oi")
-    die_at(gate, 4)  # Hooks are only watched after a death.
+    die_at(gate, 5)  # Hooks are only watched after a death.
     run_queued()
     assert "the function before_prompt" in row(handle).error
 

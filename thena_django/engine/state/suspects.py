@@ -17,11 +17,12 @@ from ..errors import Aborted, CannotResume
 from ..support.tasks import wait_until_set
 from ..wording import Code
 
-#: Deaths during one tool, step or hook after which its run fails.
-MAX_CRASHES = 3
-#: For how long a suspect keeps other suspects waiting: at its first trial, and at its last.
-FIRST_TRIAL_SECONDS, LAST_TRIAL_SECONDS = 2.0, 120.0
-#: A last trial holds every other call back too: until those in flight end, and then while it runs.
+#: After so many deaths during one tool, step or hook it is tried alone, and then its run fails.
+#: A kill from outside looks like the call's doing, so one death alone is not taken as proof.
+ALONE_FROM_CRASHES, MAX_CRASHES = 2, 4
+#: For how long a suspect keeps other suspects waiting: at its first trial, and at a lone one.
+FIRST_TRIAL_SECONDS, LONE_TRIAL_SECONDS = 2.0, 120.0
+#: A lone trial holds every other call back too: until those in flight end, and then while it runs.
 SETTLE_SECONDS, ALONE_SECONDS = 2.0, 3.0
 #: A call that has queued for a thread this long is stored as not begun.
 QUEUED_SECONDS = 0.25
@@ -159,15 +160,15 @@ class Trials:
     @asynccontextmanager
     async def admit(self, crashes: int) -> AsyncIterator[None]:
         """Wait until a call with so many deaths on its record may be made."""
-        is_last = crashes >= MAX_CRASHES - 1
+        is_alone = crashes >= ALONE_FROM_CRASHES
         with ExitStack() as stack:
             if crashes:
                 await self._turn.acquire()
-                seconds = LAST_TRIAL_SECONDS if is_last else FIRST_TRIAL_SECONDS
+                seconds = LONE_TRIAL_SECONDS if is_alone else FIRST_TRIAL_SECONDS
                 stack.enter_context(_at_the_end_or_after(seconds, self._turn.release))
             else:
                 await self._is_open.wait()
-            if is_last:
+            if is_alone:
                 self._is_open.clear()
                 seconds = SETTLE_SECONDS + ALONE_SECONDS
                 stack.enter_context(_at_the_end_or_after(seconds, self._is_open.set))

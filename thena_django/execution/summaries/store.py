@@ -19,7 +19,6 @@ from ...db.transactions import release_locks_if_frozen, writes
 from ...engine.definition.registry import registry
 from ...engine.llm.summary import SUMMARISER, SummaryCall, due_through
 from ...engine.messages import ChatMessage
-from ...engine.state.suspects import MAX_CRASHES
 from ...engine.state.transcript import EARLIER, Entry
 from ...engine.support.secrets import locate_error
 from ...models import Conversation, Message, OutboundMessage, Run, Status, Step, Summary
@@ -32,6 +31,8 @@ logger = logging.getLogger("thena_django")
 
 #: A call is given up after this long, so that its claim needs no heartbeat.
 CALL_SECONDS = 120
+#: A summary that was begun so often without an end is given up.
+MAX_ATTEMPTS = 3
 #: The most messages that one summary reads, when it has a long conversation to catch up with.
 MAX_MESSAGES = 500
 #: A request that no worker has taken up by then, as its workflow is gone, yields to a new one.
@@ -114,7 +115,7 @@ def _claim(workflows: list[str], limit: int) -> list[Summary]:
         row = Summary.objects.filter(pk=summary.pk)
         # A failed run may be retried, and would then write over the charge.
         is_hopeless = summary.run is None or summary.run.status == Status.FAILED
-        if is_hopeless or summary.attempts >= MAX_CRASHES:
+        if is_hopeless or summary.attempts >= MAX_ATTEMPTS:
             _close(row)
             continue
         summary.epoch += 1
