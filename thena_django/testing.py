@@ -180,9 +180,13 @@ def run_queued(*, include_scheduled: bool = False) -> list[str]:
     executed: dict[str, None] = {}
     while True:
         index_due()
-        maintenance.recover_runs(settings.LEASE_SECONDS)
+        lost = maintenance.recover_runs(settings.LEASE_SECONDS)
         maintenance.close_stale_approvals(settings.LEASE_SECONDS)
         claims = claim_runs(settings.MAX_CONCURRENT_RUNS, inline_name(), settings.LEASE_SECONDS)
+        if not claims and lost:
+            # A late result of the lost attempt locks the run's row, and claims pass over that.
+            writes(list)(Run.objects.filter(pk__in=lost).select_for_update(no_key=True))
+            continue
         if not claims and wake_due():
             continue
         if not claims:

@@ -30,7 +30,7 @@ from thena_django import (
 from thena_django.messaging import atake_over
 from thena_django.models import InboundMessage, Message, Run, Worker
 from thena_django.runtime.pools import caller_pool, control_pool, hook_pool
-from thena_django.testing import call, scripted
+from thena_django.testing import call, run_queued, scripted
 
 pytestmark = pytest.mark.django_db(transaction=True)
 #: Under `PATIENCE`, after which a gate gives way by itself.
@@ -283,3 +283,14 @@ def test_stop_iteration_elsewhere_fails_the_run(where, is_atomic):
     call_run = transaction.atomic(run) if is_atomic else run
     with scripted("Never"), pytest.raises(RunFailed, match="StopIteration"):
         in_thread(call_run, "desk", "Oi").result(SOON)
+
+
+def test_run_queued_waits_for_a_lost_run_whose_row_is_locked(gate):
+    agent()
+    handle = start("desk", "Oi")
+    Run.objects.update(status="running", lease_expires_at=row(handle).created_at)
+    with scripted("Hello"):
+        with locked(gate, lambda: Run.objects.update(revision=1)):
+            executing = in_thread(run_queued)
+            eventually(lambda: waiting_for_locks() or executing.done())
+        assert executing.result(PATIENCE) == [handle.run_id]

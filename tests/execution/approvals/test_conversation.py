@@ -175,4 +175,4 @@ def test_a_specialists_request_outlives_a_transfer_back(db, paid):
     handle.approve(Approval.objects.get().call_id, arguments={"amount": 10})
     assert "Refunded 10" in go_on("Refunded.")
     assert (handle.result().reply, paid) == ("Refunded.", [("A7", 10)])
-    assert not Conversation.objects.get().state.specialists
+    assert not Conversation.objects.get().stored_state.specialists

@@ -25,9 +25,11 @@ UNSERVED_SECONDS = 15 * 60
 COMPACTIONS_AT_ONCE = 10
 
 
-def recover_runs(lease: float) -> None:
-    if queue.abandoned().exists():
+def recover_runs(lease: float) -> list[UUID]:
+    """Return the runs that had lost their worker. Those that were locked are left for next time."""
+    if lost := list(queue.abandoned().order_by().values_list("pk", flat=True)[:200]):
         _recover_runs(lease)
+    return lost
 
 
 @writes
