@@ -2,7 +2,9 @@
 
 import asyncio
 import multiprocessing
+import threading
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
@@ -30,9 +32,15 @@ def test_each_kind_of_work_wakes_only_its_own_poller(transactional_db, cloud):
     with scripted("Olá"):
         process_messages()
     woken = []
+
+    def note(topic, news):
+        # Other test processes' wakes come on that thread: Redis's prefix does not keep them apart.
+        if threading.current_thread().name != "thena-loop":
+            woken.append(topic)
+
     with ExitStack() as subscriptions:
         for topic in topics.WAKES:
-            subscriptions.enter_context(subscribe(topic, lambda _, t=topic: woken.append(t)))
+            subscriptions.enter_context(subscribe(topic, partial(note, topic)))
         start("desk", "Oi")
         reply(Conversation.objects.get(), "Rita here.")
         post(meta(text("Obrigada")))
