@@ -1,4 +1,4 @@
-"""BM25 over a full-text index, reading a bounded number of rows whatever the scope's size.
+"""BM25 over a full-text index, scoring a bounded number of rows whatever the scope's size.
 
 PostgreSQL's own ranking ignores how rare a word is, and reads every row that matches. Here a sample
 tells how common each word is, the rarest choose the rows, and the best of those are scored in full.

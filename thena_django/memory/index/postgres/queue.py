@@ -58,8 +58,11 @@ def index_all(scope_key: str | None = None) -> Iterator[int]:
     done = 0
     while count := index_batch(scope_key, bulk=True):
         yield (done := done + count)
-    if done:
-        execute("SELECT gin_clean_pending_list(%s::regclass)", [WORDS_INDEX])
+    if done:  # Only the index's owner may do this. For another role, autovacuum does it later.
+        execute(f"""
+            SELECT gin_clean_pending_list(oid) FROM pg_class
+            WHERE oid = '{WORDS_INDEX}'::regclass AND pg_has_role(relowner, 'USAGE')
+        """)
 
 
 def queued_ids(scope_key: str, limit: int) -> list[int]:
