@@ -1,6 +1,7 @@
 """Reads a Word document, by way of the HTML that mammoth makes of it."""
 
 import io
+import re
 from zipfile import ZipFile
 
 import mammoth
@@ -19,15 +20,20 @@ _STYLES = "\n".join(
         "p[style-name^='toc'] => !",
     ]
 )
-_HIDDEN_RUNS = (
-    "//*[local-name()='r'][*[local-name()='rPr']/*[local-name()='vanish']"
-    "[not(@*='0' or @*='false' or @*='off')]]"
+_IS_ON = "[not(@*='0' or @*='false' or @*='off')]"
+#: Text that is hidden or struck out twice, and the prompt of a field that nobody filled in.
+_UNMEANT = (
+    "//*[local-name()='r'][*[local-name()='rPr']"
+    f"/*[local-name()='vanish' or local-name()='dstrike']{_IS_ON}]"
+    "|//*[local-name()='sdt'][*[local-name()='sdtPr']"
+    f"/*[local-name()='showingPlcHdr']{_IS_ON}]//*[local-name()='r']"
 )
+_NEEDS_MENDING = re.compile(rb"vanish|dstrike|showingPlcHdr|fldSimple")
 
 
 def read(data: bytes) -> Content:
     converted = mammoth.convert_to_html(
-        _without_hidden_text(open_archive(data)),
+        _mended(open_archive(data)),
         style_map=_STYLES,
         include_embedded_style_map=False,
         convert_image=lambda image: [],
@@ -38,15 +44,17 @@ def read(data: bytes) -> Content:
     return Content(blocks_of(page))
 
 
-def _without_hidden_text(archive: ZipFile) -> io.BytesIO:
+def _mended(archive: ZipFile) -> io.BytesIO:
+    """Return a copy without what mammoth would misread."""
     copy = io.BytesIO()
     with ZipFile(copy, "w") as written:
         for name in dict.fromkeys(archive.namelist()):
             part = b"" if "/media/" in name else archive.read(name)
-            if name.endswith(".xml") and b"vanish" in part:
+            if name.endswith(".xml") and _NEEDS_MENDING.search(part):
                 root = etree.fromstring(part, etree.XMLParser(resolve_entities=False))
-                for run in root.xpath(_HIDDEN_RUNS):
+                for run in root.xpath(_UNMEANT):
                     run.getparent().remove(run)
+                etree.strip_tags(root, "{*}fldSimple")  # Or its value would go with it.
                 part = etree.tostring(root)
             written.writestr(name, part)
     return copy

@@ -95,6 +95,8 @@ class _Walker:
                 self._write("^")
             elif tag == "span" and _stands_apart(element):
                 self._write(" ")
+            elif tag == "input" and _is_tick_box(element):
+                self._write("☐" if element.get("checked") is None else "☒")
             self._bold_depth += is_bold
             self._item_depth += is_item
             self.visit_children(element)
@@ -126,6 +128,11 @@ def _stands_apart(span: HtmlElement) -> bool:
     if before is None or before.tail or before.get("class") == span.get("class"):
         return False
     return bool(before.text_content()[-1:].isalnum() and (start.isupper() or start.isdigit()))
+
+
+def _is_tick_box(field: HtmlElement) -> bool:
+    """Return whether the author ticked it or not. One with a name is for the visitor to tick."""
+    return field.get("type") == "checkbox" and not field.get("name") and not field.get("id")
 
 
 def _marker_of(item: HtmlElement) -> str:

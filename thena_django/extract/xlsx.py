@@ -8,6 +8,7 @@ from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import Any
 
 from openpyxl import load_workbook
+from openpyxl.cell.rich_text import CellRichText
 
 from .content import Block, Cell, Content, Refusal, lay_out, tidy
 from .office import open_archive
@@ -28,7 +29,8 @@ def read(data: bytes) -> Content:
         if "worksheets/" in name and (found := _UNCALCULATED.search(archive.read(name))):
             raise Refusal("FILE_UNCALCULATED", cell=found[1].decode())
     content, hidden = Content([]), []
-    for sheet in load_workbook(io.BytesIO(data), data_only=True, keep_links=False).worksheets:
+    book = load_workbook(io.BytesIO(data), data_only=True, keep_links=False, rich_text=True)
+    for sheet in book.worksheets:
         # Not iter_rows(), which makes every cell up to a stray one in the millionth row.
         filled = [cell for cell in sheet._cells.values() if cell.value is not None]
         shown = _visible(sheet, filled)
@@ -48,7 +50,8 @@ def _visible(sheet: Any, cells: list[Any]) -> list[Any]:
     rows = {number for number, row in sheet.row_dimensions.items() if row.hidden}
     spans = [(each.min, each.max) for each in sheet.column_dimensions.values() if each.hidden]
     columns = {column for first, last in spans for column in range(first, last + 1)}
-    return [cell for cell in cells if cell.row not in rows and cell.column not in columns]
+    placed = (cell for cell in cells if cell.row not in rows and cell.column not in columns)
+    return [cell for cell in placed if cell.number_format != ";;;"]  # Which shows nothing.
 
 
 def _cells(sheet: Any, cells: list[Any]) -> Iterator[Cell]:
@@ -56,9 +59,20 @@ def _cells(sheet: Any, cells: list[Any]) -> Iterator[Cell]:
     for cell in cells:
         if cell.data_type != "e":  # Such as #N/A.
             size = merged.get((cell.row, cell.column), {"rows": 1, "columns": 1})
-            lines = _as_text(cell.value, cell.number_format).replace("_x000D_", "").splitlines()
+            lines = _standing_text(cell).replace("_x000D_", "").splitlines()
             text = "\n".join(filter(None, map(tidy, lines)))
             yield Cell(cell.row, cell.column, text, cell.font.b, size["rows"], size["columns"])
+
+
+def _standing_text(cell: Any) -> str:
+    """Return a cell's text, less what is struck out, such as an old price."""
+    if isinstance(cell.value, CellRichText):
+        return "".join(str(run) for run in cell.value if not getattr(run, "font", cell.font).strike)
+    return "" if cell.font.strike else _as_text(cell.value, cell.number_format)
+
+
+def _codes_of(pattern: str) -> str:
+    return "".join(part[3] for part in _FORMAT_PART.findall(pattern))
 
 
 def _as_text(value: object, pattern: str) -> str:
@@ -68,6 +82,8 @@ def _as_text(value: object, pattern: str) -> str:
             return str(value).upper()
         case int() | float():
             return _as_number(Decimal(f"{value:.15g}"), pattern)
+        case date() if re.fullmatch(r"[^dhs]*y[^dhs]*", _codes_of(pattern), re.I):  # No day shows.
+            return value.isoformat()[: 7 if "m" in _codes_of(pattern).lower() else 4]
         case datetime() if value.time() != time():
             return f"{value.date()} {_as_text(value.time(), '')}"
         case date():
@@ -82,8 +98,12 @@ def _as_text(value: object, pattern: str) -> str:
 
 def _as_number(number: Decimal, pattern: str) -> str:
     """Apply a format's decimals, zeros, currency and unit, but not its thousands separators."""
-    parts = _FORMAT_PART.findall(pattern.split(";")[0])
-    codes = "".join(part[3] for part in parts)
+    if pattern.lower() == "general":
+        return f"{number:f}"
+    sections = re.sub("(?i)general", "0.###############", pattern).split(";")
+    if not number and len(sections) > 2 and not _codes_of(sections[2]).strip(" -"):
+        return "".join(map("".join, _FORMAT_PART.findall(sections[2])))  # Such as "Free", or blank.
+    parts, codes = _FORMAT_PART.findall(sections[0]), _codes_of(sections[0])
     places = [at for at, part in enumerate(parts) if part[3] and part[3] in _DIGITS]
     if not places or re.search(r"[Ee][+-]|\?/|[0#],(?![0#])", codes):  # Scaled, or a fraction.
         return f"{number:f}"

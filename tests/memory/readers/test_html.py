@@ -58,3 +58,29 @@ def test_a_careless_page_is_read_to_its_end(read, page):
 def test_spans_that_a_style_sheet_parts_are_not_run_together(read):
     page = "<p><span class=a>Sala 1</span><span class=b>90</span> <span>grá</span><span class=c>tis"
     assert read("a.html", page) == ["Sala 1 90 grátis"]
+
+
+@pytest.mark.parametrize(
+    ("question", "text"),
+    [
+        ("<div class=card-header><h5><a href=#a>Dogs?</a></h5></div>", "Dogs?\nNo."),
+        ("<h5>Dogs?<a class=headerlink href=#a>¶</a></h5>", "Dogs?\nNo."),
+        ("<div class=card-header><a data-toggle=collapse>Dogs?</a></div>", "Dogs?\n\nNo."),
+        ("<div class=header><button data-bs-toggle=collapse>Dogs?</button></div>", "Dogs?\n\nNo."),
+        ("<p><input type=checkbox id=a>Dogs?", "Dogs?\n\nNo."),
+    ],
+)
+def test_an_answer_keeps_the_question_that_unfolds_it(read, question, text):
+    assert read("a.html", f"{question}<div class=collapse>No.</div>") == [text]
+
+
+def test_no_value_moves_to_another_column_and_no_old_price_stays(read):
+    table = """<table><tr class=header><th class=header><a href=?a>Exam</a><th><button>Was</button>
+    <th><a href=?c>Card price</a><tr><td>Scan<td class=old-price>130
+    <td><span style="text-decoration: line-through">120</span> <i class=hover:line-through>95</i>"""
+    assert read("a.html", table) == ["Exam: Scan\nCard price: 95"]
+
+
+def test_a_paragraph_in_a_headings_style_is_not_repeated(read):
+    texts = read("a.html", f"<h2>{'Fast first. ' * 60}</h2>{'<p>Bring your card.' * 9}")
+    assert "".join(texts).count("Fast first.") == 60

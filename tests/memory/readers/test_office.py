@@ -36,12 +36,25 @@ def test_a_word_document_keeps_its_headings_and_tables(read):
     ]
 
 
+def control(properties, text):
+    return f"<w:sdt><w:sdtPr>{properties}</w:sdtPr><w:sdtContent>{run(text)}</w:sdtContent></w:sdt>"
+
+
+def test_a_tick_box_in_word_says_whether_it_is_ticked(read):
+    space = "http://schemas.microsoft.com/office/word/2010/wordml"
+    box = f'<x:checkbox xmlns:x="{space}"><x:checked x:val="{{}}"/></x:checkbox>'.format
+    line = control(box(1), "x") + run(" Amil ") + control(box(0), "o") + run(" Unimed")
+    assert read("a.docx", docx(paragraph(line))) == ["☒ Amil ☐ Unimed"]
+
+
 def test_what_is_deleted_struck_out_or_hidden_in_word_is_left_out(read):
     runs = [
         run("Custa "),
         "<w:del><w:r><w:delText>70</w:delText></w:r></w:del>",
         run("80", "<w:strike/>"),
-        f"<w:ins>{run('90')}</w:ins>",
+        run("85", "<w:dstrike/>"),
+        f"<w:ins>{run('9')}</w:ins><w:fldSimple>{run('0')}</w:fldSimple>",
+        control("<w:showingPlcHdr/>", "Clique aqui"),
         run(" (custo: 20)", "<w:vanish/>"),
         run(".", '<w:vanish w:val="0"/>'),
     ]
@@ -121,6 +134,10 @@ def test_values_are_read_as_the_sheet_means_them(read):
         (-5, "0.0;[Red]0.0", "-5.0"),
         (1310100, "00000\\-000", "01310-100"),
         (2.5, '0.## "kg"', "2.5 kg"),
+        (2.5, 'General" kg"', "2.5 kg"),
+        (0, '0.00;-0.00;"Grátis"', "Grátis"),
+        (0, "0.00;-0.00;0.00", "0.00"),
+        (date(2026, 2, 1), 'mmm" de "yy', "2026-02"),
         (date(2026, 2, 1), "dd/mm/yyyy", "2026-02-01"),
         (datetime(2026, 2, 1, 8, 30), "dd/mm/yyyy hh:mm", "2026-02-01 08:30"),
         (time(8), "h:mm", "08:00"),
@@ -133,6 +150,20 @@ def test_values_are_read_as_the_sheet_means_them(read):
 
     content = xlsx([["A", "B"], *(["x", case[0]] for case in cases)], adjust)
     assert read("a.xlsx", content) == [f"A: x\nB: {case[2]}" for case in cases]
+
+
+def test_what_a_sheet_strikes_out_or_does_not_show_is_left_out(read):
+    def adjust(sheet):
+        from openpyxl.cell.rich_text import CellRichText, TextBlock
+        from openpyxl.cell.text import InlineFont
+        from openpyxl.styles import Font
+
+        sheet["B2"] = CellRichText(TextBlock(InlineFont(strike=True), "120"), " 90")
+        sheet["B3"].font = Font(strike=True)
+        sheet["B4"].number_format, sheet["B5"].number_format = ";;;", "0;-0;;@"
+
+    content = xlsx([HEADER, ["Raio X"], ["A", 120], ["B", 20], ["C", 0]], adjust)
+    assert read("a.xlsx", content) == [ROWS[0], "Exame: A", "Exame: B", "Exame: C"]
 
 
 def test_what_is_hidden_in_a_workbook_is_left_out_with_a_warning(read):

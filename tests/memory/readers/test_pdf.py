@@ -119,3 +119,9 @@ def test_a_large_price_stays_with_its_own_plan(read):
         "Básico\nR$ 99\n\nSem carência.",
         "Ouro\nR$ 199\n\nSem carência.",
     ]
+
+
+@pytest.mark.parametrize(("stated", "title"), [("Price list", "Price list"), ("Ana's report", "")])
+def test_a_title_that_the_page_does_not_show_is_not_cited(passages, stated, title):
+    content = pdf([at(72, 100, "PRICE LIST")], trailer=f"/Info<</Title({stated})>>")
+    assert [each.title for each in passages("a.pdf", content)] == [title]

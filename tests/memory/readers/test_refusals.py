@@ -6,7 +6,7 @@ import zlib
 import pytest
 
 from tests.memory.files import PICTURE, archive, at, docx, paragraph, pdf, xlsx
-from thena_django.memory.readers import Unreadable, extraction
+from thena_django.memory.readers import Unreadable, documents, extraction
 
 ENCRYPTED = f"/ID[<00><00>]/Encrypt<</Filter/Standard/V 1/R 2/P -4/O<{'11' * 32}>/U<{'22' * 32}>>>"
 COMPOUND = b"\xd0\xcf\x11\xe0" + bytes(500)
@@ -46,6 +46,12 @@ def test_an_archive_is_refused_before_it_is_unpacked(read, quick_readers):
     data[stated_size : stated_size + 4] = (201 << 20).to_bytes(4, "little")
     with pytest.raises(Unreadable, match="unpacks to more than 200 MB"):
         read("a.docx", bytes(data))
+
+
+def test_a_small_file_cannot_grow_without_end_by_its_header(read, quick_readers, monkeypatch):
+    monkeypatch.setattr(documents, "MAX_ANSWER_BYTES", 20_000)
+    with pytest.raises(Unreadable, match="unpacks to more than"):
+        read("a.html", f"<table><tr><th>{'Exam ' * 100}<th>Fee{'<tr><td>Scan<td>9' * 50}")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces the cap.")

@@ -44,17 +44,20 @@ def read(data: bytes) -> Content:
         raise Refusal("FILE_IS_A_SCAN")
     _drop_running_heads(pages, margins)
     content = Content(_blocks([lines_of(boxes) for boxes in pages]))
-    content.title = _title(pdf.metadata.get("Title"))
+    content.title = _title(pdf.metadata.get("Title"), pages[0])
     if unread:
         content.warnings.append(("FILE_PAGES_UNREAD", {"pages": ", ".join(map(str, unread))}))
     return content
 
 
-def _title(stated: object) -> str:
-    """Return the stated title, unless it is one that a program made up."""
+def _title(stated: object, first_page: list[Box]) -> str:
+    """Return the stated title, if the first page shows it.
+
+    Any other may be made up by a program, or left from the document that this one was copied from.
+    """
     title = tidy(stated) if isinstance(stated, str) else ""
-    is_made_up = re.search(r"(?i)^\(|^untitled|^microsoft |\.\w{3,4}$", title)
-    return "" if is_made_up else title
+    shown = " ".join(box.text for box in first_page)
+    return title if title.casefold() in shown.casefold() else ""
 
 
 def _drop_running_heads(pages: list[list[Box]], margins: list[list[Box]]) -> None:

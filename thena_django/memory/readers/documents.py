@@ -4,21 +4,28 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 
+from ...engine.wording import Code
 from ...extract.content import Block, Content
+from .extraction import MAX_ANSWER_BYTES
 from .grids import Record, read_grid
-from .passages import Passage, Size, format_fields, split_record, split_with_title
+from .passages import Passage, Size, Unreadable, format_fields, split_record, split_with_title
 from .prose import split_section
 
+#: A longer heading is a paragraph in a heading's style, and is not repeated above each passage.
+_MAX_HEADING = 200
 _WORDY_ROW = re.compile(r"(?=.* \| )[^\d\n]*\n")
 _PRICE = re.compile(r"[A-Z]{0,2}[$€£] ?\d|\d+[.,]\d\d$|\d[\d.,]* ?€")
 
 
 def passages_of(content: Content, size: Size) -> list[Passage]:
-    return [
-        Passage(text, title=content.title, page=page, url=content.url)
-        for headings, page, blocks in _sections(content.blocks)
-        for text in _split(headings, blocks, size)
-    ]
+    passages, length, title = [], 0, content.title[:_MAX_HEADING]
+    for headings, page, blocks in _sections(content.blocks):
+        for text in _split(headings, blocks, size):
+            # Each row repeats its header, so a small file can grow here, where no cap holds.
+            if (length := length + len(text)) > MAX_ANSWER_BYTES:
+                raise Unreadable(Code.FILE_UNPACKS_TOO_LARGE(limit=MAX_ANSWER_BYTES >> 20))
+            passages.append(Passage(text, title=title, page=page, url=content.url))
+    return passages
 
 
 def _sections(blocks: list[Block]) -> Iterator[tuple[list[str], int | None, list[Block]]]:
@@ -28,7 +35,7 @@ def _sections(blocks: list[Block]) -> Iterator[tuple[list[str], int | None, list
     # The last, empty heading closes the last section.
     for block in [*blocks, Block(level=1)]:
         # A price in large letters belongs to the heading above it, and not to the next.
-        if not block.level or _PRICE.match(block.text):
+        if not block.level or len(block.text) > _MAX_HEADING or _PRICE.match(block.text):
             body.append(block)
             continue
         path = list(filter(None, headings.values()))
