@@ -8,6 +8,8 @@ import pytest
 
 from tests.admin.helpers import run_url
 from tests.execution.helpers import agent, workflow
+from tests.memory.files import at, pdf
+from tests.memory.helpers import read_uploads
 from tests.messaging.conftest import cloud, model, open_inbox  # noqa: F401
 from tests.messaging.helpers import exchange
 from tests.messaging.payloads import meta, text
@@ -31,6 +33,7 @@ from thena_django import (
 )
 from thena_django.engine.citations import MarkerGate, without_markers
 from thena_django.memory import MemoryScope, add_document, cite, recall_facts, search_tool
+from thena_django.memory.uploads.queue import queue_upload
 from thena_django.messaging import Buttons, attach
 from thena_django.models import Message, OutboundMessage, Run
 from thena_django.testing import call, run_queued, scripted
@@ -188,6 +191,16 @@ def test_they_show_on_whatsapp_in_the_api_and_in_the_admin(cloud, open_inbox, ad
     assert f'<a href="{PRICES.url}"' in page and "&lt;b&gt;Guide&lt;/b&gt;, p. 3" in page
 
 
+def test_an_upload_is_cited_with_its_page(quick_readers):
+    content = pdf([at(72, 100, "Welcome.")], [at(72, 100, "Parking is free.")])
+    queue_upload(MemoryScope(tenant="north", dataset="clinic"), "a.pdf", "Rules.pdf", content, None)
+    read_uploads()
+    agent(tools=[search])
+    for tenant, cited in {"north": (Citation(title="Rules.pdf", page=2),), "south": ()}.items():
+        with scripted(call(search, query="parking"), citing):
+            assert run("desk", "Parking?", tenant=tenant).citations == cited
+
+
 def test_only_web_addresses_become_links(configure):
     configure(SITE_URL="https://shop.example/app")
     links = {
@@ -226,6 +239,7 @@ WRITTEN = {
     "Cut here [cite:1a": "Cut here",
     "A\n\n[cite:1a2b3c]": "A",
     "Please (cite: nome e data) [city](x) a[0], recite: [1] (c)": None,
+    "Solicite:080012 ou cite:08001234 (cite: 123456 e o nome) a.example/cite:abcdef": None,
 }
 
 

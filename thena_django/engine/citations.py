@@ -18,10 +18,12 @@ _MAX_HELD = 1_000
 
 # Models also write a marker with other brackets or none, and put several ids in one.
 _ID = r"[0-9a-f]{6}"
+#: After one of these, "cite:" is the end of a word, as in "solicite:", or part of an address.
+_IN_WORD = "[a-zà-ÿ/]"
 _INSIDE = r"[^\[\]【】\n]{0,200}+"
 _ONE = (
     rf"(?:\[\[cite:{_INSIDE}\]\]|[\[【]\^?cite:{_INSIDE}[\]】]"
-    rf"|\(cite: ?{_ID}[\w:,; ]{{0,200}}+\)|cite:{_ID})"
+    rf"|\(cite: ?(?!\d{{6}} ){_ID}\b[\w:,; ]{{0,200}}+\)|(?<!{_IN_WORD})cite:{_ID}(?![a-z0-9]))"
 )
 _WORD_BEGUN = r"c(?:i(?:te?)?)?"
 _UNCLOSED = rf"(?:\[?\[|【)\^?cite:{_INSIDE}"
@@ -72,6 +74,8 @@ class MarkerGate:
 
     def __init__(self) -> None:
         self._held = ""
+        #: A letter, if what was let through ends inside a word.
+        self._before = ""
 
     def let_through(self, piece: str) -> str:
         text = self._held + piece
@@ -79,5 +83,7 @@ class MarkerGate:
         start = next(ends, len(text))
         if len(text) - start > _MAX_HELD:
             start = len(text)
-        self._held = text[start:]
-        return _MARKERS.sub("", text[:start])
+        self._held, before = text[start:], self._before
+        if start:
+            self._before = "x" if re.match(_IN_WORD, text[start - 1], re.IGNORECASE) else ""
+        return _MARKERS.sub("", before + text[:start]).removeprefix(before)

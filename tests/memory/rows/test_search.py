@@ -10,13 +10,22 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from tests.admin.helpers import ADMIN, by_tenant, make_user, text_of
-from thena_django import DefinitionError, InvalidInput, ambient, recall
-from thena_django.memory import MemoryScope, add_entry, delete_entry, edit_entry, searchable
+from tests.execution.helpers import agent
+from thena_django import Citation, DefinitionError, InvalidInput, ambient, recall, run
+from thena_django.memory import (
+    MemoryScope,
+    add_entry,
+    cite,
+    delete_entry,
+    edit_entry,
+    search_tool,
+    searchable,
+)
 from thena_django.memory.readers import kinds
 from thena_django.memory.rows.checks import check_searchable_models
 from thena_django.memory.rows.declaration import registered
 from thena_django.models import IndexedRow, MemoryEntry
-from thena_django.testing import run_queued
+from thena_django.testing import call, run_queued, scripted
 
 from .catalogue.models import Category, Product
 from .helpers import declare, hits, indexed, problems, product, titles
@@ -185,3 +194,16 @@ def test_staff_see_their_tenants_rows_and_problems(admin_client, client, configu
     registered.clear()
     shown = text_of(admin_client.get(f"{ADMIN}/dataset/"))
     assert "O arquivo não está" in shown and "Não está mais declarado" in shown
+
+
+def test_a_row_is_cited_with_its_address_to_its_own_tenant(db, configure):
+    configure(SITE_URL="https://shop.example")
+    declare()
+    product()
+    indexed()
+    agent(tools=[search := search_tool("shop", cite=True)])
+    kettle = Citation(title="Kettle", url="https://shop.example/products/kettle/")
+    for tenant, cited in {"north": (kettle,), "south": ()}.items():
+        with scripted(call(search, query="water"), f"Yes. {cite('Kettle', url=kettle.url)}"):
+            result = run("desk", "A kettle?", tenant=tenant)
+        assert (result.reply, result.citations) == ("Yes.", cited)
