@@ -98,6 +98,28 @@ def test_a_deleted_passage_that_the_file_changes_and_then_drops():
     assert (texts(), Correction.objects.count()) == (["Blood 70", "Vaccine 90"], 0)
 
 
+SCAN, BRING = "A scan costs 100.", "Bring your referral letter, your card and any earlier results."
+
+
+@pytest.mark.parametrize("price", [SCAN, f"{SCAN} Pay at the desk."])
+def test_a_corrected_sentence_stays_out_when_the_file_is_split_anew(price, admin_client):
+    def add_page(*paragraphs):
+        return add_document(FAQ, "\n\n".join(["# Scans", *paragraphs]), "scans.md")
+
+    add_page(SCAN, BRING)
+    edit_entry(FAQ, id_of("scan"), text=MINE)
+    more = "Fast well. " * 66 + "Thanks."
+    document = add_page(price, BRING, more)
+    assert texts() == [MINE, f"Scans\n{more}"]
+    page = admin_client.get(f"/admin/thena_django/document/{document.pk}/change/").text
+    assert f"{price}\n\nScans\n{BRING}" in page and "Cited as <bdi>Scans" in page
+    settle(keep_correction)
+    add_page(price, BRING, more)
+    assert (texts(), conflicts()) == ([MINE, f"Scans\n{more}"], [])
+    settle(drop_correction)
+    assert texts() == [f"Scans\n{each}" for each in (price, BRING, more)]
+
+
 def test_an_edit_that_was_undone_and_forgetting_are_no_corrections(edited):
     edit_entry(FAQ, id_of("Scan"), text="Exam: Scan\nFee: 100")
     forget(everything=True, dataset="faq")

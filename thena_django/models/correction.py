@@ -10,11 +10,11 @@ class Correction(models.Model):
     #: The entry has the corrected text. If it is gone, the correction is a deletion. A foreign key
     #: would make Django read every entry before it deletes one, and so slow down pruning.
     entry_id = models.BigIntegerField(unique=True)
-    #: The `Passage` that was corrected. None once staff have kept one that the file dropped.
+    #: The `Version` that was corrected. None once staff have kept one that the file dropped.
     original = models.JSONField(null=True, blank=True)
     #: The file no longer has the original, and staff have not yet chosen a side.
     has_conflict = models.BooleanField(default=False)
-    #: In a conflict, the `Passage` that the file has in its place, if any. No search finds it.
+    #: In a conflict, the `Version` that the file has in its place, if any. No search finds it.
     incoming = models.JSONField(null=True, blank=True)
     created_at = models.DateTimeField(_("created"), default=timezone.now)
 

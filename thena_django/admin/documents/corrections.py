@@ -8,6 +8,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from ...audit import documents
+from ...memory.merge import Version, passages_in
 from ...memory.uploads.queue import version_of
 from ...models import Correction, Document
 from ..generic.actions import Action, Outcome, button
@@ -53,7 +54,8 @@ def shown_corrections(request: HttpRequest, document: Document, may_change: bool
     shown = []
     for each in corrections:
         text = texts.get(each.entry_id)
-        about = excerpt(text or (each.original or {}).get("text", ""), 60)
+        sides = {"original": _text_of(each.original), "incoming": _text_of(each.incoming)}
+        about = excerpt(text or sides["original"], 60)
         ids = (document.pk, each.pk, version_of(each))
         offered = [KEEP, FOLLOW] if each.has_conflict else [FOLLOW]
         buttons = [
@@ -63,5 +65,9 @@ def shown_corrections(request: HttpRequest, document: Document, may_change: bool
             for action in offered
             if may_change
         ]
-        shown.append({"row": each, "text": text, "buttons": buttons})
+        shown.append({"row": each, "text": text, "buttons": buttons} | sides)
     return shown
+
+
+def _text_of(version: Version) -> str:
+    return "\n\n".join(each.text for each in passages_in(version))

@@ -31,7 +31,11 @@ class AnswerForm(WarningForm):
         widget=forms.Textarea({"rows": 5, "dir": "auto"}),
     )
     dataset = forms.ChoiceField(label=_("Dataset"))
-    source = forms.CharField(label=_("Source"), required=False)
+    source = forms.CharField(
+        label=_("Source"),
+        required=False,
+        help_text=_("Contacts see it when an answer cites this entry."),
+    )
 
     def __init__(self, data: Any, request: HttpRequest, missing: MissingAnswer) -> None:
         # The contact's own words are not offered: they may say who the contact is.
@@ -49,7 +53,7 @@ class AnswerForm(WarningForm):
         return "\n".join(self.cleaned_data.get(name, "") for name in ("question", "answer")).strip()
 
     def clean(self) -> None:
-        if _names_contact(self.text, self._run):
+        if _names_contact(f"{self.text}\n{self.cleaned_data.get('source', '')}", self._run):
             self.warn(gettext("This text has the contact's name or phone."))
 
 

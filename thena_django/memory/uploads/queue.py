@@ -9,8 +9,10 @@ from django.utils import timezone
 
 from ...db.clock import database_now
 from ...db.transactions import writes
-from ...models import Correction, Document, MemoryEntry
+from ...models import Correction, Document
 from ..embed import get_embedding
+from ..ingest import Difference, apply_difference
+from ..merge import passages_in
 from ..scope import MemoryScope
 
 
@@ -64,10 +66,8 @@ def drop_correction(correction: Correction, version: int) -> bool:
         return False
     document = correction.document
     document.passages().filter(pk=current.entry_id).delete()
-    if passage := current.incoming if current.has_conflict else current.original:
-        MemoryEntry.objects.create(
-            tenant=document.tenant, dataset=document.dataset, file=document.name, **passage
-        )
+    if passages := passages_in(current.incoming if current.has_conflict else current.original):
+        apply_difference(MemoryScope.of(document), Difference(passages), file=document.name)
         if get_embedding():
             Document.objects.filter(pk=document.pk).queue_embedding()
     current.delete()
