@@ -78,12 +78,13 @@ class MarkerGate:
         self._before = ""
 
     def let_through(self, piece: str) -> str:
-        text = self._held + piece
+        before = self._before
+        text = before + self._held + piece
         ends = (found.start() for found in _UNDECIDED.finditer(text) if found.end() == len(text))
         start = next(ends, len(text))
         if len(text) - start > _MAX_HELD:
             start = len(text)
-        self._held, before = text[start:], self._before
+        self._held = text[start:]
         if start:
             self._before = "x" if re.match(_IN_WORD, text[start - 1], re.IGNORECASE) else ""
-        return _MARKERS.sub("", before + text[:start]).removeprefix(before)
+        return _MARKERS.sub("", text[:start]).removeprefix(before)
