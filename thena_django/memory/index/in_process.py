@@ -115,7 +115,7 @@ class _IndexCache:
 
     def index_of(self, scope: MemoryScope, size: int) -> ScopeIndex:
         with self._lock:
-            index, _ = self._indexes.pop(scope, None) or (ScopeIndex(), 0)
+            index, _ = self._indexes.pop(scope, (ScopeIndex(), 0))
             if size < MIN_KEPT:
                 return ScopeIndex()
             self._make_room(size)
