@@ -16,7 +16,7 @@ from tests.messaging.payloads import meta, text
 from tests.support.model_server import call, calls
 from tests.support.waiting import eventually
 from tests.support.workers import WorkerThread
-from thena_django import Agent, as_tool, run, start, tool
+from thena_django import Agent, RunHandle, as_tool, run, sleep, start, tool
 from thena_django.chat.runs import describe_state
 from thena_django.conf import get_settings
 from thena_django.ledger import ceilings
@@ -138,6 +138,26 @@ def test_a_whatsapp_contact_goes_to_staff_and_is_told_so(server, cloud, configur
     conversation = Conversation.objects.held().waiting().get()
     assert conversation.hold_reason == "The site's monthly spending ceiling was reached."
     assert (server.requests, Run.objects.get().end_cause) == ([], "ceiling")
+
+
+@pytest.mark.parametrize("waits", [False, True])
+def test_so_is_one_who_has_had_some_words_from_the_run(server, cloud, open_inbox, configure, waits):
+    class Greeter(Agent):
+        pass
+
+    class Booker(Agent):
+        pass
+
+    workflow(Greeter, *[sleep(3600)] * waits, Booker, registered_as="two")
+    open_inbox(cloud, WORKFLOW="two")
+    configure(CEILINGS={"SITE": {"DAILY_USD": DIME}})
+    server.script("One moment.")
+    exchange(meta(text("Hello")))
+    if waits:
+        RunHandle(Run.objects.get().pk).wake()
+        exchange()
+    assert Run.objects.get().end_cause == "ceiling"
+    assert cloud.texts == ["One moment.", str(get_settings().INBOXES["clinic"].HAND_OFF_REPLY)]
 
 
 def test_a_visitor_goes_to_staff_but_not_one_whom_the_site_wrote_to(server, open_chat, configure):

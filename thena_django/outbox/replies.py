@@ -177,7 +177,9 @@ def _parts_of(
     # After a hand-off, nothing else is sure to say that a person will answer. After a
     # confirmation, "please try again" would invite a second booking.
     has_heard = is_owed and ((parts and _is_silent(run)) or confirmations.was_confirmed(run))
-    if is_owed and (conversation.is_held or not has_heard):
+    # Whatever the run said before a ceiling stopped it, it did not say that a person will answer.
+    is_refused = run.end_cause == Run.EndCause.CEILING and run.answers_contact
+    if ((is_owed or is_refused) and conversation.is_held) or (is_owed and not has_heard):
         parts += _parts_or_failure(run, conversation, Origin.FALLBACK, "")
     return parts
 
