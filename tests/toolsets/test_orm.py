@@ -9,7 +9,8 @@ from django.db.models import DecimalField, F, Value
 from django.db.models.functions import Cast
 
 from project.clinic.models import Appointment, Doctor, Patient, Slot
-from thena_django import DefinitionError, RunFailed, current_phone, run
+from tests.checks.helpers import found as check
+from thena_django import DefinitionError, RunFailed, current_phone, current_user, run
 from thena_django.orm import queryset_tools
 from thena_django.testing import call
 
@@ -105,24 +106,47 @@ def test_no_other_field_relation_or_lookup_can_be_reached(ask):
     ]
 
 
+def test_sorting_by_a_relation_reaches_none_of_its_fields(ask):
+    Slot.objects.filter(appointment=3).update(starts_at=datetime(2030, 1, 1, tzinfo=UTC))
+    desk(queryset_tools(own, fields=["id", "slot"]))
+    (answer,) = ask(search(order_by="slot"))
+    assert [row["id"] for row in json.loads(answer)["rows"]] == [1, 2, 3]
+
+
 def test_a_run_for_nobody_gets_no_tools(ask, model):
     answers_to(model)
     assert not offered(model)
     assert last_step("agent").meta["unavailable_toolsets"][0].startswith("own: There is no phone")
 
 
-@pytest.mark.parametrize(
-    ("field", "problem"),
-    [
-        ("nmae", "is no field of Patient. Did you mean 'name'"),
-        ("appointment__id", "has many values"),
-        ("user__groups", "has many values"),
-        ("name__lower", "goes on past a field"),
-    ],
-)
-def test_a_bad_field_fails_the_run_by_name(model, field, problem):
-    desk(queryset_tools(lambda ctx: Patient.objects, fields=["id", field]))
-    with pytest.raises(RunFailed, match=f"'{field}'.*{problem}"):
+def test_a_check_finds_bad_fields_with_no_query():
+    def mine():
+        return Patient.objects.filter(user=current_user(required=True))
+
+    bad = ["nmae", "appointment__id", "user__groups", "name__lower"]
+    desk(
+        *(queryset_tools(mine, fields=["id", each]) for each in bad),
+        queryset_tools(own, fields=FIELDS, search_fields=["slot"]),
+        queryset_tools(lambda: own()[:5], fields=FIELDS),
+        queryset_tools(own, fields=FIELDS),
+        queryset_tools(lambda: Appointment.objects.none(), fields=FIELDS),
+        queryset_tools(lambda: Patient.objects.get().appointment_set, fields=["id"]),
+    )
+    problems = [each for each in check() if "queryset_tools" in each]
+    expected = [
+        "'appointment__id' in the fields of queryset_tools() has many values",
+        "'name__lower' in the fields of queryset_tools() goes on past a field",
+        "is no field of Patient. | Did you mean 'name'",
+        "'slot' in the search_fields of queryset_tools() is a relation",
+        "'user__groups' in the fields of queryset_tools() has many values",
+        "is sliced or combined",
+    ]
+    assert all(part in each for part, each in zip(expected, problems, strict=True)), problems
+
+
+def test_a_bad_field_that_no_check_can_see_fails_the_run_by_name(model):
+    desk(queryset_tools(lambda ctx: ctx.run_id and Patient.objects, fields=["id", "nmae"]))
+    with pytest.raises(RunFailed, match=r"'nmae'.*is no field of Patient"):
         run("desk", "Oi")
 
 

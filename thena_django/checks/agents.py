@@ -21,6 +21,8 @@ from ..engine.errors import DefinitionError, did_you_mean
 from ..engine.interpreter.model_call import declared_provider
 from ..engine.llm.cost import unpriced_models
 from ..engine.provider import Provider
+from ..orm.checks import problem_of
+from ..orm.tools import QuerysetTools
 from ..providers.lookup import provider_named
 from .messages import accepts, has_json_schema, report, report_text
 
@@ -171,6 +173,8 @@ def _toolsets(agent: type[Agent]) -> Iterator[CheckMessage]:
         if not all(isinstance(each, SubWorkflow) for each in toolset.sub_workflows):
             problem = f"sub_workflows of the toolset {name!r} holds something else."
             yield report("E012", problem, "List only what as_tool() makes.")
+        if isinstance(toolset, QuerysetTools) and (error := problem_of(toolset)):
+            yield report("E012", error.problem, error.hint)
 
 
 def _approval_policy(tool: Tool[..., Any]) -> Iterator[CheckMessage]:

@@ -38,6 +38,7 @@ class Column:
     #: For a foreign key, the field that it points to.
     field: "models.Field[Any, Any]"
     is_id: bool = False
+    is_relation: bool = False
 
     @property
     def is_text(self) -> bool:
@@ -109,14 +110,14 @@ def find_column(rows: "models.QuerySet[Any, Any]", name: str) -> Column:
         ):
             raise _bad_field(name, "has many values", "Give that model tools of its own.")
         model = field.related_model
-    is_id = field.is_relation or field.primary_key
+    is_relation, is_id = field.is_relation, field.is_relation or field.primary_key
     while field.is_relation:
         field = field.target_field
     if isinstance(field, models.GeneratedField):
         field = field.output_field
     if isinstance(field, models.BinaryField):
         raise _bad_field(name, "holds bytes", "Leave it out.")
-    return Column(name, field, is_id)
+    return Column(name, field, is_id, is_relation)
 
 
 def _bad_field(name: str, problem: str, hint: str) -> DefinitionError:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from django.db import models
+from django.db import NotSupportedError, models
 
 from ..engine.definition.schema_tool import schema_tool
 from ..engine.definition.tool import Tool
@@ -79,13 +79,8 @@ class QuerysetTools(Toolset):
 
     def get_tools(self, ctx: Context) -> list[Tool[..., Any]]:
         rows = self.rows(ctx)  # Only for its model and annotations. It is not read.
-        reader = _Reader(self, [find_column(rows, name) for name in self.fields])
+        reader = _Reader(self, self.columns_of(rows))
         key, noun = reader.columns[0], self.noun or snake_case(rows.model.__name__)
-        if key.schema is None:
-            raise DefinitionError(
-                f"{key.name!r} is the first field of queryset_tools(), and cannot find a row.",
-                "Put an id, a number or a code first.",
-            )
         what = str(rows.model._meta.verbose_name_plural)
         about = f"Each row has: {', '.join(self.fields)}. {self.description}".strip()
         options: Any = {"timeout": self.timeout, "idempotent": True}
@@ -107,13 +102,37 @@ class QuerysetTools(Toolset):
         ]
 
     def rows(self, ctx: Context) -> Rows:
-        given = call_with_context(self.queryset, ctx)
-        if not isinstance(given, models.QuerySet | models.Manager):
+        return as_rows(call_with_context(self.queryset, ctx))
+
+    def columns_of(self, rows: Rows) -> list[Column]:
+        columns = [find_column(rows, name) for name in self.fields]
+        if (key := columns[0]).schema is None:
             raise DefinitionError(
-                f"The function of queryset_tools() returned a {type(given).__name__}.",
-                "Return a QuerySet. For no rows, use .none().",
+                f"{key.name!r} is the first field of queryset_tools(), and cannot find a row.",
+                "Put an id, a number or a code first.",
             )
-        return given.all()
+        for each in columns:
+            if each.is_relation and each.name in (self.search_fields or ()):
+                raise DefinitionError(
+                    f"{each.name!r} in the search_fields of queryset_tools() is a relation.",
+                    f"Name a field of the related row, as in '{each.name}__name'.",
+                )
+        return columns
+
+
+def as_rows(given: object) -> Rows:
+    if not isinstance(given, models.QuerySet | models.Manager):
+        raise DefinitionError(
+            f"The function of queryset_tools() returned a {type(given).__name__}.",
+            "Return a QuerySet. For no rows, use .none().",
+        )
+    try:
+        return given.filter(models.Q())
+    except (TypeError, NotSupportedError):
+        raise DefinitionError(
+            "The queryset of queryset_tools() is sliced or combined, so it cannot be searched.",
+            "Use limit= in place of a slice, and Q objects in place of union().",
+        ) from None
 
 
 class _Reader:
@@ -121,7 +140,7 @@ class _Reader:
 
     def __init__(self, toolset: QuerysetTools, columns: list[Column]) -> None:
         self._toolset, self.columns = toolset, columns
-        usual = [each.name for each in columns if each.is_text]
+        usual = [each.name for each in columns if each.is_text and not each.is_relation]
         self._searched = usual if toolset.search_fields is None else toolset.search_fields
         offered = [(name, each, lookup) for each in columns for name, lookup in each.filters()]
         # A field that is really named "price_max" keeps that name.
