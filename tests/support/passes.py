@@ -16,6 +16,7 @@ _ANY_DATABASE = (
     "tests/providers/",
     "tests/release/test_stored_data.py",
     "tests/telemetry/test_processes.py",
+    "tests/telemetry/test_spans.py",
     "tests/test_translations.py",
     "tests/toolsets/test_mcp.py",
     "tests/toolsets/test_schema_tools.py",

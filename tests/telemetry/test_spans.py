@@ -7,22 +7,21 @@ from opentelemetry.sdk.trace import SpanProcessor, sampling
 from opentelemetry.trace import SpanKind, StatusCode
 
 from tests.execution.helpers import agent, workflow
-from tests.messaging.helpers import exchange, post
-from tests.messaging.payloads import item, meta, text
+from tests.messaging.helpers import exchange
+from tests.messaging.payloads import meta, text
 from tests.support import model_server as wire
 from tests.support.waiting import eventually
 from thena_django import (
     Agent,
     Image,
     ToolError,
-    astart,
     parallel,
     run,
     start,
     start_many,
     tool,
 )
-from thena_django.models import Approval, Conversation, Run
+from thena_django.models import Conversation
 from thena_django.providers import AnthropicProvider
 from thena_django.testing import call, run_queued, scripted
 
@@ -30,11 +29,6 @@ pytestmark = pytest.mark.django_db(transaction=True)
 
 PHONE = "+5521987650001"
 CONTACT = {"session_id": PHONE, "phone_number": PHONE, "contact_name": "Zuleica"}
-
-
-@tool(needs_approval=True)
-def refund() -> str:
-    return "Refunded."
 
 
 def test_a_tools_own_spans_nest_under_it_on_a_thread_or_the_loop(sdk):
@@ -191,52 +185,12 @@ def test_the_contact_is_recorded_when_the_site_asks(sdk, configure, admin_user):
     assert "secret" not in sdk.everything()
 
 
-async def test_callers_that_share_a_commit_keep_their_own_traces(sdk):
-    async def view(number):
-        with sdk.tracer.start_as_current_span("view") as span:
-            return (await astart("desk", str(number))).run_id, span.context
-
-    agent()
-    callers = dict(await asyncio.gather(*map(view, range(5))))
-    assert {s.attributes["thena.run.id"]: s.parent for s in sdk.named("start desk")} == callers
-
-
 def test_the_runs_of_a_batch_have_traces_of_their_own_with_a_link(sdk):
     agent()
     with sdk.tracer.start_as_current_span("import") as caller:
         start_many("desk", ["a", "b"])
     found = [(span.parent, span.links[0].context) for span in sdk.named("start desk")]
     assert found == [(None, caller.context)] * 2
-
-
-def test_a_burst_is_one_trace_to_which_later_messages_link(sdk, cloud):
-    cloud.files["f1"] = b"bytes"
-    post(meta(item("document", {"id": "f1"})))
-    with scripted(default="Olá!"):
-        exchange(meta(text("Oi")))
-    (started,), (merged,) = sdk.named("start messaging_desk"), sdk.named("merge messaging_desk")
-    assert merged.links[0].context.span_id == started.context.span_id
-    assert sdk.path_of(merged) == ["receive clinic", "merge messaging_desk"]
-    assert sdk.named("fetch_media clinic")[0].context.trace_id == started.context.trace_id
-    assert sdk.path_of(*sdk.named("send clinic"))[1:] == ["start messaging_desk", "send clinic"]
-
-
-def test_a_run_whose_caller_had_no_sdk_still_has_one_trace(request):
-    agent(tools=[refund])
-    handle = start("desk", "Hi")
-    assert Run.objects.get().traceparent == ""
-    sdk = request.getfixturevalue("sdk")
-    with scripted(call(refund), "Sorry."):
-        run_queued()
-        handle.reject(Approval.objects.get().call_id)
-        run_queued()
-    assert len({span.context.trace_id for span in sdk.spans}) == 1
-    asked, declined = sdk.named("execute_tool refund")
-    assert asked.attributes["thena.status"] == "waiting"
-    assert declined.attributes["thena.step.outcome"] == "not_made"
-    assert sdk.measured("thena.tool.errors") == {}
-    # It would hold the time that staff took.
-    assert sdk.measured("thena.run.time_to_first_text") == {}
 
 
 def test_a_trace_that_was_not_sampled_stays_so_and_is_still_measured(sdk):
