@@ -1,7 +1,7 @@
 """An MCP server, written with the `mcp` package. It writes what it is asked to the file $LOG.
 
 With a port it serves HTTP: /mcp as it is, /old in the protocol of 2025, which has sessions,
-/slow with no answer, and /locked with a 401.
+/slow with no answer, and /locked with a 401. Its streams can be resumed.
 """
 
 import asyncio
@@ -10,9 +10,10 @@ import os
 import sys
 from pathlib import Path
 
-import uvicorn
+from mcp import MCPError
 from mcp.server.mcpserver import Context, Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.server.streamable_http import EventStore
 from mcp.types import ToolAnnotations
 from pydantic import BaseModel
 
@@ -29,9 +30,16 @@ def log(event):
 @server.tool()
 def orders(customer: str, status: str = "open") -> str:
     """List a customer's orders."""
+    if status == "odd":
+        raise MCPError(-32602, f"Zuleica, {customer}, has no odd orders")
     if status != "open":
         raise ToolError(f"{customer} has no {status} orders")
     return f"1 open order of {customer}"
+
+
+@server.tool()
+def balance(account: int) -> dict:
+    return {"account": account, "owed": 2027, "due": "2027-03-01"}
 
 
 class Query(BaseModel):
@@ -48,7 +56,8 @@ def who_am_i(ctx: Context) -> str:
     headers = ctx.headers or {}
     return json.dumps(
         {
-            "token": headers.get("authorization") or os.environ.get("TOKEN"),
+            "token": (token := headers.get("authorization") or os.environ.get("TOKEN")),
+            "backwards": token[::-1],
             "cookie": headers.get("cookie"),
             "connection": headers.get("mcp-session-id") or os.getpid(),
             "sees_our_environment": "DJANGO_SETTINGS_MODULE" in os.environ,
@@ -85,6 +94,14 @@ def forget_sessions() -> str:
     return "Forgotten"
 
 
+class Numbered(EventStore):
+    async def store_event(self, stream_id, message):
+        return "1"
+
+    async def replay_events_after(self, last_event_id, send_callback):
+        return None
+
+
 def with_other_paths(app):
     async def serve(scope, receive, send):
         if scope["type"] != "http":
@@ -112,7 +129,9 @@ def with_other_paths(app):
 
 if __name__ == "__main__":
     if sys.argv[1:]:
-        app = with_other_paths(server.streamable_http_app())
+        import uvicorn
+
+        app = with_other_paths(server.streamable_http_app(event_store=Numbered(), retry_interval=1))
         uvicorn.run(app, host="127.0.0.1", port=int(sys.argv[1]), log_level="warning")
     else:
         server.run()

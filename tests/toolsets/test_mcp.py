@@ -10,12 +10,26 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from django.utils import translation
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from tests.engine.helpers import results
 from tests.support.processes import Child, free_port, is_listening
 from tests.support.waiting import eventually, reaches
 from tests.support.workers import WorkerThread
-from thena_django import DefinitionError, current_phone, current_tenant, start, tool
+from thena_django import (
+    DefinitionError,
+    RunFailed,
+    current_phone,
+    current_tenant,
+    current_user,
+    run,
+    start,
+    tool,
+)
+from thena_django.admin.runs.timeline import toolset_notes
 from thena_django.mcp import MCPServer
 from thena_django.models import Approval, Notice
 from thena_django.testing import call, run_queued, scripted
@@ -25,7 +39,6 @@ from .helpers import answers_to, desk, last_step, offered
 COMMAND = [sys.executable, Path(__file__).with_name("shop_server.py")]
 PHONE = "+5511900000001"
 every_transport = pytest.mark.parametrize("transport", ["stdio", "old", "mcp"])
-with_workers = pytest.mark.django_db(transaction=True)
 
 
 class Shop:
@@ -56,7 +69,8 @@ def servers(tmp_path_factory):
 
 
 @pytest.fixture
-def shop(servers):
+def shop(servers, transactional_db):
+    """Tests are sorted by how they use the database. With two ways, servers would start twice."""
     servers.log.write_text("")
     return servers
 
@@ -73,7 +87,7 @@ def test_chosen_tools_are_called_with_hidden_arguments_from_the_run(model, shop,
         call("shop_photo"),
         phone_number=PHONE,
     )
-    assert found == f"1 open order of {PHONE}"
+    assert found == "1 open order of ***"
     assert another == "Invalid arguments: customer: Extra inputs are not permitted"
     assert failed.endswith("*** has no lost orders")
     assert "The parcel" in photo and "image/svg+xml was left out" in photo
@@ -86,6 +100,38 @@ def test_chosen_tools_are_called_with_hidden_arguments_from_the_run(model, shop,
     assert "'shop_report' takes 'customer' inside an argument" in nested
 
 
+def test_bound_values_are_masked_in_a_result_and_what_only_looks_like_one_is_not(model, shop):
+    desk(shop(token="k-12345678", hidden_arguments={"account": 2027, "customer": "João Silva"}))
+    me, balance, orders = answers_to(model, *map(call, ["who_am_i", "balance", "orders"]))
+    assert "k-12345678" not in me and orders == "1 open order of ***"
+    assert "".join(balance.split()) == '{"account":***,"owed":2027,"due":"2027-03-01"}'
+
+
+def test_a_row_is_not_sent_as_its_text(model, shop, django_user_model):
+    desk(shop(hidden_arguments={"customer": current_user}))
+    with pytest.raises(RunFailed, match=r"hidden_arguments is a User\. Give its key"):
+        run("desk", "Oi", user=django_user_model.objects.create(username="ana"))
+
+
+@every_transport
+def test_the_packages_spans_hold_no_text_of_an_error(model, shop, transport, monkeypatch):
+    tracers, exporter = TracerProvider(shutdown_on_exit=False), InMemorySpanExporter()
+    tracers.add_span_processor(SimpleSpanProcessor(exporter))
+    monkeypatch.setattr("mcp.shared._otel._tracer", tracers.get_tracer("mcp"))
+    desk(shop(transport, hidden_arguments={"customer": PHONE}))
+    (told,) = answers_to(model, call("orders", status="odd"))
+    assert told == "The server refused the call: Zuleica, ***, has no odd orders"
+    spans = "".join(span.to_json() for span in exporter.get_finished_spans())
+    assert "-32602" in spans and "Zuleica" not in spans and PHONE not in spans
+
+
+def test_a_response_that_is_too_large_is_not_read(model, shop, monkeypatch):
+    monkeypatch.setattr("thena_django.mcp.transports.MAX_MESSAGE_BYTES", 100_000)
+    desk(shop(token="small"))
+    (told,) = answers_to(model, call("photo"))
+    assert told.startswith("The server's answer was too large to read. It may or may not")
+
+
 @pytest.mark.parametrize("transport", ["stdio", "old"])
 def test_a_connection_is_reused_and_never_across_credentials(model, shop, transport):
     def seen_as(tenant):
@@ -94,7 +140,7 @@ def test_a_connection_is_reused_and_never_across_credentials(model, shop, transp
 
     first, other, again = map(seen_as, ["usual", "other", "usual"])
     assert first == again and first["connection"] != other["connection"]
-    assert [each["token"].split()[-1] for each in (first, other)] == ["usual", "other"]
+    assert [each["backwards"][4::-1] for each in (first, other)] == ["usual", "other"]
     if transport == "stdio":
         assert not first["sees_our_environment"]
     else:
@@ -145,6 +191,7 @@ def test_a_down_slow_or_unsafe_server_costs_only_its_tools(
             shop("slow", name="slow", connect_timeout=0.2),
             shop("locked", name="locked"),
             shop(name="nobody", hidden_arguments={"customer": current_phone}),
+            shop(name="none", hidden_arguments={"customer": list}),
             shop(name="empty", token=current_tenant),
             shop(name="unguarded", needs_approval=["refunds"]),
             shop(name="unhidden", hidden_arguments={"custommer": "Ana"}),
@@ -165,12 +212,16 @@ def test_a_down_slow_or_unsafe_server_costs_only_its_tools(
         f"slow: The server {ours} did not answer within 0.2 seconds.",
         f"locked: The server {ours} answered HTTP 401.",
         "nobody: This run has no value for 'customer' in hidden_arguments.",
+        "none: This run has no value for 'customer' in hidden_arguments.",
         "empty: The header Authorization has a control character, or a space at one end.",
         "unguarded: needs_approval names 'refunds', which the server does not list. "
         "Did you mean 'refund'?",
         "unhidden: hidden_arguments names 'custommer', which no tool of the server takes. "
         "Did you mean 'customer'?",
     ]
+    with translation.override("pt-br"):
+        notes = list(toolset_notes(last_step("agent").meta))
+    assert notes[4].endswith(f"locked: O servidor {ours} respondeu HTTP 401.")
     system = model.requests[-1].messages[0].content
     assert "unavailable right now" in system and "\n- down\n- missing\n" in system
     assert "goes on without down, missing" in caplog.text and "secret" not in caplog.text
@@ -179,7 +230,6 @@ def test_a_down_slow_or_unsafe_server_costs_only_its_tools(
     assert sorted(told) == ["dies", "down", "locked", "missing", "slow"]
 
 
-@with_workers
 @every_transport
 def test_abort_cancels_the_call_on_the_server_and_spares_others(shop, worker, transport):
     desk(shop(transport))
@@ -202,7 +252,6 @@ def test_a_timeout_cancels_the_call_on_the_server(model, shop):
     eventually(partial(shop.pids_of, "cancelled 3"))
 
 
-@with_workers
 @pytest.mark.parametrize(("idempotent", "times"), [([], 1), (["refund"], 2)])
 def test_only_the_site_makes_a_call_repeatable_after_its_worker_dies(shop, idempotent, times):
     desk(shop(idempotent=idempotent))
@@ -220,23 +269,24 @@ def test_only_the_site_makes_a_call_repeatable_after_its_worker_dies(shop, idemp
     assert idempotent or results(model.requests[-1])[0].startswith("The outcome of this call is un")
 
 
-@with_workers
-@pytest.mark.parametrize("transport", ["stdio", "mcp"])
-def test_a_call_whose_server_is_killed_is_not_repeated(shop, worker, transport):
-    desk(shop(transport))
-    script = call("refund", amount=9, hang=True), call("refund", amount=8), "Done."
-    with scripted(*script) as model:
+@pytest.mark.parametrize("transports", [["stdio"], ["mcp", "old"]], ids=["stdio", "http"])
+def test_a_call_whose_server_is_killed_is_not_repeated(shop, worker, transports):
+    """Over /old the client tries to resume the stream, and cannot connect."""
+    desk(*(shop(each, prefix=f"{each}_") for each in transports))
+    hanging = [call(f"{each}_refund", amount=9, hang=True) for each in transports]
+    with scripted(hanging, call(f"{transports[0]}_refund", amount=8), "Done.") as model:
         handle = start("desk", "Oi")
-        (pid,) = eventually(partial(shop.pids_of, "refund 9"))
-        os.kill(pid, signal.SIGKILL)
+        eventually(lambda: len(shop.pids_of("refund 9")) == len(hanging))
+        os.kill(pid := shop.pids_of("refund 9")[0], signal.SIGKILL)
         steps = reaches(handle, "completed").steps.filter(kind="tool").order_by("number")
-    cut, next_one = results(model.requests[-1])
-    assert "lost during the call. It may or may not have taken effect" in cut
-    assert shop.pids_of("refund 9") == [pid] and steps[0].outcome == "interrupted"
-    if transport == "stdio":
+    *cut, next_one = results(model.requests[-1])
+    assert all("lost during the call. It may or may not have taken effect" in each for each in cut)
+    *outcomes, last = (each.outcome for each in steps)
+    assert (shop.pids_of("refund 9"), outcomes) == ([pid] * len(cut), ["interrupted"] * len(cut))
+    if transports == ["stdio"]:
         assert next_one == "Refunded 8" and shop.pids_of("refund 8") != [pid]
     else:
-        assert next_one.startswith("This call was not made") and steps[1].outcome == "not_made"
+        assert next_one.startswith("This call was not made") and last == "not_made"
 
 
 @pytest.mark.parametrize(

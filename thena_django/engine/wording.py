@@ -156,6 +156,24 @@ class Code(Enum):
         "A step's stored output holds a value of %(name)s that this code does not have."
     )
 
+    # Why an agent went on without some tools.
+    SERVER_UNREACHABLE = gettext_noop("The server %(server)s could not be reached (%(cause)s).")
+    SERVER_NOT_STARTED = gettext_noop("The server %(server)s could not be started: %(cause)s.")
+    SERVER_SLOW = gettext_noop("The server %(server)s did not answer within %(seconds)s seconds.")
+    SERVER_CLOSED = gettext_noop("The server %(server)s closed the connection.")
+    SERVER_EXITED = gettext_noop("The server %(server)s exited. See the log.")
+    SERVER_FORGOT = gettext_noop("The server %(server)s has forgotten the session.")
+    SERVER_STATUS = gettext_noop("The server %(server)s answered HTTP %(status)s.")
+    SERVER_ERROR = gettext_noop("The server %(server)s answered with the error %(code)s.")
+    SERVER_NOT_UNDERSTOOD = gettext_noop(
+        "The server %(server)s could not be understood (%(cause)s)."
+    )
+    SERVER_MANY_TOOLS = gettext_noop("The server %(server)s lists more than %(limit)s tools.")
+    TOOL_NOT_LISTED = gettext_noop("The server does not list it.")
+    TOOL_NAME_TAKEN = gettext_noop("A tool of %(toolset)s has that name.")
+    TOOL_NAME_IS_AGENTS = gettext_noop("A tool of the agent has that name.")
+    NO_BOUND_VALUE = gettext_noop("This run has no value for '%(name)s' in %(option)s.")
+
     # Why a run is queued.
     PROVIDER_DOWN = gettext_noop("Waiting for the model %(model)s to come back. %(error)s")
 

@@ -2,7 +2,6 @@
 
 import base64
 import binascii
-from collections.abc import Iterable
 from typing import Any
 
 from mcp import MCPError, types
@@ -12,38 +11,39 @@ from ..engine.errors import NoResult, ToolError
 from ..engine.messages import File, Image
 from ..engine.state.context import context
 from ..engine.state.files import PDF, content_type_of
-from ..engine.support.secrets import MASK
 from ..engine.support.values import to_text
 from .address import Address
 from .connection import Unreachable
+from .masking import MIN_LENGTH_IN_ERRORS, without_bound_values
 from .pool import pool
+from .transports import ResponseTooLarge, text_of_error
 
 NOT_MADE = "This call was not made: the tool's server cannot be reached at the moment."
 UNKNOWN = "It may or may not have taken effect, so check before you repeat it."
 #: Errors that a server gives before it runs a tool.
 _REFUSALS = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
-#: A shorter value, such as the id 7, would be found all over a text.
-MIN_SECRET_LENGTH = 4
 
 
 async def call_tool(
     address: Address, name: str, arguments: dict[str, Any], hidden: dict[str, Any]
 ) -> Any:
     def for_model(error: str) -> str:
-        bound = [*hidden.values(), *(value for _, value in (*address.headers, *address.env))]
-        return _without(bound, error)
+        return without_bound_values(error, address, hidden, MIN_LENGTH_IN_ERRORS)
 
     try:
         result = await pool().call_tool(address, name, arguments | hidden)
     except Unreachable as error:
-        context().meta(cause=f"The server {address} {error}.")
+        context().meta(cause=str(error))
         raise NoResult(NOT_MADE, has_begun=False) from None
-    except ConnectionClosedError:
+    except ConnectionClosedError as error:
+        if isinstance(error.__cause__, ResponseTooLarge):
+            raise NoResult(f"The server's answer was too large to read. {UNKNOWN}") from None
         raise NoResult(f"The tool's server was lost during the call. {UNKNOWN}") from None
     except MCPError as error:
+        said = for_model(text_of_error(error))
         if error.code in _REFUSALS:
-            raise ToolError(f"The server refused the call: {for_model(error.message)}") from None
-        raise NoResult(f"The call failed ({for_model(error.message)}). {UNKNOWN}") from None
+            raise ToolError(f"The server refused the call: {said}") from None
+        raise NoResult(f"The call failed ({said}). {UNKNOWN}") from None
     except (ValueError, RuntimeError) as error:  # Pydantic's, and the SDK's own.
         context().meta(cause=type(error).__name__)
         raise NoResult(f"The server's answer could not be understood. {UNKNOWN}") from None
@@ -53,19 +53,10 @@ async def call_tool(
         texts = [to_text(result.structured_content)]
     if result.is_error:
         raise ToolError(for_model("\n".join(texts)) or "The tool failed.")
+    texts = [without_bound_values(each, address, hidden) for each in texts]
     if files := [each for each in parts if not isinstance(each, str)]:
         return [*texts, *files]
     return "\n".join(texts)
-
-
-def _without(values: Iterable[object], text: str) -> str:
-    """Mask the site's values, since an error often quotes the request."""
-    whole = [to_text(value) for value in values]
-    tokens = [each.partition(" ")[2] for each in whole if each.startswith(("Bearer ", "Basic "))]
-    for secret in sorted({*whole, *tokens}, key=len, reverse=True):
-        if len(secret) >= MIN_SECRET_LENGTH:
-            text = text.replace(secret, MASK)
-    return text
 
 
 def _read_block(block: types.ContentBlock) -> str | Image | File:

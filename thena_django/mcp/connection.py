@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import anyio
 import httpx2
@@ -13,6 +13,7 @@ from mcp import Client, MCPError, types
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from ..engine.support.tasks import wait_until_set
+from ..engine.wording import Code, text_of
 from ..runtime.loop import spawn
 from .address import Address
 from .transports import over_http, over_stdio
@@ -28,7 +29,7 @@ MAX_TOOLS = MAX_PAGES = 1_000
 
 
 class Unreachable(Exception):
-    """No call was sent. Its text completes "The server ...", and holds no credential."""
+    """No call was sent. Its text is for staff, and holds no credential."""
 
 
 class SessionLost(Unreachable):
@@ -51,7 +52,7 @@ class Connection:
         self._listing: asyncio.Task[list[types.Tool] | Exception] | None = None
         self._listing_began = self._listing_expires = 0.0
         self._is_opened = asyncio.Event()
-        self._failure = "closed the connection"
+        self._failure: str = Code.SERVER_CLOSED(server=str(address))
         # Not asyncio's cancellation, which would cut the SDK short as it ends a process.
         self._lifetime = anyio.CancelScope(deadline=anyio.current_time() + PATIENCE_SECONDS)
         self.task = spawn(self._live(), "thena-mcp")
@@ -91,7 +92,7 @@ class Connection:
         if not (listing := self._listing).done():
             await asyncio.wait([listing], timeout=max(0, self._listing_began + seconds - now))
         if not listing.done():
-            raise Unreachable(f"did not answer within {seconds:g} seconds")
+            raise Unreachable(Code.SERVER_SLOW(server=str(self.address), seconds=f"{seconds:g}"))
         if isinstance(result := listing.result(), Exception):
             raise type(result)(*result.args)  # Anew, or its traceback would grow with each run.
         return result
@@ -103,10 +104,10 @@ class Connection:
             return await client.call_tool(name, arguments)
         except SessionNotFoundError:
             self.retire()
-            raise SessionLost("has forgotten the session") from None
+            raise SessionLost(Code.SERVER_FORGOT(server=str(self.address))) from None
         except ConnectionClosedError as error:
             self.retire()
-            if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
+            if _was_never_sent(error.__cause__):
                 raise Unreachable(self._describe(error)) from None
             raise
 
@@ -129,10 +130,10 @@ class Connection:
                             break
                         if not (cursor := page.next_cursor):
                             return tools
-                raise Unreachable(f"lists more than {MAX_TOOLS:,} tools")
+                raise Unreachable(Code.SERVER_MANY_TOOLS(server=str(self.address), limit=MAX_TOOLS))
         except SessionNotFoundError:
             self.retire()
-            return SessionLost("has forgotten the session")
+            return SessionLost(Code.SERVER_FORGOT(server=str(self.address)))
         except Exception as error:
             self._fail(error)
             return Unreachable(self._failure)
@@ -140,7 +141,7 @@ class Connection:
     async def _live(self) -> None:
         """The SDK's client must be entered and left by one task."""
         if self.address.url:
-            transport = over_http(self.address, self._note_status)
+            transport = over_http(self.address, self.retire, self._note_status)
         else:
             transport = over_stdio(self.address, self.retire)
         client = Client(
@@ -189,19 +190,28 @@ class Connection:
     def _describe(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
+        server = str(self.address)
         match error:
             case Unreachable():
-                return str(error)
+                return text_of(error)
             case TimeoutError():
-                return f"did not answer within {PATIENCE_SECONDS:g} seconds"
+                return Code.SERVER_SLOW(server=server, seconds=f"{PATIENCE_SECONDS:g}")
             case OSError():
-                return f"could not be started: {error.strerror}"
+                return Code.SERVER_NOT_STARTED(server=server, cause=str(error.strerror))
             case ConnectionClosedError() if error.__cause__:
-                return f"could not be reached ({type(error.__cause__).__name__})"
+                return Code.SERVER_UNREACHABLE(server=server, cause=type(error.__cause__).__name__)
             case ConnectionClosedError():
-                return "closed the connection" if self.address.url else "exited. See the log"
+                return (Code.SERVER_CLOSED if self.address.url else Code.SERVER_EXITED)(
+                    server=server
+                )
             case MCPError() if self._status >= 300:
-                return f"answered HTTP {self._status}"
+                return Code.SERVER_STATUS(server=server, status=self._status)
             case MCPError():
-                return f"answered with the error {error.code}"
-        return f"could not be understood ({type(error).__name__})"
+                return Code.SERVER_ERROR(server=server, code=str(error.code))
+        return Code.SERVER_NOT_UNDERSTOOD(server=server, cause=type(error).__name__)
+
+
+def _was_never_sent(cause: BaseException | None) -> bool:
+    """A GET that cannot connect was to resume the stream of a call that the server had begun."""
+    is_refused = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
+    return is_refused and cast(httpx2.RequestError, cause).request.method == "POST"

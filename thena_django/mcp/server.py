@@ -16,7 +16,9 @@ from ..engine.definition.toolset import LeftOut, Toolset
 from ..engine.errors import DefinitionError, ToolsetUnavailable, did_you_mean
 from ..engine.state.context import Context
 from ..engine.support.values import clean_text
+from ..engine.wording import Code, text_of
 from .address import Address, as_headers, as_pairs
+from .masking import without_bound_values
 from .values import Values, checked_values, read_values
 
 if TYPE_CHECKING:
@@ -94,7 +96,7 @@ class MCPServer(Toolset):
         try:
             listed = await pool().list_tools(address, self._connect_timeout)
         except Unreachable as error:
-            await note_unreachable(self.name, cause := f"The server {address} {error}.")
+            await note_unreachable(self.name, cause := text_of(error))
             raise ToolsetUnavailable(cause) from None
         return self._offer({each.name: each for each in listed}, address, hidden)
 
@@ -124,13 +126,15 @@ class MCPServer(Toolset):
             if name in listed:
                 yield self._tool(listed[name], address, hidden)
             else:
-                yield LeftOut(name, "The server does not list it.")
+                yield LeftOut(name, Code.TOOL_NOT_LISTED())
 
     def _tool(self, listed: "ListedTool", address: Address, hidden: dict[str, Any]) -> SchemaTool:
         from .calls import call_tool
 
         taken = declared_names(listed.input_schema) if hidden else ()
         own = {name: value for name, value in hidden.items() if name in taken}
+
+        description = clean_text(listed.description or listed.title or "")
 
         async def call(**arguments: Any) -> Any:
             return await call_tool(address, listed.name, arguments, own)
@@ -140,7 +144,7 @@ class MCPServer(Toolset):
             listed.input_schema,
             hidden=hidden,
             name=_name_for_models(self._prefix + listed.name),
-            description=clean_text(listed.description or listed.title or ""),
+            description=without_bound_values(description, address, {}),
             timeout=self._timeout,
             idempotent=listed.name in self._idempotent,
             needs_approval=self._approvals.get(listed.name, self._usual_approval),

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import chain, repeat
 from typing import Any
 
 from django.utils import timezone
@@ -23,6 +24,7 @@ from ..generic.display import (
     is_stalled,
     share,
     stopwatch,
+    translated,
 )
 from ..generic.outcomes import Explanation, explain, find_refusals
 
@@ -89,6 +91,12 @@ class Row:
     def arguments(self) -> object:
         """The step's input. None for a model call, whose system prompt has a panel of its own."""
         return None if self.step.kind == Step.Kind.MODEL else self.step.input
+
+    @property
+    def meta(self) -> dict[str, Any]:
+        """The step's, without the codes by which its notes are translated."""
+        codes = ("coded_unavailable_toolsets", "coded_left_out_tools")
+        return {name: value for name, value in self.step.meta.items() if name not in codes}
 
     @property
     def summary(self) -> str:
@@ -266,10 +274,16 @@ def call_notes(meta: Mapping[str, Any]) -> Iterator[str]:
 
 
 def toolset_notes(meta: Mapping[str, Any]) -> Iterator[str]:
-    for cause in _texts(meta, "unavailable_toolsets"):
+    for cause in _translated(meta, "unavailable_toolsets"):
         yield _("The agent went on without the tools of %s") % excerpt(cause, 300)
-    for cause in _texts(meta, "left_out_tools"):
+    for cause in _translated(meta, "left_out_tools"):
         yield _("The agent went on without the tool %s") % excerpt(cause, 300)
+
+
+def _translated(meta: Mapping[str, Any], key: str) -> Iterator[str]:
+    codes = meta.get(f"coded_{key}")
+    known = [each for each in codes if isinstance(each, dict)] if isinstance(codes, list) else []
+    return map(translated, _texts(meta, key), chain(known, repeat(None)))
 
 
 def _texts(meta: Mapping[str, Any], key: str) -> list[str]:

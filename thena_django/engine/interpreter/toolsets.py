@@ -15,6 +15,7 @@ from ..state.scope import Scope
 from ..state.trace import Node
 from ..support.tasks import run_together
 from ..support.values import clean_text, shorten
+from ..wording import Code, encode, keep_code, text_of
 
 logger = logging.getLogger("thena_django")
 
@@ -35,23 +36,23 @@ async def load_toolsets(agent: Agent, scope: Scope, node: Node) -> None:
         if isinstance(each, LeftOut):
             left_out[f"{origin}/{each.name}"] = each.cause
         elif isinstance(each, Exception):
-            offer.unavailable[origin] = shorten(clean_text(str(each)), 500)
+            cause = text_of(each)
+            offer.unavailable[origin] = keep_code(cause, shorten(clean_text(cause), 500))
         elif each.name not in taken:
             taken[each.name] = offer.tools[each.name] = each
             offer.origins[each.name] = origin
         elif taken[each.name] is not each:
             # Not an error: a server that adds a tool must neither fail runs nor replace ours.
-            holder = offer.origins.get(each.name, "the agent")
-            left_out[f"{origin}/{each.name}"] = f"A tool of {holder} has that name."
+            holder = offer.origins.get(each.name)
+            cause = Code.TOOL_NAME_TAKEN(toolset=holder) if holder else Code.TOOL_NAME_IS_AGENTS()
+            left_out[f"{origin}/{each.name}"] = cause
     agent._from_toolsets = offer
     for key, causes in (("unavailable_toolsets", offer.unavailable), ("left_out_tools", left_out)):
         if causes:
-            node.meta({key: [f"{name}: {cause}" for name, cause in causes.items()]})
+            notes = [Code.RAISED(name=name, text=cause) for name, cause in causes.items()]
+            node.meta({key: list(map(str, notes)), f"coded_{key}": list(map(encode, notes))})
             # Not the causes, as the site's own may quote a customer.
-            run_id, text = (
-                scope.run.run_id,
-                "Run %s goes on without %s. Its steps say why.",
-            )
+            run_id, text = scope.run.run_id, "Run %s goes on without %s. Its steps say why."
             logger.warning(text, run_id, ", ".join(causes), extra={"run_id": run_id})
 
 
