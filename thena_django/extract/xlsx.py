@@ -10,7 +10,7 @@ from typing import Any
 from openpyxl import load_workbook
 from openpyxl.cell.rich_text import CellRichText
 
-from .content import Block, Cell, Content, Refusal, lay_out, tidy
+from .content import Block, Cell, Content, Refusal, Row, lay_out, tidy
 from .office import open_archive
 
 # A formula that gives an empty text has no value either, but is marked as a string.
@@ -39,9 +39,20 @@ def read(data: bytes) -> Content:
         if rows := lay_out(_cells(sheet, shown)):
             name = "" if _DEFAULT_NAME.fullmatch(sheet.title) else tidy(sheet.title)
             content.blocks += [Block(name, level=1), Block(rows=rows)]
+    # A failed export, which must not replace the rows that the document has.
+    if (tables := [each.rows for each in content.blocks if each.rows]) and all(
+        map(_is_bare, tables)
+    ):
+        raise Refusal("FILE_HAS_NO_ENTRIES")
     if hidden:
         content.warnings.append(("FILE_HIDDEN_CELLS", {"sheets": ", ".join(hidden)}))
     return content
+
+
+def _is_bare(rows: list[Row]) -> bool:
+    """Return whether a sheet has only a header."""
+    cells = rows[0].cells
+    return len(rows) == 1 and len(cells) > 1 and not re.search(r"\d|[.!]$", " ".join(cells))
 
 
 def _visible(sheet: Any, cells: list[Any]) -> list[Any]:

@@ -30,6 +30,7 @@ HELLO = [at(72, 100, "Hello.")]
         ("a.docx", docx, "has no text"),
         ("a.xlsx", lambda: b"a,b\n1,2", "not of the kind"),
         ("a.xlsx", lambda: xlsx([["Fee"], ["=1+1"]]), "formula in A2 has no saved result"),
+        ("a.xlsx", lambda: xlsx([["Exam", "Fee"]]), "has no entries"),
         ("a.html", lambda: "<div id=app></div><script>start()</script>", "has no text"),
         ("a.html", lambda: "", "has no text"),
         ("a.html", lambda: "<div>" * 3_000 + "Lost.", "is damaged"),
