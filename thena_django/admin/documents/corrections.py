@@ -65,7 +65,7 @@ def shown_corrections(request: HttpRequest, document: Document, may_change: bool
             for action in offered
             if may_change
         ]
-        shown.append({"row": each, "text": text, "buttons": buttons} | sides)
+        shown.append({"row": each, "text": text, "buttons": buttons, **sides})
     return shown
 
 
