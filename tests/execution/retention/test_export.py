@@ -22,6 +22,7 @@ ABOUT_NOBODY = {
     "IndexedRow",
     "ProviderOutage",
     "RowChange",
+    "LedgerEntry",
     "SavedReply",
     "Schedule",
     "StoredFile",
