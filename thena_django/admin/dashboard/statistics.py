@@ -57,16 +57,16 @@ class Totals:
         return self.thumbs_up + self.thumbs_down
 
     def add(self, group: dict[str, Any]) -> None:
-        self.outcomes[group["status"]] += group["runs"]
+        self.outcomes[group["outcome"]] += group["runs"]
         self.cost_usd += group["cost"]
         self.unpriced_calls += group["unpriced"]
         self.estimated_calls += group["estimated"]
         self.tokens += int(group["used"])
-        if group["rating__value"] == Rating.Value.UP:
+        if group["thumb"] == Rating.Value.UP:
             self.thumbs_up += group["runs"]
-        elif group["rating__value"] == Rating.Value.DOWN:
+        elif group["thumb"] == Rating.Value.DOWN:
             self.thumbs_down += group["runs"]
-        if group["status"] == Status.COMPLETED:
+        if group["outcome"] == Status.COMPLETED:
             self.times.append((group["seconds"], group["runs"]))
 
     def percentile(self, part: float) -> float | None:
@@ -98,8 +98,10 @@ def read_history(runs: QuerySet[Run], period: Period) -> History:
     bar = _index_of([as_stored(start) for start in starts], 0, len(starts))
     speed = Cast(Floor(Ln(F("elapsed") + 0.001) * _CLASSES_PER_E_FOLD), IntegerField())
     # One integer, and first: PostgreSQL sorts the rows to group them, and so takes half the time.
-    cells = ended.annotate(cell=speed * len(starts) + bar)
-    groups = cells.values("cell", "status", "rating__value")
+    # Django would put plain columns before it.
+    groups = ended.values(
+        cell=speed * len(starts) + bar, outcome=F("status"), thumb=F("rating__value")
+    )
     for group in groups.annotate(
         runs=Count("*"),
         cost=Sum("cost_usd"),
@@ -148,7 +150,10 @@ def read_comments(runs: QuerySet[Run], since: datetime) -> list[Rating]:
 def read_tools(runs: QuerySet[Run], since: datetime) -> list[dict[str, Any]]:
     """Count calls and failures for each tool in the latest TOOL_RUNS runs, the worst first."""
     latest = runs.filter(finished_at__gte=as_stored(since)).order_by("-finished_at")
-    calls = Step.objects.filter(run__in=latest.values("pk")[:TOOL_RUNS], kind=Step.Kind.TOOL)
+    if not (run_ids := list(latest.values_list("pk", flat=True)[:TOOL_RUNS])):
+        return []
+    # Ids rise with time. Without the lower bound, PostgreSQL may prefer to read every step.
+    calls = Step.objects.filter(run__in=run_ids, run__gte=min(run_ids), kind=Step.Kind.TOOL)
     made = calls.filter(tool_calls__gt=0)  # One that was rejected or vetoed did not fail.
     made = made.exclude(outcome__in=[Step.Outcome.NOT_MADE, Step.Outcome.NO_THREAD])
     tools = made.values("name").annotate(
