@@ -39,6 +39,8 @@ MAX_SENDS = 4
 REST_SECONDS = 0.05
 #: A site may have many web processes, and they only stand in for its workers.
 WEB_POLLS = 5
+#: With no destination there is nothing to send.
+IDLE_POLLS = 10
 
 
 class Notifier:
@@ -97,7 +99,7 @@ def _in_its_language(function: Callable[[Batch], T], batch: Batch) -> T:
 
 def notice_poller(polls: int = 1) -> Poller:
     def interval() -> float:
-        return get_settings().POLL_SECONDS * polls
+        return get_settings().POLL_SECONDS * (polls if get_settings().NOTICES else IDLE_POLLS)
 
     return Poller("Sending notices", Notifier().poll, interval=interval, rest=REST_SECONDS)
 

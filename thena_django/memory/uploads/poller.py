@@ -3,15 +3,24 @@
 import asyncio
 from functools import partial
 
+from ...conf import get_settings
 from ...models import Document
 from ...runtime.poller import Poller
 from ...runtime.pools import document_claim_pool, document_pool
 from . import steps
 
+#: Uploads are rare, and every poll adds to the cost of an idle worker.
+POLLS_APART = 3
+
 
 def upload_poller() -> Poller:
     # A worker that leaves hands its document back, as reading one may take minutes.
-    return Poller("Reading documents", _claim_next, finishes_tasks=False)
+    return Poller(
+        "Reading documents",
+        _claim_next,
+        interval=lambda: POLLS_APART * get_settings().POLL_SECONDS,
+        finishes_tasks=False,
+    )
 
 
 async def _claim_next(poller: Poller) -> None:

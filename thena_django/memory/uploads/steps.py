@@ -1,8 +1,10 @@
 """What a worker does to a document. Each write is fenced by the epoch of its claim."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from ...db.clock import database_now
+from ...db.compiled import compiled_query
 from ...db.transactions import writes
 from ...engine.errors import ProviderError
 from ...engine.wording import Code, text_of, with_code
@@ -21,9 +23,17 @@ Status = Document.Status
 
 
 def claim() -> Document | None:
-    due = Document.objects.filter(due_at__lte=database_now()).order_by("due_at", "pk")
     # Most polls find nothing, and those should not take SQLite's one lock for writing.
-    return _claim_first(due) if due.exists() else None
+    return _claim_first(_due()) if _first_due() else None
+
+
+def _due() -> DocumentQuerySet:
+    return Document.objects.filter(due_at__lte=database_now()).order_by("due_at", "pk")
+
+
+@compiled_query
+def _first_due() -> Any:
+    return _due().values("id")[:1]
 
 
 @writes
