@@ -11,6 +11,10 @@ from .conversation_state import ConversationState
 from .correction import Correction as Correction
 from .document import Document
 from .draft_piece import DraftPiece as DraftPiece  # Not public, but Django must find it.
+from .evals.case import EvalCase
+from .evals.prompt_version import PromptVersion
+from .evals.replay import Replay
+from .evals.replay_result import ReplayResult
 from .event import Event
 from .failed_attempt import FailedAttempt
 from .inbound_message import InboundMessage
@@ -46,6 +50,7 @@ __all__ = [
     "Conversation",
     "ConversationState",
     "Document",
+    "EvalCase",
     "Event",
     "FailedAttempt",
     "InboundMessage",
@@ -58,8 +63,11 @@ __all__ = [
     "OutboundMessage",
     "Presence",
     "PrivateNote",
+    "PromptVersion",
     "ProviderOutage",
     "Rating",
+    "Replay",
+    "ReplayResult",
     "Run",
     "SavedReply",
     "Status",

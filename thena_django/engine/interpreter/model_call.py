@@ -20,6 +20,7 @@ from ..llm.whole_answer import whole_answer
 from ..messages import without_files
 from ..provider import ChatRequest, ChatResponse, Provider
 from ..state.context import context_of
+from ..state.prompts import PromptChoice
 from ..state.scope import Scope
 from ..state.trace import Node
 from ..state.transcript import Entry
@@ -34,7 +35,9 @@ async def build_system_message(agent: Agent, scope: Scope, *, may_cite: bool) ->
     ctx = context_of(scope)
     # A lazy translation is read inside the run scope, which may choose the language.
     prompt = agent.prompt if isinstance(agent.prompt, str) else await scope.call(str, agent.prompt)
-    if agent.prompt_template:
+    if (chosen := _choice_for(agent, scope).text) is not None:
+        prompt = chosen
+    elif agent.prompt_template:
         values = await scope.call(agent.get_prompt_context, ctx)
         prompt = await scope.call(scope.run.host.render_template, agent.prompt_template, values)
     if overrides(agent, "before_prompt"):
@@ -44,6 +47,10 @@ async def build_system_message(agent: Agent, scope: Scope, *, may_cite: bool) ->
         prompt = f"{prompt.strip()}\n\n{INSTRUCTION}"
     run, schema, lacking = scope.run, _output_schema(agent), [*agent._from_toolsets.unavailable]
     return system_message(clean_text(prompt), run.notes, schema, run.open_requests, lacking)
+
+
+def _choice_for(agent: Agent, scope: Scope) -> PromptChoice:
+    return scope.run.prompts.get(name_of(type(agent)), PromptChoice())
 
 
 def _output_schema(agent: Agent) -> dict[str, Any] | None:
@@ -205,6 +212,8 @@ async def provider_for(agent: Agent, scope: Scope) -> Provider:
     run, chosen = scope.run, declared_provider(type(agent))
     if not isinstance(chosen, str | Provider):
         chosen = await _from_factory(chosen, scope)
+    else:
+        chosen = _choice_for(agent, scope).provider or chosen
     provider = run.host.resolve_provider(chosen)
     is_limited = scope.meter.has_limit("max_cost_usd")
     if is_limited and (unpriced := unpriced_models(provider, run.host.prices)):

@@ -20,6 +20,7 @@ from ..state.cleanups import Cleanups
 from ..state.conversation import SharedState
 from ..state.host import Host, OutageWatch, RunStore
 from ..state.position import Frame, dump_position, load_typed
+from ..state.prompts import PromptChoice
 from ..state.reply_extras import ReplyExtras
 from ..state.run import Attributes, Control, Decision, RunState, Strand, WorkflowState
 from ..state.scope import Scope
@@ -63,6 +64,8 @@ class StoredRun:
     open_requests: Sequence[ToolCall] = ()
     #: None if it has no conversation, or a workflow that keeps nothing there.
     conversation_state: dict[str, Any] | None = None
+    #: By an agent's name.
+    prompts: Mapping[str, PromptChoice] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -170,6 +173,7 @@ class Execution:
             suspects=root.keep("suspects", partial(Suspects, stored.retries)),
             trials=trials,
             is_watched=stored.follows_crash,
+            prompts=stored.prompts,
         )
         entries = {entry.sequence: entry for entry in stored.entries}
         transcript = Transcript(entries, left_exchange=stored.left_exchange)

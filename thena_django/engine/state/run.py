@@ -15,6 +15,7 @@ from .conversation import SharedState
 from .host import Host, OutageWatch, RunStore
 from .output_codec import OutputCodec
 from .position import dump_typed, load_typed, require_json
+from .prompts import PromptChoice
 from .suspects import Suspects, Trials
 from .transcript import History
 
@@ -105,6 +106,8 @@ class RunState:
     trials: Trials
     #: Its last worker died. Hooks are then committed as in flight too, in case one was the cause.
     is_watched: bool
+    #: By an agent's name.
+    prompts: Mapping[str, PromptChoice]
     #: Whether a model call, tool or step has ended since the run was claimed.
     has_progressed: bool = False
     providers_by_factory: dict[object, Provider | str] = field(default_factory=dict)

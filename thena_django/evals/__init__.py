@@ -1,0 +1,1 @@
+"""Replays of stored runs, and test cases."""

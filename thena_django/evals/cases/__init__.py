@@ -1,0 +1,1 @@
+"""Test cases: their expectations, scorers and files."""

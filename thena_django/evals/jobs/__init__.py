@@ -1,0 +1,1 @@
+"""Many replays as one job for the workers."""

@@ -1,0 +1,1 @@
+"""One run, done again from its recording."""

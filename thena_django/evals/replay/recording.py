@@ -1,0 +1,103 @@
+"""What a replay starts from, what it changes and what it ends with."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any, Literal, TypeVar
+
+from ...engine.messages import ToolCall
+from ...engine.state.prompts import PromptChoice
+from ...engine.support.pydantic_types import adapter_for
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PastMessage:
+    """A message of the history before a run."""
+
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str = ""
+    name: str = ""
+    is_error: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Call:
+    """A tool call as the model asked for it, and what the model was told."""
+
+    name: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+    result: str = ""
+    is_error: bool = False
+    #: In a replay: the recording answered, a read-only tool ran, or neither.
+    source: Literal["recording", "tool", "not_made"] = "recording"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Behaviour:
+    """What a run did, or its replay."""
+
+    status: str = "completed"
+    reply: str = ""
+    #: What the contact would have read beside tool calls, before the reply.
+    interim: tuple[str, ...] = ()
+    output: Any = None
+    calls: tuple[Call, ...] = ()
+    hands_off: bool = False
+    error: str = ""
+    tokens: int = 0
+    #: None if it is unknown.
+    cost_usd: Decimal | None = None
+    seconds: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recording:
+    """All that a replay needs of one run. It is whole without the run's rows."""
+
+    workflow: str
+    message: str
+    history: tuple[PastMessage, ...] = ()
+    facts: tuple[str, ...] = ()
+    data: Any = field(default_factory=dict)
+    conversation_state: dict[str, Any] | None = None
+    tenant: str = ""
+    session_id: str = ""
+    phone_number: str = ""
+    contact_name: str = ""
+    original: Behaviour = field(default_factory=Behaviour)
+    #: Codes for what is not as the run had it.
+    approximations: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """What a replay does otherwise than the site does today."""
+
+    #: By an agent's name. Other agents get what is published for the recording's tenant.
+    prompts: Mapping[str, PromptChoice] = field(default_factory=dict)
+    #: An alias for every agent.
+    provider: str = ""
+    runs_read_only_tools: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Difference:
+    kind: Literal["status", "call_added", "call_missing", "arguments", "hand_off", "answer"]
+    tool: str = ""
+    #: With "arguments": one that differs, by its path, as in "flights[0].date".
+    argument: str = ""
+    old: Any = None
+    new: Any = None
+
+
+def as_json(value: object) -> Any:
+    return adapter_for(type(value)).dump_python(value, mode="json")
+
+
+def from_json(kind: type[T], stored: object) -> T:
+    value: T = adapter_for(kind).validate_python(stored)
+    return value

@@ -1,0 +1,1 @@
+"""Prompts that staff draft, publish and roll back."""
