@@ -12,7 +12,7 @@ from ninja.utils import check_csrf
 
 from ..api.errors import Refusal, refusal_for
 from ..conf import get_settings
-from ..models.chat_visitor import TOKEN_KEY
+from ..models.messaging.chat_visitor import TOKEN_KEY
 from ..websockets import exempt_from_site_rules
 from .limits import count_attempt
 from .reading import count_reading

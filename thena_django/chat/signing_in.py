@@ -8,7 +8,7 @@ from django.dispatch import receiver
 
 from ..conf import get_settings
 from ..models import ChatVisitor
-from ..models.chat_visitor import TOKEN_KEY, token_digest_in
+from ..models.messaging.chat_visitor import TOKEN_KEY, token_digest_in
 
 
 @receiver(user_logged_in, dispatch_uid="thena_django.chat.hand_over")

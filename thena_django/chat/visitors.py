@@ -24,8 +24,8 @@ from ..db.transactions import take_advisory_lock, writes
 from ..identity import Identity, ask_site
 from ..messaging.contacts.identity import unite
 from ..models import ChatVisitor, Conversation
-from ..models.chat_visitor import TOKEN_KEY, token_digest_in
 from ..models.contact_columns import canonical_phone
+from ..models.messaging.chat_visitor import TOKEN_KEY, token_digest_in
 from ..websockets import reload_session
 
 

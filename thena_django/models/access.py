@@ -6,25 +6,25 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, TextField, Value
 from django.db.models.functions import Concat
 
 from ..conf import get_settings, load
-from .attachment import Attachment
-from .chat_visitor import ChatVisitor
-from .contact_id import ContactId
 from .conversation import Conversation
 from .conversation_state import ConversationState
-from .document import Document
+from .desk.notice import Notice
+from .desk.notice_delivery import NoticeDelivery
+from .desk.presence import Presence
+from .desk.private_note import PrivateNote
+from .desk.saved_reply import SavedReply
 from .event import Event
-from .inbound_message import InboundMessage
-from .indexed_row import IndexedRow
-from .ledger_entry import LedgerEntry
+from .knowledge.document import Document
+from .knowledge.indexed_row import IndexedRow
 from .memory_entry import MemoryEntry
 from .message import Message
-from .notice import Notice
-from .notice_delivery import NoticeDelivery
-from .outbound_message import OutboundMessage
-from .presence import Presence
-from .private_note import PrivateNote
+from .messaging.attachment import Attachment
+from .messaging.chat_visitor import ChatVisitor
+from .messaging.contact_id import ContactId
+from .messaging.inbound_message import InboundMessage
+from .messaging.outbound_message import OutboundMessage
+from .operations.ledger_entry import LedgerEntry
 from .run import Run
-from .saved_reply import SavedReply
 
 RowsT = TypeVar("RowsT", bound=QuerySet[Any])
 

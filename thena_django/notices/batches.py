@@ -17,7 +17,7 @@ from ..conf.notices import DestinationSettings
 from ..db.clock import database_now
 from ..db.transactions import release_locks_if_frozen, take_advisory_lock, writes
 from ..models import Notice, NoticeDelivery
-from ..models.notice_delivery import NoticeDeliveryQuerySet
+from ..models.desk.notice_delivery import NoticeDeliveryQuerySet
 from .kinds import Kind, kind_named
 
 logger = logging.getLogger("thena_django")

@@ -5,7 +5,7 @@ Until then each tool's part is an internal message, so a run that never answers 
 
 from ..engine.state.transcript import AFTER_THE_RUN, sequence_of
 from ..models import Attachment, Message, Run
-from ..models.attachment import by_message
+from ..models.messaging.attachment import by_message
 
 
 def move_to_answer(run: Run) -> Message | None:

@@ -19,7 +19,7 @@ from ..engine.support.values import clean_identifier
 from ..engine.wording import Code, text_of, with_code
 from ..models import Conversation, OutboundMessage
 from ..models.contact_columns import MAX_LENGTH
-from ..models.outbound_message import OutboundMessageQuerySet
+from ..models.messaging.outbound_message import OutboundMessageQuerySet
 from ..notices.events import note_send
 from ..notices.kinds import SEND_DELAYED, SEND_FAILED
 from ..telemetry.messages import sending, with_traceparents

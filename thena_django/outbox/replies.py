@@ -9,7 +9,7 @@ from ..engine.state.reply_extras import InterimText, ReplyExtras
 from ..engine.state.transcript import AFTER_THE_RUN
 from ..engine.support.secrets import locate_error
 from ..models import Conversation, InboundMessage, Message, OutboundMessage, Run, Status
-from ..models.outbound_message import OutboundMessageQuerySet
+from ..models.messaging.outbound_message import OutboundMessageQuerySet
 from ..transports.citations import as_text
 from ..transports.inboxes import get_inbox
 from . import confirmations, enqueue, waiting

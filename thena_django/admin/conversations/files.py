@@ -8,7 +8,7 @@ from django.http import HttpRequest
 from ...messaging.attachments import INLINE_TYPES
 from ...models import Attachment, Conversation
 from ...models.access import visible_to
-from ...models.attachment import by_message
+from ...models.messaging.attachment import by_message
 from ..generic import display
 
 

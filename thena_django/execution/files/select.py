@@ -9,7 +9,7 @@ from django.db.models import Q
 from ...engine.state.files import Allowance
 from ...engine.state.transcript import Entry
 from ...models import Attachment, Message, Run
-from ...models.attachment import WHEREABOUTS, by_message
+from ...models.messaging.attachment import WHEREABOUTS, by_message
 from .input import get_limits
 
 #: Enough for a question about what a contact just sent. An older file would be paid for at every

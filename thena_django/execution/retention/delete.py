@@ -31,7 +31,7 @@ from ...models import (
     Submission,
 )
 from ...models.contact_columns import canonical_phone
-from ...models.contact_id import lock_contact_ids
+from ...models.messaging.contact_id import lock_contact_ids
 from ..changes import announce_erased
 from ..files.remove import remove_after_commit
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from ...db.transactions import writes
 from ...models import Conversation, Event, InboundMessage, Run
-from ...models.contact_id import lock_contact_ids
+from ...models.messaging.contact_id import lock_contact_ids
 from ...runtime.bridge import call_on
 from ...runtime.pools import upload_pool
 from .delete import Deleted, delete_by_id, delete_conversations, delete_runs, mark_passed_on

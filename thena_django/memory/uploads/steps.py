@@ -9,7 +9,7 @@ from ...db.transactions import writes
 from ...engine.errors import ProviderError
 from ...engine.wording import Code, text_of, with_code
 from ...models import Document
-from ...models.document import DocumentQuerySet
+from ...models.knowledge.document import DocumentQuerySet
 from ..documents import passage_size
 from ..embed import get_embedding, logger
 from ..ingest import ingest, reembed

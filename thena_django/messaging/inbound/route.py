@@ -15,8 +15,8 @@ from ...db.transactions import release_locks_if_frozen, writes
 from ...engine.support.secrets import locate_error
 from ...engine.wording import with_code
 from ...models import InboundMessage, Message
-from ...models.contact_id import lock_contact_ids
 from ...models.message import STAFF
+from ...models.messaging.contact_id import lock_contact_ids
 from ...outbox import receipts, waiting
 from ...transports.events import Contact
 from ...transports.inboxes import Inbox, describe_error, get_inbox, inbox_names

@@ -4,8 +4,8 @@ from django.db import models
 from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
-from ..db.transactions import take_advisory_lock
-from .contact_columns import MAX_LENGTH
+from ...db.transactions import take_advisory_lock
+from ..contact_columns import MAX_LENGTH
 
 #: Any fixed number would do; these bytes spell "thena.id".
 _ADVISORY_LOCK = int.from_bytes(b"thena.id")

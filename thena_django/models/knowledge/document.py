@@ -5,9 +5,9 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 from django.utils.translation import pgettext_lazy
 
-from ..db.clock import database_now
-from .contact_columns import MAX_LENGTH
-from .memory_entry import MemoryEntry, MemoryEntryQuerySet
+from ...db.clock import database_now
+from ..contact_columns import MAX_LENGTH
+from ..memory_entry import MemoryEntry, MemoryEntryQuerySet
 
 
 class DocumentQuerySet(models.QuerySet["Document"]):

@@ -6,9 +6,9 @@ from django.utils import timezone
 from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
 
-from ..db.clock import database_now
-from ..engine.wording import decode, with_code
-from .contact_columns import MAX_LENGTH
+from ...db.clock import database_now
+from ...engine.wording import decode, with_code
+from ..contact_columns import MAX_LENGTH
 
 
 class InboundMessageQuerySet(models.QuerySet["InboundMessage"]):

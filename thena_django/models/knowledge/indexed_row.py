@@ -3,8 +3,8 @@ from uuid import uuid4
 from django.db import models
 from django.db.models import Q
 
-from .contact_columns import MAX_LENGTH
-from .memory_entry import MemoryEntry, MemoryEntryQuerySet
+from ..contact_columns import MAX_LENGTH
+from ..memory_entry import MemoryEntry, MemoryEntryQuerySet
 
 
 class RowChange(models.Model):

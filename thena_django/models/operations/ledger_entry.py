@@ -4,7 +4,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
-from .contact_columns import MAX_LENGTH
+from ..contact_columns import MAX_LENGTH
 
 
 class LedgerEntry(models.Model):

@@ -4,7 +4,7 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
 from django.utils.translation import pgettext_lazy
 
-from ..engine.state.unanswered import MAX_QUERY_LENGTH, UNCITED
+from ...engine.state.unanswered import MAX_QUERY_LENGTH, UNCITED
 
 
 class MissingAnswer(models.Model):

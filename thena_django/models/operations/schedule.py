@@ -1,6 +1,6 @@
 from django.db import models
 
-from ..conf.schedules import MAX_NAME_LENGTH
+from ...conf.schedules import MAX_NAME_LENGTH
 
 
 class Schedule(models.Model):

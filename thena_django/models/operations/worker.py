@@ -2,7 +2,7 @@ from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from ..db.clock import database_now
+from ...db.clock import database_now
 
 
 class WorkerQuerySet(models.QuerySet["Worker"]):

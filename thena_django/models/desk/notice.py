@@ -5,7 +5,7 @@ from django.utils import timezone
 from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
 
-from .contact_columns import MAX_LENGTH
+from ..contact_columns import MAX_LENGTH
 
 
 class NoticeQuerySet(models.QuerySet["Notice"]):

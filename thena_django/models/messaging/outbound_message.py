@@ -8,9 +8,9 @@ from django.utils import timezone
 from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
 
-from ..db.clock import database_now
-from ..engine.wording import Code, with_code
-from .contact_columns import MAX_LENGTH
+from ...db.clock import database_now
+from ...engine.wording import Code, with_code
+from ..contact_columns import MAX_LENGTH
 
 #: A service's statuses come in any order, so what it reports only moves a row to the right.
 _PROGRESS = ("sending", "unknown", "sent", "failed", "delivered", "read")

@@ -6,7 +6,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
-from .contact_columns import MAX_LENGTH
+from ..contact_columns import MAX_LENGTH
 
 #: Where Django's session keeps a visitor's token.
 TOKEN_KEY = "_thena_chat"

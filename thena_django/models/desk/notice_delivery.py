@@ -4,9 +4,9 @@ from django.db import models
 from django.db.models import F, Q
 from django.utils.translation import gettext_lazy as _
 
-from ..conf import get_settings
-from ..db.clock import database_now
-from ..engine.wording import with_code
+from ...conf import get_settings
+from ...db.clock import database_now
+from ...engine.wording import with_code
 
 
 class NoticeDeliveryQuerySet(models.QuerySet["NoticeDelivery"]):

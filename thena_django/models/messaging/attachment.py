@@ -4,8 +4,8 @@ from django.db import models
 from django.db.models import F, Q
 from django.utils.translation import gettext_lazy as _
 
-from .contact_columns import MAX_LENGTH
-from .stored_file import read_from_storage
+from ..contact_columns import MAX_LENGTH
+from ..stored_file import read_from_storage
 
 
 class AttachmentManager(models.Manager["Attachment"]):

@@ -1,7 +1,7 @@
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
-from .contact_columns import MAX_LENGTH
+from ..contact_columns import MAX_LENGTH
 
 
 class SavedReply(models.Model):

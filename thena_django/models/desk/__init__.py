@@ -1,0 +1,1 @@
+"""What staff keep beside conversations, and are told."""

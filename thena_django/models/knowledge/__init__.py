@@ -1,0 +1,1 @@
+"""Where memory entries come from, and what they lack."""

@@ -1,0 +1,1 @@
+"""Messages on their way in and out, and who sends them."""

@@ -1,0 +1,1 @@
+"""Workers, outages, schedules, spending and keys."""
