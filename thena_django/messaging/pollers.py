@@ -8,7 +8,7 @@ from ..db.clock import database_now
 from ..db.compiled import compiled_query
 from ..models import InboundMessage
 from ..outbox.poller import REST_SECONDS, SOON_SECONDS
-from ..runtime.poller import Poller
+from ..runtime.poller import Poller, every
 from ..runtime.pools import messaging_pool
 from ..runtime.topics import INBOUND
 from ..transports.inboxes import inbox_names
@@ -31,7 +31,7 @@ def idle_takeover_poller() -> Poller:
     return Poller(
         "Handing back idle conversations",
         _release_idle,
-        interval=lambda: POLLS_BETWEEN_IDLE_CHECKS * get_settings().POLL_SECONDS,
+        interval=every(POLLS_BETWEEN_IDLE_CHECKS),
     )
 
 

@@ -26,7 +26,7 @@ from ..engine.wording import Code
 from ..runtime.connections import outage_count
 from ..runtime.fork import per_process
 from ..runtime.loop import background_loop
-from ..runtime.poller import Poller
+from ..runtime.poller import Poller, every
 from ..runtime.pools import mail_pool, notice_pool, notice_text_pool
 from . import batches, watch, webhook
 from .batches import Batch, Failure
@@ -39,8 +39,6 @@ MAX_SENDS = 4
 REST_SECONDS = 0.05
 #: A site may have many web processes, and they only stand in for its workers.
 WEB_POLLS = 5
-#: With no destination there is nothing to send.
-IDLE_POLLS = 10
 
 
 class Notifier:
@@ -98,9 +96,7 @@ def _in_its_language(function: Callable[[Batch], T], batch: Batch) -> T:
 
 
 def notice_poller(polls: int = 1) -> Poller:
-    def interval() -> float:
-        return get_settings().POLL_SECONDS * (polls if get_settings().NOTICES else IDLE_POLLS)
-
+    interval = every(polls, is_idle=lambda: not get_settings().NOTICES)
     return Poller("Sending notices", Notifier().poll, interval=interval, rest=REST_SECONDS)
 
 

@@ -18,6 +18,14 @@ logger = logging.getLogger("thena_django")
 #: Polls once. It may return the seconds until the next poll, in place of the interval.
 Poll = Callable[["Poller"], Awaitable[float | None]]
 
+#: A job that has nothing to do polls this many times more rarely: each poll costs an idle worker.
+IDLE_POLLS = 10
+
+
+def every(polls: int, *, is_idle: Callable[[], bool] = lambda: False) -> Callable[[], float]:
+    """Return an interval of `polls` times POLL_SECONDS, or of IDLE_POLLS times while idle."""
+    return lambda: get_settings().POLL_SECONDS * (IDLE_POLLS if is_idle() else polls)
+
 
 class Poller:
     """Calls `poll` at an interval, and sooner when it is woken, until it is stopped.
@@ -32,7 +40,7 @@ class Poller:
         poll: Poll,
         *,
         topic: str = "",
-        interval: Callable[[], float] = lambda: get_settings().POLL_SECONDS,
+        interval: Callable[[], float] = every(1),  # noqa: B008
         rest: float = 0,
         survives: Callable[[Exception], bool] = lambda error: True,
         finishes_tasks: bool = True,

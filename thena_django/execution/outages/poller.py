@@ -12,7 +12,7 @@ from ...db.transactions import release_locks_if_frozen, writes
 from ...engine.support.values import clean_text
 from ...models import ProviderOutage, Status
 from ...notices.events import note_outage
-from ...runtime.poller import Poller
+from ...runtime.poller import IDLE_POLLS, Poller
 from ...runtime.pools import outage_pool
 from ..changes import announce_queued
 from .circuits import Circuits, Report
@@ -29,7 +29,6 @@ STEP_SECONDS = 0.5
 MAX_RELEASE = 1_000
 #: A row outlives its last failure and its last parked run by this long.
 LINGER_SECONDS = 60
-IDLE_POLLS = 10
 
 
 def outage_poller(circuits: Circuits) -> Poller:

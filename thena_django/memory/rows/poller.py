@@ -3,24 +3,17 @@
 import asyncio
 from functools import partial
 
-from ...conf import get_settings
-from ...runtime.poller import Poller
+from ...runtime.poller import Poller, every
 from ...runtime.pools import document_claim_pool, row_pool
 from .declaration import registered
 from .indexing import work_on
 from .queue import Claim, claim_next
 
-#: With no searchable model there is nothing to index.
-IDLE_POLLS = 10
-
 
 def row_poller() -> Poller:
+    interval = every(1, is_idle=lambda: not registered)
     # A worker that leaves hands its rows back, as reading a file may take minutes.
-    return Poller("Indexing rows", _claim_next, interval=_interval, finishes_tasks=False)
-
-
-def _interval() -> float:
-    return get_settings().POLL_SECONDS * (1 if registered else IDLE_POLLS)
+    return Poller("Indexing rows", _claim_next, interval=interval, finishes_tasks=False)
 
 
 async def _claim_next(poller: Poller) -> None:

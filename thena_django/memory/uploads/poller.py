@@ -3,9 +3,8 @@
 import asyncio
 from functools import partial
 
-from ...conf import get_settings
 from ...models import Document
-from ...runtime.poller import Poller
+from ...runtime.poller import Poller, every
 from ...runtime.pools import document_claim_pool, document_pool
 from . import steps
 
@@ -16,10 +15,7 @@ POLLS_APART = 3
 def upload_poller() -> Poller:
     # A worker that leaves hands its document back, as reading one may take minutes.
     return Poller(
-        "Reading documents",
-        _claim_next,
-        interval=lambda: POLLS_APART * get_settings().POLL_SECONDS,
-        finishes_tasks=False,
+        "Reading documents", _claim_next, interval=every(POLLS_APART), finishes_tasks=False
     )
 
 
