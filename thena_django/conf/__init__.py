@@ -51,6 +51,8 @@ class PriceSettings(Section):
 class Settings(MemorySettings, MessagingSettings, NoticeSettings, WebChatSettings):
     PROVIDERS: dict[str, ProviderSettings] = {}
     PRICES: dict[str, PriceSettings] = {}
+    #: The alias that judges test cases' rubrics. With "", the workflow's own provider does.
+    JUDGE_PROVIDER: str = ""
     CEILINGS: CeilingSettings = CeilingSettings()
     SCHEDULES: dict[ScheduleName, ScheduleSettings] = {}
     MIDDLEWARE: list[Importable] = []

@@ -174,6 +174,27 @@ class Code(Enum):
     TOOL_NAME_IS_AGENTS = gettext_noop("A tool of the agent has that name.")
     NO_BOUND_VALUE = gettext_noop("This run has no value for '%(name)s' in %(option)s.")
 
+    # A test case's expectations, and why one failed.
+    EXPECTS_CALL = gettext_noop("Calls %(call)s")
+    EXPECTS_NO_CALL = gettext_noop("Never calls %(call)s")
+    EXPECTS_HAND_OFF = gettext_noop("Hands off to staff")
+    EXPECTS_NO_HAND_OFF = gettext_noop("Never hands off to staff")
+    EXPECTS_TEXT = gettext_noop("Says “%(text)s”")
+    EXPECTS_NO_TEXT = gettext_noop("Never says “%(text)s”")
+    EXPECTS_RUBRIC = gettext_noop("Meets the rubric “%(text)s”")
+    EXPECTS_SCORER = gettext_noop("Passes the scorer %(name)s")
+    DID_CALL = gettext_noop("It called %(calls)s.")
+    DID_NOT_CALL = gettext_noop("It did not call %(tool)s.")
+    DID_HAND_OFF = gettext_noop("It handed off.")
+    DID_NOT_HAND_OFF = gettext_noop("It did not hand off.")
+    DID_SAY = gettext_noop("It said: %(text)s")
+    SAID_NOTHING = gettext_noop("It said nothing.")
+    NOT_SCORED = gettext_noop("The replay did not finish: %(cause)s")
+    NO_VERDICT = gettext_noop("The judge gave no verdict: %(cause)s")
+    SCORER_MISSING = gettext_noop("No scorer has this name. Define it in an app's agents.py.")
+    SCORER_RAISED = gettext_noop("The scorer raised %(error)s")
+    SCORER_WRONG_TYPE = gettext_noop("The scorer gave a %(kind)s in place of True or False.")
+
     # Why a run is queued.
     PROVIDER_DOWN = gettext_noop("Waiting for the model %(model)s to come back. %(error)s")
 

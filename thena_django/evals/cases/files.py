@@ -1,0 +1,210 @@
+"""Test cases as JSON Lines."""
+
+import difflib
+import json
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import fields, replace
+from typing import Any
+
+from django.utils.translation import gettext as _
+from pydantic import ValidationError
+
+from ...conf import get_settings
+from ...db.transactions import writes
+from ...engine.definition.registry import find_workflow
+from ...engine.errors import InvalidInput, did_you_mean
+from ...engine.support.pydantic_types import adapter_for
+from ...engine.support.values import describe_invalid, find_non_json, in_jsonb_order, to_json
+from ...execution.intake.request import read_label, read_message
+from ...memory.readers.passages import Unreadable
+from ...memory.readers.text import decode
+from ...models import EvalCase
+from ...models.contact_columns import MAX_LENGTH, phone_key
+from ..replay.recording import Behaviour, Recording, from_json
+from .expectations import read_expectations
+from .keep import name_for
+from .openai_format import UNRECORDED, recordings_in
+
+MAX_FILE_BYTES = 50 * 1024 * 1024
+MAX_CASES = 10_000
+#: Characters of JSON. Each turn of a conversation has its own copy of those before it.
+MAX_EXPANDED_LENGTH = 200_000_000
+
+_CONTACT_KEYS = ("tenant", "session_id", "phone_number", "contact_name")
+_OF_ONE_TURN = ("message", "history", "original")
+_KEYS = ("name", *(each.name for each in fields(Recording)), "expectations")
+
+
+class BadCaseFile(InvalidInput):
+    """The file was refused whole."""
+
+    def __init__(self, cause: str, line: int | None = None) -> None:
+        text = _("Line %(line)s: %(cause)s") if line else "%(cause)s"
+        super().__init__(text % {"line": line, "cause": cause})
+        self.cause = cause
+        #: None if the fault is the whole file's.
+        self.line = line
+
+
+def read_cases(content: bytes, workflow: str = "") -> list[EvalCase]:
+    """Read unsaved cases from JSON Lines. `workflow` is that of the lines which name none.
+
+    A line is a case, or a conversation in OpenAI's message format.
+    """
+    cases: list[EvalCase] = []
+    length = 0
+    for number, line in enumerate(_decode(content).split("\n"), 1):
+        if not line.strip() or line.startswith("```"):  # The fence of lines copied from a chat.
+            continue
+        try:
+            for case in _cases_in(_parse(line), workflow):
+                cases.append(case)
+                length += len(json.dumps(case.recording))
+                if len(cases) > MAX_CASES or length > MAX_EXPANDED_LENGTH:
+                    raise ValueError(_describe_limits())
+        except ValueError as error:
+            raise BadCaseFile(str(error), number) from None
+    if not cases:
+        raise BadCaseFile(_("The file has no cases."))
+    return cases
+
+
+def write_cases(cases: Iterable[EvalCase]) -> Iterator[str]:
+    """Yield a line of JSON for each case, with its line break."""
+    for case in cases:
+        recording = from_json(Recording, case.recording)
+        # The columns, and not the recording, follow a contact whose number changes.
+        recording = replace(recording, **{key: getattr(case, key) for key in _CONTACT_KEYS})
+        plain = adapter_for(Recording).dump_python(recording, mode="json", exclude_defaults=True)
+        plain.setdefault("original", {})  # Left out, it would be read as unrecorded.
+        if recording.original == Behaviour(status=UNRECORDED):
+            del plain["original"]
+        whole = {"name": case.name, **plain, "expectations": case.expectations}
+        line = json.dumps(whole, ensure_ascii=False)
+        # Reading tidies spaces and accents, and a terminal obeys controls. Escapes pass both.
+        is_plain = line.isprintable() and unicodedata.is_normalized("NFC", line)
+        yield (line if is_plain else json.dumps(whole)) + "\n"
+
+
+@writes
+def store_cases(cases: Iterable[EvalCase]) -> list[EvalCase]:
+    """Save the cases that are not stored already, so that a file can be imported again."""
+    cases = list(cases)
+    stored = EvalCase.objects.filter(workflow__in={case.workflow for case in cases})
+    names = {case.name for case in cases}
+    alike = [pk for pk, name in stored.values_list("pk", "name") if name in names]
+    known = {_identity(case) for case in stored.in_bulk(alike).values()}
+    new = [case for case in cases if _identity(case) not in known]
+    return EvalCase.objects.bulk_create(new, batch_size=100)
+
+
+def _identity(case: EvalCase) -> str:
+    return json.dumps(in_jsonb_order(json.loads(next(write_cases([case])))))
+
+
+def _decode(content: bytes) -> str:
+    if len(content) > MAX_FILE_BYTES:
+        raise BadCaseFile(_("The file is larger than %s MB. Split it.") % (MAX_FILE_BYTES >> 20))
+    try:
+        return decode(content)[0]
+    except Unreadable as error:
+        # Its second sentence is advice for documents.
+        cause = str(error).partition(". ")[0]
+        raise BadCaseFile(f"{cause}. {_('Save it as JSON Lines in UTF-8.')}") from None
+
+
+def _describe_limits() -> str:
+    text = _("The file makes more than %(cases)s cases, or more than %(size)s MB. Split it.")
+    return text % {"cases": MAX_CASES, "size": MAX_EXPANDED_LENGTH // 1_000_000}
+
+
+def _parse(line: str) -> dict[str, Any]:
+    way_out = _("Write one whole object on each line, with no commas between.")
+    try:
+        value = json.loads(line, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        text = _("It is not JSON at column %(column)s (%(cause)s).")
+        problem = text % {"column": error.colno, "cause": error.msg}
+        raise ValueError(f"{problem} {way_out}") from None
+    except RecursionError:
+        raise ValueError(_("It is nested too deeply.")) from None
+    if not isinstance(value, dict):
+        raise ValueError(f"{_('It is not a JSON object.')} {way_out}")
+    # With room for the keys that stand above a run's data or a call's arguments.
+    if problem := find_non_json(value, "", get_settings().MAX_JSON_DEPTH + 8):
+        raise ValueError(f"{problem}.")
+    parsed: dict[str, Any] = to_json(value)
+    return parsed
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:  # The later one would silently replace the earlier.
+            raise ValueError(_("The key “%.100s” is there twice.") % key)
+        found[key] = value
+    return found
+
+
+def _cases_in(line: dict[str, Any], workflow: str) -> Iterator[EvalCase]:
+    line = {key: value for key, value in line.items() if value is not None}
+    name = read_label(line.get("name"), "name").strip()
+    expectations = [each.as_json() for each in read_expectations(line.get("expectations", []))]
+    if "messages" not in line:
+        if unknown := [key for key in line if key not in _KEYS]:
+            raise _no_such_key(unknown[0], [*_KEYS, "messages"])
+        recording = _read_recording(line, workflow)
+        # A kept run may have had only files.
+        read_message(recording.message, may_be_empty="original" in line)
+        yield _build_case(name or name_for(recording), recording, expectations)
+        return
+    _check_conversation_keys(line)
+    turns = list(recordings_in(line["messages"], _read_recording(line | {"message": ""}, workflow)))
+    for number, recording in enumerate(turns, 1):
+        read_message(recording.message)
+        suffix = f" ({number}/{len(turns)})" if len(turns) > 1 else ""
+        numbered = (name or name_for(turns[0]))[: MAX_LENGTH - len(suffix)] + suffix
+        yield _build_case(numbered, recording, expectations if number == len(turns) else [])
+
+
+def _check_conversation_keys(line: dict[str, Any]) -> None:
+    """Logs carry keys of their own, such as "tools". A misspelling of ours is still refused."""
+    for key in line:
+        if key in _OF_ONE_TURN:
+            raise ValueError(_("A line with “messages” cannot have “%s”.") % key)
+        if key not in (*_KEYS, "messages") and difflib.get_close_matches(
+            key[:100].lower(), ["expectations", *_CONTACT_KEYS], cutoff=0.9
+        ):
+            raise _no_such_key(key, _KEYS)
+
+
+def _no_such_key(key: str, known: Iterable[str]) -> ValueError:
+    return ValueError(f"{_('There is no key “%.100s”.') % key} {did_you_mean(key, known)}")
+
+
+def _read_recording(line: dict[str, Any], workflow: str) -> Recording:
+    given = {"workflow": workflow, "original": {"status": UNRECORDED}}
+    given |= {key: value for key, value in line.items() if key in _KEYS[1:-1]}
+    given |= {key: read_label(line.get(key), key) for key in _CONTACT_KEYS}
+    if not given["workflow"]:
+        raise ValueError(_("It names no workflow, and none was chosen for the file."))
+    try:
+        recording: Recording = adapter_for(Recording).validate_python(given, extra="forbid")
+    except ValidationError as error:
+        raise ValueError(f"{describe_invalid(error)}.") from None
+    if not isinstance(recording.data, dict):
+        raise ValueError(_("“%s” must be a JSON object.") % "data")
+    find_workflow(recording.workflow)
+    return recording
+
+
+def _build_case(name: str, recording: Recording, expectations: list[dict[str, Any]]) -> EvalCase:
+    return EvalCase(
+        name=name,
+        workflow=recording.workflow,
+        recording=adapter_for(Recording).dump_python(recording, mode="json"),
+        expectations=expectations,
+        phone_key=phone_key(recording.phone_number),
+        **{key: getattr(recording, key) for key in _CONTACT_KEYS},
+    )
