@@ -6,6 +6,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, TextField, Value
 from django.db.models.functions import Concat
 
 from ..conf import get_settings, load
+from .contact_columns import NAMES_NOBODY
 from .conversation import Conversation
 from .conversation_state import ConversationState
 from .desk.notice import Notice
@@ -13,6 +14,9 @@ from .desk.notice_delivery import NoticeDelivery
 from .desk.presence import Presence
 from .desk.private_note import PrivateNote
 from .desk.saved_reply import SavedReply
+from .evals.case import EvalCase
+from .evals.replay import Replay
+from .evals.replay_result import ReplayResult
 from .event import Event
 from .knowledge.document import Document
 from .knowledge.indexed_row import IndexedRow
@@ -52,6 +56,8 @@ def visible_to(user: Any, rows: RowsT) -> RowsT:
     A document is for those who see all its passages, and who see into its dataset or uploaded it.
     So is an indexed row, which nobody uploads. One whose tenant is unknown is a superuser's.
     A notice that is about no row is a superuser's too.
+    So is a test case with no run, unless it names nobody: then it is its tenant's.
+    A replay is for those who see all its results, since its cost and its end tell of them all.
     """
     if (configured := get_settings().ACCESS_POLICY) is None:
         return rows
@@ -106,6 +112,19 @@ def visible_to(user: Any, rows: RowsT) -> RowsT:
         return rows.filter(tenant__in=tenants) if is_restricted(user) else rows
     if rows.model is LedgerEntry:
         return rows.filter(tenant__in=visible_tenants(user)) if is_restricted(user) else rows
+    if rows.model is EvalCase:
+        has_no_run = Q(run=None)
+        if is_restricted(user):
+            has_no_run &= NAMES_NOBODY & Q(tenant__in=visible_tenants(user))
+        return rows.filter(through(Run, "run_id") | has_no_run)
+    if rows.model is ReplayResult:
+        return rows.filter(through(Run, "run_id") | through(EvalCase, "case_id"))
+    if rows.model is Replay:
+        results = ReplayResult.objects.filter(replay=OuterRef("pk"))
+        if is_restricted(user):  # It holds the text of its version, which may be a tenant's.
+            has_own_text = Q(version=None) | Q(version__tenant__in={"", *visible_tenants(user)})
+            rows = rows.filter(Q(Exists(results)) & has_own_text | Q(created_by=user.pk))
+        return rows.exclude(Exists(results.exclude(through(ReplayResult, "pk"))))
     if rows.model is NoticeDelivery:
         return rows.filter(through(Notice, "notice_id"))
     if rows.model is Notice and not is_restricted(user):

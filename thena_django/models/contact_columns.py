@@ -10,6 +10,8 @@ from ..engine.ambient import ambient
 from ..phones import digit_spellings, phone_digits
 
 MAX_LENGTH = 255
+#: Matches the rows whose contact columns say nothing of a person.
+NAMES_NOBODY = models.Q(session_id="", phone_number="", contact_name="", user=None)
 
 
 def phone_key(phone_number: str) -> str:

@@ -16,9 +16,9 @@ from django.utils.translation import gettext_lazy as _
 
 from ...audit import actions
 from ...conf import get_settings
-from ...execution.retention.delete import list_cascade
+from ...execution.retention.delete import cases_of, list_cascade
 from ...execution.retention.person import Holdings, Person, find_holdings
-from ...models import ChatVisitor, Conversation, InboundMessage, Run
+from ...models import ChatVisitor, Conversation, EvalCase, InboundMessage, Run
 from ...models.access import is_restricted
 from ...models.contact_columns import MAX_LENGTH, phone_key
 from ..generic import display
@@ -136,6 +136,8 @@ def describe_what_stays(request: HttpRequest, conversations: list[Conversation])
         (own,) = conversations
         found = find_holdings(_person_of(own), request.user)
         left = replace(found, conversations=[pk for pk in found.conversations if pk != own.pk])
+        going = set(cases_of([own.pk]).values_list("pk", flat=True))
+        left = replace(left, cases=[pk for pk in found.cases if pk not in going])
         context = {"person_url": person_url(request, own), "is_known": True}
         context |= {"items": _items(request, left)}
     return render_to_string("admin/thena_django/parts/what_stays.html", context)
@@ -218,8 +220,8 @@ def _in_other_tenants(request: HttpRequest, person: Person, found: Holdings) -> 
     anywhere = replace(person, session_id=None, person_id=None, tenant=None)
     everywhere = find_holdings(anywhere, request.user)
     pairs = zip(everywhere.by_model().values(), found.by_model().values(), strict=True)
-    conversations, runs, strays, events = (sorted({*more} - {*own}) for more, own in pairs)
-    return Holdings(conversations, runs, strays, [], events)
+    conversations, runs, strays, events, cases = (sorted({*more} - {*own}) for more, own in pairs)
+    return Holdings(conversations, runs, strays, [], events, cases)
 
 
 def _items(request: HttpRequest, holdings: Holdings) -> dict[str, Any] | None:
@@ -229,12 +231,14 @@ def _items(request: HttpRequest, holdings: Holdings) -> dict[str, Any] | None:
     conversations = Conversation.objects.filter(pk__in=holdings.conversations[:_LISTED])
     runs = Run.objects.filter(pk__in=holdings.runs[-_LISTED:]).defer("data", "position", "output")
     strays = InboundMessage.objects.filter(pk__in=holdings.strays[:_LISTED]).defer("payload")
-    listed = (holdings.conversations, holdings.runs, holdings.strays)
+    cases = EvalCase.objects.filter(pk__in=holdings.cases[:_LISTED]).defer("recording")
+    listed = (holdings.conversations, holdings.runs, holdings.strays, holdings.cases)
     return {
         "request": request,
         "conversations": conversations.order_by("pk"),
         "runs": runs.order_by("-pk"),
         "strays": strays.order_by("pk"),
+        "cases": cases.order_by("pk"),
         "links_strays": not is_restricted(request.user),
         "unlisted": sum(max(0, len(ids) - _LISTED) for ids in listed),
     }

@@ -18,6 +18,7 @@ from ...models import (
     ContactId,
     Conversation,
     ConversationState,
+    EvalCase,
     Event,
     InboundMessage,
     MemoryEntry,
@@ -27,10 +28,11 @@ from ...models import (
     OutboundMessage,
     Presence,
     PrivateNote,
+    Replay,
     Run,
     Submission,
 )
-from ...models.contact_columns import canonical_phone
+from ...models.contact_columns import NAMES_NOBODY, canonical_phone
 from ...models.messaging.contact_id import lock_contact_ids
 from ..changes import announce_erased
 from ..files.remove import remove_after_commit
@@ -52,15 +54,26 @@ def delete_conversations(conversations: QuerySet[Conversation]) -> Deleted:
     mark_passed_on(list(former.values_list("conversation", "value")))
     deleted = delete_runs(Run.objects.filter(conversation_id__in=ids))
     deleted += delete_loose_rows(events_of(ids))
+    deleted += delete_cases(cases_of(ids))
     return deleted + delete_by_id(Conversation, ids)
 
 
 def events_of(conversation_ids: Collection[int]) -> QuerySet[Event]:
     """The events that were sent to these conversations and that no run has taken."""
     conversations = Conversation.objects.filter(pk__in=conversation_ids)
+    return Event.objects.filter(in_sessions_of(conversations), run=None)
+
+
+def cases_of(conversation_ids: Collection[int]) -> QuerySet[EvalCase]:
+    """The test cases that were kept from these conversations, whether or not their runs remain."""
+    conversations = Conversation.objects.filter(pk__in=conversation_ids)
+    return EvalCase.objects.filter(in_sessions_of(conversations))
+
+
+def in_sessions_of(conversations: QuerySet[Conversation]) -> Q:
+    """Match the rows that have the tenant and the session id of one of these."""
     same = conversations.filter(tenant=OuterRef("tenant"), session_id=OuterRef("session_id"))
-    sessions = conversations.values("session_id")
-    return Event.objects.filter(Exists(same), session_id__in=sessions, run=None)
+    return Q(Exists(same), session_id__in=conversations.values("session_id"))
 
 
 def mark_passed_on(pairs: Collection[tuple[int, str]]) -> None:
@@ -75,12 +88,20 @@ def mark_passed_on(pairs: Collection[tuple[int, str]]) -> None:
 
 
 @writes
-def delete_runs(runs: QuerySet[Run]) -> Deleted:
+def delete_runs(runs: QuerySet[Run], *, keep_cases: bool = False) -> Deleted:
     # The lock waits out a write in flight; the journal's next one finds no row.
     ids = _lock(runs)
     if cut := list(runs.filter(finished_at=None).values_list("pk", flat=True)):
         announce_erased(cut)
+    if keep_cases:
+        EvalCase.objects.filter(run__in=runs).update(run=None)
     return delete_by_id(Run, ids)
+
+
+@writes
+def delete_cases(cases: QuerySet[EvalCase]) -> Deleted:
+    # The lock waits out a replay that is being started on them.
+    return delete_by_id(EvalCase, _lock(cases))
 
 
 def _lock(rows: QuerySet[Any]) -> list[Any]:
@@ -147,11 +168,17 @@ def old_runs(before: datetime) -> QuerySet[Run]:
     return Run.objects.filter(~_is_unsent(run=OuterRef("pk")), is_told, finished_at__lt=before)
 
 
-def idle_conversations(before: datetime) -> QuerySet[Conversation]:
+def idle_conversations(before: datetime, *, keep_cases: bool = False) -> QuerySet[Conversation]:
     """Conversations silent since `before`, with nothing unfinished, scheduled or remembered."""
     kept = _kept_runs(before)
     same_session = {name: OuterRef(name) for name in ("tenant", "session_id")}
-    return Conversation.objects.filter(
+    conversations = Conversation.objects.all()
+    if keep_cases:  # `erase` needs the conversation's ids and phones to find its cases.
+        with_cases = conversations.filter(Exists(EvalCase.objects.filter(**same_session)))
+        conversations = conversations.exclude(pk__in=with_cases).exclude(
+            Exists(with_cases.filter(continued_in=OuterRef("pk")))
+        )
+    return conversations.filter(
         ~Exists(kept.filter(conversation=OuterRef("pk"))),
         ~Exists(kept.filter(conversation__continued_in=OuterRef("pk"))),
         ~Exists(InboundMessage.objects.unfinished().filter(conversation=OuterRef("pk"))),
@@ -184,6 +211,15 @@ def old_loose_rows(before: datetime) -> list[QuerySet[Any]]:
         Submission.objects.filter(created_at__lt=before),
         ChatCounter.objects.filter(expires_at__lt=before),
     ]
+
+
+def old_replays(before: datetime) -> QuerySet[Replay]:
+    return Replay.objects.filter(finished_at__lt=before)
+
+
+def old_cases(before: datetime) -> QuerySet[EvalCase]:
+    """Old test cases that name a person and have no run to go with: imported, or once spared."""
+    return EvalCase.objects.filter(~NAMES_NOBODY, run=None, created_at__lt=before)
 
 
 @writes

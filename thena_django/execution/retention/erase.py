@@ -3,11 +3,18 @@
 from typing import Any
 
 from ...db.transactions import writes
-from ...models import Conversation, Event, InboundMessage, Run
+from ...models import Conversation, EvalCase, Event, InboundMessage, Run
 from ...models.messaging.contact_id import lock_contact_ids
 from ...runtime.bridge import call_on
 from ...runtime.pools import upload_pool
-from .delete import Deleted, delete_by_id, delete_conversations, delete_runs, mark_passed_on
+from .delete import (
+    Deleted,
+    delete_by_id,
+    delete_cases,
+    delete_conversations,
+    delete_runs,
+    mark_passed_on,
+)
 from .person import Holdings, Person, find_holdings
 
 
@@ -22,8 +29,9 @@ def erase(
 ) -> Deleted:
     """Delete the conversations and runs that match any of the first four, and all they hold.
 
-    Scheduled runs, webhook payloads, media and unsent replies go too, and a run in flight is cut
-    and can write nothing more. `tenant` narrows the search; without it, every tenant is searched.
+    Scheduled runs, webhook payloads, media, unsent replies, test cases and the results of replays
+    go too, and a run in flight is cut and can write nothing more.
+    `tenant` narrows the search; without it, every tenant is searched.
     `person_id` is the `Identity.id` of a web chat's visitor who is no Django user.
     A number that has passed to someone else stands for its present owner alone.
     Returns the number of rows, by model.
@@ -71,4 +79,5 @@ def delete_holdings(person: Person, holdings: Holdings) -> Deleted:
         + delete_by_id(Event, list(holdings.events))
         + delete_conversations(Conversation.objects.filter(pk__in=holdings.conversations))
         + delete_runs(Run.objects.filter(pk__in=holdings.runs))
+        + delete_cases(EvalCase.objects.filter(pk__in=holdings.cases))
     )

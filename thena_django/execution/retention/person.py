@@ -9,10 +9,10 @@ from django.db.models import Q, QuerySet
 
 from ...engine.errors import InvalidInput
 from ...engine.support.values import clean_identifier
-from ...models import ChatVisitor, ContactId, Conversation, Event, InboundMessage, Run
+from ...models import ChatVisitor, ContactId, Conversation, EvalCase, Event, InboundMessage, Run
 from ...models.access import is_restricted, visible_to
 from ...models.contact_columns import canonical_phone, is_same_phone, phone_key
-from .delete import events_of
+from .delete import cases_of, events_of, in_sessions_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +48,8 @@ class Holdings:
     former_owners: list[int]
     #: Events that were sent to their sessions, and that no run has taken.
     events: list[int] = field(default_factory=list)
+    #: Test cases that name them. One may have been imported, or have outlived its run.
+    cases: list[int] = field(default_factory=list)
 
     def __bool__(self) -> bool:
         return any(self.by_model().values())
@@ -58,6 +60,7 @@ class Holdings:
             Run: self.runs,
             InboundMessage: self.strays,
             Event: self.events,
+            EvalCase: self.cases,
         }
 
     @property
@@ -107,13 +110,27 @@ def find_holdings(person: Person, viewer: Any = None) -> Holdings:
     if person.session_id and not is_restricted(viewer):  # It may have no conversation yet.
         session_id = clean_identifier(person.session_id)
         events |= Event.objects.filter(within, session_id=session_id, run=None)
+    cases = cases_of(theirs) | _cases_that_name(person, within, former)
     return Holdings(
+        cases=_ids(cases if viewer is None else visible_to(viewer, cases)),
         events=_ids(events),
         conversations=theirs,
         runs=_ids(runs.filter(own_runs).exclude(conversation__in=theirs)),
         strays=_ids(strays),
         former_owners=_ids(conversations.filter(has_phone).exclude(pk__in=theirs)),
     )
+
+
+def _cases_that_name(
+    person: Person, within: Q, former_owners: QuerySet[Conversation]
+) -> QuerySet[EvalCase]:
+    cases = EvalCase.objects.filter(within)
+    matches = _has_phone(cases, person.phone_number) & ~in_sessions_of(former_owners)
+    if person.session_id:
+        matches |= Q(session_id=clean_identifier(person.session_id))
+    if person.user:
+        matches |= Q(user=person.user)
+    return cases.filter(matches)
 
 
 def _ids(rows: QuerySet[Any]) -> list[Any]:
