@@ -21,7 +21,7 @@ from .harness.workload import Incomplete
 from .scenarios import SCENARIOS
 
 ROUNDS = 3
-PAGE = ROOT / "docs" / "performance.md"
+PAGE = ROOT / "docs/reference/performance.md"
 
 
 def main() -> int:
@@ -54,7 +54,11 @@ def _read_arguments() -> argparse.Namespace:
     add("--profile", action="store_true", help=f"profile {OURS}'s processes, and run no peers")
     add("--output", type=Path, default=ROOT / "build" / "benchmarks", metavar="FOLDER")
     add("--saved", action="store_true", help="measure nothing, and show the saved results")
-    add("--write-docs", action="store_true", help="put all saved results in docs/performance.md")
+    add(
+        "--write-docs",
+        action="store_true",
+        help="put all saved results in docs/reference/performance.md",
+    )
     arguments = parser.parse_args()
     chosen = arguments.only or (OURS if arguments.profile else ",".join(CONTENDERS))
     arguments.contenders = {OURS, *chosen.split(",")}

@@ -1,4 +1,4 @@
-"""The demo site's settings. They come from the environment; docs/demo.md lists the variables."""
+"""The demo site's settings, from the environment. docs/tutorial/demo.md lists the variables."""
 
 import os
 from pathlib import Path

@@ -8,7 +8,7 @@ from .chart import draw
 from .results import Result
 
 START, END = "<!-- results: start -->", "<!-- results: end -->"
-CHART = "images/performance.svg"
+CHART = "../images/performance.svg"
 _CHARTED = ("throughput", "streaming")
 _HEADINGS = ["Measure", "Figure", "Range", "Target", "Result"]
 

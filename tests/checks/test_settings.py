@@ -124,5 +124,7 @@ def test_an_invalid_setting_is_reported_once_whatever_is_registered(configure):
 
 def test_the_docs_list_every_id():
     source = "".join(path.read_text() for path in (ROOT / "thena_django/checks").glob("*.py"))
-    listed = re.findall(r"^\| ([EW]0\d\d) ", (ROOT / "docs/checks.md").read_text(), re.MULTILINE)
+    listed = re.findall(
+        r"^\| ([EW]0\d\d) ", (ROOT / "docs/reference/checks.md").read_text(), re.MULTILINE
+    )
     assert sorted(listed) == sorted(set(re.findall(r'"([EW]0\d\d)"', source)))

@@ -1,4 +1,4 @@
-"""Opt in with THENA_REAL_MODEL_URL. docs/demo.md has the other variables."""
+"""Opt in with THENA_REAL_MODEL_URL. docs/tutorial/demo.md has the other variables."""
 
 import os
 

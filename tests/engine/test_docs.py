@@ -33,7 +33,8 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 def code_in(page):
-    return re.findall(r"```python\n(.*?)```", (DOCS / f"{page}.md").read_text(), re.DOTALL)
+    (path,) = DOCS.glob(f"*/{page}.md")
+    return re.findall(r"```python\n(.*?)```", path.read_text(), re.DOTALL)
 
 
 @pytest.fixture
@@ -160,5 +161,5 @@ def test_testing(examples, db):
 
 @pytest.mark.parametrize("module", [thena_django, memory, testing])
 def test_the_reference_names_every_export(module):
-    page = (DOCS / "reference.md").read_text()
+    page = (DOCS / "reference/python.md").read_text()
     assert [name for name in module.__all__ if not re.search(rf"`@?{name}\b", page)] == []

@@ -31,7 +31,7 @@ VENDORS = {
 
 
 def recipe(heading):
-    page = (ROOT / "docs/vendors.md").read_text()
+    page = (ROOT / "docs/how-to/vendors.md").read_text()
     code = re.search(rf"## {heading}\n.*?```python\n(.*?)```", page, re.DOTALL)[1]
     return eval(code, {"os": SimpleNamespace(environ=defaultdict(lambda: "test-key"))})
 
@@ -58,7 +58,7 @@ def current_in(module):
 
 
 def test_every_model_named_is_on_its_sdks_list_and_not_deprecated():
-    pages = [ROOT / "README.md", ROOT / "project/settings.py", *ROOT.glob("docs/*.md")]
+    pages = [ROOT / "README.md", ROOT / "project/settings.py", *ROOT.glob("docs/**/*.md")]
     pattern = r'[`"]((?:gpt|claude|whisper)-[\w.-]+)[`"]'
     named = {name for page in pages for name in re.findall(pattern, page.read_text())}
     current = current_in(chat_model) | current_in(audio_model) | current_in(model)

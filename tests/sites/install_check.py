@@ -189,7 +189,7 @@ def main(python, django):
 
         # The tutorial gets the last commit, by way of a git URL.
         newcomer.shell(f"pip install --quiet --force-reinstall --no-deps git+{ROOT.as_uri()}")
-        said = newcomer.follow(ROOT / "docs/tutorial.md", book_and_cancel)
+        said = newcomer.follow(ROOT / "docs/tutorial/tutorial.md", book_and_cancel)
         assert re.search(r"Ran [1-9]\d* tests", said), said
         newcomer.shell("python manage.py check --fail-level WARNING")
         (newcomer.home / "use_memory.py").write_text(USE_MEMORY)

@@ -1,25 +1,35 @@
 import re
 
-import pytest
-
 from tests.support.processes import ROOT
+
+INDEX = ROOT / "docs/README.md"
+PAGES = set(ROOT.glob("docs/**/*.md"))
+
+
+def prose_of(page):
+    return re.sub(r"(?ms)^```.*?^```", "", page.read_text())
 
 
 def links_of(page):
-    return re.findall(r"\]\((?!http)([^)#]*)(?:#([^)]*))?\)", page.read_text())
+    prose = re.sub(r"`[^`\n]*`", "", prose_of(page))
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)(?:#([^)]*))?\)", prose):
+        yield (page.parent / target).resolve() if target else page, anchor
 
 
-def test_the_readme_lists_every_page():
-    pages = {f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md")}
-    assert pages <= {target for target, _ in links_of(ROOT / "README.md")}
+def anchors_of(page):
+    headings = re.findall(r"(?m)^#+ (.*)", prose_of(page).lower())
+    return {re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings}
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/tutorial.md", "docs/security.md"])
-def test_links_lead_somewhere(name):
-    page = ROOT / name
-    for target, anchor in links_of(page):
-        found = page.parent / target if target else page
-        assert found.exists(), target
-        if anchor:
-            headings = re.findall(r"(?m)^#+ (.*)", found.read_text().lower())
-            assert anchor in {re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings}
+def test_the_index_lists_every_page():
+    assert PAGES - {target for target, _ in links_of(INDEX)} == {INDEX}
+
+
+def test_links_lead_somewhere():
+    broken = [
+        f"{page.relative_to(ROOT)}: {target.name}#{anchor}"
+        for page in [ROOT / "README.md", *sorted(PAGES)]
+        for target, anchor in links_of(page)
+        if not target.exists() or (anchor and anchor not in anchors_of(target))
+    ]
+    assert not broken, "\n".join(broken)

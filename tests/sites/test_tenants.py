@@ -1,4 +1,4 @@
-"""The recipe in docs/security.md, run as it is written."""
+"""The recipe in docs/reference/security.md, run as it is written."""
 
 import re
 import sys
@@ -23,7 +23,9 @@ def respond(request):
 
 @pytest.fixture(autouse=True)
 def recipe(settings, configure, model_server, monkeypatch):
-    code, keys = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/security.md").read_text())
+    code, keys = re.findall(
+        r"(?s)```python\n(.*?)```", (ROOT / "docs/reference/security.md").read_text()
+    )
     module, thena = ModuleType("clinic.tenants"), {}
     exec(code, vars(module))
     exec(keys, {"THENA": thena})

@@ -1,4 +1,4 @@
-"""What docs/security.md says does not leave."""
+"""What docs/reference/security.md says does not leave."""
 
 import json
 import logging

@@ -16,5 +16,5 @@ class Echo(AsyncWebsocketConsumer):
 your_sockets = URLRouter([path("echo/", Echo.as_asgi())])
 your_channels = {}
 
-tutorial = (Path(__file__).parents[3] / "docs/tutorial.md").read_text()
+tutorial = (Path(__file__).parents[3] / "docs/tutorial/tutorial.md").read_text()
 exec(re.search(r"(?s)a Channels router\n.*?```python\n(.*?)```", tutorial)[1])
