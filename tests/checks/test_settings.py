@@ -123,8 +123,8 @@ def test_an_invalid_setting_is_reported_once_whatever_is_registered(configure):
 
 
 def test_the_docs_list_every_id():
-    source = "".join(path.read_text() for path in (ROOT / "thena_django/checks").glob("*.py"))
+    source = "".join(path.read_text() for path in (ROOT / "thena_django").rglob("*.py"))
     listed = re.findall(
-        r"^\| ([EW]0\d\d) ", (ROOT / "docs/reference/checks.md").read_text(), re.MULTILINE
+        r"^\| ([EW]\d{3}) ", (ROOT / "docs/reference/checks.md").read_text(), re.MULTILINE
     )
-    assert sorted(listed) == sorted(set(re.findall(r'"([EW]0\d\d)"', source)))
+    assert sorted(listed) == sorted(set(re.findall(r'[".]([EW]\d{3})"', source)))

@@ -19,6 +19,9 @@ from thena_django import (
     RunHandle,
     RunPaused,
     memory,
+    messaging,
+    providers,
+    routing,
     run,
     testing,
     tool,
@@ -62,7 +65,7 @@ def test_agents(examples, model):
 
 def test_workflows(examples, model, configure):
     page = examples("workflows")
-    configure(PRICES={"scripted": page.THENA["PRICES"]["my-model"]})
+    configure(PRICES={"scripted": examples("cost").THENA["PRICES"]["my-model"]})
     model.script(*["x" * 100_000] * 3)
     assert run("leaflet", "Flu").status == "stopped"
     named(page.FrontDesk)
@@ -143,12 +146,17 @@ def test_the_hook_spares_staff_and_the_layer_judges_last(examples, model, config
 
 
 def test_a_listener_and_a_mask(examples, model, configure, caplog):
-    page = examples("hooks")
-    configure(LISTENERS=[page.log_failed_steps], MASK_SECRETS=page.mask)
+    listener, mask = examples("events").log_failed_steps, examples("security").mask
+    configure(LISTENERS=[listener], MASK_SECRETS=mask)
     model.script(ValueError("123.456.789-00 password=x"))
     with pytest.raises(RunFailed, match=r"ValueError: \*\*\* password=\*\*\*"):
         go(Cashier)
     assert "Cashier failed in run" in caplog.text
+
+
+def test_a_provider_of_ones_own(examples, configure, db):
+    configure(PROVIDERS={"default": {"BACKEND": examples("custom-provider").EchoProvider}})
+    assert go(Cashier, "Oi").reply == "Oi"
 
 
 def test_testing(examples, db):
@@ -159,7 +167,7 @@ def test_testing(examples, db):
     page.test_the_leaflet_is_rewritten_until_approved(db)
 
 
-@pytest.mark.parametrize("module", [thena_django, memory, testing])
+@pytest.mark.parametrize("module", [thena_django, memory, messaging, providers, routing, testing])
 def test_the_reference_names_every_export(module):
     page = (DOCS / "reference/python.md").read_text()
     assert [name for name in module.__all__ if not re.search(rf"`@?{name}\b", page)] == []

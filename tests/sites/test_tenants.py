@@ -1,4 +1,4 @@
-"""The recipe in docs/reference/security.md, run as it is written."""
+"""The recipe in docs/how-to/tenants.md, run as it is written."""
 
 import re
 import sys
@@ -24,7 +24,7 @@ def respond(request):
 @pytest.fixture(autouse=True)
 def recipe(settings, configure, model_server, monkeypatch):
     code, keys = re.findall(
-        r"(?s)```python\n(.*?)```", (ROOT / "docs/reference/security.md").read_text()
+        r"(?s)```python\n(.*?)```", (ROOT / "docs/how-to/tenants.md").read_text()
     )
     module, thena = ModuleType("clinic.tenants"), {}
     exec(code, vars(module))
