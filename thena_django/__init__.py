@@ -41,6 +41,7 @@ from .engine.errors import (
     DefinitionError,
     FatalError,
     FatalToolError,
+    ForbiddenInReplay,
     IdempotencyConflict,
     IncompleteAnswer,
     InvalidArguments,
@@ -70,6 +71,7 @@ from .engine.errors import (
 from .engine.events import ExecutionEvent
 from .engine.messages import ChatMessage, File, Image, Reasoning, ToolCall, ToolResult, TurnInfo
 from .engine.provider import ChatRequest, ChatResponse, Provider, TextSink, TokenUsage, ToolSpec
+from .engine.replaying import is_replay
 from .engine.state.abort_signal import AbortSignal
 from .engine.state.buckets import State
 from .engine.state.confirmations import confirm
@@ -186,6 +188,7 @@ __all__ = [
     "FatalError",
     "FatalToolError",
     "File",
+    "ForbiddenInReplay",
     "IdempotencyConflict",
     "Identity",
     "Image",
@@ -264,6 +267,7 @@ __all__ = [
     "hand_off",
     "hand_off_expired",
     "handed_off",
+    "is_replay",
     "loop",
     "mask_secrets",
     "notify_staff",

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 _SELF_REGISTERING = (
     *("checks", "memory.checks", "messaging.checks", "notices.checks"),
     *("execution.summaries.store", "messaging.handoff", "notices.poller"),
-    "memory.rows.checks",
+    *("memory.rows.checks", "evals.replay.write_guard"),
     *("memory.index.checks", "memory.index.postgres.upkeep"),
     *("chat.checks", "chat.signing_in"),
 )

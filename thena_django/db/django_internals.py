@@ -104,3 +104,15 @@ def is_reusable(connection: Any) -> bool:
 
 def answers_ping(connection: Any) -> bool:
     return bool(connection.is_usable())
+
+
+def add_lasting_wrapper(connection: Any, wrapper: Callable[..., Any]) -> None:
+    """Do as `execute_wrapper` does, for as long as the connection's object lasts."""
+    if wrapper not in connection.execute_wrappers:
+        # First, as a block of `execute_wrapper` that is open now will take the last one off.
+        connection.execute_wrappers.insert(0, wrapper)
+
+
+def collected_ids(collector: Collector, model: type[models.Model]) -> set[Any]:
+    """In an `on_delete` function, the ids of the model's rows that are to be deleted so far."""
+    return {row.pk for row in collector.data.get(model, ())}

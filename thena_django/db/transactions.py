@@ -8,6 +8,7 @@ from typing import ParamSpec, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, NotSupportedError, OperationalError, connection, transaction
 
+from ..engine.replaying import refuse_in_replay
 from .django_internals import is_in_atomic_block, is_outermost_block
 from .server_prepare import drop_stale_plans
 
@@ -24,6 +25,7 @@ def writes(function: Callable[P, T]) -> Callable[P, T]:
 
     @wraps(function)
     def atomically(*args: P.args, **kwargs: P.kwargs) -> T:
+        refuse_in_replay(f"{getattr(function, '__name__', 'This')}(), which writes,")
         deadline = time.monotonic() + BUSY_SECONDS
         while True:
             has_begun = False

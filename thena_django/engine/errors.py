@@ -220,6 +220,10 @@ class CannotResume(FatalError):
     """Going on from the stored position would not be safe."""
 
 
+class ForbiddenInReplay(FatalError):
+    """Code tried to write or send something in a replay."""
+
+
 @dataclass(frozen=True)
 class ProviderDown:
     """The outage that a suspended run waits out."""

@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from ..db.transactions import writes
 from ..engine.errors import InvalidInput, UnknownRun
+from ..engine.replaying import refuse_in_replay
 from ..engine.support.values import clean_text
 from ..models import Rating
 from ..runtime.bridge import call_on
@@ -22,6 +23,7 @@ def rate(run_id: str | UUID, value: str | None, *, comment: str | None = None) -
     With no `comment`, the same thumb keeps the one that it has. Who may rate is for the caller
     to check. Raises UnknownRun and InvalidInput.
     """
+    refuse_in_replay("rate()")
     if value is not None and value not in Rating.Value.values:
         raise InvalidInput(f'A rating is "up", "down" or None, not {value!r:.80}.')
     if comment is not None:

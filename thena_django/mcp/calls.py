@@ -9,6 +9,7 @@ from mcp.shared.exceptions import ConnectionClosedError
 
 from ..engine.errors import NoResult, ToolError
 from ..engine.messages import File, Image
+from ..engine.replaying import refuse_in_replay
 from ..engine.state.context import context
 from ..engine.state.files import PDF, content_type_of
 from ..engine.support.values import to_text
@@ -30,6 +31,7 @@ async def call_tool(
     def for_model(error: str) -> str:
         return without_bound_values(error, address, hidden, MIN_LENGTH_IN_ERRORS)
 
+    refuse_in_replay("A call to an MCP server")
     try:
         result = await pool().call_tool(address, name, arguments | hidden)
     except Unreachable as error:

@@ -14,6 +14,7 @@ from ..engine.definition.approval import ApprovalPolicy, NeedsApproval
 from ..engine.definition.schema_tool import SchemaTool, declared_names
 from ..engine.definition.toolset import LeftOut, Toolset
 from ..engine.errors import DefinitionError, ToolsetUnavailable, did_you_mean
+from ..engine.replaying import is_replay
 from ..engine.state.context import Context
 from ..engine.support.values import clean_text
 from ..engine.wording import Code, text_of
@@ -79,6 +80,8 @@ class MCPServer(Toolset):
                 )
 
     def get_tools(self, ctx: Context) -> Awaitable[Offered]:
+        if is_replay():  # It has the tools from its recording.
+            return _no_tools()
         # Not async itself, so that the site's functions and a slow import get a thread.
         import_module(f"{__package__}.calls")
         address = replace(
@@ -149,6 +152,10 @@ class MCPServer(Toolset):
             idempotent=listed.name in self._idempotent,
             needs_approval=self._approvals.get(listed.name, self._usual_approval),
         )
+
+
+async def _no_tools() -> Offered:
+    return iter(())
 
 
 def _name_for_models(name: str) -> str:

@@ -6,12 +6,14 @@ from functools import partial
 from typing import Any, TypeVar
 
 from ..engine.errors import InvalidInput
+from ..engine.replaying import refuse_in_replay
 from ..engine.state.scope import current_scope
 from ..engine.state.unanswered import note_unanswered
 from ..models import MemoryEntry, MissingAnswer, Run
 from ..runtime.asgiref_internals import is_called_from_sync
 from ..runtime.bridge import database_call
 from .entries import Expiry, add_entry, delete_entries, read_id, read_string
+from .former_facts import drop_former_text
 from .index.ranking import Hit
 from .rows.hits import search
 from .scope import MemoryScope
@@ -35,6 +37,7 @@ def remember(
 
     `expires` is a moment or a timedelta. With `dataset`, the whole tenant shares the entry.
     """
+    refuse_in_replay("remember()")
     return add_entry(MemoryScope.current(dataset), text, key, source=source, expires=expires)
 
 
@@ -57,6 +60,7 @@ def forget(
     dataset: str | None = None,
 ) -> int:
     """Delete by `key`, by exact `text`, by `id`, or `everything`. Returns how many went."""
+    refuse_in_replay("forget()")
     scope = MemoryScope.current(dataset)
     if [key is not None, text is not None, id is not None, everything].count(True) != 1:
         raise InvalidInput("forget() takes one of: a key, text=, id= or everything=True.")
@@ -65,6 +69,8 @@ def forget(
         # An empty key is no key: it must not match every entry that has none.
         entries = entries.filter(key=read_string("key", key)).exclude(key="")
     elif text is not None:
+        if not scope.dataset:
+            drop_former_text(entries, read_string("text", text))
         entries = entries.filter(text=read_string("text", text))
     elif id is not None:
         entries = entries.filter(pk=read_id(id))

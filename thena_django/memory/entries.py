@@ -21,6 +21,7 @@ from ..models.memory_entry import MemoryEntryQuerySet
 from .corrections import drop_if_undone, record_correction
 from .embed import get_embedding
 from .facts import withdraw
+from .former_facts import with_present_version
 from .scope import MemoryScope
 
 #: A moment, or a time from now. None is never.
@@ -89,7 +90,9 @@ def _add(scope: MemoryScope, columns: Columns) -> MemoryEntry:
     if not columns["key"]:
         same = same.filter(text=columns["text"], file="", row=None)
     new = MemoryEntry(tenant=scope.tenant, conversation=conversation, dataset=scope.dataset)
-    return _save(scope, same.first() or new, columns)
+    if (replaced := same.first()) and conversation:
+        columns = columns | {"former": with_present_version(replaced)}
+    return _save(scope, replaced or new, columns)
 
 
 @writes

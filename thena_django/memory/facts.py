@@ -3,13 +3,16 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from contextlib import suppress
+from datetime import datetime
 
 from django.db.models import Window
 from django.db.models.functions import RowNumber
 
 from ..conf import get_settings
+from ..db.clock import as_aware, as_stored
 from ..engine.state.scope import current_scope
 from ..models import MemoryEntry
+from .former_facts import version_at
 
 #: Tells the model what the note is.
 LABEL = "[Remembered about this contact] "
@@ -19,6 +22,11 @@ NEWEST_FIRST = ("-updated_at", "-pk")
 
 def as_note(key: str, text: str) -> str:
     return f"{LABEL}{text} (key: {key})" if key else f"{LABEL}{text}"
+
+
+def text_of_note(note: str) -> str:
+    """Return the fact's text, or its start if that holds what looks like a key."""
+    return note.removeprefix(LABEL).partition(" (key: ")[0]
 
 
 def notes_by_conversation(conversation_ids: Collection[int]) -> dict[int, list[str]]:
@@ -38,6 +46,25 @@ def notes_by_conversation(conversation_ids: Collection[int]) -> dict[int, list[s
     for conversation_id, key, text in facts.values_list("conversation", "key", "text"):
         notes[conversation_id].append(as_note(key, text))
     return {pk: _fitted(newest_first, room) for pk, newest_first in notes.items()}
+
+
+def notes_at(conversation_id: int, moment: datetime) -> tuple[list[str], bool]:
+    """Return the notes as they were then, and whether no fact is known to be missing.
+
+    A fact that has since been deleted is missing, and nothing here tells of it.
+    """
+    facts = MemoryEntry.objects.filter(
+        conversation=conversation_id, created_at__lte=as_stored(moment)
+    )
+    known, is_whole = [], True
+    for fact in facts.order_by("-pk").only("key", "text", "updated_at", "expires_at", "former"):
+        if version := version_at(fact, moment):
+            known.append(version)
+        else:
+            is_whole &= as_aware(fact.updated_at) <= moment
+    known.sort(key=lambda version: version.since, reverse=True)
+    notes = [as_note(version.key, version.text) for version in known]
+    return _fitted(notes, get_settings().MEMORY_PROMPT_LENGTH), is_whole
 
 
 def _fitted(newest_first: list[str], room: int) -> list[str]:

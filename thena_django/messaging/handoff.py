@@ -13,7 +13,9 @@ from ..engine.ambient import current_name, current_phone, current_session, curre
 from ..engine.definition.tool import tool
 from ..engine.errors import ToolError
 from ..engine.messages import ToolCall
+from ..engine.replaying import is_replay
 from ..engine.state.context import Context
+from ..engine.state.scope import current_scope
 from ..engine.state.unanswered import note_unanswered
 from ..engine.wording import translate
 from ..execution.account import contact_refused
@@ -40,8 +42,15 @@ def hand_off(reason: str = "") -> bool:
     return is_new
 
 
-@writes
 def _hand_off(reason: str) -> bool:
+    is_new = is_replay() or _store_hand_off(reason)
+    if scope := current_scope.get():
+        scope.run.observations.hand_offs.append(scope.tool_call_id or "")
+    return is_new
+
+
+@writes
+def _store_hand_off(reason: str) -> bool:
     contact = {"phone_number": current_phone(), "contact_name": current_name()}
     conversation, _ = Conversation.objects.select_for_update(no_key=True).get_or_create(
         session_id=current_session(required=True),
@@ -99,7 +108,7 @@ def transfer_to_human(reason: str) -> str:
     Args:
         reason: What the user needs, in a sentence, for the member of staff.
     """
-    if not current_session():
+    if not (current_session() or is_replay()):  # An imported conversation has no session.
         raise ToolError("This is not a conversation that staff can join.")
     hand_off(reason)
     return "Done. Tell the user briefly that a member of staff will answer here, and no more."

@@ -9,6 +9,7 @@ from django.db import IntegrityError
 
 from ..db.transactions import writes
 from ..engine.errors import InvalidInput, did_you_mean
+from ..engine.replaying import refuse_in_replay
 from ..models import Conversation, Message
 from ..outbox.enqueue import Origin
 from ..runtime.bridge import call_on
@@ -53,6 +54,7 @@ def send(
     With both, the template goes where the service has templates, and `text` elsewhere; the
     history gets `text`. It joins the caller's transaction, if there is one.
     """
+    refuse_in_replay("send()")
     for name in options.keys() - SendOptions.__optional_keys__:
         hint = did_you_mean(name, SendOptions.__optional_keys__)
         raise TypeError(f"There is no argument {name!r}. {hint}")

@@ -13,6 +13,7 @@ from .evals.case import EvalCase
 from .evals.prompt_version import PromptVersion
 from .evals.replay import Replay
 from .evals.replay_result import ReplayResult
+from .evals.run_setup import RunSetup
 from .event import Event
 from .failed_attempt import FailedAttempt
 from .knowledge.correction import Correction as Correction
@@ -69,6 +70,7 @@ __all__ = [
     "Replay",
     "ReplayResult",
     "Run",
+    "RunSetup",
     "SavedReply",
     "Status",
     "Step",

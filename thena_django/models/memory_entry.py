@@ -38,7 +38,7 @@ class MemoryEntryQuerySet(models.QuerySet["MemoryEntry"]):
         )
 
     def update(self, **changes: Any) -> int:
-        outdated = NO_VECTOR if "text" in changes else {}
+        outdated = NO_VECTOR | {"former": None} if "text" in changes else {}
         return super().update(**outdated | changes | {"stamp": new_stamp()})
 
 
@@ -87,6 +87,9 @@ class MemoryEntry(models.Model):
     created_at = models.DateTimeField(_("created"), default=timezone.now, editable=False)
     updated_at = models.DateTimeField(_("updated"), default=timezone.now, editable=False)
     expires_at = models.DateTimeField(_("expires"), null=True, blank=True)
+
+    #: What a fact said before. See `memory.former_facts`.
+    former = models.JSONField(null=True, blank=True, editable=False)
 
     #: Little-endian float32, of length 1.
     vector = models.BinaryField(null=True, blank=True)
@@ -149,6 +152,9 @@ class MemoryEntry(models.Model):
         if self.pk and self.vector and with_other_text.exists():
             vars(self).update(NO_VECTOR)
             changed.update(NO_VECTOR)
+        if self.former is not None:  # Whoever edits a fact may mean to be rid of what it said.
+            self.former = None
+            changed.add("former")
         if options.get("update_fields"):
             options["update_fields"] = {*options["update_fields"], *changed}
         super().save(**options)

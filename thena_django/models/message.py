@@ -18,16 +18,15 @@ REFUSED_RESULT = "This call was made, but a content filter refused its result, w
 
 
 class MessageQuerySet(models.QuerySet["Message"]):
-    def in_history(self) -> "MessageQuerySet":
+    def in_history(self, *, with_hidden: bool = False) -> "MessageQuerySet":
         """Return what later runs of a conversation see."""
-        return self.filter(
+        return (self if with_hidden else self.filter(is_hidden=False)).filter(
             # A result keeps its place, or the model would not know that its call was made.
             models.Q(is_refused=False) | models.Q(role="tool"),
             exchange__isnull=False,
             lane="",
             is_internal=False,
             is_partial=False,
-            is_hidden=False,
         )
 
     def for_contact(self) -> "MessageQuerySet":

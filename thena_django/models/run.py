@@ -121,6 +121,11 @@ class Run(ContactColumns):
         max_length=55, blank=True, default="", db_default="", editable=False
     )
 
+    #: What a replay needs beside the messages. See `execution.replay_data.capture`.
+    replay_data = models.JSONField(null=True, blank=True, editable=False)
+    #: The key of a `RunSetup`, which is stored a moment later.
+    setup_digest = models.CharField(max_length=64, null=True, blank=True, editable=False)  # noqa: DJ001
+
     output = models.JSONField(_("output"), null=True, blank=True)
     #: An output that is an instance of an `output_type`, in the form that builds it again.
     typed_output = models.JSONField(null=True, blank=True)
@@ -196,6 +201,11 @@ class Run(ContactColumns):
                 name="thena_run_finished",
             ),
             models.Index(fields=["phone_key"], name="thena_run_phone"),
+            models.Index(
+                fields=["setup_digest", "id"],
+                condition=Q(setup_digest__isnull=False),
+                name="thena_run_setup",
+            ),
         ]
 
     def __str__(self) -> str:

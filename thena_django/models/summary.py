@@ -17,6 +17,9 @@ class Summary(models.Model):
         "Message", models.SET_NULL, null=True, blank=True, related_name="+"
     )
 
+    #: The `exchange` and `text` of those that it replaced, for replays. They go when it does.
+    former = models.JSONField(null=True, blank=True, editable=False)
+
     #: The run that asked for a new one, which waits for that run's reply and is charged to it.
     run = models.ForeignKey("Run", models.SET_NULL, null=True, blank=True, related_name="+")
     #: The last exchange that the new one is to cover.

@@ -83,7 +83,7 @@ class QuerysetTools(Toolset):
         key, noun = reader.columns[0], self.noun or snake_case(rows.model.__name__)
         what = str(rows.model._meta.verbose_name_plural)
         about = f"Each row has: {', '.join(self.fields)}. {self.description}".strip()
-        options: Any = {"timeout": self.timeout, "idempotent": True}
+        options: Any = {"timeout": self.timeout, "idempotent": True, "read_only": True}
         return [
             schema_tool(
                 reader.search,

@@ -42,6 +42,11 @@ mail_pool = ThreadPool("thena-mail", 8)
 #: Building a notice's webhook, whose links load the site's URLconf.
 notice_text_pool = ThreadPool("thena-notice-text", 1)
 
+#: The site's sync code in replays, which must take no thread from a live run.
+replay_code_pool = SitePool("thena-replay-code", 4)
+#: A replay's own statements: its user, the ceilings and the ledger.
+replay_account_pool = ThreadPool("thena-replay-account", 1)
+
 #: Those in which a stuck thread is replaced.
 SITE_POOLS = (
     *(tool_pool, hook_pool, transport_pool),
@@ -92,5 +97,7 @@ summary_pool = ThreadPool("thena-summary", 2, is_reserved=True)
 document_claim_pool = ThreadPool("thena-document-claim", 1, is_reserved=True)
 #: Reading the ceilings, and the ledger's writes that have no commit to join.
 ledger_pool = ThreadPool("thena-ledger", 1, is_reserved=True)
+#: Storing runs' setups, after their ends.
+setup_pool = ThreadPool("thena-setup", 1, is_reserved=True)
 #: Watching for notices, and the bookkeeping of their deliveries.
 notice_pool = ThreadPool("thena-notice", 1, is_reserved=True)

@@ -73,6 +73,7 @@ class Agent:
     conversation_state_class: ClassVar[type | None] = None
     priority: ClassVar[int] = 0
     outage_wait_seconds: ClassVar[float | None] = None
+    allow_replay: ClassVar[bool] = False
 
     # Set on the instance, as they depend on who passed the conversation to it.
     _transfer_tools: Sequence[Tool[..., Any]] = ()

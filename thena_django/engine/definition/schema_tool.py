@@ -113,6 +113,7 @@ def schema_tool(
     description: str | None = None,
     timeout: float | None = None,
     idempotent: bool = False,
+    read_only: bool = False,
     needs_approval: NeedsApproval = False,
 ) -> Tool[..., Any]:
     """Make a tool from a JSON Schema and a function, which gets valid arguments by name.
@@ -126,5 +127,6 @@ def schema_tool(
         description=description,
         timeout=timeout,
         idempotent=idempotent,
+        read_only=read_only,
         needs_approval=needs_approval,
     )

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, update_wrapper
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
@@ -36,6 +36,7 @@ class Tool(Generic[P, R]):
         description: str | None = None,
         timeout: float | None = None,
         idempotent: bool = False,
+        read_only: bool = False,
         needs_approval: NeedsApproval = False,
     ) -> None:
         if not callable(function):
@@ -52,6 +53,7 @@ class Tool(Generic[P, R]):
         self.description = description
         self.timeout = timeout
         self.idempotent = idempotent
+        self.read_only = read_only
         self.needs_approval = needs_approval
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -98,10 +100,14 @@ class Tool(Generic[P, R]):
             values = self.validate(arguments)
         except ValidationError as error:
             raise ToolError(f"Invalid arguments: {describe_invalid(error)}") from None
-        return values | dict.fromkeys(self._signature.context_names, ctx)
+        return values | dict.fromkeys(self._context_names, ctx)
 
     def _shown_schema(self) -> dict[str, Any]:
         return self._signature.schema
+
+    @cached_property
+    def _context_names(self) -> Sequence[str]:
+        return self._signature.context_names
 
     @cached_property
     def _signature(self) -> Signature:
@@ -117,6 +123,7 @@ def tool(
     description: str | None = None,
     timeout: float | None = None,
     idempotent: bool = False,
+    read_only: bool = False,
     needs_approval: NeedsApproval = False,
 ) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
@@ -124,7 +131,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
 
     `timeout` is in seconds. An `idempotent` tool runs again if a crash caught it mid-way.
     `needs_approval` pauses the run until someone decides; it may be a function of (ctx, call),
-    or an ApprovalPolicy.
+    or an ApprovalPolicy. A `read_only` tool changes nothing, so a replay may be allowed to run it.
     """
     if function is None:
         return lambda function: Tool(function, **options)

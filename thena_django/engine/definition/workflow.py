@@ -47,6 +47,8 @@ class Workflow:
     priority: ClassVar[int] = 0
     #: In place of OUTAGE_WAIT_SECONDS.
     outage_wait_seconds: ClassVar[float | None] = None
+    #: A replay may run the site's code that it reaches. This too is read on the registered class.
+    allow_replay: ClassVar[bool] = False
 
 
 @dataclass(frozen=True)

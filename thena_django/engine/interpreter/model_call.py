@@ -1,7 +1,7 @@
 """One call to a model on an agent's behalf: its provider, its request and its charge."""
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -38,7 +38,7 @@ async def build_system_message(agent: Agent, scope: Scope, *, may_cite: bool) ->
     if (chosen := _choice_for(agent, scope).text) is not None:
         prompt = chosen
     elif agent.prompt_template:
-        values = await scope.call(agent.get_prompt_context, ctx)
+        values = await _prompt_variables(agent, scope)
         prompt = await scope.call(scope.run.host.render_template, agent.prompt_template, values)
     if overrides(agent, "before_prompt"):
         replaced = await scope.call(agent.before_prompt, ctx, prompt)
@@ -47,6 +47,19 @@ async def build_system_message(agent: Agent, scope: Scope, *, may_cite: bool) ->
         prompt = f"{prompt.strip()}\n\n{INSTRUCTION}"
     run, schema, lacking = scope.run, _output_schema(agent), [*agent._from_toolsets.unavailable]
     return system_message(clean_text(prompt), run.notes, schema, run.open_requests, lacking)
+
+
+async def _prompt_variables(agent: Agent, scope: Scope) -> Any:
+    values, name = (
+        await scope.call(agent.get_prompt_context, context_of(scope)),
+        name_of(type(agent)),
+    )
+    if not isinstance(values, Mapping):
+        return values
+    if playback := scope.run.host.playback:
+        return {**values, **playback.prompt_variables(name)}
+    scope.run.observations.prompt_variables.setdefault(name, dict(values))
+    return values
 
 
 def _choice_for(agent: Agent, scope: Scope) -> PromptChoice:

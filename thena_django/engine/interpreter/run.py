@@ -19,6 +19,7 @@ from ..state.buckets import Notes
 from ..state.cleanups import Cleanups
 from ..state.conversation import SharedState
 from ..state.host import Host, OutageWatch, RunStore
+from ..state.playback import Observations
 from ..state.position import Frame, dump_position, load_typed
 from ..state.prompts import PromptChoice
 from ..state.reply_extras import ReplyExtras
@@ -216,6 +217,12 @@ class Execution:
         # Only a whole reply shows that a search's hits went unused.
         has_replied = outcome.status == "completed" and outcome.reply and not outcome.is_cut
         return notes if has_replied else without_uncited(notes)
+
+    def observations(self) -> Observations:
+        run = self._scope.run
+        notes = [note for note in run.notes.read("memory") if note not in run.notes.facts]
+        is_changed = run.conversation.has_changed()
+        return replace(run.observations, notes=notes, has_changed_state=is_changed)
 
     def cut_short(self) -> None:
         """Suspend now, in the middle of a turn, as a crash would."""

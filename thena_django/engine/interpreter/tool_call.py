@@ -86,12 +86,15 @@ class ToolCallRunner:
                 observer.begin_tool(node, call, is_offered=call.name in offered_tools(self.agent))
             is_filtered = host.has_tool_middleware or overrides(self.agent, "after_tool")
             node.may_show_late_result = not is_filtered
-            try:
-                result = await self._attempt(node)
-            except ToolError as error:
-                result = self._result(str(error), is_error=True)
-            result = await self._after_tool(result)
-            content = shorten(clean_text(result.content), host.max_tool_result_length)
+            if recorded := await self._recorded_result():
+                result, content = recorded, recorded.content
+            else:
+                try:
+                    result = await self._attempt(node)
+                except ToolError as error:
+                    result = self._result(str(error), is_error=True)
+                result = await self._after_tool(result)
+                content = shorten(clean_text(result.content), host.max_tool_result_length)
             node.output = content
             if result.is_error:
                 node.error = node.error or self.scope.trace.for_staff(content) or "Failed."
@@ -112,6 +115,30 @@ class ToolCallRunner:
             if not result.is_error:
                 attached.store(history, self.place)
         self.scope.run.note_progress()
+
+    async def _recorded_result(self) -> ToolResult | None:
+        """In a replay, return what the model is told in place of running the tool.
+
+        A recorded result has been through the middleware and `after_tool` already.
+        """
+        if (playback := self.scope.run.host.playback) is None:
+            return None
+        call, tool = self.call, offered_tools(self.agent).get(self.call.name)
+        is_valid = tool is not None and call.malformed_arguments is None
+        recorded = playback.recorded_result(call, tool)
+        # One that is not valid is refused as in any run.
+        if (result := recorded or (playback.refusal(call, tool) if is_valid else None)) is None:
+            return None
+        if is_valid:
+            try:
+                await self._vet(call)
+            except ToolError as veto:
+                if not (recorded and result.is_error):
+                    return await self._after_tool(self._result(str(veto), is_error=True))
+            else:
+                if not (self.scope.meter.reserve("tool_calls") or result.is_error):
+                    return self._result(BUDGET_SPENT, is_error=True)
+        return result
 
     async def _attempt(self, node: Node) -> ToolResult:
         progress, run = self.frame.values, self.scope.run
@@ -187,7 +214,8 @@ class ToolCallRunner:
         if (is_new := not progress.get("needs_approval")) and not await approver.is_needed():
             return
         progress["needs_approval"] = True
-        if decision := run.decisions.get(call.id):
+        playback = run.host.playback
+        if decision := playback.decision(self.call) if playback else run.decisions.get(call.id):
             if not decision.approved:
                 raise self._failure("not_made", await approver.explain(decision))
             if decision.changes and "edited" not in progress:

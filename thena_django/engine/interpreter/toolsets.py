@@ -8,7 +8,7 @@ from typing import Any
 from ..definition.agent import Agent, OfferedByToolsets, offered_tools, toolsets_of
 from ..definition.tool import Tool
 from ..definition.toolset import LeftOut, Toolset, toolset_name
-from ..definition.workflow import SubWorkflow
+from ..definition.workflow import SubWorkflow, name_of
 from ..errors import DefinitionError, MissingAmbientValue, ToolsetUnavailable
 from ..state.context import context_of
 from ..state.scope import Scope
@@ -46,7 +46,9 @@ async def load_toolsets(agent: Agent, scope: Scope, node: Node) -> None:
             holder = offer.origins.get(each.name)
             cause = Code.TOOL_NAME_TAKEN(toolset=holder) if holder else Code.TOOL_NAME_IS_AGENTS()
             left_out[f"{origin}/{each.name}"] = cause
-    agent._from_toolsets = offer
+    scope.run.observations.toolsets.setdefault(name_of(type(agent)), offer)
+    playback = scope.run.host.playback
+    agent._from_toolsets = playback.offer(agent, offer) if playback else offer
     for key, causes in (("unavailable_toolsets", offer.unavailable), ("left_out_tools", left_out)):
         if causes:
             notes = [Code.RAISED(name=name, text=cause) for name, cause in causes.items()]

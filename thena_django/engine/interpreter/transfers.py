@@ -80,10 +80,10 @@ class Transfers:
                 raise ToolError(f"This call was not made: the conversation goes to {first[1]}.")
             return f"{name} has the conversation now, and answers the user."
 
-        return _TransferTool(transfer, self._team.members[name])
+        return TransferTool(transfer, self._team.members[name])
 
 
-class _TransferTool(Tool[[Context], Any]):
+class TransferTool(Tool[[Context], Any]):
     """One is made for each use, so it builds no pydantic model. It ignores any arguments."""
 
     def __init__(self, function: Callable[[Context], Any], target: type[Agent]) -> None:

@@ -42,6 +42,7 @@ async def run_wait_for_event(
             if (result := _result_of(scope, frame, node)) is None:
                 return
             progress["ended"] = result.outcome
+            scope.run.observations.waits.append((progress["wait"]["event"], result.outcome))
             scope.strand.set_output(result.payload)
             if result.outcome != "event":
                 scope.run.note_branch(step, None)
@@ -73,6 +74,9 @@ def _result_of(scope: Scope, frame: Frame, node: Node) -> WaitResult | None:
         return result
     if terms is None or scope.is_stopping:
         return None
+    if playback := scope.run.host.playback:
+        reply, scope.strand.reply = scope.strand.reply, ""
+        return playback.end_wait(terms["event"] or "", reply if scope.depth == 0 else "")
     until = datetime.fromisoformat(terms["until"]) if terms["until"] else None
     raise Suspended(
         waits=[PendingWait(terms["key"], terms["event"] or "", until)], keeps_place=False

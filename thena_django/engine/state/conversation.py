@@ -1,6 +1,7 @@
 """What lasts for a conversation beside its messages: typed state, and who answers."""
 
 import copy
+from contextlib import suppress
 from typing import Any
 
 from pydantic import ValidationError
@@ -21,7 +22,7 @@ class SharedState:
     def __init__(self, shared: dict[str, Any] | None, kept: dict[str, Any] | None) -> None:
         self._is_shared = shared is not None
         stored: dict[str, Any] = {"values": {}, "chains": {}} | (shared or kept or {})
-        self._saved = self._latest = stored
+        self._first = self._saved = self._latest = stored
         #: By the name of a workflow's own agent: it, and the specialists that it led to.
         self.chains: dict[str, list[str]] = copy.deepcopy(stored["chains"])
         self._instances: dict[type, Any] = {}
@@ -56,6 +57,13 @@ class SharedState:
             return None
         self._saved = self._latest
         return self._saved
+
+    def has_changed(self) -> bool:
+        """Whether the conversation's state is other than this attempt found it."""
+        if self._is_shared:
+            with suppress(NotJson):
+                self.as_json()
+        return self._is_shared and not (self._first == self._saved == self._latest)
 
     def why_it_cannot_be_stored(self) -> str:
         try:

@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeVar
 from ..events import ExecutionEvent
 from ..provider import Price, Provider
 from ..support.secrets import Mask
+from .playback import Playback
 
 T = TypeVar("T")
 Listener = Callable[[ExecutionEvent], object]
@@ -94,3 +95,5 @@ class Host:
     as_aware: Callable[[datetime], datetime] = datetime.astimezone
     #: The run is in its caller's transaction, and its code shares one thread with its store.
     is_atomic: bool = False
+    #: Set in a replay.
+    playback: Playback | None = None

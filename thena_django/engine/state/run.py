@@ -14,6 +14,7 @@ from .buckets import Notes
 from .conversation import SharedState
 from .host import Host, OutageWatch, RunStore
 from .output_codec import OutputCodec
+from .playback import Observations
 from .position import dump_typed, load_typed, require_json
 from .prompts import PromptChoice
 from .suspects import Suspects, Trials
@@ -110,6 +111,7 @@ class RunState:
     prompts: Mapping[str, PromptChoice]
     #: Whether a model call, tool or step has ended since the run was claimed.
     has_progressed: bool = False
+    observations: Observations = field(default_factory=Observations)
     providers_by_factory: dict[object, Provider | str] = field(default_factory=dict)
     factory_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 

@@ -7,9 +7,20 @@ from typing import Any, Literal, TypeVar
 
 from ...engine.messages import ToolCall
 from ...engine.state.prompts import PromptChoice
+from ...engine.state.run import Decision
 from ...engine.support.pydantic_types import adapter_for
+from ...engine.waits import WaitOutcome
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordedFile:
+    """An image or a PDF of a message."""
+
+    content_type: str
+    base64: str = field(repr=False)
+    name: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +33,13 @@ class PastMessage:
     tool_call_id: str = ""
     name: str = ""
     is_error: bool = False
+    #: Its place in a stored conversation, which decides where the history is cut.
+    exchange: int = 0
+    sequence: str = ""
+    is_cut: bool = False
+    #: The sources that it made citable, by id.
+    citable: dict[str, Any] = field(default_factory=dict)
+    files: tuple[RecordedFile, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +52,40 @@ class Call:
     is_error: bool = False
     #: In a replay: the recording answered, a read-only tool ran, or neither.
     source: Literal["recording", "tool", "not_made"] = "recording"
+    agent: str = ""
+    hands_off: bool = False
+    #: What staff decided, if they were asked.
+    decision: Decision | None = None
+    #: The sources that its result made citable, by id.
+    citable: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordedWait:
+    """How a wait for an event ended."""
+
+    event: str
+    outcome: WaitOutcome
+    payload: Any = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordedTool:
+    """A tool that a toolset gave, as the model saw it."""
+
+    name: str
+    description: str = ""
+    #: JSON Schema, as text: a database would reorder its keys.
+    parameters: str = "{}"
+    toolset: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordedOffer:
+    """What an agent's toolsets gave it."""
+
+    tools: tuple[RecordedTool, ...] = ()
+    unavailable: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,8 +112,20 @@ class Recording:
 
     workflow: str
     message: str
+    #: What the model gets in place of `message`, if that is several, has files or is the site's.
+    inputs: tuple[PastMessage, ...] = ()
     history: tuple[PastMessage, ...] = ()
     facts: tuple[str, ...] = ()
+    #: What the caller gave as `state`.
+    notes: tuple[str, ...] = ()
+    open_requests: tuple[ToolCall, ...] = ()
+    waits: tuple[RecordedWait, ...] = ()
+    #: Both by an agent's name. The variables are as `execution.replay_data.variables` packs them.
+    toolsets: dict[str, RecordedOffer] = field(default_factory=dict)
+    prompt_variables: dict[str, dict[str, Any]] = field(default_factory=dict)
+    budget: dict[str, Any] | None = None
+    #: It means something only in the database that the run is from.
+    user_id: str = ""
     data: Any = field(default_factory=dict)
     conversation_state: dict[str, Any] | None = None
     tenant: str = ""

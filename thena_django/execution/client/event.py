@@ -15,6 +15,7 @@ from ...db.transactions import writes
 from ...engine.ambient import current_tenant
 from ...engine.definition.waits import read_event_name
 from ...engine.errors import IdempotencyConflict, InvalidInput, QueueFull, UnknownRun
+from ...engine.replaying import refuse_in_replay
 from ...models import Event, Run, Wait
 from ...runtime.bridge import database_call
 from ..intake.request import read_json, read_label
@@ -44,6 +45,7 @@ def send_event(
 
     It joins the caller's transaction, if there is one. `tenant` defaults to the ambient one.
     """
+    refuse_in_replay("send_event()")
     event = Event(name=read_event_name(name), payload=read_json(payload, "payload"))
     _address(event, session_id, run_id, tenant)
     if key := read_label(idempotency_key, "idempotency_key"):

@@ -58,7 +58,7 @@ async def _load(
         found = await Outage("Loading files").wait_out(partial(file_row_pool, find))
     await asyncio.gather(*(_fetch(run, each) for each in found if each.storage))
     for entry in entries:
-        _attach(entry, [each for each in found if each.entry is entry])
+        attach_files(entry, [each for each in found if each.entry is entry])
 
 
 async def _fetch(run: Run, found: EntryFile) -> None:
@@ -74,7 +74,7 @@ async def _fetch(run: Run, found: EntryFile) -> None:
         )
 
 
-def _attach(entry: Entry, found: Sequence[EntryFile]) -> None:
+def attach_files(entry: Entry, found: Sequence[EntryFile]) -> None:
     parts = [part for each in found if (part := _as_part(each))]
     if not found and not entry.message.content:  # Its rows were deleted.
         parts = [File(PDF, b"")]

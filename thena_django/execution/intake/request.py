@@ -21,6 +21,7 @@ from ...engine.definition.registry import find_workflow
 from ...engine.definition.workflow import Runnable
 from ...engine.errors import InvalidInput, LimitExceeded, did_you_mean
 from ...engine.messages import File, Image
+from ...engine.replaying import refuse_in_replay
 from ...engine.state.files import Part
 from ...engine.state.position import NotJson, dump_typed, load_typed
 from ...engine.support.values import (
@@ -96,6 +97,7 @@ def read_request(
     priority: int | None = None,
     checked_data: dict[str, Any] | None = None,
 ) -> RunRequest:
+    refuse_in_replay("Starting a run")
     for name in options.keys() - RunOptions.__optional_keys__:
         hint = did_you_mean(name, RunOptions.__optional_keys__)
         raise TypeError(f"There is no argument {name!r}. {hint}")

@@ -60,6 +60,8 @@ class Ending:
     leaves_line: bool = False
     parking: Parking | None = None
     unanswered: Sequence[dict[str, str]] = ()
+    #: Stored whatever the status. See `replay_data`.
+    replay_columns: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -286,6 +288,7 @@ def _store_remainder(write: Write, row: LeasedRun) -> Receipt:
     columns = {"id": row.id, "status": Status.RUNNING.value, "revision": row.revision}
     new_approvals: tuple[str, ...] = ()
     if ending := write.ending:
+        columns |= ending.replay_columns
         ending, new_approvals = _apply_requests(ending, write.run, row)
         columns |= _parking_columns(ending, write.run, row)
         columns |= _ending_columns(ending, row) | (vars(write.latest.usage) if write.latest else {})
@@ -354,7 +357,7 @@ def _ending_columns(ending: Ending, row: LeasedRun) -> dict[str, Any]:
     columns |= vars(ending) | {"finished_at": row.now, "coded_reason": coded_reason}
     if ending.status == Status.STOPPED and is_ceiling_reason(ending.stop_reason):
         columns["end_cause"] = Run.EndCause.CEILING.value
-    del columns["waits"], columns["leaves_line"], columns["unanswered"]
+    del columns["waits"], columns["leaves_line"], columns["unanswered"], columns["replay_columns"]
     del columns["awaiting_approval"], columns["parking"], columns["extras"]
     # Only a failed run can go on, so only it keeps its position.
     return columns if ending.status == Status.FAILED else columns | {"position": ""}

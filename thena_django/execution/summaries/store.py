@@ -35,6 +35,8 @@ CALL_SECONDS = 120
 MAX_ATTEMPTS = 3
 #: The most messages that one summary reads, when it has a long conversation to catch up with.
 MAX_MESSAGES = 500
+#: So many replaced summaries are kept for replays.
+MAX_FORMER = 20
 #: A request that no worker has taken up by then, as its workflow is gone, yields to a new one.
 FORGOTTEN_SECONDS = 60 * 60
 
@@ -167,8 +169,11 @@ def store_result(job: Job, call: SummaryCall, text: str, error: str) -> None:
     if not error and not (summary and _still_visible(job)):
         error = "The history changed while the summary was written, so it was not kept."
     if not error and summary:
-        Message.objects.filter(pk=summary.message_id or 0).delete()
-        row.update(message=_as_message(job, text))
+        replaced = Message.objects.filter(pk=summary.message_id or 0)
+        last = list(replaced.values("exchange", text=F("content")))
+        former = [*last, *(summary.former or ())][:MAX_FORMER] if last else None
+        replaced.delete()
+        row.update(message=_as_message(job, text), former=former)
     _close(row)
     _charge(job, call, error)
 
@@ -246,10 +251,12 @@ def withdraw(instance: Run, **kwargs: object) -> None:
         if row["message_id"] or row["due_at"]:
             _close(Summary.objects.filter(pk=row["conversation_id"]))
             Message.objects.filter(pk=row["message_id"] or 0).delete()
+        if row["former"]:
+            Summary.objects.filter(pk=row["conversation_id"]).update(former=None)
 
 
 @compiled_query
 def _lock_summary_of(*, run_id: Any) -> Any:
     conversation = Run.objects.filter(pk=run_id).values("conversation_id")
     rows = Summary.objects.filter(conversation__in=conversation).select_for_update()
-    return rows.values("conversation_id", "message_id", "due_at")
+    return rows.values("conversation_id", "message_id", "due_at", "former")

@@ -22,7 +22,7 @@ from ...engine.state.suspects import Trials
 from ...engine.state.trace import tell_listeners
 from ...engine.support.secrets import format_traceback, locate_error, mask_secrets, summarise_error
 from ...engine.support.values import find_non_json, to_json
-from ...models import Status
+from ...models import RunSetup, Status
 from ...outbox.formatting import formatted_ahead
 from ...runtime.bridge import call_unawaited
 from ...runtime.pools import start_receiver_pool, tool_pool
@@ -40,6 +40,8 @@ from ..journal.write import Ending, Receipt
 from ..outages.circuits import RunOutages
 from ..outages.parking import Parking
 from ..record import store_late_confirmation, store_late_result
+from ..replay_data.capture import Capture, Captured
+from ..replay_data.setups import store_setup
 
 T = TypeVar("T")
 #: Is given the call that sends a signal. The attempt waits only if this returns an awaitable.
@@ -85,10 +87,15 @@ class Attempt:
         urgency.set((self.run.priority, self.run.is_awaited))  # The task's context is its own.
         observing = observe_attempt(self.run, self._claim.stored)
         with self.run.ambient(), get_limits().applied(), observing as observer:
+            capture = Capture(self.run, self._claim.stored)
             outcome = self.outcome = await self._interpret()
             self._outages.conclude()
             unanswered = self._execution.unanswered(outcome) if self._execution else []
-            receipt = await self._finish(replace(self._ending_of(outcome), unanswered=unanswered))
+            captured = self._conclude(capture)
+            ending = replace(
+                self._ending_of(outcome), unanswered=unanswered, replay_columns=captured.columns
+            )
+            receipt = await self._finish(ending)
             self.is_lost = receipt.state == "lost"
             if observer:
                 observer.conclude(outcome, None if self.is_lost else receipt.applied_to(self.run))
@@ -97,6 +104,9 @@ class Attempt:
                 await self._account.flush()
             else:
                 await self._announce_ending(outcome, receipt)
+                if captured.setup:
+                    setup = RunSetup(self.run.setup_digest, captured.setup, self.run.pk)
+                    await store_setup(setup, self._callers_thread)
         # Each leads back here, and a cycle would leave the whole run to the garbage collector.
         self._host = self._execution = None
 
@@ -129,6 +139,17 @@ class Attempt:
             self.control.ended = True
             return Outcome(status="failed", error=error)
         return await self._execution.run()
+
+    def _conclude(self, capture: Capture) -> Captured:
+        try:
+            return (
+                capture.conclude(self._execution.observations()) if self._execution else Captured()
+            )
+        except Exception as error:  # It reads the site's values, and no run may fail for a replay.
+            self._log.warning(
+                "Run %s stores no data for replays: %s", self.run.pk, locate_error(error)
+            )
+            return Captured({"replay_data": {"is_partial": True}})
 
     def _build_host(self) -> Host:
         host = get_host()

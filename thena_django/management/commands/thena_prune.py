@@ -9,6 +9,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from ...execution.files.remove import remove_unused
+from ...execution.replay_data.prune import prune_replay_data
 from ...execution.retention.delete import (
     delete_cases,
     delete_conversations,
@@ -73,6 +74,7 @@ class Command(BaseCommand):
         for rows in old_loose_rows(before):
             self._delete(rows, delete_loose_rows, batch_size)
         conversation_count = self._delete(conversations, delete_conversations, batch_size)
+        prune_replay_data(before)
         while remove_unused():  # What a crash or a storage that was down left behind.
             pass
         while compact():  # For a site that has no worker to do it.

@@ -1,0 +1,1 @@
+"""What runs store, beside their messages, so that they can be replayed."""
