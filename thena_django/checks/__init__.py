@@ -4,6 +4,7 @@ from django.core import checks
 
 from .ceilings import check_ceilings
 from .definitions import check_definitions
+from .prompts import check_prompts
 from .runs import check_runs
 from .schedules import check_schedules
 from .services import check_channel_layer, check_database
@@ -12,6 +13,7 @@ from .settings import check_settings
 for check in (
     check_settings,
     check_definitions,
+    check_prompts,
     check_schedules,
     check_ceilings,
     check_database,

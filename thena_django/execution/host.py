@@ -3,11 +3,15 @@
 import inspect
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from datetime import datetime
 from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured, MiddlewareNotUsed
+from django.db.models import QuerySet
 from django.template import Context, Template
 from django.template.loader import get_template
+from django.utils import timezone
+from django.utils.formats import localize
 
 from ..conf import from_settings, get_settings, load
 from ..conf.functions import get_mask, load_plain_function, name_in_settings
@@ -31,6 +35,7 @@ def get_host() -> Host:
         run_scope=get_run_scope(),
         resolve_provider=resolve_provider,
         render_template=render_prompt,
+        show_value=show_value,
         middleware=middleware,
         has_tool_middleware=has_tool_middleware,
         prices={model: Price(**dict(price)) for model, price in settings.PRICES.items()},
@@ -86,6 +91,16 @@ def render_prompt(name: str, values: Mapping[str, Any]) -> str:
     if isinstance(inner := getattr(template, "template", None), Template):
         return str(inner.render(Context(dict(values), autoescape=False)))
     return str(template.render(dict(values)))
+
+
+def show_value(value: Any) -> str:
+    """Write a placeholder's value as a template would, but a list with one item on each line."""
+    if callable(value) and not (isinstance(value, type) or getattr(value, "alters_data", False)):
+        value = value()
+    if isinstance(value, list | tuple | QuerySet):
+        return "\n".join(map(show_value, value))
+    is_aware = isinstance(value, datetime) and timezone.is_aware(value)
+    return str(localize(timezone.localtime(value) if is_aware else value))
 
 
 def _build_middleware() -> tuple[Handler, bool]:

@@ -10,9 +10,11 @@ from .desk.private_note import PrivateNote
 from .desk.saved_reply import SavedReply
 from .draft_piece import DraftPiece as DraftPiece  # Not public, but Django must find it.
 from .evals.case import EvalCase
+from .evals.prompt_release import PromptRelease as PromptRelease
 from .evals.prompt_version import PromptVersion
 from .evals.replay import Replay
 from .evals.replay_result import ReplayResult
+from .evals.run_prompt import RunPrompt
 from .evals.run_setup import RunSetup
 from .event import Event
 from .failed_attempt import FailedAttempt
@@ -70,6 +72,7 @@ __all__ = [
     "Replay",
     "ReplayResult",
     "Run",
+    "RunPrompt",
     "RunSetup",
     "SavedReply",
     "Status",

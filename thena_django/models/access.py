@@ -15,6 +15,7 @@ from .desk.presence import Presence
 from .desk.private_note import PrivateNote
 from .desk.saved_reply import SavedReply
 from .evals.case import EvalCase
+from .evals.prompt_version import PromptVersion
 from .evals.replay import Replay
 from .evals.replay_result import ReplayResult
 from .event import Event
@@ -53,6 +54,7 @@ def visible_to(user: Any, rows: RowsT) -> RowsT:
     An inbound item that has no conversation could be anybody's, so only a superuser sees it.
     A saved reply is for those who see a conversation of its tenant.
     The ledger is for those who see a run or a conversation of its tenant.
+    So is a prompt version. The site's is for everyone once published, and a superuser's before.
     A document is for those who see all its passages, and who see into its dataset or uploaded it.
     So is an indexed row, which nobody uploads. One whose tenant is unknown is a superuser's.
     A notice that is about no row is a superuser's too.
@@ -125,6 +127,11 @@ def visible_to(user: Any, rows: RowsT) -> RowsT:
             has_own_text = Q(version=None) | Q(version__tenant__in={"", *visible_tenants(user)})
             rows = rows.filter(Q(Exists(results)) & has_own_text | Q(created_by=user.pk))
         return rows.exclude(Exists(results.exclude(through(ReplayResult, "pk"))))
+    if rows.model is PromptVersion and is_restricted(user):
+        own = Q(tenant__in=visible_tenants(user) - {""})
+        return rows.filter(own | Q(tenant="", published_at__isnull=False))
+    if rows.model is PromptVersion:
+        return rows
     if rows.model is NoticeDelivery:
         return rows.filter(through(Notice, "notice_id"))
     if rows.model is Notice and not is_restricted(user):

@@ -20,6 +20,7 @@ ABOUT_NOBODY = {
     "ChatCounter",
     "ApiKey",
     "IndexedRow",
+    "PromptRelease",
     "PromptVersion",
     "ProviderOutage",
     "Replay",

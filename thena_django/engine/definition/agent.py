@@ -35,6 +35,8 @@ class Agent:
     prompt: ClassVar[str] = ""
     #: The name of a Django template to use instead, filled by `get_prompt_context`.
     prompt_template: ClassVar[str] = ""
+    #: Staff may publish versions of the prompt, which are stored under the agent's name.
+    editable_prompt: ClassVar[bool] = False
     tools: ClassVar[Sequence[Callable[..., Any] | Toolset]] = ()
     #: Agents that it may pass the conversation to, each with a tool. A name stands for a class
     #: that another of them lists.
@@ -80,7 +82,7 @@ class Agent:
     _from_toolsets = OfferedByToolsets()
 
     def get_prompt_context(self, ctx: Context) -> Any:
-        """Return the variables of `prompt_template`. It gets no others."""
+        """Return all the values that `prompt_template`, or a version's placeholders, may use."""
         return {}
 
     def before_prompt(self, ctx: Context, prompt: str) -> Any:

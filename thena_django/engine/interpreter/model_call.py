@@ -20,7 +20,7 @@ from ..llm.whole_answer import whole_answer
 from ..messages import without_files
 from ..provider import ChatRequest, ChatResponse, Provider
 from ..state.context import context_of
-from ..state.prompts import PromptChoice
+from ..state.prompts import PLACEHOLDER, PromptChoice, fill_placeholders
 from ..state.scope import Scope
 from ..state.trace import Node
 from ..state.transcript import Entry
@@ -37,6 +37,9 @@ async def build_system_message(agent: Agent, scope: Scope, *, may_cite: bool) ->
     prompt = agent.prompt if isinstance(agent.prompt, str) else await scope.call(str, agent.prompt)
     if (chosen := _choice_for(agent, scope).text) is not None:
         prompt = chosen
+        if PLACEHOLDER.search(chosen):
+            values = await _prompt_variables(agent, scope)
+            prompt = await scope.call(fill_placeholders, chosen, values, scope.run.host.show_value)
     elif agent.prompt_template:
         values = await _prompt_variables(agent, scope)
         prompt = await scope.call(scope.run.host.render_template, agent.prompt_template, values)

@@ -91,6 +91,8 @@ class Host:
     max_calls_per_answer: int
     max_subworkflow_depth: int
     account: Account | None = None
+    #: Writes a value in the placeholder of a prompt version.
+    show_value: Callable[[Any], str] = str
     #: Reads a naive time in the site's zone.
     as_aware: Callable[[datetime], datetime] = datetime.astimezone
     #: The run is in its caller's transaction, and its code shares one thread with its store.

@@ -20,6 +20,7 @@ from ...engine.wording import Code
 from ...models import Attachment, Conversation, Message, Run, Status
 from ...models.conversation import Visitor
 from ...outbox.waiting import is_for_staff
+from ...prompts.pinning import pin_versions
 from ...telemetry.runs import trace_merge
 from .. import queue, transitions
 from ..changes import announce_change
@@ -163,6 +164,8 @@ def _accept_inline(request: RunRequest, lease: InlineLease) -> Accepted | Run:
             lease_expires_at=database_now(lease.seconds) if lease.seconds else None,
         )
     store_arrivals([arrival])
+    if arrival.run.status == Status.RUNNING:
+        pin_versions([(arrival.run.pk, request.workflow, request.tenant)])
     return arrival.accepted()
 
 

@@ -19,6 +19,7 @@ from ...engine.waits import WaitResult
 from ...memory.facts import notes_by_conversation
 from ...models import Approval, MemoryEntry, Message, Run, Step, Wait
 from ...models.message import ENTRY_COLUMNS, entry_from
+from ...prompts.pinning import pinned_choices
 from .. import queue
 from ..approvals.load import decisions_of, open_requests, silenced_among
 from .conversation_state import load_states
@@ -58,6 +59,7 @@ def load_claims(run_ids: list[UUID], begun: Collection[UUID], worker: str) -> li
     silenced = silenced_among([run for run in runs if run.pk in approvals])
     requests = open_requests([run for run in runs if not _is_first(run)])
     states = load_states(runs)
+    prompts = pinned_choices(runs)
     return [
         Claim(
             run,
@@ -82,6 +84,7 @@ def load_claims(run_ids: list[UUID], begun: Collection[UUID], worker: str) -> li
                 },
                 left_exchange=run.left_exchange,
                 conversation_state=states.get(run.pk),
+                prompts=prompts.get(run.pk, {}),
             ),
             is_beginning=run.pk in begun and run.left_at is None,
         )

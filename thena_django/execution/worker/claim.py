@@ -9,6 +9,7 @@ from ...db.errors import is_transient
 from ...db.transactions import release_locks_if_frozen, writes
 from ...engine.definition.registry import registry
 from ...engine.support.secrets import locate_error
+from ...prompts.pinning import pin_versions
 from ...telemetry.runs import trace_untraced
 from .. import control, queue
 from ..journal.load import Claim, load_claims
@@ -56,7 +57,11 @@ def _claim(
         taken = [lane for lane, rows in locked.items() for _ in rows]
         room = limit - len(taken)
         shares = share.divide(room, lanes, taken) if room and lanes else {}
-    return queue.take([row for rows in locked.values() for row in rows], worker, lease)
+    resumed, begun = queue.take([row for rows in locked.values() for row in rows], worker, lease)
+    # A retried run, or one that rejoins its line, takes a place again but keeps its versions.
+    new = {r["id"]: lane for lane, rows in locked.items() for r in rows if not r["started_at"]}
+    pin_versions((pk, new[pk].workflow, new[pk].tenant) for pk in begun if pk in new)
+    return resumed, begun
 
 
 def open_claims(run_ids: list[UUID], begun: Collection[UUID], worker: str) -> list[Claim]:

@@ -64,4 +64,4 @@ def lock_first(lane: Lane, limit: int) -> list[dict[str, Any]]:
 def _lock_first(limit: int, **lane: Any) -> Any:
     rows = queue.claimable().filter(**lane).order_by("due_at")
     locked = rows.select_for_update(skip_locked=True, no_key=True)
-    return locked.values("id", "conversation_id", "exchange")[:limit]
+    return locked.values("id", "conversation_id", "exchange", "started_at")[:limit]

@@ -1,0 +1,63 @@
+"""The agents whose prompts staff may edit, and the prompts in their code."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from django.conf import settings
+from django.template import TemplateDoesNotExist, TemplateSyntaxError
+from django.template.loader import get_template
+from django.utils.translation import override
+
+from ..engine.definition.agent import Agent
+from ..engine.definition.outline import Outline
+from ..engine.definition.registry import registry
+from ..engine.definition.workflow import name_of
+from ..engine.errors import DefinitionError
+
+
+def editable_agents() -> dict[str, type[Agent]]:
+    """Return the agents of registered workflows that set `editable_prompt`, by name."""
+    return {name: agent for workflow in registry for name, agent in editable_in(workflow).items()}
+
+
+def editable_in(workflow: str) -> dict[str, type[Agent]]:
+    """Return those that a workflow can reach, as steps, specialists or sub-workflows."""
+    agents = (agent for outline in _outline_of(workflow) for agent in outline.agents)
+    return {name_of(agent): agent for agent in agents if agent.editable_prompt}
+
+
+def workflows_of(agent_name: str) -> list[str]:
+    return sorted(workflow for workflow in registry if agent_name in editable_in(workflow))
+
+
+def outlines_of(agent_name: str) -> list[Outline]:
+    return [registry[workflow].outline for workflow in workflows_of(agent_name)]
+
+
+def _outline_of(workflow: str) -> Iterator[Outline]:
+    # One that is unknown or broken is reported by the checks, and by each of its runs.
+    with suppress(KeyError, DefinitionError):
+        yield registry[workflow].outline
+
+
+def code_prompt(agent: type[Agent]) -> str:
+    """Return the agent's `prompt`, or the source of its `prompt_template`."""
+    if agent.prompt_template:
+        return tidy(_template_source(agent.prompt_template))
+    with override(settings.LANGUAGE_CODE):  # A lazy one must not vary with who is looking.
+        return tidy(str(agent.prompt))
+
+
+def _template_source(name: str) -> str:
+    try:
+        template = get_template(name).template  # type: ignore[attr-defined]
+    except (TemplateDoesNotExist, TemplateSyntaxError):
+        return ""  # Reported by the checks.
+    if environment := getattr(template, "environment", None):  # Jinja keeps no source.
+        return str(environment.loader.get_source(environment, name)[0])
+    return str(template.source)
+
+
+def tidy(text: str) -> str:
+    """Drop what an editor or a browser adds to a text."""
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").strip()
