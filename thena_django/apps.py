@@ -6,6 +6,7 @@ from django.utils.module_loading import autodiscover_modules
 from django.utils.translation import gettext_lazy as _
 
 if TYPE_CHECKING:
+    from .execution.worker.worker import Worker
     from .runtime.poller import Poller
 
 #: Importing these adds the system checks, and the receivers of Django's own signals.
@@ -30,11 +31,12 @@ class ThenaConfig(AppConfig):
         # For a searchable model that was declared while the models were loading.
         import_module(f"{self.name}.memory.rows.changes").connect_receivers()
 
-    def background_jobs(self) -> list["Poller"]:
+    def background_jobs(self, worker: "Worker") -> list["Poller"]:
         """List what every worker does beside its runs.
 
         Some of it lies in the layers above workers.
         """
+        from .evals.jobs.poller import replay_poller
         from .execution.files.move import file_poller
         from .execution.schedules import schedule_poller
         from .execution.summaries.poller import summary_poller
@@ -57,5 +59,6 @@ class ThenaConfig(AppConfig):
             notice_poller(),
             upload_poller(),
             row_poller(),
+            replay_poller(worker),
             *search_index_pollers(),
         ]

@@ -155,10 +155,12 @@ def run_queued(*, include_scheduled: bool = False) -> list[str]:
 
     A run that is waiting out an outage tries once in each call. With `include_scheduled`, the
     time is first up for scheduled runs, and for the sleeps and timeouts that have begun.
+    Replays are worked off last.
     """
     # Here, so that a settings module can import this one to forbid real models.
     from .db.clock import database_now
     from .db.transactions import writes
+    from .evals.jobs.poller import work_off_replays
     from .execution.client.inline import inline_name
     from .execution.client.run import execute_from_sync
     from .execution.files.move import move_to_storage
@@ -192,6 +194,7 @@ def run_queued(*, include_scheduled: bool = False) -> list[str]:
         if not claims:
             while settings.FILE_STORAGE and (remove_unused() or move_to_storage()):
                 pass
+            work_off_replays()
             return list(executed)
         attempts = execute_from_sync(claims, may_park=True)
         executed |= dict.fromkeys(attempt.run_id for attempt in attempts)

@@ -68,6 +68,8 @@ class Settings(MemorySettings, MessagingSettings, NoticeSettings, WebChatSetting
 
     EMBEDDED_WORKER: bool = True
     MAX_CONCURRENT_RUNS: PositiveInt = 200
+    #: Results of replays that a worker works on at once, beside its runs. With 0 it takes none.
+    MAX_CONCURRENT_REPLAYS: NonNegativeInt = 4
     TOOL_THREADS: PositiveInt = 16
     LEASE_SECONDS: PositiveFloat = 30
     POLL_SECONDS: PositiveFloat = 1
@@ -95,6 +97,8 @@ class Settings(MemorySettings, MessagingSettings, NoticeSettings, WebChatSetting
     MAX_QUEUED_RUNS: PositiveInt = 100
     MAX_KEPT_EVENTS: PositiveInt = 100
     MAX_BATCH_RUNS: PositiveInt = 100_000
+    #: Of one replay: its runs and test cases, times its repeats.
+    MAX_REPLAY_RESULTS: PositiveInt = 10_000
     MAX_SUBWORKFLOW_DEPTH: PositiveInt = 8
     MAX_TOOL_RESULT_LENGTH: PositiveInt = 100_000
     MAX_CALLS_PER_ANSWER: PositiveInt = 256

@@ -198,6 +198,29 @@ class Code(Enum):
     # Why a run is queued.
     PROVIDER_DOWN = gettext_noop("Waiting for the model %(model)s to come back. %(error)s")
 
+    # Why a replay was refused, waits or stopped, and why one of its results was left out.
+    REPLAY_EMPTY = gettext_noop("There is nothing to replay. Choose some runs or test cases.")
+    REPLAY_TOO_LARGE = gettext_noop(
+        "A replay may have %(limit)s results at most (MAX_REPLAY_RESULTS). "
+        "Choose fewer runs, test cases or repeats."
+    )
+    REPLAY_BAD_REPEATS = gettext_noop("Repeats must be a whole number from 1 to %(limit)s.")
+    REPLAY_BAD_CEILING = gettext_noop("The ceiling must be above $0, and at most $%(limit)s.")
+    REPLAY_NEEDS_PRICE = gettext_noop(
+        "The ceiling cannot be kept, as the model %(model)s has no price. "
+        "Add it to THENA['PRICES'], or replay with no ceiling."
+    )
+    REPLAY_CEILING_REACHED = gettext_noop("The replay's ceiling of $%(limit)s was reached.")
+    REPLAY_WAITS = gettext_noop("The model %(model)s is unavailable. The replay waits for it.")
+    REPLAY_WAITED_TOO_LONG = gettext_noop(
+        "The model %(model)s was unavailable for %(minutes)s minutes."
+    )
+    REPLAY_ABORTED = gettext_noop("The replay was aborted.")
+    RESULT_RUN_UNFINISHED = gettext_noop("The run had not finished when the replay began.")
+    RESULT_CRASHED = gettext_noop("It was given up, as %(count)s workers were lost while on it.")
+    RESULT_TIMED_OUT = gettext_noop("It was given up after %(minutes)s minutes.")
+    RESULT_ERROR = gettext_noop("It could not be replayed: %(error)s")
+
     # Refused input.
     EMPTY_MESSAGE = gettext_noop("The message is empty.")
     LONG_MESSAGE = gettext_noop(

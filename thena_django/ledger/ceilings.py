@@ -57,6 +57,12 @@ def is_ceiling_reason(reason: str) -> bool:
     return isinstance(reason, Sentence) and reason.code in REASONS.values()
 
 
+def is_sites_reason(reason: str) -> bool:
+    """Whether it is the reason of a ceiling that stops every tenant."""
+    codes = [code for (is_sites, _), code in REASONS.items() if is_sites]
+    return isinstance(reason, Sentence) and reason.code in codes
+
+
 def read_ceilings(tenants: Collection[str] | None = None) -> list[Ceiling]:
     """Read the site's ceilings and the tenants'. None is all that are named or have spent."""
     settings, day = get_settings().CEILINGS, today()

@@ -43,7 +43,7 @@ class LedgerWriter:
 
     def record(self, tenant: str, workflow: str, charges: Sequence[Charge]) -> None:
         for charge in charges:
-            self._unsent[_key(tenant, workflow, charge.model)].add(_amounts_of(charge))
+            self._unsent[_key(tenant, workflow, charge.model)].add(amounts_of(charge))
 
     def count_in_flight(self, tenant: str, workflow: str, model: str) -> Callable[[], None]:
         """Count a call of unknown cost, and return the function that takes it back.
@@ -97,7 +97,7 @@ def _key(tenant: str, workflow: str, model: str) -> Key:
     return Key(today(), tenant, workflow, clean_text(str(model))[:MAX_LENGTH])
 
 
-def _amounts_of(charge: Charge) -> Amounts:
+def amounts_of(charge: Charge) -> Amounts:
     tokens = int(charge.usage.input_tokens + charge.usage.output_tokens)
     cost = Decimal("NaN" if charge.cost_usd is None else charge.cost_usd)
     is_priced = cost.is_finite() and 0 <= cost <= MAX_COST_USD

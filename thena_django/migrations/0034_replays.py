@@ -20,6 +20,16 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
+                (
+                    "version",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="replays",
+                        to="thena_django.promptversion",
+                    ),
+                ),
                 ("change", models.JSONField(default=dict)),
                 ("label", models.CharField(blank=True, max_length=255, verbose_name="change")),
                 (
@@ -38,6 +48,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("stop_reason", models.TextField(blank=True, verbose_name="stop reason")),
+                ("coded_stop_reason", models.JSONField(blank=True, editable=False, null=True)),
                 ("repeats", models.PositiveSmallIntegerField(default=1, verbose_name="repeats")),
                 (
                     "max_cost_usd",
@@ -50,12 +61,12 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
-                    "created_at",
-                    models.DateTimeField(default=django.utils.timezone.now, verbose_name="created"),
+                    "unpriced_calls",
+                    models.PositiveIntegerField(default=0, verbose_name="calls of unknown cost"),
                 ),
                 (
-                    "finished_at",
-                    models.DateTimeField(blank=True, null=True, verbose_name="finished"),
+                    "created_at",
+                    models.DateTimeField(default=django.utils.timezone.now, verbose_name="created"),
                 ),
                 (
                     "created_by",
@@ -68,15 +79,12 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
-                    "version",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.SET_NULL,
-                        related_name="replays",
-                        to="thena_django.promptversion",
-                    ),
+                    "finished_at",
+                    models.DateTimeField(blank=True, null=True, verbose_name="finished"),
                 ),
+                ("served_at", models.DateTimeField(blank=True, editable=False, null=True)),
+                ("outage_since", models.DateTimeField(blank=True, editable=False, null=True)),
+                ("probe_at", models.DateTimeField(blank=True, editable=False, null=True)),
             ],
             options={
                 "verbose_name": "replay",
@@ -86,6 +94,13 @@ class Migration(migrations.Migration):
                     ("mark_replay", "Can mark a replay's results"),
                 ],
                 "default_permissions": ("add", "view", "delete"),
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("finished_at__isnull", True)),
+                        fields=["served_at"],
+                        name="thena_replay_unfinished",
+                    )
+                ],
             },
         ),
         migrations.CreateModel(
@@ -97,6 +112,36 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
+                (
+                    "replay",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="results",
+                        to="thena_django.replay",
+                    ),
+                ),
+                (
+                    "run",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="replays",
+                        to="thena_django.run",
+                    ),
+                ),
+                (
+                    "case",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="results",
+                        to="thena_django.evalcase",
+                    ),
+                ),
+                ("workflow", models.CharField(blank=True, max_length=100)),
                 ("repeat", models.PositiveSmallIntegerField(default=1)),
                 (
                     "status",
@@ -113,6 +158,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("problem", models.TextField(blank=True)),
+                ("coded_problem", models.JSONField(blank=True, editable=False, null=True)),
                 ("old", models.JSONField(blank=True, null=True)),
                 ("new", models.JSONField(blank=True, null=True)),
                 ("differences", models.JSONField(blank=True, default=list)),
@@ -141,16 +187,6 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
-                    "case",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="results",
-                        to="thena_django.evalcase",
-                    ),
-                ),
-                (
                     "marked_by",
                     models.ForeignKey(
                         blank=True,
@@ -160,29 +196,20 @@ class Migration(migrations.Migration):
                         to=settings.AUTH_USER_MODEL,
                     ),
                 ),
-                (
-                    "replay",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="results",
-                        to="thena_django.replay",
-                    ),
-                ),
-                (
-                    "run",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="replays",
-                        to="thena_django.run",
-                    ),
-                ),
+                ("epoch", models.PositiveIntegerField(default=0, editable=False)),
+                ("lease_expires_at", models.DateTimeField(blank=True, editable=False, null=True)),
+                ("crashes", models.PositiveSmallIntegerField(default=0, editable=False)),
+                ("outages", models.PositiveIntegerField(default=0, editable=False)),
             ],
             options={
                 "verbose_name": "replay result",
                 "verbose_name_plural": "replay results",
                 "default_permissions": (),
+                "indexes": [
+                    models.Index(
+                        fields=["replay", "status", "outages", "id"], name="thena_result_queue"
+                    )
+                ],
             },
         ),
     ]

@@ -67,6 +67,8 @@ file_move_pool = ThreadPool("thena-file-move", 1)
 document_pool = ThreadPool("thena-document", 1)
 #: Indexing the rows of searchable models: the site's methods, their files and the embedder.
 row_pool = ThreadPool("thena-row", 1)
+#: Loading a replay's recordings and comparing them, off the event loop and one at a time.
+replay_pool = ThreadPool("thena-replay", 1)
 
 #: Indexing entries for `PostgresSearch`, if it is chosen. It waits for no row's lock.
 search_index_pool = ThreadPool("thena-search-index", 1)
@@ -89,12 +91,14 @@ webhook_pool = ThreadPool("thena-webhook", 4, is_reserved=True)
 messaging_pool = ThreadPool("thena-messaging", 3, is_reserved=True)
 #: Probing providers, which may wait for another worker that does the same.
 outage_pool = ThreadPool("thena-outage", 1, is_reserved=True)
-#: Waking runs whose wait is over. It waits for no lock.
+#: Waking runs whose wait is over, and an idle worker's look for replays. It waits for no lock.
 wait_pool = ThreadPool("thena-wait", 1, is_reserved=True)
 #: Claiming and storing summaries, which may wait for a conversation's lock.
 summary_pool = ThreadPool("thena-summary", 2, is_reserved=True)
 #: Claiming documents and rows to index, and renewing those claims.
 document_claim_pool = ThreadPool("thena-document-claim", 1, is_reserved=True)
+#: Claiming, renewing and storing the results of replays, which may wait for a replay's lock.
+replay_queue_pool = ThreadPool("thena-replay-queue", 1, is_reserved=True)
 #: Reading the ceilings, and the ledger's writes that have no commit to join.
 ledger_pool = ThreadPool("thena-ledger", 1, is_reserved=True)
 #: Storing runs' setups, after their ends.

@@ -5,7 +5,7 @@ from typing import Any
 
 #: Wakes, one for each kind of work. Each is a channel, and carries no news.
 RUNS, INBOUND, OUTBOUND = WAKES = ("thena.runs", "thena.inbound", "thena.outbound")
-#: A group: an abort or a stop was asked for.
+#: A group: an abort or a stop was asked for. With no news, a replay began or ended.
 CONTROL = "thena.control"
 #: A group: these runs were written to, and now have these statuses.
 CHANGES = "thena.changes"

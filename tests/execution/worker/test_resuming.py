@@ -295,7 +295,7 @@ def test_a_job_that_keeps_failing_does_not_put_off_recovery(gate, configure, mon
         handle = start("desk", "Oi")
         gate.wait()
         failing = Poller("A job", fail, interval=lambda: 0.01)
-        monkeypatch.setattr(ThenaConfig, "background_jobs", lambda self: [failing])
+        monkeypatch.setattr(ThenaConfig, "background_jobs", lambda self, worker: [failing])
         with WorkerThread():
             eventually(lambda: Worker.objects.count() == 2)
             first.crash()

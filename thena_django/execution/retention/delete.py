@@ -104,6 +104,12 @@ def delete_cases(cases: QuerySet[EvalCase]) -> Deleted:
     return delete_by_id(EvalCase, _lock(cases))
 
 
+@writes
+def delete_replays(replays: QuerySet[Replay]) -> Deleted:
+    # A worker locks a replay before its results, and so must this.
+    return delete_by_id(Replay, _lock(replays))
+
+
 def _lock(rows: QuerySet[Any]) -> list[Any]:
     """Lock the rows, and return the ids that still match: one may have changed first."""
     locked = rows.order_by("pk").select_for_update(no_key=True, of=["self"])

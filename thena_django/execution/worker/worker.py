@@ -81,6 +81,12 @@ class Worker:
     def workflows(self) -> list[str]:
         return sorted(filter(self._serves, list(registry)))
 
+    @property
+    def has_room(self) -> bool:
+        """Whether it would take another run now."""
+        is_full = len(self._runner.attempts) >= self._capacity
+        return not (is_full or self._stands_back or self._is_draining)
+
     def wake(self) -> None:
         self._claimer.wake()
 
@@ -96,7 +102,8 @@ class Worker:
         logger.info("Worker %s takes up to %d runs at once.", self.name, self._capacity)
         get_telemetry()  # So that it reports the queues before it has had a run.
         config: Any = apps.get_app_config("thena_django")
-        jobs: list[Poller] = [*config.background_jobs(), outage_poller(self._runner.circuits)]
+        jobs: list[Poller] = config.background_jobs(self)
+        jobs.append(outage_poller(self._runner.circuits))
         maintainer = Poller("Maintenance", self._maintain, interval=_maintenance_seconds)
         on_blocked = BlockedLoop(self._keep_alive, may_exit=self._owns_process)
         try:
@@ -124,9 +131,9 @@ class Worker:
 
     async def _claim(self, poller: Poller) -> float | None:
         self._leave_if_stuck()
-        room = min(MAX_CLAIM, self._capacity - len(self._runner.attempts))
-        if room <= 0 or self._stands_back or self._is_draining:
+        if not self.has_room:
             return None
+        room = min(MAX_CLAIM, self._capacity - len(self._runner.attempts))
         # Signals die with the process, so receivers that cannot keep up must slow the worker.
         if count_unawaited() >= get_settings().MAX_CONCURRENT_RUNS:
             return None

@@ -14,6 +14,7 @@ from ...execution.retention.delete import (
     delete_cases,
     delete_conversations,
     delete_loose_rows,
+    delete_replays,
     delete_runs,
     idle_conversations,
     in_sessions_of,
@@ -68,7 +69,7 @@ class Command(BaseCommand):
             )
             return
         # A few at a time, as each may have thousands of results.
-        self._delete(old_replays(before), delete_loose_rows, max(1, batch_size // 100))
+        self._delete(old_replays(before), delete_replays, max(1, batch_size // 100))
         self._delete(cases, delete_cases, batch_size)
         run_count = self._delete(runs, partial(delete_runs, keep_cases=keep_cases), batch_size)
         for rows in old_loose_rows(before):

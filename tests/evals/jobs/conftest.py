@@ -1,0 +1,1 @@
+from tests.execution.conftest import gate  # noqa: F401
