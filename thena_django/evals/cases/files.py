@@ -21,10 +21,11 @@ from ...memory.readers.passages import Unreadable
 from ...memory.readers.text import decode
 from ...models import EvalCase
 from ...models.contact_columns import MAX_LENGTH, phone_key
+from ..replay.compare import UNRECORDED
 from ..replay.recording import Behaviour, Recording, from_json
 from .expectations import read_expectations
 from .keep import name_for
-from .openai_format import UNRECORDED, recordings_in
+from .openai_format import recordings_in
 
 MAX_FILE_BYTES = 50 * 1024 * 1024
 MAX_CASES = 10_000
@@ -32,8 +33,10 @@ MAX_CASES = 10_000
 MAX_EXPANDED_LENGTH = 200_000_000
 
 _CONTACT_KEYS = ("tenant", "session_id", "phone_number", "contact_name")
-_OF_ONE_TURN = ("message", "history", "original")
-_KEYS = ("name", *(each.name for each in fields(Recording)), "expectations")
+_OF_ONE_TURN = ("message", "inputs", "history", "original")
+#: Not `user_id`: in another database it is someone else's, and a file must not choose a user.
+_RECORDED_KEYS = tuple(each.name for each in fields(Recording) if each.name != "user_id")
+_KEYS = ("name", *_RECORDED_KEYS, "expectations")
 
 
 class BadCaseFile(InvalidInput):
@@ -47,8 +50,8 @@ class BadCaseFile(InvalidInput):
         self.line = line
 
 
-def read_cases(content: bytes, workflow: str = "") -> list[EvalCase]:
-    """Read unsaved cases from JSON Lines. `workflow` is that of the lines which name none.
+def read_cases(content: bytes, workflow: str = "", tenant: str = "") -> list[EvalCase]:
+    """Read unsaved cases from JSON Lines. `workflow` and `tenant` are for lines that name none.
 
     A line is a case, or a conversation in OpenAI's message format.
     """
@@ -58,7 +61,7 @@ def read_cases(content: bytes, workflow: str = "") -> list[EvalCase]:
         if not line.strip() or line.startswith("```"):  # The fence of lines copied from a chat.
             continue
         try:
-            for case in _cases_in(_parse(line), workflow):
+            for case in _cases_in(_parse(line), {"workflow": workflow, "tenant": tenant}):
                 cases.append(case)
                 length += len(json.dumps(case.recording))
                 if len(cases) > MAX_CASES or length > MAX_EXPANDED_LENGTH:
@@ -75,7 +78,8 @@ def write_cases(cases: Iterable[EvalCase]) -> Iterator[str]:
     for case in cases:
         recording = from_json(Recording, case.recording)
         # The columns, and not the recording, follow a contact whose number changes.
-        recording = replace(recording, **{key: getattr(case, key) for key in _CONTACT_KEYS})
+        contact = {key: getattr(case, key) for key in _CONTACT_KEYS}
+        recording = replace(recording, user_id="", **contact)
         plain = adapter_for(Recording).dump_python(recording, mode="json", exclude_defaults=True)
         plain.setdefault("original", {})  # Left out, it would be read as unrecorded.
         if recording.original == Behaviour(status=UNRECORDED):
@@ -107,11 +111,18 @@ def _decode(content: bytes) -> str:
     if len(content) > MAX_FILE_BYTES:
         raise BadCaseFile(_("The file is larger than %s MB. Split it.") % (MAX_FILE_BYTES >> 20))
     try:
+        return read_text(content)
+    except ValueError as error:
+        raise BadCaseFile(str(error)) from None
+
+
+def read_text(content: bytes) -> str:
+    """Decode a file as documents are decoded. Raises ValueError."""
+    try:
         return decode(content)[0]
     except Unreadable as error:
-        # Its second sentence is advice for documents.
-        cause = str(error).partition(". ")[0]
-        raise BadCaseFile(f"{cause}. {_('Save it as JSON Lines in UTF-8.')}") from None
+        cause = str(error).partition(". ")[0]  # What follows is advice for documents.
+        raise ValueError(f"{cause}. {_('Save it as text in UTF-8.')}") from None
 
 
 def _describe_limits() -> str:
@@ -147,20 +158,20 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _cases_in(line: dict[str, Any], workflow: str) -> Iterator[EvalCase]:
-    line = {key: value for key, value in line.items() if value is not None}
+def _cases_in(line: dict[str, Any], defaults: dict[str, Any]) -> Iterator[EvalCase]:
+    line = defaults | {key: value for key, value in line.items() if value is not None}
     name = read_label(line.get("name"), "name").strip()
     expectations = [each.as_json() for each in read_expectations(line.get("expectations", []))]
     if "messages" not in line:
         if unknown := [key for key in line if key not in _KEYS]:
             raise _no_such_key(unknown[0], [*_KEYS, "messages"])
-        recording = _read_recording(line, workflow)
+        recording = _read_recording(line)
         # A kept run may have had only files.
         read_message(recording.message, may_be_empty="original" in line)
         yield _build_case(name or name_for(recording), recording, expectations)
         return
     _check_conversation_keys(line)
-    turns = list(recordings_in(line["messages"], _read_recording(line | {"message": ""}, workflow)))
+    turns = list(recordings_in(line["messages"], _read_recording(line | {"message": ""})))
     for number, recording in enumerate(turns, 1):
         read_message(recording.message)
         suffix = f" ({number}/{len(turns)})" if len(turns) > 1 else ""
@@ -183,9 +194,9 @@ def _no_such_key(key: str, known: Iterable[str]) -> ValueError:
     return ValueError(f"{_('There is no key “%.100s”.') % key} {did_you_mean(key, known)}")
 
 
-def _read_recording(line: dict[str, Any], workflow: str) -> Recording:
-    given = {"workflow": workflow, "original": {"status": UNRECORDED}}
-    given |= {key: value for key, value in line.items() if key in _KEYS[1:-1]}
+def _read_recording(line: dict[str, Any]) -> Recording:
+    given: dict[str, Any] = {"original": {"status": UNRECORDED}}
+    given |= {key: value for key, value in line.items() if key in _RECORDED_KEYS}
     given |= {key: read_label(line.get(key), key) for key in _CONTACT_KEYS}
     if not given["workflow"]:
         raise ValueError(_("It names no workflow, and none was chosen for the file."))

@@ -1,7 +1,6 @@
 """Asks a model whether a replay meets a rubric."""
 
 import json
-from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
@@ -27,6 +26,11 @@ JUDGE = "rubric_judge"
 MAX_PART_LENGTH, MAX_HISTORY_LENGTH = 8_000, 40_000
 MAX_REASON_LENGTH = 2_000
 
+#: What a provider factory may read, and so all of a recording that the judge's own run has.
+_FOR_FACTORIES = (
+    *("tenant", "session_id", "phone_number", "contact_name", "user_id"),
+    *("data", "conversation_state"),
+)
 _PROMPT = """\
 You judge whether an assistant's latest turn in a conversation meets a rubric.
 
@@ -59,13 +63,8 @@ async def judge(
     The judge runs as a replay does, and so under the same factory, middleware and ceilings.
     """
     judged = find_workflow(recording.workflow)
-    question = replace(
-        recording,
-        message=_as_record(recording, behaviour),
-        history=(),
-        facts=(),
-        original=Behaviour(),
-    )
+    kept = {name: getattr(recording, name) for name in _FOR_FACTORIES}
+    question = Recording(workflow=judged.name, message=_as_record(recording, behaviour), **kept)
     answer = await replay_once(
         question,
         Change(),

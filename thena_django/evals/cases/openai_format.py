@@ -10,10 +10,9 @@ from django.utils.translation import gettext as _
 from ...engine.llm.request import NO_RESULT
 from ...engine.messages import ToolCall
 from ...engine.support.values import find_non_json, to_json
+from ..replay.compare import UNRECORDED
 from ..replay.recording import Behaviour, Call, PastMessage, Recording
 
-#: The status of an original whose end was not recorded.
-UNRECORDED = "unrecorded"
 MAX_MESSAGES = 2_000
 
 _ROLES: dict[str, Any] = {
@@ -29,7 +28,7 @@ _LABELS = {"image_url": "[Image]", "input_audio": "[Audio]", "file": "[File]"}
 
 def recordings_in(given: object, base: Recording) -> Iterator[Recording]:
     """Yield `base` with each turn's message, history and behaviour. Raises ValueError."""
-    messages = _read_messages(given)
+    messages, first_file = _read_messages(given)
     if not (starts := _turn_starts(messages)):
         raise ValueError(_("The conversation has no message from the user."))
     for start, end in zip(starts, [*starts[1:], len(messages)], strict=True):
@@ -39,6 +38,7 @@ def recordings_in(given: object, base: Recording) -> Iterator[Recording]:
             message="\n".join(each.content for each in turn if each.role == "user"),
             history=tuple(messages[:start]),
             original=_behaviour_in(turn),
+            approximations=("files",) if first_file < end else (),
         )
 
 
@@ -74,12 +74,14 @@ def _calls_in(turn: list[PastMessage]) -> Iterator[Call]:
             yield Call(name=call.name, arguments=call.arguments, result=result, is_error=is_error)
 
 
-def _read_messages(given: object) -> list[PastMessage]:
+def _read_messages(given: object) -> tuple[list[PastMessage], int]:
+    """Return the messages, and the index of the first that had a file, or else their count."""
     if not isinstance(given, list):
         raise ValueError(_("“%s” must be a list.") % "messages")
     if len(given) > MAX_MESSAGES:
         raise ValueError(_("A conversation may have at most %s messages.") % MAX_MESSAGES)
     reader, messages = _MessageReader(), list[PastMessage]()
+    without_files = 0
     for number, each in enumerate(given, 1):
         try:
             message = reader.read(each)
@@ -89,7 +91,8 @@ def _read_messages(given: object) -> list[PastMessage]:
         # The opening system messages are the prompt, which is what a replay changes.
         if messages or message.role != "system":
             messages.append(message)
-    return messages
+            without_files += not reader.has_met_file
+    return messages, without_files
 
 
 @dataclass
@@ -99,6 +102,7 @@ class _MessageReader:
     #: The calls that have no result yet, each with the id that the file gave it.
     open_calls: list[tuple[object, ToolCall]] = field(default_factory=list)
     ids: set[str] = field(default_factory=set)
+    has_met_file: bool = False
 
     def read(self, given: object) -> PastMessage:
         name = given.get("role") if isinstance(given, dict) else None
@@ -106,6 +110,8 @@ class _MessageReader:
             roles = ", ".join(_ROLES)
             raise ValueError(_("It must be an object whose “role” is one of: %s.") % roles)
         role, content = _ROLES[name], _read_content(given.get("content") or given.get("refusal"))
+        if isinstance(parts := given.get("content"), list):
+            self.has_met_file |= any(part["type"] in _LABELS for part in parts)
         if role == "tool":
             call = self._close_call(given)
             return PastMessage(role=role, content=content, tool_call_id=call.id, name=call.name)
