@@ -18,6 +18,7 @@ PINNED = Path(__file__).with_name("surface.txt")
 MODULES = [
     "thena_django",
     "thena_django.admin",
+    "thena_django.evals",
     "thena_django.mcp",
     "thena_django.memory",
     "thena_django.messaging",
