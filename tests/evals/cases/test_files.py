@@ -90,7 +90,9 @@ def test_a_conversation_gives_a_case_for_each_turn(clinic):
     first, second, third = (case.recording for case in cases)
     assert (first["message"], first["history"]) == ("Hi\nBook\nMonday", [])
     assert (first["original"]["interim"], first["original"]["reply"]) == (["Wait"], "Done")
-    assert [(c["arguments"], c["result"][:8], c["is_error"]) for c in first["original"]["calls"]] == [
+    assert [
+        (c["arguments"], c["result"][:8], c["is_error"]) for c in first["original"]["calls"]
+    ] == [
         ({"day": "Mon"}, "Booked", False),
         ({}, "Bad JSON", False),
         ({"input": "SELECT 1"}, "This cal", True),

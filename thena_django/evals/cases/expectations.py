@@ -79,8 +79,8 @@ def _read_one(given: object) -> Expectation:
     needed = _KINDS[kind][0]
     known = {"kind", needed or "kind", "arguments" if kind in _TAKE_ARGUMENTS else "kind"}
     if unknown := [key for key in given if key not in known]:
-        text = _("There is no key “%(key).100s”. The keys are: %(known)s.")
-        raise ValueError(text % {"key": unknown[0], "known": ", ".join(sorted(known))})
+        text = _("There is no key “%(key)s”. The keys are: %(known)s.")
+        raise ValueError(text % {"key": str(unknown[0])[:100], "known": ", ".join(sorted(known))})
     arguments = given.get("arguments", {})
     if not isinstance(arguments, dict) or find_non_json(arguments, "arguments"):
         raise ValueError(_("“%s” must be a JSON object.") % "arguments")

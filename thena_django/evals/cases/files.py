@@ -122,7 +122,7 @@ def read_text(content: bytes) -> str:
         return decode(content)[0]
     except Unreadable as error:
         cause = str(error).partition(". ")[0]  # What follows is advice for documents.
-        raise ValueError(f"{cause}. {_('Save it as text in UTF-8.')}") from None
+        raise ValueError(f"{cause}. " + _("Save it as text in UTF-8.")) from None
 
 
 def _describe_limits() -> str:
@@ -141,7 +141,7 @@ def _parse(line: str) -> dict[str, Any]:
     except RecursionError:
         raise ValueError(_("It is nested too deeply.")) from None
     if not isinstance(value, dict):
-        raise ValueError(f"{_('It is not a JSON object.')} {way_out}")
+        raise ValueError(_("It is not a JSON object.") + f" {way_out}")
     # With room for the keys that stand above a run's data or a call's arguments.
     if problem := find_non_json(value, "", get_settings().MAX_JSON_DEPTH + 8):
         raise ValueError(f"{problem}.")
@@ -153,7 +153,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:
         if key in found:  # The later one would silently replace the earlier.
-            raise ValueError(_("The key “%.100s” is there twice.") % key)
+            raise ValueError(_("The key “%s” is there twice.") % key[:100])
         found[key] = value
     return found
 
@@ -191,7 +191,7 @@ def _check_conversation_keys(line: dict[str, Any]) -> None:
 
 
 def _no_such_key(key: str, known: Iterable[str]) -> ValueError:
-    return ValueError(f"{_('There is no key “%.100s”.') % key} {did_you_mean(key, known)}")
+    return ValueError(_("There is no key “%s”.") % key[:100] + f" {did_you_mean(key, known)}")
 
 
 def _read_recording(line: dict[str, Any]) -> Recording:

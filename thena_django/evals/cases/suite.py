@@ -53,8 +53,8 @@ class Result:
     def _gist(self, evaluation: Evaluation) -> object:
         new, verdicts = evaluation.behaviour, [each.passed for each in evaluation.scores]
         calls = sorted(call.name for call in new.calls)
-        changed = [(d.kind, d.tool, d.argument) for d in evaluation.differences if d.tool]
-        return self.passes(evaluation), verdicts, new.status, new.hands_off, calls, sorted(changed)
+        changed = [each for each in evaluation.differences if each.kind != "answer"]
+        return self.passes(evaluation), verdicts, new.status, new.hands_off, calls, changed
 
 
 class Suite:
