@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from .cases.score import Score
-from .replay.errors import CannotReplay, CeilingReached
+from .replay.errors import CannotReplay, CeilingReached, ProviderUnavailable
 from .replay.recording import Behaviour, Call, Difference, Recording
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ __all__ = [
     "CeilingReached",
     "Difference",
     "Evaluation",
+    "ProviderUnavailable",
     "Recording",
     "Score",
     "aevaluate",

@@ -47,7 +47,7 @@ def as_json_text(workflow: str, suite: Suite) -> str:
         "stop_reason": suite.stop_reason,
         "counts": _counts(suite),
         "cost_usd": f"{suite.known_cost_usd:f}",
-        "unpriced_replays": _count_unpriced(suite),
+        "unpriced_calls": suite.unpriced_calls,
         "results": [_result_as_json(result) for result in suite.results],
     }
     return json.dumps(report, indent=2)
@@ -101,9 +101,7 @@ def _summary_line(suite: Suite) -> str:
     words = {"failed": "failed", "error": "could not run", "skipped": "skipped"}
     words |= {"different": "with differences", "unsteady": "unsteady"}
     parts += [f"{counts[key]:,} {word}" for key, word in words.items() if counts[key]]
-    cost = describe_cost(suite.known_cost_usd, 0, 0)
-    if _count_unpriced(suite):
-        cost = f"at least {cost}" if suite.known_cost_usd else "unknown"
+    cost = describe_cost(suite.known_cost_usd, suite.unpriced_calls, suite.estimated_calls)
     return f"{', '.join(parts)}. Cost: {cost}."
 
 
@@ -179,10 +177,6 @@ def _differs(result: Result) -> bool:
 
 def _seconds(result: Result) -> float:
     return sum(each.behaviour.seconds or 0 for each in result.evaluations)
-
-
-def _count_unpriced(suite: Suite) -> int:
-    return sum(each.cost_usd is None for result in suite.results for each in result.evaluations)
 
 
 def _xml_text(text: str) -> str:

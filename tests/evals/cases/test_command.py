@@ -6,7 +6,6 @@ import signal
 import threading
 from xml.etree import ElementTree
 
-
 from thena_django import Agent, ChatResponse, TokenUsage, Workflow, register, run
 from thena_django.evals import read_cases
 from thena_django.models import EvalCase, LedgerEntry, Run
@@ -37,7 +36,7 @@ def test_it_reports_as_text_and_as_junit_whatever_the_contact_wrote(clinic, tmp_
     assert done.status == 1 and done.err.endswith("1 of 3 did not pass.")
     assert "[3/3]" in done.err and "other workflows or tenants: 1" in done.err
     assert "  Says “yes”: It said: \\x1b]0;x" in done.out
-    assert done.out.endswith("2 of 3 passed, 1 failed. Cost: unknown.\n")
+    assert done.out.endswith("2 of 3 passed, 1 failed. Cost: unknown for 3 calls.\n")
     assert not {*"\x1b\x07\x9b\r"} & {*done.out, *done.err}
     (suite,) = ElementTree.parse(junit).getroot()
     assert (suite.get("tests"), suite.get("failures")) == ("3", "1")
@@ -77,7 +76,7 @@ def test_repeats_show_what_is_unsteady(clinic):
         "FAILED, unsteady, 2 of 3 passed: first",
         "  [1 of 3] Says “yes”: It said: no",
         "",
-        "1 of 2 passed, 1 failed, 1 unsteady. Cost: unknown.",
+        "1 of 2 passed, 1 failed, 1 unsteady. Cost: unknown for 6 calls.",
     ]
 
 
@@ -112,7 +111,7 @@ def test_ctrl_c_cuts_the_replays_and_leaves_a_report(transactional_db, clinic, t
     before, junit = signal.getsignal(signal.SIGINT), tmp_path / "junit.xml"
     with scripted(default=answer) as model:
         done = command("thena_eval", "clinic", "--concurrency", 2, "--junit", junit)
-    assert (done.status, done.out) == (130, "1 of 4 passed, 3 skipped. Cost: unknown.\n")
+    assert done.status == 130 and done.out.startswith("1 of 4 passed, 3 skipped.")
     assert ElementTree.parse(junit).getroot()[0].get("skipped") == "3"
     assert len(model.requests) == sum(each.calls for each in LedgerEntry.objects.all()) == 3
     assert signal.getsignal(signal.SIGINT) is before

@@ -20,6 +20,7 @@ from ...runtime.bridge import database_call
 from ...runtime.loop import background_loop
 from ..replay.compare import differences
 from ..replay.execute import replay_once
+from ..replay.host import OnCharges
 from ..replay.load import recording_of
 from ..replay.recording import Behaviour, Change, Difference, Recording, from_json
 from ..replay.refusals import check_replayable
@@ -40,8 +41,6 @@ class Evaluation:
     scores: list[Score]
     #: Of the replay and its judges. None if a part of it is unknown.
     cost_usd: Decimal | None
-    #: The part that is known.
-    known_cost_usd: Decimal
 
     @property
     def failures(self) -> list[str]:
@@ -129,14 +128,16 @@ async def evaluate_change(
     change: Change,
     control: Control | None = None,
     budget: Budget | None = None,
+    on_charges: OnCharges | None = None,
 ) -> Evaluation:
     if isinstance(source, EvalCase):
         recording, expectations = from_json(Recording, source.recording), source.expectations
         read_expectations(expectations)  # Before anything is spent.
     else:
         recording, expectations = await database_call(recording_of, source), []
-    behaviour = await replay_once(recording, change, control=control, budget=budget)
-    scored = await score(expectations, recording, behaviour, control=control, budget=budget)
+    options: dict[str, Any] = {"control": control, "budget": budget, "on_charges": on_charges}
+    behaviour = await replay_once(recording, change, **options)
+    scored = await score(expectations, recording, behaviour, **options)
     cost = (behaviour.cost_usd or 0) + scored.cost_usd
     return Evaluation(
         recording=recording,
@@ -144,7 +145,6 @@ async def evaluate_change(
         differences=differences(recording.original, behaviour),
         scores=scored.scores,
         cost_usd=cost if behaviour.cost_usd is not None and scored.is_cost_whole else None,
-        known_cost_usd=cost,
     )
 
 

@@ -16,6 +16,7 @@ from ...engine.state.run import Control
 from ...engine.support.values import shorten
 from ...engine.wording import Code
 from ..replay.execute import replay_once
+from ..replay.host import OnCharges
 from ..replay.recording import Behaviour, Change, PastMessage, Recording
 from .matching import texts_for_contact
 from .score import Score
@@ -57,6 +58,7 @@ async def judge(
     behaviour: Behaviour,
     control: Control | None = None,
     budget: Budget | None = None,
+    on_charges: OnCharges | None = None,
 ) -> tuple[Score, Decimal | None]:
     """Return the verdict, and its cost if that is known.
 
@@ -68,8 +70,10 @@ async def judge(
     answer = await replay_once(
         question,
         Change(),
-        control=control,
+        # Only the signal: the replay's own code may have asked it to stop.
+        control=control and Control(signal=control.signal),
         budget=budget,
+        on_charges=on_charges,
         registration=Registration(judged.name, _build_agent(rubric, judged)),
     )
     if answer.status == "completed" and isinstance(answer.output, dict):
@@ -84,7 +88,7 @@ def _build_agent(rubric: str, judged: Registration) -> type[Agent]:
     class Judge(Agent):
         name = JUDGE
         prompt = _PROMPT + rubric
-        provider = _choose_provider(judged)
+        provider = choose_provider(judged)
         output_type = Verdict
         output_retries = 1
         # A factory may read these.
@@ -95,7 +99,7 @@ def _build_agent(rubric: str, judged: Registration) -> type[Agent]:
     return Judge
 
 
-def _choose_provider(judged: Registration) -> Any:
+def choose_provider(judged: Registration) -> Any:
     """A factory comes before the setting: it decides where a tenant's conversations may go."""
     agents = sorted(judged.outline.agents, key=lambda agent: not speaks_to_contact(agent))
     own = [declared_provider(agent) for agent in agents]

@@ -7,6 +7,7 @@ from ...engine.budget import Budget
 from ...engine.state.run import Control
 from ...engine.support.values import shorten
 from ...engine.wording import Code, encode
+from ..replay.host import OnCharges
 from ..replay.recording import Behaviour, Recording
 from .expectations import Expectation, format_call, read_expectations
 from .judge import judge
@@ -36,18 +37,23 @@ async def score(
     *,
     control: Control | None = None,
     budget: Budget | None = None,
+    on_charges: OnCharges | None = None,
 ) -> Scored:
     """Give a score for each expectation, in order. `budget` is that of each rubric's judge.
 
-    Raises ValueError if they cannot be read, and `CeilingReached` if the judge is refused.
+    Raises ValueError if they cannot be read, and for a judge what `replay_once` raises.
     """
+    if control:
+        control.ended = False  # The replay's end set it, and a judge can still be aborted.
     scores, costs = [], []
     for expectation in read_expectations(expectations):
         if has_failed(behaviour):  # Or a replay that said nothing would pass every "never".
             cause = behaviour.error or behaviour.status
             result = Score(passed=False, reason=Code.NOT_SCORED(cause=cause))
         elif expectation.kind == "rubric":
-            result, cost = await judge(expectation.text, recording, behaviour, control, budget)
+            result, cost = await judge(
+                expectation.text, recording, behaviour, control, budget, on_charges
+            )
             costs.append(cost)
         elif expectation.kind == "scorer":
             result = await call_scorer(expectation.name, recording, behaviour)

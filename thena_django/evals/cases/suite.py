@@ -6,12 +6,13 @@ from decimal import Decimal
 from typing import Literal
 
 from ...engine.budget import Budget
+from ...engine.llm.cost import Charge
 from ...engine.state.run import Control
 from ...engine.support.secrets import summarise_error
 from ...engine.support.tasks import run_together
 from ...execution.host import get_host
 from ...models import EvalCase, Run
-from ..replay.errors import CannotReplay, CeilingReached
+from ..replay.errors import CannotReplay, CeilingReached, ProviderUnavailable
 from ..replay.recording import Change
 from .evaluation import Evaluation, evaluate_change
 
@@ -73,6 +74,7 @@ class Suite:
         self.results = [Result(source, fails_on_difference) for source in sources]
         self.repeats = repeats
         self.known_cost_usd = Decimal(0)
+        self.unpriced_calls = self.estimated_calls = 0
         #: Why it ended early, if it did.
         self.stop_reason = ""
         self._change, self._concurrency, self._max_cost_usd = change, concurrency, max_cost_usd
@@ -99,31 +101,33 @@ class Suite:
     async def _evaluate(self, result: Result) -> None:
         self._controls.append(control := Control())
         try:
-            if not self._has_stopped():
+            if not self.stop_reason:
                 evaluation = await evaluate_change(
-                    result.source, self._change, control, self._budget()
+                    result.source, self._change, control, self._budget(), self._count
                 )
-                self.known_cost_usd += evaluation.known_cost_usd
-                if not (control.signal.aborted or (_was_cut(evaluation) and self._has_stopped())):
+                if not (self.stop_reason and _was_cut(evaluation)):
                     result.evaluations.append(evaluation)
                     return
-        except CeilingReached as error:
-            self.known_cost_usd += error.cost_usd
-            # A tenant's ceiling leaves the other tenants' cases to run.
-            result.problem, result.is_error = str(error), True
         except CannotReplay as error:
             # Real traffic has runs that cannot be replayed, but a case is meant to run.
             result.problem, result.is_error = str(error), isinstance(result.source, EvalCase)
+        except (CeilingReached, ProviderUnavailable) as error:
+            # The rest go on, as they may be another tenant's.
+            result.problem, result.is_error = str(error), True
         except Exception as error:
             result.problem, result.is_error = summarise_error(error, get_host().mask), True
         finally:
             self._controls.remove(control)
         result.problem = result.problem or self.stop_reason
 
-    def _has_stopped(self) -> bool:
+    def _count(self, charges: Sequence[Charge]) -> None:
+        self.known_cost_usd += sum(charge.cost_usd or 0 for charge in charges)
+        self.unpriced_calls += sum(charge.cost_usd is None for charge in charges)
+        self.estimated_calls += sum(charge.is_estimate for charge in charges)
         if (limit := self._max_cost_usd) is not None and self.known_cost_usd >= limit:
             self.stop_reason = self.stop_reason or f"The cost limit of ${limit} was reached."
-        return bool(self.stop_reason)
+            for control in self._controls:
+                control.stop()
 
     def _budget(self) -> Budget | None:
         if self._max_cost_usd is None:
@@ -132,6 +136,6 @@ class Suite:
 
 
 def _was_cut(evaluation: Evaluation) -> bool:
-    """Whether a budget may have ended the replay or its judge, which is not the prompt's fault."""
+    """Whether the suite's end may have cut the replay or its judge, through no fault of theirs."""
     lacks_verdict = any(each.is_model_judged and each.coded_reason for each in evaluation.scores)
-    return lacks_verdict or evaluation.behaviour.status == "stopped"
+    return lacks_verdict or evaluation.behaviour.status in ("stopped", "aborted")
