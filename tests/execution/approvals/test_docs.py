@@ -9,7 +9,7 @@ from thena_django.testing import call, run_queued, scripted
 
 
 def test_the_recipe_for_a_refund(db):
-    section = (DOCS / "how-to/recipes.md").read_text().partition("## A refund with approval")[2]
+    section = (DOCS / "how-to/approvals.md").read_text().partition("## A refund with approval")[2]
     exec(re.search(r"```python\n(.*?)```", section, re.DOTALL)[1], {"__name__": "recipe"})
     small, large = (call("refund", order=7, amount=amount) for amount in (5, "91.50"))
     with scripted(small, "Done.", large, "You are welcome.", ""):

@@ -263,7 +263,7 @@ def test_a_specialist_is_checked_and_any_name_makes_a_valid_tool(model):
 
 def test_the_recipe_for_triage_runs_against_a_strict_server(db, model_server):
     registry.clear()
-    page = (Path(__file__).parents[3] / "docs/how-to/recipes.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/how-to/specialists.md").read_text()
     exec(re.search(r"## Triage.*?```python\n(.*?)```", page, re.DOTALL)[1], {"__name__": __name__})
     assert check_definitions() == []
     transfer = wire.calls(wire.call("transfer_to_billing"))

@@ -13,7 +13,7 @@ from thena_django.testing import run_queued, scripted
 @pytest.mark.django_db
 @pytest.mark.parametrize(("pays", "told"), [(True, "on its way"), (False, "is cancelled")])
 def test_payment_recipe(pays, told):
-    page = (ROOT / "docs/how-to/recipes.md").read_text()
+    page = (ROOT / "docs/how-to/waits.md").read_text()
     code = re.search(r"## Waiting for a payment.*?```python\n(.*?)```", page, re.DOTALL)[1]
     exec(code, recipe := {"__name__": __name__})
     with scripted("Pay here", "Done") as model:

@@ -1,4 +1,4 @@
-"""The router is the tutorial's, around a socket of the site's own."""
+"""The router is the deployment page's, around a socket of the site's own."""
 
 import re
 from pathlib import Path
@@ -16,5 +16,5 @@ class Echo(AsyncWebsocketConsumer):
 your_sockets = URLRouter([path("echo/", Echo.as_asgi())])
 your_channels = {}
 
-tutorial = (Path(__file__).parents[3] / "docs/tutorial/tutorial.md").read_text()
-exec(re.search(r"(?s)a Channels router\n.*?```python\n(.*?)```", tutorial)[1])
+page = (Path(__file__).parents[3] / "docs/how-to/deployment.md").read_text()
+exec(re.search(r"(?s)a Channels router\n.*?```python\n(.*?)```", page)[1])
