@@ -11,7 +11,8 @@ from django.db import transaction
 from django.test import Client
 from django.urls import resolve
 
-from thena_django import notify_staff
+from tests.execution.helpers import agent
+from thena_django import notify_staff, prompts
 from thena_django.memory import MemoryScope, add_document, add_entry
 from thena_django.memory.uploads.queue import version_of
 from thena_django.models import (
@@ -68,6 +69,17 @@ PAGES = {
     "savedreply/{saved}/change/": ROW,
     "savedreply/{saved}/delete/": ACT,
     "savedreply/add/": (FORBIDDEN, FORBIDDEN, OPEN, FORBIDDEN, OPEN),
+    "promptversion/": LIST,
+    "promptversion/versions/?agent=Desk&tenant=north": ROW,
+    "promptversion/results/?agent=Desk&tenant=north": ROW,
+    "promptversion/add/?agent=Desk&tenant=north": ACT,
+    "promptversion/roll_back/?agent=Desk&tenant=north": ACT,
+    "promptversion/{prompt}/change/": ROW,
+    "promptversion/{prompt}/history/": ROW,
+    "promptversion/{draft}/edit/": ACT,
+    "promptversion/{draft}/publish/": ACT,
+    "promptversion/{draft}/delete/": ACT,
+    "promptversion/{prompt}/review/": (FORBIDDEN, FORBIDDEN, 405, FORBIDDEN, 405),
     "inbox/": LIST,
     "inboundmessage/": LIST,
     "inboundmessage/{inbound}/change/": ROW,
@@ -204,7 +216,11 @@ def make_rows(users, actor):
     run.notices.get().deliveries.create(destination="desk", failed_at=run.created_at)
     document = add_document(MemoryScope(tenant="north", dataset="faq"), "Ask Ana Souza.", "who")
     correction = document.corrections.create(entry_id=0, has_conflict=True)
+    agent("edited", editable_prompt=True)
+    prompts.publish(prompt := prompts.create_draft("Desk", "Greet Ana Souza", tenant="north"))
     rows = {
+        "prompt": prompt,
+        "draft": prompts.create_draft("Desk", "Hi", tenant="north", note="For Ana Souza"),
         "document": document,
         "correction": correction,
         "version": SimpleNamespace(pk=version_of(correction)),

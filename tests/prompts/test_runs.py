@@ -14,17 +14,14 @@ from thena_django.execution.worker.claim import claim_runs
 from thena_django.models import Run, RunPrompt
 from thena_django.testing import ScriptedProvider, call, run_queued, scripted, use_provider
 
+from .helpers import TWO_PROVIDERS, published
+
 pytestmark = pytest.mark.django_db(transaction=True)
 
 
 @tool(needs_approval=True)
 def refund() -> str:
     return "Refunded"
-
-
-def published(text, name="Desk", **options):
-    prompts.publish(draft := prompts.create_draft(name, text, **options))
-    return draft
 
 
 def say_the_prompt(request):
@@ -124,8 +121,7 @@ def test_staffs_text_gets_plain_placeholders_and_is_never_run():
 
 
 def test_a_version_chooses_a_provider_unless_it_has_gone_or_a_factory_has_come(configure, caplog):
-    known = {"BACKEND": "thena_django.testing.ScriptedProvider"}
-    configure(PROVIDERS={"default": known, "cheap": known})
+    configure(PROVIDERS=TWO_PROVIDERS)
     desk = agent(prompt="Code", editable_prompt=True)
     published("", provider="cheap")
 
@@ -137,7 +133,7 @@ def test_a_version_chooses_a_provider_unless_it_has_gone_or_a_factory_has_come(c
     desk.provider = lambda: "default"
     assert answerer("default", "cheap") == "default"
     desk.provider = "default"
-    configure(PROVIDERS={"default": known})
+    configure(PROVIDERS={"default": TWO_PROVIDERS["default"]})
     assert answerer("default") == "default"
     assert "Desk v1 chooses the provider 'cheap'" in caplog.text
 

@@ -25,6 +25,7 @@ MODULES = [
     "thena_django.messaging.testing",
     "thena_django.models",
     "thena_django.orm",
+    "thena_django.prompts",
     "thena_django.providers",
     "thena_django.providers.transcription",
     "thena_django.routing",

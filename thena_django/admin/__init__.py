@@ -15,6 +15,7 @@ from ..models import (
     MissingAnswer,
     Notice,
     OutboundMessage,
+    PromptVersion,
     Run,
     SavedReply,
     Worker,
@@ -36,6 +37,7 @@ from .memory import MemoryEntryAdmin
 from .menu import arrange_menu, arrange_menu_of
 from .missing_answers.list import MissingAnswerAdmin
 from .notices.list import NoticeAdmin
+from .prompts.list import PromptVersionAdmin
 from .runs.list import RunAdmin
 from .runs.playground import PlaygroundAdmin
 from .runs.workers import WorkerAdmin
@@ -61,6 +63,7 @@ __all__ = [
     "OutboundMessageAdmin",
     "Playground",
     "PlaygroundAdmin",
+    "PromptVersionAdmin",
     "RunAdmin",
     "SavedReplyAdmin",
     "WorkerAdmin",
@@ -84,6 +87,7 @@ _ADMINS: dict[type[Model], type[ThenaAdmin]] = {
     Notice: NoticeAdmin,
     OutboundMessage: OutboundMessageAdmin,
     Playground: PlaygroundAdmin,
+    PromptVersion: PromptVersionAdmin,
     Run: RunAdmin,
     SavedReply: SavedReplyAdmin,
     Worker: WorkerAdmin,

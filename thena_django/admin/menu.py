@@ -10,7 +10,7 @@ _APP = "thena_django"
 #: Any other model of the app is a raw table.
 _PAGES = (
     *("Inbox", "Dashboard", "Approval", "Run", "Conversation", "Notice", "SavedReply"),
-    *("Dataset", "Document", "MemoryEntry", "MissingAnswer", "Playground"),
+    *("Dataset", "Document", "MemoryEntry", "MissingAnswer", "Playground", "PromptVersion"),
     *("LedgerEntry", "Worker", "ApiKey"),
 )
 

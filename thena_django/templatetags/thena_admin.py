@@ -13,7 +13,7 @@ from django.utils.safestring import SafeString
 
 register = template.Library()
 
-_STYLES = ("base", "lists", "transcript", "run", "dashboard", "inbox", "desk")
+_STYLES = ("base", "lists", "transcript", "run", "dashboard", "inbox", "desk", "prompts")
 _SCRIPTS = ("morph", "live", "controls", "reason", "selection", "desk")
 
 # Django imports every tag library, also on a site that has no admin.

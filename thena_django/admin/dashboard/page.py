@@ -17,7 +17,8 @@ from ..generic.filters import PERIODS, Period
 from ..generic.pages import PageAdmin
 from ..generic.troubles import troubles, troubles_state
 from ..live.changes import ChangeToken, awaiting_approval, run_list_token
-from ..live.views import wants_slow_regions
+from ..live.views import is_update, wants_slow_regions
+from ..prompts.problems import prompt_troubles
 from ..runs.activity import activities
 from ..runs.list import BULKY
 from ..runs.workers import (
@@ -66,6 +67,8 @@ class DashboardAdmin(PageAdmin):
             "counted_url": counted_url,
             "socket_url": display.admin_url(request, self.model, "list_socket"),
         }
+        if not is_update(request):  # They change only with a deploy.
+            context["prompt_troubles"] = prompt_troubles(request)
         if wants_slow_regions(request):
             context |= _history_context(
                 request, runs, PERIODS[chosen], counted_url and f"{counted_url}&ended={chosen}"

@@ -6,7 +6,7 @@ from django.db.models import Min
 from django.http import HttpRequest
 
 from ...memory import recalled_by
-from ...models import Conversation, FailedAttempt, Message, Run, Status
+from ...models import Conversation, FailedAttempt, Message, PromptVersion, Run, RunPrompt, Status
 from ...models.access import visible_to
 from ..approvals.cards import approval_cards
 from ..conversations.deliveries import add_delivery_details
@@ -45,6 +45,7 @@ def run_context(request: HttpRequest, run: Run) -> dict[str, Any]:
         "failed_attempts": _failed_attempts(run),
         "earlier": _earlier(request, run) if conversation_url else None,
         "transcript": transcript,
+        "prompts": _prompts(request, run),
         "timeline": read_timeline(run),
         "memory": memory.defer("vector").order_by("bucket", "pk")[:_MAX_ENTRIES],
         "recalled": recalled_by(run)[-_MAX_ENTRIES:],
@@ -53,6 +54,15 @@ def run_context(request: HttpRequest, run: Run) -> dict[str, Any]:
         "conversation_url": conversation_url,
         "log": log_entries(run, _MAX_ENTRIES),
     }
+
+
+def _prompts(request: HttpRequest, run: Run) -> list[tuple[RunPrompt, str]]:
+    """Return the versions that the run began with, each with its page."""
+    pins = run.prompts.select_related("version").defer("version__text", "version__base_text")
+    return [
+        (pin, page_url(request, PromptVersion, pin.version_id) if pin.version_id else "")
+        for pin in pins.order_by("agent")
+    ]
 
 
 def _failed_attempts(run: Run) -> list[tuple[FailedAttempt, str]]:

@@ -1,0 +1,1 @@
+"""Prompt versions: drafting, comparing, publishing and rolling back."""

@@ -1,0 +1,158 @@
+"""The views that write, edit and delete a draft."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
+from django.utils.translation import gettext as _
+
+from ...audit import prompts as audit
+from ...engine.definition.agent import Agent
+from ...models import PromptVersion
+from ...models.access import is_restricted
+from ...prompts import PromptConflict
+from ...prompts.placeholders import as_placeholders, known_placeholders, template_code
+from ..generic.choices import known_tenants
+from ..generic.display import admin_url
+from ..generic.forms import AlreadySubmitted, acting_once, posted
+from ..generic.model_admin import ThenaAdmin
+from .comparison import compare_versions
+from .form import DraftForm, content_of
+from .scope import Scope, has_permission
+from .version import version_or_code
+
+
+def add_draft(admin: ThenaAdmin, request: HttpRequest) -> HttpResponse:
+    scope = _scope_to_draft_in(admin, request)
+    form = _new_form(scope)
+    if not form.is_valid():
+        return _render(admin, scope, form, _("New draft"))
+    try:
+        with acting_once(request):
+            tenant = form.cleaned_data["tenant"]
+            draft = audit.create_draft(request.user, scope.name, tenant, **form.content)
+    except AlreadySubmitted:
+        messages.warning(request, _("This form had been sent already."))
+        return HttpResponseRedirect(admin_url(request, PromptVersion, "changelist"))
+    return _saved(scope, draft)
+
+
+def _scope_to_draft_in(admin: ThenaAdmin, request: HttpRequest) -> Scope:
+    if not has_permission(request, "draft"):
+        raise PermissionDenied
+    return Scope.asked_for(admin, request)
+
+
+def _new_form(scope: Scope) -> DraftForm:
+    asked = scope.request.GET.get("source")
+    source = version_or_code(scope, asked) if asked else scope.in_use
+    initial = {"tenant": scope.tenant, "text": scope.text_of(source), "note": ""}
+    initial["provider"] = source.provider if source else ""
+    return DraftForm(posted(scope.request), _agent_of(scope), initial, _tenants_to_offer(scope))
+
+
+def _tenants_to_offer(scope: Scope) -> set[str]:
+    if not is_restricted(scope.request.user):
+        with_versions = scope.visible.order_by().values_list("tenant", flat=True).distinct()
+        return {*known_tenants(scope.request), *with_versions, scope.tenant}
+    if not scope.own_tenants:
+        raise PermissionDenied
+    return scope.own_tenants
+
+
+def _agent_of(scope: Scope) -> type[Agent]:
+    if scope.agent is None:
+        raise Http404(_("There is no such %s.") % _("agent"))
+    return scope.agent
+
+
+def edit_draft(admin: ThenaAdmin, request: HttpRequest, object_id: str) -> HttpResponse:
+    if not has_permission(request, "draft"):
+        raise PermissionDenied
+    try:
+        scope, draft = Scope.with_version(admin, request, object_id)
+    except Http404:
+        if request.method != "POST":
+            raise
+        return _offer_as_new(admin, Scope.asked_for(admin, request))
+    scope.require("draft")
+    if not draft.is_draft and request.method == "POST":
+        return _offer_as_new(admin, scope)
+    if not draft.is_draft:
+        return HttpResponseRedirect(scope.url("add", source=draft.pk))
+    form = DraftForm(posted(request), _agent_of(scope), content_of(draft), None)
+    if form.is_valid():
+        try:
+            if form.changes:
+                audit.edit_draft(request.user, draft, **form.content)
+        except PromptConflict:  # It has changed since it was read just above.
+            return edit_draft(admin, request, object_id)
+        return _saved(scope, draft)
+    # The address names the agent and tenant, for a new draft should this one be deleted meanwhile.
+    action = f"{request.path}?{scope.query()}"
+    more = {"action": action, "cancel_url": scope.url_of(draft), "draft": draft}
+    response = _render(admin, scope, form, _("Edit version %s") % draft.number, **more)
+    response.status_code = 409 if form.has_conflict else 200
+    return response
+
+
+def _offer_as_new(admin: ThenaAdmin, scope: Scope) -> HttpResponse:
+    """Answer the edit of a draft that was published or deleted, and keep what was typed."""
+    data = scope.request.POST.copy()
+    data["tenant"] = scope.tenant
+    initial = {"provider": data.get("provider", "")}
+    form = DraftForm(data, _agent_of(scope), initial, _tenants_to_offer(scope))
+    form.full_clean()
+    response = _render(admin, scope, form, _("New draft"), action=scope.url("add"), is_gone=True)
+    response.status_code = 409
+    return response
+
+
+def _saved(scope: Scope, draft: PromptVersion) -> HttpResponse:
+    messages.success(scope.request, _("The draft was saved. Nobody gets it until it is published."))
+    return HttpResponseRedirect(scope.url_of(draft))
+
+
+def _render(
+    admin: ThenaAdmin, scope: Scope, form: DraftForm, title: str, **more: Any
+) -> HttpResponse:
+    has_template = bool(form.agent.prompt_template)
+    context = {
+        "scope": scope,
+        "form": form,
+        "placeholders": as_placeholders(known_placeholders(form.agent)),
+        "template_code": template_code(form.initial.get("text", "")) if has_template else [],
+        "cancel_url": scope.url("versions"),
+    }
+    template = "admin/thena_django/prompts/draft.html"
+    return admin.render_page(scope.request, template, title, context | more)
+
+
+def delete_draft(admin: ThenaAdmin, request: HttpRequest, object_id: str) -> HttpResponse:
+    if not has_permission(request, "draft"):
+        raise PermissionDenied
+    scope, draft = Scope.with_version(admin, request, object_id)
+    scope.require("draft")
+    if not draft.is_draft:
+        messages.warning(request, _("This version has been published already, and cannot change."))
+        return HttpResponseRedirect(scope.url_of(draft))
+    is_stale = request.method == "POST" and request.POST.get("revision") != str(draft.revision)
+    if request.method == "POST" and not is_stale:
+        try:
+            audit.delete_draft(request.user, draft)
+        except PromptConflict:
+            return delete_draft(admin, request, object_id)
+        messages.success(request, _("The draft was deleted."))
+        return HttpResponseRedirect(admin_url(request, PromptVersion, "changelist"))
+    context = {
+        "scope": scope,
+        "version": draft,
+        "comparison": compare_versions(scope, scope.in_use, draft),
+        "conflict": is_stale and _("Someone edited the draft after you opened it."),
+        "cancel_url": scope.url_of(draft),
+    }
+    template = "admin/thena_django/prompts/delete.html"
+    response = admin.render_page(request, template, _("Delete this draft?"), context)
+    response.status_code = 409 if is_stale else 200
+    return response
