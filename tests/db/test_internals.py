@@ -20,7 +20,7 @@ pytestmark = pytest.mark.django_db(transaction=True)
 
 UNDOCUMENTED = {
     "db/django_internals.py": r"\.query\.|get_compiler|\bCollector\b"
-    r"|\.(run_on_commit|in_atomic_block|atomic_blocks|errors_occurred|is_usable|ops)\b"
+    r"|\.(run_on_commit|in_atomic_block|atomic_blocks|errors_occurred|is_usable|ops|execute_wrappers)\b"
     r"|connection\.connection\b|django\.db\.models\.sql",
     "db/psycopg_internals.py": r"import psycopg|from psycopg|\.(diag|pgcode|cursor_factory)\b",
     "runtime/asgiref_internals.py": r"\b(AsyncToSync|SyncToAsync)\b",

@@ -16,6 +16,8 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from tests.engine.helpers import results
+from tests.evals.replay.helpers import Live, Replayed
+from tests.execution.helpers import agent
 from tests.support.processes import Child, free_port, is_listening
 from tests.support.waiting import eventually, reaches
 from tests.support.workers import WorkerThread
@@ -30,8 +32,9 @@ from thena_django import (
     tool,
 )
 from thena_django.admin.runs.timeline import toolset_notes
+from thena_django.evals.replay.recording import Change
 from thena_django.mcp import MCPServer
-from thena_django.models import Approval, Notice
+from thena_django.models import Approval, Notice, RunSetup
 from thena_django.testing import call, run_queued, scripted
 
 from .helpers import answers_to, desk, last_step, offered
@@ -313,3 +316,22 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
     with pytest.raises(DefinitionError, match=r"pip install 'thena-django\[mcp\]'"):
         MCPServer(command=COMMAND)
+
+
+def test_a_replay_has_the_servers_tools_and_never_reaches_it(shop, monkeypatch):
+    from thena_django.mcp.pool import pool
+
+    agent(tools=[shop(tools=["orders"])])
+    live = Live("Oi", call("orders", customer="Ana"), "One")
+    reached = []
+    for method in ("list_tools", "call_tool"):
+        monkeypatch.setattr(type(pool()), method, lambda *given: reached.append(given))
+    assert live.is_replayed_exactly()
+    change = Change(runs_read_only_tools=True)
+    other = Replayed(live.recording, call("orders", customer="Bia"), "One", change=change)
+    assert other.new.calls[0].source == "not_made"
+    RunSetup.objects.all().delete()
+    assert live.recording.approximations == ("toolsets",)
+    (guessed,) = Replayed(live.recording, "One").requests[0].tools
+    assert (guessed.name, [*guessed.parameters["properties"]]) == ("orders", ["customer"])
+    assert reached == []

@@ -169,6 +169,8 @@ class ProviderError(ThenaError):
 
     #: The seconds that the server asked us to wait, if it did.
     retry_after: float | None = None
+    #: The key, the account or the model's name is at fault, so no request would have done better.
+    _is_setup_fault = False
 
     def __init__(self, message: str, *, transient: bool = False, details: str = "") -> None:
         super().__init__(f"{message} Details: {details}" if details else message)

@@ -1,9 +1,10 @@
 """Every use of asgiref's undocumented API. `tests/runtime/test_internals.py` pins each."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
-from asgiref.sync import AsyncToSync, SyncToAsync
+from asgiref.sync import AsyncToSync, SyncToAsync, ThreadSensitiveContext
 
 
 def is_called_from_sync() -> bool:
@@ -24,6 +25,23 @@ def release_request_thread() -> None:
         return
     if executor := SyncToAsync.context_to_thread_executor.pop(context, None):
         executor.shutdown(wait=False)
+
+
+@contextmanager
+def own_sync_thread(at_the_end: Callable[[], object]) -> Iterator[None]:
+    """Give the block's async ORM calls a thread of their own, which then calls `at_the_end`.
+
+    Unlike `ThreadSensitiveContext`, it does not wait for that thread.
+    """
+    context = ThreadSensitiveContext()  # type: ignore[no-untyped-call]
+    token = SyncToAsync.thread_sensitive_context.set(context)
+    try:
+        yield
+    finally:
+        SyncToAsync.thread_sensitive_context.reset(token)
+        if executor := SyncToAsync.context_to_thread_executor.pop(context, None):
+            executor.submit(at_the_end)
+            executor.shutdown(wait=False)
 
 
 def submit_to_shared_thread(function: Callable[[], object]) -> None:

@@ -42,8 +42,8 @@ mail_pool = ThreadPool("thena-mail", 8)
 #: Building a notice's webhook, whose links load the site's URLconf.
 notice_text_pool = ThreadPool("thena-notice-text", 1)
 
-#: The site's sync code in replays, which must take no thread from a live run.
-replay_code_pool = SitePool("thena-replay-code", 4)
+#: The site's sync code in replays. A stuck thread is not replaced: MAX_STUCK_THREADS is for runs.
+replay_code_pool = ThreadPool("thena-replay-code", 4)
 #: A replay's own statements: its user, the ceilings and the ledger.
 replay_account_pool = ThreadPool("thena-replay-account", 1)
 

@@ -13,6 +13,7 @@ from tests.messaging.helpers import exchange
 from tests.messaging.payloads import ANA, BIA, BIA_ID, item, meta, text
 from thena_django import InvalidInput, aexport_person, erase, export_person, run, start, tool
 from thena_django.models import Conversation, InboundMessage, Run
+from thena_django.models.evals.run_setup import pass_on_or_delete
 from thena_django.testing import call, scripted
 
 #: Add a model here only if no row of it can say anything about a contact.
@@ -34,6 +35,7 @@ ABOUT_NOBODY = {
     "Document",
     "Worker",
 }
+DELETING = (models.CASCADE, pass_on_or_delete)
 
 
 def test_every_model_is_erased_and_exported_or_is_about_nobody():
@@ -45,7 +47,7 @@ def test_every_model_is_erased_and_exported_or_is_about_nobody():
             each
             for each in ours - reached
             for field in each._meta.concrete_fields
-            if field.related_model in reached and field.remote_field.on_delete is models.CASCADE
+            if field.related_model in reached and field.remote_field.on_delete in DELETING
         }
     assert {each.__name__ for each in ours - reached} == ABOUT_NOBODY
 

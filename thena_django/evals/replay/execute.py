@@ -1,6 +1,7 @@
 """Runs one recording through the engine, with nothing stored but what it cost."""
 
 import asyncio
+from contextlib import nullcontext
 from contextvars import Context
 from dataclasses import replace
 from typing import Any
@@ -13,6 +14,7 @@ from ...engine.ambient import ambient, urgency
 from ...engine.budget import Budget
 from ...engine.definition.registry import Registration
 from ...engine.definition.workflow import name_of
+from ...engine.errors import ProviderError
 from ...engine.interpreter.run import Execution, Outcome, Snapshot, StoredRun
 from ...engine.replaying import replaying
 from ...engine.state.host import Offload
@@ -25,11 +27,12 @@ from ...execution.control import describe_reason
 from ...execution.files.input import get_limits
 from ...execution.host import get_host
 from ...models.run import MAX_PRIORITY
-from ...runtime.asgiref_internals import has_sync_caller
+from ...runtime.asgiref_internals import has_sync_caller, own_sync_thread
 from ...runtime.bridge import CallersThread
+from ...runtime.connections import close_connections
 from ...runtime.pools import replay_account_pool, replay_code_pool
-from .errors import CeilingReached, ProviderUnavailable
-from .host import NoOutages, NoStore, OnCharges, ReplayAccount, replay_host
+from .errors import CannotReplay, CeilingReached, ProviderUnavailable
+from .host import NoStore, OnCharges, ReplayAccount, ReplayOutages, replay_host
 from .messages import calls_in, input_entries, interim_of, past_entries, said_to_contact
 from .playback import RecordingPlayback
 from .recording import Behaviour, Change, Recording
@@ -78,6 +81,7 @@ class _Replay:
             thread or replay_account_pool,
             thread or replay_code_pool,
         )
+        self._outages, self._has_sync_caller = ReplayOutages(), thread is not None
         self._playback = RecordingPlayback(recording, change)
         self._account = ReplayAccount(
             recording.tenant, recording.workflow, self._own_thread, on_charges
@@ -95,11 +99,13 @@ class _Replay:
         )
         host = replay_host(self._playback, self._account, self._site_thread)
         urgency.set(LOWEST_URGENCY)
-        with replaying(), contact, get_limits().applied():
+        # Live runs' async ORM calls all share one thread.
+        orm_thread = nullcontext() if self._has_sync_caller else own_sync_thread(close_connections)
+        with replaying(), contact, get_limits().applied(), orm_thread:
             try:
                 stored = self._stored_run(prompts, budget)
                 execution = Execution(
-                    self._registration, stored, control, host, NoStore(), NoOutages(), Trials()
+                    self._registration, stored, control, host, NoStore(), self._outages, Trials()
                 )
             except Exception as error:  # Its data or state may not fit today's classes.
                 return Behaviour(status="failed", error=summarise_error(error, host.mask))
@@ -108,11 +114,18 @@ class _Replay:
             finally:
                 await self._account.flush()
             snapshot = execution.snapshot()
+        self._raise_if_no_trial(outcome)
+        return self._behaviour(outcome, snapshot, execution.observations().hand_offs)
+
+    def _raise_if_no_trial(self, outcome: Outcome) -> None:
+        """Raise for an ending that says nothing of the change."""
         if self._account.refused:
             raise CeilingReached(self._account.refused)
-        if outcome.down:
-            raise ProviderUnavailable(outcome.down)
-        return self._behaviour(outcome, snapshot, execution.observations().hand_offs)
+        down = outcome.down or next(iter(self._outages.down.values()), None)
+        if down and outcome.status != "aborted":
+            raise ProviderUnavailable(down)
+        if isinstance(outcome.error, ProviderError) and outcome.error._is_setup_fault:
+            raise CannotReplay(outcome.error.summary)
 
     def _load(self) -> tuple[Any, dict[str, PromptChoice]]:
         recording, change = self._recording, self._change

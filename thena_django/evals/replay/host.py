@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
+from ...engine.errors import ProviderDown
 from ...engine.llm.cost import Charge
 from ...engine.replaying import replaying
 from ...engine.state.host import Host, Offload
@@ -48,8 +49,12 @@ class NoStore:
         pass
 
 
-class NoOutages:
+class ReplayOutages:
     """An `OutageWatch` that tells the circuits of live runs nothing."""
+
+    def __init__(self) -> None:
+        #: By key, the providers whose last call failed. An `on_error` hook may have hidden that.
+        self.down: dict[str, ProviderDown] = {}
 
     def may_wait(self) -> bool:
         return True  # So that an outage suspends the replay, and is not taken for its failure.
@@ -61,10 +66,12 @@ class NoOutages:
         return None
 
     def failed(self, key: str, model: str, retry_after: float | None) -> None:
-        pass
+        self.down[key] = ProviderDown(
+            key, model, f"The call to {model!r} failed.", retry_after or 0
+        )
 
     def succeeded(self, key: str) -> None:
-        pass
+        self.down.pop(key, None)
 
 
 class ReplayAccount:

@@ -16,6 +16,7 @@ from ...engine.state.run import Decision
 from ...engine.state.scope import current_scope
 from ...engine.waits import WaitResult
 from ...execution.replay_data.variables import unpack_all
+from ...messaging.agent_content import offer_choices
 from ...messaging.handoff import transfer_to_human
 from .compare import is_same
 from .recording import Change, RecordedOffer, RecordedTool, Recording
@@ -52,7 +53,7 @@ class RecordingPlayback:
         return ToolResult(recorded.result, recorded.is_error, call.name, call.id)
 
     def refusal(self, call: ToolCall, tool: Tool[..., Any]) -> ToolResult | None:
-        if tool is transfer_to_human:  # In a replay it only notes the hand-off.
+        if tool in (transfer_to_human, offer_choices):  # In a replay they have no effect.
             return None
         is_engines = isinstance(tool, SubWorkflow | TransferTool)
         if is_engines or (tool.read_only and self._change.runs_read_only_tools):

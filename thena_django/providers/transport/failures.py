@@ -105,13 +105,16 @@ class Failure(Exception):
         detail = " ".join(endpoint.redact(clean_text(self.detail)).split())
         error = self.kind(text, transient=self.transient, details=detail[:MAX_DETAIL_LENGTH])
         error.retry_after = self.retry_after
+        error._is_setup_fault = self.kind is ProviderError and self.status in (401, 402, 403, 404)
         return error
 
 
 def refuse_call(model: str, problems: list[str]) -> None:
     """Raise ProviderError if there are `problems`, before anything is sent."""
     if problems:
-        raise ProviderError(f"The model {model!r} cannot be called. {' '.join(problems)}")
+        error = ProviderError(f"The model {model!r} cannot be called. {' '.join(problems)}")
+        error._is_setup_fault = True
+        raise error
 
 
 def http_failure(status: int, body: object, headers: Mapping[str, str]) -> Failure:
