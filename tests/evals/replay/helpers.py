@@ -26,8 +26,9 @@ class Live:
     def is_replayed_exactly(self):
         """Whether a model that answers the same is asked the same, and does the same."""
         again = Replayed(self.recording, *self.answers)
-        assert list(map(as_sent, again.requests)) == list(map(as_sent, self.requests))
-        assert again.differences == []
+        sent = [list(map(as_sent, each.requests)) for each in (again, self)]
+        assert sent[0] == sent[1], sent
+        assert again.differences == [], again.differences
         return True
 
 

@@ -74,7 +74,8 @@ def test_each_run_of_a_conversation_is_asked_what_it_was_asked_then():
     def before_prompt(self, ctx, prompt):
         if "Seen" not in ctx.state.memory:
             ctx.state.set("memory", [*ctx.state.memory[:-1], "Seen"] if ctx.data else ["Seen"])
-        return f"{ctx.conversation_state} {ctx.data} {current_user()} {current_name()}"
+        cart = None if ctx.turn else ctx.conversation_state  # A recorded tool changes no state.
+        return f"{cart} {ctx.data} {current_user()} {current_name()}"
 
     billing = type("Billing", (Agent,), {"max_history": 4})
     options = {"conversation_state_class": Cart, "transfers_to": [billing], "allow_replay": True}
@@ -135,14 +136,14 @@ def test_a_replaced_fact_is_as_it_was_until_it_is_forgotten_edited_or_pruned():
 
 
 def test_a_replaced_summary_is_as_it_was_until_a_run_is_deleted(transactional_db):
-    agent(max_history=8, summary_provider="default")
+    agent(max_history=16, summary_provider="default")
     runs, written = [], 0
     while written < 2:
         runs.append(Live(f"Message {len(runs)}", "Yes"))
         for job in store.claim(["desk"], 1):
             written += 1
             store.store_result(job, SimpleNamespace(bill=Bill({})), f"Notes {written}", "")
-    assert runs[-1].requests[0].messages[1].content == f"{SUMMARY}\n- Notes 1"
+    assert runs[-1].requests[0].messages[0].content == f"{SUMMARY}\n- Notes 1"
     assert all(live.is_replayed_exactly() for live in runs)
     delete_runs(Run.objects.filter(pk=runs[0].run_id))
     assert not is_stored("Notes 1") and "summary" in runs[-1].recording.approximations

@@ -22,6 +22,7 @@ from thena_django import (
     ProviderError,
     Thread,
     TokenUsage,
+    WouldDeadlock,
     arun,
     astart,
     current_tenant,
@@ -90,7 +91,7 @@ def test_the_refusal_names_the_sites_code(configure):
     check_replayable("desk", Change())
     with pytest.raises(CannotReplay, match="“Inner” gets its provider from a factory"):
         check_replayable("desk", Change(provider="default"))
-    agent("plain")
+    agent("plain", allow_replay=True)
     with pytest.raises(CannotReplay, match="Did you mean 'default'"):
         check_replayable("plain", Change(provider="defalt"))
     with pytest.raises(CannotReplay, match="No workflow is registered"):
@@ -120,7 +121,6 @@ def test_the_sites_code_can_read_but_not_write_or_send(transactional_db):
         *(raw_write, write_on_another_alias),
         lambda: send("clinic", "+5511900000001", "Oi"),
         lambda: start("desk", "Oi"),
-        lambda: run("desk", "Oi"),
         lambda: send_event("paid", session_id="s1"),
         lambda: remember("Mornings"),
         lambda: forget(everything=True),
@@ -134,6 +134,8 @@ def test_the_sites_code_can_read_but_not_write_or_send(transactional_db):
         for effect in sync_effects:
             with pytest.raises(ForbiddenInReplay, match=r"is_replay\(\)"):
                 effect()
+        with pytest.raises(WouldDeadlock):  # As in any run.
+            run("desk", "Oi")
         with transaction.atomic():
             seen.append((is_replay(), Group.objects.get().name))
 
@@ -143,7 +145,7 @@ def test_the_sites_code_can_read_but_not_write_or_send(transactional_db):
         thread.join()
 
     async def on_the_loop(ctx):
-        for effect in (Group.objects.acreate(name="new"), astart("desk", "Oi"), arun("desk", "Oi")):
+        for effect in (Group.objects.acreate(name="new"), astart("desk", "Oi")):
             with pytest.raises(ForbiddenInReplay):
                 await effect
         seen.append((is_replay(), (await Group.objects.aget()).name))

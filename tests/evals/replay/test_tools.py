@@ -10,6 +10,7 @@ from tests.execution.helpers import agent, workflow
 from thena_django import (
     Agent,
     Middleware,
+    ToolCall,
     ToolError,
     as_tool,
     hand_off,
@@ -25,9 +26,17 @@ from thena_django import (
 )
 from thena_django.engine.state.prompts import PromptChoice
 from thena_django.evals.replay.playback import NOT_RECORDED
-from thena_django.evals.replay.recording import Change, Difference
+from thena_django.evals.replay.recording import (
+    Behaviour,
+    Call,
+    Change,
+    Difference,
+    PastMessage,
+    Recording,
+)
 from thena_django.models import Approval
 from thena_django.orm import queryset_tools
+from thena_django.prompts import create_draft, publish
 from thena_django.testing import call, run_queued, scripted
 
 pytestmark = pytest.mark.django_db
@@ -197,3 +206,32 @@ def test_hand_offs_are_seen_and_do_not_happen():
     assert "member of staff will answer" in asked.requests[-1].messages[-1].content
     assert Replayed(plain, "Sorry").new.hands_off
     assert (heard, all_rows()) == ([], before)
+
+
+def test_other_agents_get_what_is_published_for_the_recordings_tenant():
+    first, second = (type(name, (Agent,), {"editable_prompt": True}) for name in ("One", "Two"))
+    workflow(first, second)
+    recording = Live("Oi", "A", "B", tenant="a").recording
+    for name, tenant in [("One", "a"), ("Two", "a"), ("Two", "b")]:
+        publish(create_draft(name, f"{name} of {tenant}", tenant=tenant))
+    again = Replayed(recording, "A", "B", change=Change(prompts={"One": PromptChoice("Draft")}))
+    assert [each.messages[0].content for each in again.requests] == ["Draft", "Two of a"]
+
+
+def test_a_recording_needs_no_run_and_no_tool_behind_it():
+    agent()
+    earlier = ToolCall("find", {"id": 1}, "c1")
+    recording = Recording(
+        workflow="desk",
+        message="Cancel it",
+        history=(
+            PastMessage(role="user", content="Find it"),
+            PastMessage(role="assistant", tool_calls=(earlier,)),
+            PastMessage(role="tool", content="Found", tool_call_id="c1"),
+        ),
+        original=Behaviour(reply="Done", calls=(Call(name="cancel", result="Cancelled"),)),
+    )
+    again = Replayed(recording, call("cancel"), "Done")
+    contents = [each.content for each in again.requests[1].messages]
+    assert contents == ["Find it", "", "Found", "Cancel it", "", "Cancelled"]
+    assert again.differences == []

@@ -1,7 +1,7 @@
 """One call to a model on an agent's behalf: its provider, its request and its charge."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -27,6 +27,7 @@ from ..state.transcript import Entry
 from ..support.pydantic_types import json_schema_of
 from ..support.values import clean_text, to_str
 from ..wording import Code
+from .prompt_variables import prompt_variables
 
 Send = Callable[[Window], Awaitable[ChatResponse]]
 
@@ -38,10 +39,10 @@ async def build_system_message(agent: Agent, scope: Scope, *, may_cite: bool) ->
     if (chosen := _choice_for(agent, scope).text) is not None:
         prompt = chosen
         if PLACEHOLDER.search(chosen):
-            values = await _prompt_variables(agent, scope)
+            values = await prompt_variables(agent, scope)
             prompt = await scope.call(fill_placeholders, chosen, values, scope.run.host.show_value)
     elif agent.prompt_template:
-        values = await _prompt_variables(agent, scope)
+        values = await prompt_variables(agent, scope)
         prompt = await scope.call(scope.run.host.render_template, agent.prompt_template, values)
     if overrides(agent, "before_prompt"):
         replaced = await scope.call(agent.before_prompt, ctx, prompt)
@@ -50,19 +51,6 @@ async def build_system_message(agent: Agent, scope: Scope, *, may_cite: bool) ->
         prompt = f"{prompt.strip()}\n\n{INSTRUCTION}"
     run, schema, lacking = scope.run, _output_schema(agent), [*agent._from_toolsets.unavailable]
     return system_message(clean_text(prompt), run.notes, schema, run.open_requests, lacking)
-
-
-async def _prompt_variables(agent: Agent, scope: Scope) -> Any:
-    values, name = (
-        await scope.call(agent.get_prompt_context, context_of(scope)),
-        name_of(type(agent)),
-    )
-    if not isinstance(values, Mapping):
-        return values
-    if playback := scope.run.host.playback:
-        return {**values, **playback.prompt_variables(name)}
-    scope.run.observations.prompt_variables.setdefault(name, dict(values))
-    return values
 
 
 def _choice_for(agent: Agent, scope: Scope) -> PromptChoice:

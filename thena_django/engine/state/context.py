@@ -49,12 +49,14 @@ class Context(Generic[DataT, StateT, ConversationT]):
     @property
     def workflow_state(self) -> StateT:
         """The instance of `workflow_state_class`, or None if the workflow has none."""
+        self.__scope.run.progress_reads += 1
         state: StateT = self.__scope.workflow_state
         return state
 
     @property
     def conversation_state(self) -> ConversationT:
         """The instance of `conversation_state_class`, or None if the workflow has none."""
+        self.__scope.run.progress_reads += 1
         state: ConversationT = self.__scope.conversation_state
         if state is None:
             return cast(ConversationT, self.__scope.run.attributes.get("conversation_state"))
@@ -118,10 +120,12 @@ class Context(Generic[DataT, StateT, ConversationT]):
                 f"ctx.{name} belongs to a step, and a provider factory runs once for the whole "
                 "run. Use ctx.data or the ambient values here, or read it in a hook."
             )
+        self.__scope.run.progress_reads += 1
         return self.__scope.strand
 
     def __getattr__(self, name: str) -> object:
         if name != "_Context__scope" and name in (attributes := self.__scope.run.attributes):
+            self.__scope.run.progress_reads += 1
             return attributes[name]
         raise AttributeError(f"The context has no attribute {name!r}; nothing has assigned it.")
 

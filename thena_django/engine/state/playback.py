@@ -14,8 +14,8 @@ class Observations:
 
     #: By an agent's name, the `OfferedByToolsets` of its first use.
     toolsets: dict[str, Any] = field(default_factory=dict)
-    #: By an agent's name, what `get_prompt_context` first gave.
-    prompt_variables: dict[str, Mapping[str, Any]] = field(default_factory=dict)
+    #: By an agent's name, what `get_prompt_context` first gave, each value as `pack` gives it.
+    prompt_variables: dict[str, dict[Any, list[str] | None]] = field(default_factory=dict)
     #: The event and the outcome of each wait for one, as they ended.
     waits: list[tuple[str, str]] = field(default_factory=list)
     #: The id of each call that handed the conversation off; "" for code outside a call.
@@ -44,4 +44,4 @@ class Playback(Protocol):
         """Return what the agent's toolsets offered then, given what they offer today."""
 
     def prompt_variables(self, agent: str) -> Mapping[str, Any]:
-        """Return those variables of the agent's template that were recorded."""
+        """Return those variables of the agent's template that were recorded, packed."""

@@ -112,6 +112,8 @@ class RunState:
     #: Whether a model call, tool or step has ended since the run was claimed.
     has_progressed: bool = False
     observations: Observations = field(default_factory=Observations)
+    #: How often the site's code has read from `ctx` what steps may have changed.
+    progress_reads: int = 0
     providers_by_factory: dict[object, Provider | str] = field(default_factory=dict)
     factory_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 

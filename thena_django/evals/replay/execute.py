@@ -27,6 +27,7 @@ from ...execution.control import describe_reason
 from ...execution.files.input import get_limits
 from ...execution.host import get_host
 from ...models.run import MAX_PRIORITY
+from ...prompts.published import published_choices
 from ...runtime.asgiref_internals import has_sync_caller, own_sync_thread
 from ...runtime.bridge import CallersThread
 from ...runtime.connections import close_connections
@@ -129,7 +130,7 @@ class _Replay:
 
     def _load(self) -> tuple[Any, dict[str, PromptChoice]]:
         recording, change = self._recording, self._change
-        prompts = dict(change.prompts)
+        prompts = {**published_choices(self._registration.name, recording.tenant), **change.prompts}
         for name in map(name_of, self._registration.outline.agents if change.provider else ()):
             prompts[name] = replace(prompts.get(name, PromptChoice()), provider=change.provider)
         return _find_user(recording.user_id), prompts

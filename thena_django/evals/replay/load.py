@@ -213,7 +213,8 @@ def _setup(
     for agent in (each for each in outline.agents if name_of(each) in used):
         if toolsets_of(agent) and name_of(agent) not in offers:
             inexact.add("toolsets")
-        if agent.prompt_template and (setup is None or data.get("has_other_variables")):
+        is_lacking = setup is None or data.get("has_other_variables")
+        if is_lacking if name_of(agent) in short else agent.prompt_template:
             inexact.add("prompt_variables")
     return (
         {agent: from_json(RecordedOffer, offer) for agent, offer in offers.items()},

@@ -15,7 +15,6 @@ from ...engine.provider import ToolSpec
 from ...engine.state.run import Decision
 from ...engine.state.scope import current_scope
 from ...engine.waits import WaitResult
-from ...execution.replay_data.variables import unpack_all
 from ...messaging.agent_content import offer_choices
 from ...messaging.handoff import transfer_to_human
 from .compare import is_same
@@ -95,7 +94,7 @@ class RecordingPlayback:
         return offer
 
     def prompt_variables(self, agent: str) -> Mapping[str, Any]:
-        return unpack_all(self._recording.prompt_variables.get(agent, {}))
+        return self._recording.prompt_variables.get(agent, {})
 
     def _find(self, call: ToolCall) -> int | None:
         for place, each in enumerate(self._calls):

@@ -120,7 +120,7 @@ class Recording:
     notes: tuple[str, ...] = ()
     open_requests: tuple[ToolCall, ...] = ()
     waits: tuple[RecordedWait, ...] = ()
-    #: Both by an agent's name. The variables are as `execution.replay_data.variables` packs them.
+    #: Both by an agent's name. The variables are as `engine.state.variables` packs them.
     toolsets: dict[str, RecordedOffer] = field(default_factory=dict)
     prompt_variables: dict[str, dict[str, Any]] = field(default_factory=dict)
     budget: dict[str, Any] | None = None

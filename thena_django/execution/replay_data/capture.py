@@ -30,7 +30,6 @@ from ...engine.state.transcript import EARLIER
 from ...engine.support.values import clean_text
 from ...memory.facts import text_of_note
 from ...models import Run
-from .variables import pack
 
 #: In characters. Variables past it go in the setup, which runs share.
 MAX_INLINE_LENGTH = 500
@@ -90,7 +89,7 @@ class Capture:
         for agent, values in seen.prompt_variables.items():
             if agent in self._data.get("variables", ()):
                 continue
-            packed = _packed(values, facts)
+            packed = _storable(values, facts)
             if len(packed) < len(values):
                 self._data["has_other_variables"] = True
             short, room = {}, MAX_INLINE_LENGTH
@@ -117,12 +116,13 @@ def _beginning(stored: StoredRun) -> dict[str, Any]:
     return data
 
 
-def _packed(values: Mapping[str, Any], facts: Sequence[str]) -> dict[str, list[str]]:
+def _storable(values: Mapping[Any, list[str] | None], facts: Sequence[str]) -> dict[str, list[str]]:
     packed, room = {}, MAX_VALUE_LENGTH
-    for name, value in values.items():
-        each = pack(value) if isinstance(name, str) and name == clean_text(name) else None
+    for name, each in values.items():
+        if not (each and isinstance(name, str) and name == clean_text(name)):
+            continue
         # A copy of a fact could not be forgotten.
-        if each and len(each[1]) <= room and not any(fact in each[1] for fact in facts):
+        if len(each[1]) <= room and not any(fact in each[1] for fact in facts):
             packed[name], room = each, room - len(each[1])
     return packed
 

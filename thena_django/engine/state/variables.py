@@ -7,7 +7,7 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
 
-from ...engine.support.values import find_non_json
+from ..support.values import find_non_json
 
 _READERS: dict[str, Callable[[str], Any]] = {
     "json": json.loads,
@@ -22,7 +22,15 @@ def pack(value: object) -> list[str] | None:
     """Return the value's kind and text, or None if it would not come back as it is."""
     if type(value) in (datetime, date, time, Decimal):
         return [type(value).__name__, str(value)]
-    return None if find_non_json(value, "") else ["json", json.dumps(value)]
+    # By its type: `isinstance` would load a lazy object, on the event loop.
+    if value is None or issubclass(type(value), str | int | float | list | tuple | dict):
+        with suppress(Exception):  # One may lie inside.
+            return None if find_non_json(value, "") else ["json", json.dumps(value)]
+    return None
+
+
+def is_time_of_day(value: object) -> bool:
+    return isinstance(value, datetime | time)
 
 
 def unpack_all(packed: Mapping[str, Any]) -> dict[str, Any]:
