@@ -10,12 +10,14 @@ from asgiref.sync import async_to_sync
 
 from ...db.transactions import in_transaction
 from ...engine.budget import Budget
+from ...engine.definition.agent import Agent
 from ...engine.definition.registry import find_workflow
 from ...engine.definition.workflow import name_of
 from ...engine.errors import InvalidInput, did_you_mean
 from ...engine.state.prompts import PromptChoice
 from ...engine.state.run import Control
 from ...models import EvalCase, Run
+from ...prompts.validation import text_problem
 from ...runtime.bridge import database_call
 from ...runtime.loop import background_loop
 from ..replay.compare import differences
@@ -104,13 +106,18 @@ def build_change(
         raise InvalidInput("The prompt must be text, and not empty.")
     if agent and prompt is None:
         raise InvalidInput("An agent is named, but no prompt is given for it.")
-    prompts = {_choose_agent(workflow, agent): PromptChoice(prompt)} if prompt else {}
+    prompts = {}
+    if prompt:
+        owner = _choose_agent(workflow, agent)
+        if problem := text_problem(owner, prompt):
+            raise InvalidInput(problem)
+        prompts[name_of(owner)] = PromptChoice(prompt)
     change = Change(prompts=prompts, provider=provider, runs_read_only_tools=run_read_only_tools)
     check_replayable(workflow, change)
     return change
 
 
-def _choose_agent(workflow: str, chosen: str) -> str:
+def _choose_agent(workflow: str, chosen: str) -> type[Agent]:
     agents = {name_of(each): each for each in find_workflow(workflow).outline.agents}
     if chosen and chosen not in agents:
         raise InvalidInput(f"{workflow} has no agent {chosen!r}. {did_you_mean(chosen, agents)}")
@@ -120,7 +127,7 @@ def _choose_agent(workflow: str, chosen: str) -> str:
             f"Name the agent that the prompt is for, with --agent or agent=. "
             f"Those of {workflow} are: {', '.join(agents) or 'none'}."
         )
-    return names[0]
+    return agents[names[0]]
 
 
 async def evaluate_change(
