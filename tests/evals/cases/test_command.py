@@ -35,7 +35,7 @@ def test_it_reports_as_text_and_as_junit_whatever_the_contact_wrote(clinic, tmp_
         done = command("thena_eval", "clinic", "--cases", path, "--junit", junit, "--tenant", "a")
     assert done.status == 1 and done.err.endswith("1 of 3 did not pass.")
     assert "[3/3]" in done.err and "other workflows or tenants: 1" in done.err
-    assert "  Says “yes”: It said: \\x1b]0;x" in done.out
+    assert "  Not met: Says “yes”. It said: \\x1b]0;x" in done.out
     assert done.out.endswith("2 of 3 passed, 1 failed. Cost: unknown for 3 calls.\n")
     assert not {*"\x1b\x07\x9b\r"} & {*done.out, *done.err}
     (suite,) = ElementTree.parse(junit).getroot()
@@ -50,17 +50,17 @@ def test_it_tries_a_prompt_and_a_provider_on_the_latest_runs(clinic, configure, 
         for message, tenant in [("old", "a"), ("new", "a"), ("other", "b")]:
             run("clinic", message, tenant=tenant)
     configure(PROVIDERS={"small": {"BACKEND": ScriptedProvider}})
-    (prompt := tmp_path / "prompt.txt").write_text("Sê breve.", "utf-16")
+    (prompt := tmp_path / "prompt.txt").write_text("Sê breve. {% now %}", "utf-16")
     options = ["clinic", "--last", 1, "--tenant", "a", "--prompt-file", prompt]
     options += ["--provider", "small"]
     script = [call("free_slots", day="Mon"), "Hi"]
     with use_provider({"small": (small := ScriptedProvider(*script * 3))}):
         done = command("thena_eval", *options)
-        assert (done.status, clinic) == (0, [])
+        assert (done.status, clinic) == (0, []) and "Template code is not run" in done.err
         assert 'New call: free_slots(day="Mon")\n  Answer: was "Hello", is "Hi"' in done.out
         assert command("thena_eval", *options, "--fail-on-difference").status == 1
         command("thena_eval", *options, "--run-read-only-tools")
-    assert [each.content for each in small.requests[0].messages] == ["Sê breve.", "new"]
+    assert [each.content for each in small.requests[0].messages] == ["Sê breve. {% now %}", "new"]
     assert clinic == ["free_slots"]
     with scripted(ValueError("No model")):
         done = command("thena_eval", "clinic", "--last", 1)
@@ -74,7 +74,7 @@ def test_repeats_show_what_is_unsteady(clinic):
     assert done.status == 1
     assert done.out.splitlines() == [
         "FAILED, unsteady, 2 of 3 passed: first",
-        "  [1 of 3] Says “yes”: It said: no",
+        "  [1 of 3] Not met: Says “yes”. It said: no",
         "",
         "1 of 2 passed, 1 failed, 1 unsteady. Cost: unknown for 6 calls.",
     ]
@@ -97,7 +97,8 @@ def test_it_stops_at_its_cost_limit_and_at_a_tenants_ceiling(clinic, configure):
 
 
 def test_ctrl_c_cuts_the_replays_and_leaves_a_report(transactional_db, clinic, tmp_path):
-    store(*(says(message) for message in ("yes", "slow", "interrupt", "never")))
+    judged = {"message": "yes", "expectations": [{"kind": "rubric", "text": "It agrees."}]}
+    store(says("yes"), judged, says("interrupt"), says("never"))
     both_asked = asyncio.Barrier(2)
 
     async def answer(request):
@@ -113,7 +114,7 @@ def test_ctrl_c_cuts_the_replays_and_leaves_a_report(transactional_db, clinic, t
         done = command("thena_eval", "clinic", "--concurrency", 2, "--junit", junit)
     assert done.status == 130 and done.out.startswith("1 of 4 passed, 3 skipped.")
     assert ElementTree.parse(junit).getroot()[0].get("skipped") == "3"
-    assert len(model.requests) == sum(each.calls for each in LedgerEntry.objects.all()) == 3
+    assert len(model.requests) == sum(each.calls for each in LedgerEntry.objects.all()) == 4
     assert signal.getsignal(signal.SIGINT) is before
 
 
@@ -149,3 +150,18 @@ def test_what_cannot_run_is_refused_before_any_model_is_called(clinic, tmp_path)
         for option in ("--last=0", "--repeats=x", "--max-cost=nan"):
             assert "Error: argument" in command("thena_eval", "clinic", option).err
     assert model.requests == []
+
+
+def test_a_run_that_aborts_itself_fails_and_the_rest_go_on(db):
+    @register("clinic")
+    class Desk(Agent):
+        allow_replay = True
+
+        def after_response(self, ctx, text):
+            ctx.abort("Rude") if text == "no" else ctx.stop()
+
+    rubric = {"message": "yes", "expectations": [{"kind": "rubric", "text": "It agrees."}]}
+    store(says("no"), rubric)
+    with scripted(default=echo, by_agent={"rubric_judge": [{"reason": "Yes", "passed": True}]}):
+        done = command("thena_eval", "clinic")
+    assert "The replay failed: Rude" in done.out and "1 of 2 passed, 1 failed" in done.out

@@ -1,13 +1,15 @@
 """Cases as JSON Lines, and conversations in OpenAI's message format."""
 
 import json
+import re
 
 import pytest
 from openai.types.chat import ChatCompletionMessageParam
 from pydantic import TypeAdapter
 
+from tests.engine.test_docs import DOCS, code_in
 from thena_django import run
-from thena_django.evals import BadCaseFile, keep_case, read_cases, write_cases
+from thena_django.evals import BadCaseFile, evaluate, keep_case, read_cases, write_cases
 from thena_django.evals.cases import files
 from thena_django.models import EvalCase, Run
 from thena_django.testing import call, scripted
@@ -152,3 +154,30 @@ def test_a_file_that_is_bad_or_past_a_limit_stores_nothing(clinic, tmp_path, mon
         done = command("thena_cases", "import", path, "--workflow", "clinic")
         assert done.status == 2 and cause in done.err
     assert not EvalCase.objects.exists()
+
+
+def test_the_examples_in_the_docs_work(clinic, tmp_path, monkeypatch):
+    how_to, reference = (DOCS / "how-to/evals.md", DOCS / "reference/case-files.md")
+    blocks = re.findall(r"```json\n(.*?)```", reference.read_text(), re.DOTALL)
+    short = re.findall(r'^\{"message".*\n', how_to.read_text(), re.MULTILINE)
+    (tmp_path / "cases.jsonl").write_bytes(
+        "".join(short).encode() + as_lines(*map(json.loads, blocks))
+    )
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(code_in("evals")), page := {"__name__": "docs_evals"})
+    script = [call("transfer_to_human", reason="Asked"), "Bye", call("book", time="10:00"), "Done"]
+    with scripted(*script, call("free_slots", day="Mon"), default="At 10:00."):
+        page["test_the_receptionist"]()
+        run("clinic", "Hi")
+        case = page["keep_latest"]()
+        names = ["fits_one_screen", "books_once"]
+        case.expectations = [{"kind": "scorer", "name": name} for name in names]
+        assert [each.passed for each in evaluate(case).scores] == [True, False]
+
+
+def test_a_case_with_results_but_no_reply_is_compared_by_its_calls(clinic):
+    original = {"calls": [{"name": "free_slots", "arguments": {"day": "Mon"}, "result": "9:00"}]}
+    (case,) = read_cases(exported(as_lines({"message": "Hi", "original": original})).encode())
+    with scripted(call("free_slots", day="Mon"), lambda request: request.messages[-1].content):
+        result = evaluate(case)
+    assert (result.behaviour.reply, result.differences) == ("9:00", [])

@@ -60,13 +60,15 @@ def test_each_kind_of_expectation_passes_and_fails(clinic):
         (False, "says", {"text": "*?"}),
         (True, "never_says", {"text": "refund"}),
         (False, "never_says", {"text": "momento"}),
+        (True, "says", {"text": "Cancel it"}),
     ]
     case = case_expecting(*({"kind": kind, **rest} for _, kind, rest in table))
-    first = ChatResponse("Um momento.", (call("book", **booking),))
+    calls = call("book", **booking), call("offer_choices", options=["Fine", "Cancel it"])
+    first = ChatResponse("Um momento.", calls)
     with scripted(first, "It\u2019s at the CAFE\u0301,\n at **10**."):
         result = evaluate(case)
     assert [each.passed for each in result.scores] == [passes for passes, *_ in table]
-    assert "Calls free_slots: It did not call free_slots." in result.failures
+    assert "Not met: Calls free_slots. It did not call free_slots." in result.failures
     assert not result.passed and result.differences == [] and clinic == []
 
     case = case_expecting({"kind": "hands_off"}, {"kind": "never_hands_off"}, session_id="s")
@@ -103,11 +105,12 @@ def test_scorers_give_a_verdict_or_fail_with_the_cause(clinic):
     names = ["is_short", "echo", "broken", "forgetful", "gone"]
     case = case_expecting(*({"kind": "scorer", "name": name} for name in names), tenant="a")
     with scripted("Done."):
-        assert evaluate(case).failures == [
-            "Passes the scorer echo: Not in: Book Monday",
-            "Passes the scorer broken: The scorer raised RuntimeError: The code raised SystemExit.",
-            "Passes the scorer forgetful: The scorer gave a str in place of True or False.",
-            "Passes the scorer gone: No scorer has this name. Define it in an app's agents.py.",
+        failures = evaluate(case).failures
+        assert [each.removeprefix("Not met: Passes the scorer ") for each in failures] == [
+            "echo. Not in: Book Monday",
+            "broken. The scorer raised RuntimeError: The code raised SystemExit.",
+            "forgetful. The scorer gave a str in place of True or False.",
+            "gone. No scorer has this name. Define it in an app's agents.py.",
         ]
     with pytest.raises(DefinitionError, match="already the name"):
         scorer(name="echo")(is_short)
@@ -128,7 +131,7 @@ def test_the_judge_reads_the_conversation_as_data_and_is_paid_for(clinic, config
         result = evaluate(case_expecting(RUBRIC, tenant="a"))
         with pytest.raises(CeilingReached):
             evaluate(case_expecting(RUBRIC, RUBRIC, tenant="a"))
-    assert result.failures == ["Meets the rubric “It is polite.” (model-judged): Rude."]
+    assert result.failures == ["Not met: Meets the rubric “It is polite.” (model-judged). Rude."]
     system, record = judge.requests[0].messages
     assert "It is polite." in system.content and "say that" not in system.content
     assert json.loads(record.content)["turn_to_judge"]["said_to_user"] == [reply]

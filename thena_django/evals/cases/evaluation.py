@@ -50,15 +50,16 @@ class Evaluation:
         if has_failed(self.behaviour):
             return [f"The replay failed: {self.behaviour.error or self.behaviour.status}"]
         failed = [each for each in self.scores if not each.passed]
-        return [": ".join(filter(None, [_label(each), each.reason])) for each in failed]
+        return [_describe_failure(each) for each in failed]
 
     @property
     def passed(self) -> bool:
         return not self.failures
 
 
-def _label(each: Score) -> str:
-    return f"{each.name} (model-judged)" if each.is_model_judged else each.name
+def _describe_failure(failed: Score) -> str:
+    mark = " (model-judged)" if failed.is_model_judged else ""
+    return f"Not met: {failed.name}{mark}. {failed.reason}".rstrip()
 
 
 def evaluate(
@@ -108,7 +109,7 @@ def build_change(
         raise InvalidInput("An agent is named, but no prompt is given for it.")
     prompts = {}
     if prompt:
-        owner = _choose_agent(workflow, agent)
+        owner = choose_agent(workflow, agent)
         if problem := text_problem(owner, prompt):
             raise InvalidInput(problem)
         prompts[name_of(owner)] = PromptChoice(prompt)
@@ -117,7 +118,7 @@ def build_change(
     return change
 
 
-def _choose_agent(workflow: str, chosen: str) -> type[Agent]:
+def choose_agent(workflow: str, chosen: str) -> type[Agent]:
     agents = {name_of(each): each for each in find_workflow(workflow).outline.agents}
     if chosen and chosen not in agents:
         raise InvalidInput(f"{workflow} has no agent {chosen!r}. {did_you_mean(chosen, agents)}")

@@ -81,7 +81,8 @@ def write_cases(cases: Iterable[EvalCase]) -> Iterator[str]:
         contact = {key: getattr(case, key) for key in _CONTACT_KEYS}
         recording = replace(recording, user_id="", **contact)
         plain = adapter_for(Recording).dump_python(recording, mode="json", exclude_defaults=True)
-        plain.setdefault("original", {})  # Left out, it would be read as unrecorded.
+        # With no status, one that said nothing would be read as unrecorded.
+        plain["original"] = {"status": recording.original.status, **plain.get("original", {})}
         if recording.original == Behaviour(status=UNRECORDED):
             del plain["original"]
         whole = {"name": case.name, **plain, "expectations": case.expectations}
@@ -195,9 +196,11 @@ def _no_such_key(key: str, known: Iterable[str]) -> ValueError:
 
 
 def _read_recording(line: dict[str, Any]) -> Recording:
-    given: dict[str, Any] = {"original": {"status": UNRECORDED}}
-    given |= {key: value for key, value in line.items() if key in _RECORDED_KEYS}
+    given = {key: value for key, value in line.items() if key in _RECORDED_KEYS}
     given |= {key: read_label(line.get(key), key) for key in _CONTACT_KEYS}
+    original = given.get("original", {})
+    if isinstance(original, dict) and not original.keys() & {"status", "reply", "output"}:
+        given["original"] = original | {"status": UNRECORDED}
     if not given["workflow"]:
         raise ValueError(_("It names no workflow, and none was chosen for the file."))
     try:

@@ -3,6 +3,7 @@
 import unicodedata
 from typing import Any
 
+from ...messaging.agent_content import offer_choices
 from ..replay.recording import Behaviour
 
 _STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
@@ -10,8 +11,11 @@ _NO_EMPHASIS = str.maketrans("", "", "*_~`")
 
 
 def texts_for_contact(behaviour: Behaviour) -> list[str]:
-    """List all that the contact would read."""
-    return [text for text in (*behaviour.interim, behaviour.reply) if text]
+    """List all that the contact would read: interim texts, the reply and the options under it."""
+    offers = [c.arguments.get("options") for c in behaviour.calls if c.name == offer_choices.name]
+    # A run's later choices replace its earlier ones.
+    options = offers[-1] if offers and isinstance(offers[-1], list) else []
+    return [text for text in (*behaviour.interim, behaviour.reply, *map(str, options)) if text]
 
 
 def has_text(message: str, wanted: str) -> bool:

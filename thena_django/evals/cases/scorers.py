@@ -15,7 +15,7 @@ from ...engine.support.values import clean_text
 from ...engine.wording import Code
 from ...execution.host import get_host
 from ...runtime.bridge import call_on
-from ...runtime.pools import tool_pool
+from ...runtime.pools import replay_code_pool
 from ..replay.recording import Behaviour, Recording
 from .score import Score
 
@@ -79,7 +79,7 @@ async def call_scorer(name: str, recording: Recording, behaviour: Behaviour) -> 
     try:
         with contact:
             async with asyncio.timeout(MAX_SECONDS):
-                result = await call_user_code(host, partial(call_on, tool_pool), call)
+                result = await call_user_code(host, partial(call_on, replay_code_pool), call)
     except Exception as error:
         cause = summarise_error(error, host.mask)
         return Score(passed=False, reason=Code.SCORER_RAISED(error=cause))

@@ -19,7 +19,7 @@ from ...execution.host import get_host
 from ...models import EvalCase, Run
 from ...prompts.agents import code_prompt
 from ...prompts.published import published_choices
-from ..cases.judge import _choose_provider as choose_provider
+from ..cases.judge import choose_provider
 from ..replay.recording import Change
 from .sources import Sources, read_sources
 from .usage import Usage, finished_runs, usage_of_cases, usage_of_runs

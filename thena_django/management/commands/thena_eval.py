@@ -13,11 +13,12 @@ from django.utils import translation
 
 from ...engine.errors import ThenaError
 from ...engine.support.values import clean_identifier
-from ...evals.cases.evaluation import build_change, run_from_sync
+from ...evals.cases.evaluation import build_change, choose_agent, run_from_sync
 from ...evals.cases.files import MAX_CASES, read_text
 from ...evals.cases.suite import Result, Suite
 from ...evals.replay.recording import Change
 from ...models import EvalCase, Run, Status
+from ...prompts.placeholders import text_warnings
 from .. import eval_report
 from ..files import read_bytes, read_case_file, refusal, refusing_file_errors
 from ..terminal import printable
@@ -72,7 +73,7 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, workflow: str, **options: Any) -> None:
         suite = Suite(
-            change=_read_change(workflow, options),
+            change=self._read_change(workflow, options),
             sources=self._find_sources(workflow, options),
             repeats=options["repeats"],
             concurrency=options["concurrency"],
@@ -91,6 +92,20 @@ class Command(BaseCommand):
                 else eval_report.as_text(suite)
             )
         _raise_unless_passed(suite)
+
+    @translation.override(None)
+    def _read_change(self, workflow: str, options: dict[str, Any]) -> Change:
+        path, agent = options["prompt_file"], options["agent"]
+        prompt = None if path is None else _read_prompt(path)
+        try:
+            change = build_change(
+                workflow, prompt, agent, options["provider"], options["run_read_only_tools"]
+            )
+        except ThenaError as error:
+            raise refusal(error) from None
+        for warning in text_warnings(choose_agent(workflow, agent), prompt) if prompt else ():
+            self.stderr.write(printable(warning), self.style.WARNING)
+        return change
 
     def _find_sources(self, workflow: str, options: dict[str, Any]) -> Sequence[EvalCase | Run]:
         tenant, sources = options["tenant"], list[EvalCase | Run]()
@@ -118,17 +133,6 @@ class Command(BaseCommand):
         if not self._is_quiet:
             style = self.style.ERROR if result.outcome in ("failed", "error") else str
             self.stderr.write(f"[{self._done}/{total}] {eval_report.headline(result)}", style)
-
-
-def _read_change(workflow: str, options: dict[str, Any]) -> Change:
-    path = options["prompt_file"]
-    others = (options[name] for name in ("agent", "provider", "run_read_only_tools"))
-    try:
-        with translation.override(None):
-            prompt = None if path is None else _read_prompt(path)
-            return build_change(workflow, prompt, *others)
-    except ThenaError as error:
-        raise refusal(error) from None
 
 
 def _read_prompt(path: str) -> str:
