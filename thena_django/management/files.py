@@ -3,7 +3,9 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import TextIOWrapper
 from pathlib import Path
+from typing import Any
 
 from django.core.management.base import CommandError
 from django.utils import translation
@@ -26,6 +28,12 @@ def refusing_file_errors(path: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise refusal(f"{path}: {error.strerror}.") from None
+
+
+def reconfigure_stdout(**options: Any) -> None:
+    """A pipe may have an encoding that lacks a contact's characters, as on Windows."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(**options)
 
 
 def read_bytes(path: str, limit: int) -> bytes:

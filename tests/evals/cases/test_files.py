@@ -117,7 +117,7 @@ def test_a_bad_line_is_refused_with_its_number_and_cause(clinic):
         (b'{"message": "a", "message": "b"}', "“message” is there twice"),
         (["Hi"], "not a JSON object"),
         ({"name": "x"}, "message: Field required"),
-        ({"message": " "}, "The message is empty"),
+        ({"message": " ", "original": {"reply": "Hi"}}, "The message is empty"),
         ({"message": "Hi", "expectation": []}, "Did you mean 'expectations'?"),
         ({"message": "Hi", "user_id": "1"}, "no key “user_id”"),
         ({"message": "Hi", "workflow": "clinc"}, "Did you mean 'clinic'?"),

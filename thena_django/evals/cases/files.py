@@ -168,7 +168,7 @@ def _cases_in(line: dict[str, Any], defaults: dict[str, Any]) -> Iterator[EvalCa
             raise _no_such_key(unknown[0], [*_KEYS, "messages"])
         recording = _read_recording(line)
         # A kept run may have had only files.
-        read_message(recording.message, may_be_empty="original" in line)
+        read_message(recording.message, may_be_empty=bool(recording.inputs))
         yield _build_case(name or name_for(recording), recording, expectations)
         return
     _check_conversation_keys(line)

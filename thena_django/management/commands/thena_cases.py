@@ -7,7 +7,7 @@ from django.core.management.base import BaseCommand
 from ...engine.support.values import clean_identifier
 from ...evals.cases.files import store_cases, write_cases
 from ...models import EvalCase
-from ..files import read_case_file, refusal, refusing_file_errors
+from ..files import read_case_file, reconfigure_stdout, refusal, refusing_file_errors
 
 
 class Command(BaseCommand):
@@ -42,6 +42,7 @@ class Command(BaseCommand):
             raise refusal("There are no such test cases, so nothing was written.")
         lines = write_cases(cases.iterator(chunk_size=100))
         if path == "-":
+            reconfigure_stdout(encoding="utf-8")
             for line in lines:
                 self.stdout.write(line)
             return

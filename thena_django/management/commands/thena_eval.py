@@ -20,7 +20,7 @@ from ...evals.replay.recording import Change
 from ...models import EvalCase, Run, Status
 from ...prompts.placeholders import text_warnings
 from .. import eval_report
-from ..files import read_bytes, read_case_file, refusal, refusing_file_errors
+from ..files import read_bytes, read_case_file, reconfigure_stdout, refusal, refusing_file_errors
 from ..terminal import printable
 
 MAX_PROMPT_BYTES = 1024 * 1024
@@ -84,6 +84,7 @@ class Command(BaseCommand):
         self._done, self._is_quiet = 0, not options["verbosity"]
         with _aborting_on_signals(suite):
             run_from_sync(partial(suite.run, partial(self._show_progress, len(suite.results))))
+        reconfigure_stdout(errors="backslashreplace")
         with translation.override(None):
             _write_junit(options["junit"], eval_report.as_junit(workflow, suite))
             self.stdout.write(
