@@ -11,8 +11,12 @@ from . import log
 
 
 @writes
-def create_draft(by: Any, agent: str, tenant: str, **content: str) -> PromptVersion:
+def create_draft(
+    by: Any, agent: str, tenant: str, source: PromptVersion | None, **content: str
+) -> PromptVersion:
     draft = versions.create_draft(agent, tenant=tenant, by=by, **content)
+    if source and source.text:  # A copy lacks the code's changes, as its source does.
+        versions.set_base_text(draft, source.base_text)
     log.addition(by, draft)
     return draft
 
@@ -55,5 +59,5 @@ def roll_back(
 
 @writes
 def mark_reviewed(by: Any, version: PromptVersion, base_text: str) -> None:
-    versions.mark_reviewed(version, base_text)
+    versions.set_base_text(version, base_text)
     log.change(by, version, _("Keep this version as it is"))

@@ -104,8 +104,8 @@ def withdraw(agent: str, *, tenant: str = "", reason: str = "", by: Any = None) 
 
 
 @writes
-def mark_reviewed(version: PromptVersion, base_text: str) -> None:
-    """Record that staff have read the code's prompt as `base_text`, and keep the version."""
+def set_base_text(version: PromptVersion, base_text: str) -> None:
+    """Record the code's prompt as staff last saw it, beside this version's text."""
     PromptVersion.objects.filter(pk=version.pk).update(base_text=base_text)
 
 

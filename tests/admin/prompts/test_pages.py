@@ -192,6 +192,10 @@ def test_staff_are_shown_what_changed_under_a_live_version(desk, desk_agent, con
     shown = desk.get(url(version))
     assert "Answer <mark>in English</mark>." in shown.text
 
+    form = desk.get(NEW)  # A copy lacks the change too.
+    for page in (form, submit(desk, form, text="Be nicer.")):
+        assert "Answer <mark>in English</mark>." in page.text
+
     desk_agent.prompt = "Changed again."
     shown = submit(desk, shown)
     assert "prompt changed after you opened" in text_of(shown)

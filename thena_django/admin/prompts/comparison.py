@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from django.utils.translation import gettext as _
 
 from ...models import PromptVersion
-from .diff import Passage, compare
+from ..generic.diff import Passage, compare
 from .scope import Scope
 
 

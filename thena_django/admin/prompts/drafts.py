@@ -17,36 +17,32 @@ from ..generic.choices import known_tenants
 from ..generic.display import admin_url
 from ..generic.forms import AlreadySubmitted, acting_once, posted
 from ..generic.model_admin import ThenaAdmin
-from .comparison import compare_versions
+from .comparison import code_change, compare_versions
 from .form import DraftForm, content_of
+from .problems import has_code_changed
 from .scope import Scope, has_permission
 from .version import version_or_code
 
 
 def add_draft(admin: ThenaAdmin, request: HttpRequest) -> HttpResponse:
-    scope = _scope_to_draft_in(admin, request)
-    form = _new_form(scope)
+    if not has_permission(request, "draft"):
+        raise PermissionDenied
+    scope, asked = Scope.asked_for(admin, request), request.GET.get("source")
+    source = version_or_code(scope, asked) if asked else scope.in_use
+    form = _new_form(scope, source)
     if not form.is_valid():
-        return _render(admin, scope, form, _("New draft"))
+        return _render(admin, scope, form, _("New draft"), source)
     try:
         with acting_once(request):
             tenant = form.cleaned_data["tenant"]
-            draft = audit.create_draft(request.user, scope.name, tenant, **form.content)
+            draft = audit.create_draft(request.user, scope.name, tenant, source, **form.content)
     except AlreadySubmitted:
         messages.warning(request, _("This form had been sent already."))
         return HttpResponseRedirect(admin_url(request, PromptVersion, "changelist"))
     return _saved(scope, draft)
 
 
-def _scope_to_draft_in(admin: ThenaAdmin, request: HttpRequest) -> Scope:
-    if not has_permission(request, "draft"):
-        raise PermissionDenied
-    return Scope.asked_for(admin, request)
-
-
-def _new_form(scope: Scope) -> DraftForm:
-    asked = scope.request.GET.get("source")
-    source = version_or_code(scope, asked) if asked else scope.in_use
+def _new_form(scope: Scope, source: PromptVersion | None) -> DraftForm:
     initial = {"tenant": scope.tenant, "text": scope.text_of(source), "note": ""}
     initial["provider"] = source.provider if source else ""
     return DraftForm(posted(scope.request), _agent_of(scope), initial, _tenants_to_offer(scope))
@@ -92,7 +88,7 @@ def edit_draft(admin: ThenaAdmin, request: HttpRequest, object_id: str) -> HttpR
     # The address names the agent and tenant, for a new draft should this one be deleted meanwhile.
     action = f"{request.path}?{scope.query()}"
     more = {"action": action, "cancel_url": scope.url_of(draft), "draft": draft}
-    response = _render(admin, scope, form, _("Edit version %s") % draft.number, **more)
+    response = _render(admin, scope, form, _("Edit version %s") % draft.number, draft, **more)
     response.status_code = 409 if form.has_conflict else 200
     return response
 
@@ -104,7 +100,8 @@ def _offer_as_new(admin: ThenaAdmin, scope: Scope) -> HttpResponse:
     initial = {"provider": data.get("provider", "")}
     form = DraftForm(data, _agent_of(scope), initial, _tenants_to_offer(scope))
     form.full_clean()
-    response = _render(admin, scope, form, _("New draft"), action=scope.url("add"), is_gone=True)
+    more = {"action": scope.url("add"), "is_gone": True}
+    response = _render(admin, scope, form, _("New draft"), None, **more)
     response.status_code = 409
     return response
 
@@ -115,12 +112,18 @@ def _saved(scope: Scope, draft: PromptVersion) -> HttpResponse:
 
 
 def _render(
-    admin: ThenaAdmin, scope: Scope, form: DraftForm, title: str, **more: Any
+    admin: ThenaAdmin,
+    scope: Scope,
+    form: DraftForm,
+    title: str,
+    source: PromptVersion | None,
+    **more: Any,
 ) -> HttpResponse:
     has_template = bool(form.agent.prompt_template)
     context = {
         "scope": scope,
         "form": form,
+        "code_change": source and has_code_changed(scope, source) and code_change(scope, source),
         "placeholders": as_placeholders(known_placeholders(form.agent)),
         "template_code": template_code(form.initial.get("text", "")) if has_template else [],
         "cancel_url": scope.url("versions"),

@@ -38,7 +38,7 @@ def troubles_of(scope: Scope, version: PromptVersion) -> Iterator[Trouble]:
     if text := provider_trouble(scope, version):
         yield Trouble(f"provider-{version.pk}", f"{version}: {text}", url, "failed")
     if has_code_changed(scope, version):
-        text = _("The code's prompt has changed, and this version does not have the change.")
+        text = _("The code's prompt has changed since this version was written.")
         yield Trouble(f"code-{version.pk}", f"{version}: {text}", url)
 
 

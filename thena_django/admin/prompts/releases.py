@@ -50,11 +50,12 @@ def publish(admin: ThenaAdmin, request: HttpRequest, object_id: str) -> HttpResp
         return HttpResponseRedirect(scope.url_of(draft))
     # Before what the page shows is read, so that it never vouches for something newer.
     release, conflict = last_release(scope.name, scope.tenant), ""
-    if request.method == "POST":
+    if request.method == "POST" and not (conflict := _changed_since_shown(scope, release, draft)):
         try:
-            _require_as_shown(scope, release, draft)
             audit.publish(request.user, draft, release)
-        except (PromptConflict, InvalidInput) as error:
+        except PromptConflict:  # It has changed since it was read just above.
+            return publish(admin, request, object_id)
+        except InvalidInput as error:
             conflict = str(error)
         else:
             messages.success(request, _("Published. Runs that begin from now on use it."))
@@ -81,14 +82,15 @@ def _named(versions: QuerySet[PromptVersion]) -> list[str]:
     return tenants[:_MAX_NAMED] + ["…"] * len(tenants[_MAX_NAMED:])
 
 
-def _require_as_shown(scope: Scope, release: int, draft: PromptVersion | None = None) -> None:
+def _changed_since_shown(scope: Scope, release: int, draft: PromptVersion | None = None) -> str:
     sent = scope.request.POST
     if sent.get("release") != str(release):
-        raise PromptConflict(_("Someone published or rolled back after you opened this page."))
+        return _("Someone published or rolled back after you opened this page.")
     if draft and sent.get("revision") != str(draft.revision):
-        raise PromptConflict(_("Someone edited the draft after you opened it."))
+        return _("Someone edited the draft after you opened it.")
     if draft and sent.get("code") != code_digest(scope):
-        raise PromptConflict(_("The code's prompt changed after you opened this page."))
+        return _("The code's prompt changed after you opened this page.")
+    return ""
 
 
 def roll_back(admin: ThenaAdmin, request: HttpRequest) -> HttpResponse:
@@ -104,15 +106,13 @@ def roll_back(admin: ThenaAdmin, request: HttpRequest) -> HttpResponse:
         messages.warning(request, _("In use already: %s.") % scope.name_of(result))
         return HttpResponseRedirect(scope.url("versions"))
     form = ReasonForm(posted(request))
-    if form.is_valid():
+    if form.is_valid() and not (conflict := _changed_since_shown(scope, release)):
         try:
-            _require_as_shown(scope, release)
             audit.roll_back(request.user, scope.live, target, release, form.cleaned_data["reason"])
-        except (PromptConflict, InvalidInput) as error:
-            conflict = str(error)
-        else:
-            messages.success(request, _("Rolled back. In use now: %s.") % scope.name_of(result))
-            return HttpResponseRedirect(scope.url("versions"))
+        except PromptConflict:  # It has changed since it was read just above.
+            return roll_back(admin, request)
+        messages.success(request, _("Rolled back. In use now: %s.") % scope.name_of(result))
+        return HttpResponseRedirect(scope.url("versions"))
     context = (notices_context(scope, target) if target else {}) | {
         "form": form,
         "comparison": compare_versions(scope, scope.in_use, result),

@@ -9,6 +9,7 @@ from typing import Any
 from django.db.models import Avg, Count, Exists, Max, Min, OuterRef, Q, QuerySet, Sum
 from django.utils.html import format_html
 from django.utils.translation import gettext as _
+from django.utils.translation import pgettext
 
 from ...models import MissingAnswer, PromptVersion, Rating, Run, RunPrompt, Status, Step
 from ...models.access import is_restricted
@@ -115,8 +116,11 @@ def read_figures(scope: Scope, version: PromptVersion | None, runs: QuerySet[Run
 def _rows() -> Iterator[tuple[str, Callable[[Figures], tuple[str, str]]]]:
     """Yield each row's label, and what gives a column's figure and the note under it."""
     yield _("Runs"), lambda f: (display.count(f.runs), _period(f))
-    yield _("Completed"), lambda f: _share(f.completed, f.runs, "completed")
-    yield _("Failed"), lambda f: _share(f.failed, f.runs, "failed")
+    yield (
+        pgettext("number of runs", "Completed"),
+        lambda f: _share(f.completed, f.runs, "completed"),
+    )
+    yield pgettext("number of runs", "Failed"), lambda f: _share(f.failed, f.runs, "failed")
     yield _("Stopped or aborted"), lambda f: _share(_cut(f), f.runs, "aborted")
     yield _("Handed to staff"), lambda f: _share(f.handed_off, f.runs, "waiting")
     yield _("Helpful"), lambda f: _share(f.thumbs_up, f.thumbs_up + f.thumbs_down, "completed")

@@ -1,4 +1,4 @@
-"""The difference between two texts, by line and then by word. `prompts/diff.html` shows it."""
+"""The difference between two texts, by line and then by word. `parts/diff.html` shows it."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -8,8 +8,8 @@ from typing import Literal
 
 #: Unchanged lines that stay in sight beside a change.
 _CONTEXT = 3
-#: Matching takes quadratic time. Past so many lines, or words in one change, it is coarser.
-_MAX_MATCHED = 2_000
+#: Matching takes quadratic time. Past so many words, spaces and signs, none is marked.
+_MAX_MATCHED = 4_000
 #: Below this likeness a passage was rewritten, and the words that it shares are only noise.
 _MIN_LIKENESS = 0.4
 _WORD = re.compile(r"\w+|\s+|.")
@@ -30,8 +30,7 @@ def compare(old: str, new: str) -> list[Passage]:
     if old == new:
         return []
     before, after = (text.split("\n") if text else [] for text in (old, new))
-    is_long = max(len(before), len(after)) > _MAX_MATCHED // 4
-    changes = SequenceMatcher(None, before, after, autojunk=is_long).get_opcodes()
+    changes = SequenceMatcher(None, before, after).get_opcodes()
     passages: list[Passage] = []
     for index, (tag, start, end, new_start, new_end) in enumerate(changes):
         if tag == "equal":
@@ -54,26 +53,30 @@ def _unchanged(lines: list[str], is_first: bool, is_last: bool) -> Iterator[Pass
 
 
 def _changed(before: list[str], after: list[str]) -> Iterator[Passage]:
-    removed, added = _whole(before), _whole(after)
-    old, new = (_WORD.findall("\n".join(lines)) for lines in (before, after))
-    if old and new and max(len(old), len(new)) <= _MAX_MATCHED:
-        removed, added = _by_word(old, new) or (removed, added)
+    removed, added = compare_words("\n".join(before), "\n".join(after))
     if before:
         yield Passage("removed", removed)
     if after:
         yield Passage("added", added)
 
 
-def _by_word(old: list[str], new: list[str]) -> tuple[list[Piece], list[Piece]] | None:
-    matcher = SequenceMatcher(str.isspace, old, new, autojunk=False)
+def compare_words(old: str, new: str) -> tuple[list[Piece], list[Piece]]:
+    """Return each text in pieces, with the words marked that the other lacks.
+
+    Texts that are very long, or have little in common, come back whole and unmarked.
+    """
+    whole = [(old, False)], [(new, False)]
+    before, after = _WORD.findall(old), _WORD.findall(new)
+    if not (old and new) or max(len(before), len(after)) > _MAX_MATCHED:
+        return whole
     removed: list[Piece] = []
     added: list[Piece] = []
-    for tag, start, end, new_start, new_end in matcher.get_opcodes():
-        removed.append(("".join(old[start:end]), tag != "equal"))
-        added.append(("".join(new[new_start:new_end]), tag != "equal"))
+    changes = SequenceMatcher(str.isspace, before, after).get_opcodes()
+    for tag, start, end, new_start, new_end in changes:
+        removed.append(("".join(before[start:end]), tag != "equal"))
+        added.append(("".join(after[new_start:new_end]), tag != "equal"))
     shared = sum(len(text) for text, is_changed in added if not is_changed)
-    shorter = min(sum(map(len, words)) for words in (old, new))
-    return (removed, added) if shared >= _MIN_LIKENESS * shorter else None
+    return (removed, added) if shared >= _MIN_LIKENESS * min(len(old), len(new)) else whole
 
 
 def _whole(lines: list[str]) -> list[Piece]:

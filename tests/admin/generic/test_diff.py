@@ -1,6 +1,6 @@
 import pytest
 
-from thena_django.admin.prompts.diff import compare
+from thena_django.admin.generic.diff import compare
 
 LINES = [f"Rule {number}." for number in range(30)]
 
