@@ -221,6 +221,25 @@ class Code(Enum):
     RESULT_TIMED_OUT = gettext_noop("It was given up after %(minutes)s minutes.")
     RESULT_ERROR = gettext_noop("It could not be replayed: %(error)s")
 
+    # Why a workflow or a run cannot be replayed.
+    REPLAY_NOT_ALLOWED = gettext_noop(
+        "The workflow “%(workflow)s” cannot be replayed, because it runs the site's own code: "
+        "%(code)s. A developer must check that this code has no effects while is_replay() is "
+        "true, and then set allow_replay = True on %(name)s."
+    )
+    REPLAY_HAS_FACTORY = gettext_noop(
+        "The agent “%(agent)s” gets its provider from a factory, which may use each tenant's own "
+        "account, so a replay cannot give it “%(alias)s”. Leave the provider as it is."
+    )
+    REPLAY_UNKNOWN_PROVIDER = gettext_noop(
+        "A replay cannot use “%(alias)s”. The configured providers are: %(known)s."
+    )
+    REPLAY_RUN_UNFINISHED = gettext_noop("The run has not ended. Replay it when it has.")
+    REPLAY_RUN_UNBEGUN = gettext_noop("The run never began, or its message was deleted.")
+    REPLAY_RUN_TOO_LARGE = gettext_noop(
+        "The run has over %(count)s messages or %(length)s characters: too many to replay."
+    )
+
     # Refused input.
     EMPTY_MESSAGE = gettext_noop("The message is empty.")
     LONG_MESSAGE = gettext_noop(

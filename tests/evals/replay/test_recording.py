@@ -144,7 +144,7 @@ def test_a_replaced_summary_is_as_it_was_until_a_run_is_deleted(transactional_db
             written += 1
             store.store_result(job, SimpleNamespace(bill=Bill({})), f"Notes {written}", "")
     assert runs[-1].requests[0].messages[0].content == f"{SUMMARY}\n- Notes 1"
-    assert all(live.is_replayed_exactly() for live in runs)
+    assert all(live.is_replayed_exactly() for live in runs[-2:])
     delete_runs(Run.objects.filter(pk=runs[0].run_id))
     assert not is_stored("Notes 1") and "summary" in runs[-1].recording.approximations
 

@@ -5,11 +5,13 @@ from contextlib import nullcontext
 from dataclasses import replace
 from decimal import Decimal
 
+import django
 import pytest
 from asgiref.sync import async_to_sync, sync_to_async
 from django.contrib.auth.models import Group
 from django.db import connection, connections, transaction
 
+from tests.engine.test_docs import code_in
 from tests.evals.replay.helpers import Live, Replayed, all_rows
 from tests.execution.helpers import Gate, agent, in_thread, workflow
 from tests.support.model_server import http_error
@@ -92,7 +94,7 @@ def test_the_refusal_names_the_sites_code(configure):
     with pytest.raises(CannotReplay, match="“Inner” gets its provider from a factory"):
         check_replayable("desk", Change(provider="default"))
     agent("plain", allow_replay=True)
-    with pytest.raises(CannotReplay, match="Did you mean 'default'"):
+    with pytest.raises(CannotReplay, match="providers are: default"):
         check_replayable("plain", Change(provider="defalt"))
     with pytest.raises(CannotReplay, match="No workflow is registered"):
         check_replayable("gone", Change())
@@ -268,3 +270,12 @@ def test_an_abort_cuts_a_model_call(db):
 
     new = Replayed(RECORDING, hang, control=control).new
     assert (new.status, new.error) == ("aborted", "Enough")
+
+
+def test_the_example_in_the_docs(db, settings, mailoutbox):
+    settings.MANAGERS = (
+        ["ana@example.com"] if django.VERSION >= (6,) else [("Ana", "ana@example.com")]
+    )
+    exec(code_in("replay")[0], {"__name__": "docs_replay"})
+    live = Live("Oi", call("opening_hours", day="Sunday"), "No refund", workflow="shop")
+    assert live.is_replayed_exactly() and len(mailoutbox) == 1

@@ -25,7 +25,7 @@ from .ratings import RatingFilter, rating_line
 from .workers import stranded_warning
 
 #: Large, and in no list.
-BULKY = ("data", "position", "output", "typed_output", "traceback")
+BULKY = ("data", "position", "output", "typed_output", "traceback", "replay_data")
 
 
 class RunList(LookaheadList):

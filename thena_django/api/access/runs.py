@@ -125,7 +125,7 @@ class SeenRun:
 
 def all_runs() -> QuerySet[Run]:
     runs = Run.objects.select_related("ended_by")
-    return runs.defer("data", "position", "traceback", "typed_output")
+    return runs.defer("data", "position", "traceback", "typed_output", "replay_data")
 
 
 def load_run(run_id: UUID) -> Run:

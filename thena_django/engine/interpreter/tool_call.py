@@ -214,8 +214,10 @@ class ToolCallRunner:
         if (is_new := not progress.get("needs_approval")) and not await approver.is_needed():
             return
         progress["needs_approval"] = True
-        playback = run.host.playback
-        if decision := playback.decision(self.call) if playback else run.decisions.get(call.id):
+        decision = run.decisions.get(call.id)
+        if playback := run.host.playback:
+            decision = playback.decision(self.call, self._find(call.name))
+        if decision:
             if not decision.approved:
                 raise self._failure("not_made", await approver.explain(decision))
             if decision.changes and "edited" not in progress:

@@ -34,7 +34,7 @@ class Playback(Protocol):
     def refusal(self, call: ToolCall, tool: Any) -> ToolResult | None:
         """Return the result of a call that is not recorded, or None to let its tool run."""
 
-    def decision(self, call: ToolCall) -> Any:
+    def decision(self, call: ToolCall, tool: Any) -> Any:
         """Return the `Decision` that staff made on such a call, or raise ToolError."""
 
     def end_wait(self, event: str, reply: str) -> WaitResult:

@@ -9,7 +9,6 @@ from itertools import takewhile
 from typing import Any
 
 from django.db.models import Q
-from django.utils.translation import gettext as _
 
 from ...db.clock import as_aware
 from ...engine.definition.agent import declared_tools, toolsets_of
@@ -17,6 +16,7 @@ from ...engine.definition.outline import Outline
 from ...engine.definition.workflow import name_of
 from ...engine.messages import ToolCall
 from ...engine.state.transcript import Entry
+from ...engine.wording import Code
 from ...execution.replay_data.capture import state_digest
 from ...memory.facts import notes_at
 from ...models import Approval, ConversationState, Event, MemoryEntry, Run, RunSetup, Status
@@ -40,12 +40,12 @@ Data = Mapping[str, Any] | None
 def recording_of(run: Run) -> Recording:
     """Raises CannotReplay for a run that has not ended, never began, or is too large."""
     if not run.is_finished:
-        raise CannotReplay(_("The run has not ended. Replay it when it has."))
+        raise CannotReplay(Code.REPLAY_RUN_UNFINISHED())
     outline = find_registration(run.workflow).outline
     entries = _own_entries(run)
     inputs = _inputs(run, entries)
     if not (run.started_at and inputs and (exchange := inputs[0].own_exchange)):
-        raise CannotReplay(_("The run never began, or its message was deleted."))
+        raise CannotReplay(Code.REPLAY_RUN_UNBEGUN())
     data = None if (run.replay_data or {}).get("is_partial") else run.replay_data
     began, inexact = as_aware(run.started_at), set(_known_gaps(run, outline, data))
     past = history_of(run, exchange, outline.max_history, data, inexact)
@@ -86,10 +86,7 @@ def _own_entries(run: Run) -> list[Entry]:
     for row in run.messages.values(*ENTRY_COLUMNS)[: MAX_MESSAGES + 1].iterator(100):
         room -= len(row["content"]) + len(json.dumps(row["tool_calls"]))
         if room < 0 or len(entries) == MAX_MESSAGES:
-            text = _(
-                "The run has over %(count)d messages or %(length)d characters: too many to replay."
-            )
-            raise CannotReplay(text % {"count": MAX_MESSAGES, "length": MAX_RUN_LENGTH})
+            raise CannotReplay(Code.REPLAY_RUN_TOO_LARGE(count=MAX_MESSAGES, length=MAX_RUN_LENGTH))
         entries.append(replace(entry_from(row, is_past=False), own_exchange=row["exchange"]))
     return sorted(entries, key=lambda entry: entry.sequence)
 
@@ -166,7 +163,7 @@ def _waits(run: Run, data: Data) -> Iterator[RecordedWait]:
     for name, payload in taken:
         payloads[name].append(payload)
     for name, outcome in (
-        [(n, "event") for n, _p in taken] if data is None else data.get("waits", ())
+        [(n, "event") for n, _ in taken] if data is None else data.get("waits", ())
     ):
         has_payload = outcome == "event" and payloads[name]
         payload = payloads[name].popleft() if has_payload else None

@@ -60,10 +60,11 @@ class RecordingPlayback:
             return None
         return ToolResult(NOT_RECORDED, True, call.name, call.id)
 
-    def decision(self, call: ToolCall) -> Decision:
-        # A sub-workflow's task is free text, which no model writes the same way twice.
-        decided = [n for n, each in enumerate(self._calls) if each.name == call.name]
-        place = next((n for n in (self._find(call), *decided) if n is not None), None)
+    def decision(self, call: ToolCall, tool: Tool[..., Any]) -> Decision:
+        place = self._find(call)
+        if place is None and isinstance(tool, SubWorkflow):
+            # Its task is free text, which no model writes the same way twice.
+            place = next((n for n, each in enumerate(self._calls) if each.name == call.name), None)
         decision = None if place is None else self._calls.pop(place).decision
         if not (decision and decision.approved):
             del self.sources[call.id]

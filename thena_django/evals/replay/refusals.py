@@ -1,11 +1,10 @@
 """Refuses a replay that would not be safe, before anything of it runs."""
 
-from django.utils.translation import gettext as _
-
 from ...conf import get_settings
 from ...engine.definition.registry import Registration, find_workflow
 from ...engine.definition.workflow import name_of
-from ...engine.errors import DefinitionError, UnknownWorkflow, did_you_mean
+from ...engine.errors import DefinitionError, UnknownWorkflow
+from ...engine.wording import Code
 from .errors import CannotReplay
 from .recording import Change
 from .site_code import has_factory, site_code_of
@@ -15,13 +14,8 @@ def check_replayable(workflow: str, change: Change) -> None:
     """Raise CannotReplay if the workflow may not be replayed with that change."""
     registration = find_registration(workflow)
     if not registration.workflow.allow_replay and (found := site_code_of(registration.outline)):
-        text = _(
-            "The workflow “%(workflow)s” cannot be replayed, because it runs the site's own code: "
-            "%(code)s. A developer must check that this code has no effects while is_replay() is "
-            "true, and then set allow_replay = True on %(name)s."
-        )
-        name = registration.workflow.__name__
-        raise CannotReplay(text % {"workflow": workflow, "code": ", ".join(found), "name": name})
+        code, name = ", ".join(found), registration.workflow.__name__
+        raise CannotReplay(Code.REPLAY_NOT_ALLOWED(workflow=workflow, code=code, name=name))
     _check_providers(registration, change)
 
 
@@ -40,12 +34,8 @@ def _check_providers(registration: Registration, change: Change) -> None:
         choice = change.prompts.get(name_of(agent))
         alias = change.provider or (choice.provider if choice else "")
         if alias and has_factory(agent):
-            text = _(
-                "The agent “%(agent)s” gets its provider from a factory, which may use each "
-                "tenant's own account, so a replay cannot give it “%(alias)s”. Leave the provider "
-                "as it is."
-            )
-            raise CannotReplay(text % {"agent": name_of(agent), "alias": alias})
+            raise CannotReplay(Code.REPLAY_HAS_FACTORY(agent=name_of(agent), alias=alias))
         if alias and alias not in configured:
-            text = _("No provider is configured as “%(alias)s”.") % {"alias": alias}
-            raise CannotReplay(f"{text} {did_you_mean(alias, configured)}")
+            raise CannotReplay(
+                Code.REPLAY_UNKNOWN_PROVIDER(alias=alias, known=", ".join(configured))
+            )

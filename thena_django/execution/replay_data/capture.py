@@ -78,6 +78,8 @@ class Capture:
                 data[key] = [*data.get(key, ()), *items][:MAX_ITEMS]
         setup = {"toolsets": _toolsets(seen.toolsets), "variables": self._variables(seen)}
         columns = {"replay_data": data, "setup_digest": self._setup_digest}
+        if self._setup_digest and setup["variables"]:  # A run has one setup, its earliest.
+            data["has_other_variables"] = True
         if self._setup_digest or not any(setup.values()):
             return Captured(columns)
         return Captured(columns | {"setup_digest": digest_of(setup)}, setup)
