@@ -32,6 +32,7 @@ from thena_django.models import Run  # noqa: E402
 RUNS_PER_CONVERSATION = 10
 DAYS = 90
 WITH_STEPS = 100_000
+PROMPTS = "promptversion/results/?agent=Desk"
 
 FILL = """
 INSERT INTO thena_django_conversation {conversation}
@@ -52,6 +53,9 @@ INSERT INTO thena_django_message {message} FROM latest, generate_series(1, 2) n;
 INSERT INTO thena_django_step {step} FROM latest, generate_series(1, 4) n;
 
 INSERT INTO thena_django_rating {rating} FROM thena_django_run WHERE exchange %% 11 = 0;
+
+INSERT INTO thena_django_promptversion {promptversion} FROM generate_series(1, 3) n;
+INSERT INTO thena_django_runprompt {runprompt} FROM thena_django_run ORDER BY id;
 """
 CONTACT = {
     # One tenant in a thousand is small, which is the hard case for an access policy.
@@ -95,12 +99,21 @@ COLUMNS = {
         "comment": "CASE WHEN exchange %% 13 = 0 THEN 'That is not what I asked.' ELSE '' END",
         "rated_at": "created_at",
     },
+    "PromptVersion": {"id": "n", "agent": "'Desk'", "number": "n", "text": "'Be brief.'"}
+    | {"published_at": "now()", "is_live": "n = 3"},
+    # The code's prompt and three versions, each for a quarter of the runs.
+    "RunPrompt": {
+        "run_id": "id",
+        "agent": "'Desk'",
+        "tenant": "tenant",
+        "version_id": "NULLIF((exchange - 1) * 4 / %(runs)s, 0)",
+    },
     "Step": {
         "run_id": "id",
         "number": "n",
         "parent_number": "NULLIF(1, n)",
         "kind": "(ARRAY['agent', 'model', 'tool', 'model'])[n]",
-        "name": "'step_' || tokens %% 5",
+        "name": "CASE WHEN n = 1 THEN 'Desk' ELSE 'step_' || tokens %% 5 END",
         "status": "CASE WHEN tokens %% 31 = 0 THEN 'failed' ELSE 'completed' END",
         "started_at": "started_at",
         "ended_at": "started_at + interval '1 second'",
@@ -161,6 +174,7 @@ def pages():
         "Badges": "notice/badges/",
         "Dashboard, 24 hours": "dashboard/",
         "Dashboard, 30 days": "dashboard/?period=month",
+        "Four prompts side by side": PROMPTS,
     }
 
 
@@ -219,8 +233,9 @@ def measure(repeats):
             client.force_login(boss)
             for name, path in pages().items():
                 report(name, *time_page(server, client, path, repeats))
-            client.force_login(make_user("clerk", "view_run", tenant="small"))
-            for name, path in {"Run list": "run/", "Dashboard": "dashboard/"}.items():
+            client.force_login(make_user("clerk", "view_run", "view_promptversion", tenant="small"))
+            own = {"Run list": "run/", "Dashboard": "dashboard/", "Prompts side by side": PROMPTS}
+            for name, path in own.items():
                 report(f"{name}, a small tenant", *time_page(server, client, path, repeats))
             for name, url_of in {
                 "its page": run_url,

@@ -63,6 +63,13 @@ def test_agents(examples, model):
     assert check_definitions() == []
 
 
+def test_prompts(examples, model):
+    assert examples("prompts").draft.published_at
+    model.script("Hi.")
+    run("clinic", "Oi", tenant="north")
+    assert model.requests[0].messages[0].content == "You are the receptionist of a clinic."
+
+
 def test_workflows(examples, model, configure):
     page = examples("workflows")
     configure(PRICES={"scripted": examples("cost").THENA["PRICES"]["my-model"]})

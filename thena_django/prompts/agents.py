@@ -1,8 +1,5 @@
 """The agents whose prompts staff may edit, and the prompts in their code."""
 
-from collections.abc import Iterator
-from contextlib import suppress
-
 from django.conf import settings
 from django.template import TemplateDoesNotExist, TemplateSyntaxError
 from django.template.loader import get_template
@@ -12,7 +9,6 @@ from ..engine.definition.agent import Agent
 from ..engine.definition.outline import Outline
 from ..engine.definition.registry import registry
 from ..engine.definition.workflow import name_of
-from ..engine.errors import DefinitionError
 
 
 def editable_agents() -> dict[str, type[Agent]]:
@@ -22,7 +18,10 @@ def editable_agents() -> dict[str, type[Agent]]:
 
 def editable_in(workflow: str) -> dict[str, type[Agent]]:
     """Return those that a workflow can reach, as steps, specialists or sub-workflows."""
-    agents = (agent for outline in _outline_of(workflow) for agent in outline.agents)
+    try:
+        agents = registry[workflow].outline.agents
+    except Exception:  # Its own runs fail with the cause. Those claimed beside them must not.
+        return {}
     return {name_of(agent): agent for agent in agents if agent.editable_prompt}
 
 
@@ -32,12 +31,6 @@ def workflows_of(agent_name: str) -> list[str]:
 
 def outlines_of(agent_name: str) -> list[Outline]:
     return [registry[workflow].outline for workflow in workflows_of(agent_name)]
-
-
-def _outline_of(workflow: str) -> Iterator[Outline]:
-    # One that is unknown or broken is reported by the checks, and by each of its runs.
-    with suppress(KeyError, DefinitionError):
-        yield registry[workflow].outline
 
 
 def code_prompt(agent: type[Agent]) -> str:

@@ -10,7 +10,6 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext, pgettext
 
 from ...models import Rating, Run, Status, Worker
-from ...models.access import visible_to
 from ..generic import costs, display
 from ..generic.charts import Chart, Series
 from ..generic.filters import PERIODS, Period
@@ -40,12 +39,6 @@ _LISTED = 6
 class DashboardAdmin(PageAdmin):
     permission = "thena_django.view_run"
     is_live = True
-
-    def get_runs(self, request: HttpRequest) -> QuerySet[Run]:
-        """Return the runs of the site's run list, so that a site which narrows it narrows this."""
-        if self.admin_site.is_registered(Run):
-            return self.admin_site.get_model_admin(Run).get_queryset(request)
-        return visible_to(request.user, Run.objects.all())
 
     def list_token(self, request: HttpRequest) -> ChangeToken:
         return run_list_token(self.get_runs(request), workers_state(), troubles_state(request))

@@ -18,6 +18,7 @@ from django.utils.safestring import SafeString
 from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 
+from ...models import Run
 from ...models.access import visible_to
 from ..live.changes import ChangeToken
 from ..live.views import is_update, socket_path
@@ -70,6 +71,12 @@ class ThenaAdmin(ModelAdmin):
 
     def restrict(self, request: HttpRequest, rows: QuerySet[Any]) -> QuerySet[Any]:
         return visible_to(request.user, rows)
+
+    def get_runs(self, request: HttpRequest) -> QuerySet[Run]:
+        """Return the runs of the site's run list, so that a site which narrows it narrows this."""
+        if self.admin_site.is_registered(Run):
+            return self.admin_site.get_model_admin(Run).get_queryset(request)
+        return visible_to(request.user, Run.objects.all())
 
     def get_object(self, request: HttpRequest, object_id: str, from_field: Any = None) -> Any:
         if (row := super().get_object(request, object_id, from_field)) is None:

@@ -31,7 +31,8 @@ def history_context(scope: Scope) -> dict[str, Any]:
     releases = PromptRelease.objects.filter(agent=scope.name, tenant=scope.tenant).order_by("-pk")
     releases = releases.select_related("version", "created_by")
     releases = releases.defer("version__text", "version__base_text")
-    pages = [Paginator(rows, _PER_PAGE).get_page(asked) for rows in (versions, releases)]
+    lists: list[Any] = [versions, releases]
+    pages = [Paginator(rows, _PER_PAGE).get_page(asked) for rows in lists]
     number = max(page.number for page in pages)
     shown_versions, shown_releases = (page if page.number == number else [] for page in pages)
     return heading_context(scope) | {

@@ -4,14 +4,11 @@ from functools import partial
 from typing import Any
 
 from django.core.exceptions import PermissionDenied
-from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import URLPattern
 from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 
-from ...models import Run
-from ...models.access import visible_to
 from ..generic.model_admin import ThenaAdmin
 from . import drafts, releases
 from .history import history_context
@@ -74,14 +71,8 @@ class PromptVersionAdmin(ThenaAdmin):
     def results_view(self, request: HttpRequest) -> HttpResponse:
         if not request.user.has_perm("thena_django.view_run"):
             raise PermissionDenied
-        context = results_context(Scope.asked_for(self, request), self._runs(request))
+        context = results_context(Scope.asked_for(self, request), self.get_runs(request))
         return self._render(request, "results", _("Results"), context)
-
-    def _runs(self, request: HttpRequest) -> QuerySet[Run]:
-        """Return the runs of the site's run list, so that a site which narrows it narrows this."""
-        if self.admin_site.is_registered(Run):
-            return self.admin_site.get_model_admin(Run).get_queryset(request)
-        return visible_to(request.user, Run.objects.all())
 
     def _render(self, request: HttpRequest, page: str, title: str, context: Any) -> HttpResponse:
         return self.render_page(request, f"admin/thena_django/prompts/{page}.html", title, context)

@@ -40,7 +40,9 @@ def _card(site: Scope, by_tenant: dict[str, list[PromptVersion]]) -> dict[str, A
     }
 
 
-def _row(scope: Scope, in_use: PromptVersion | None, versions: list[PromptVersion]) -> Any:
+def _row(
+    scope: Scope, in_use: PromptVersion | None, versions: list[PromptVersion]
+) -> dict[str, Any]:
     return {
         "label": scope.label,
         "in_use": in_use,
