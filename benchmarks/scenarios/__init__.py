@@ -1,6 +1,6 @@
 """Each scenario takes a `Lab`, and returns a title and its figures."""
 
-from . import abort, burst, claiming, first_text, idle, soak, speed, storage
+from . import abort, burst, claiming, first_text, idle, replay, soak, speed, storage
 
 SCENARIOS = {
     "throughput": speed.throughput,
@@ -8,6 +8,7 @@ SCENARIOS = {
     "latency": speed.latency,
     "first_text": first_text.measure,
     "burst": burst.measure,
+    "replay": replay.measure,
     "abort": abort.measure,
     "storage": storage.measure,
     "claiming": claiming.measure,

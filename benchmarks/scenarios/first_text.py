@@ -33,11 +33,11 @@ def measure(lab: Lab) -> tuple[str, list[Figure]]:
         runs, longest = [], PAUSE_SECONDS if side.label == WITH_REDIS else POLL_SECONDS
         # A new one each round: an idle caller answers no pings, and the server hangs up.
         side.caller.call("open_socket", address=side.web_address)
-        _time_one_run(side)
+        time_one_run(side)
         with side.profiling():
             for _ in range(lab.scaled(RUNS)):
                 time.sleep(chance.uniform(0, longest))
-                runs.append(_time_one_run(side))
+                runs.append(time_one_run(side))
         side.caller.call("close_socket")
         return runs
 
@@ -59,7 +59,7 @@ def _sum(rounds: dict[str, list[list[dict[str, float]]]]) -> list[Figure]:
     return figures
 
 
-def _time_one_run(side: Side) -> dict[str, float]:
+def time_one_run(side: Side) -> dict[str, float]:
     """The milliseconds of each stage. The model streams on until the client has had text.
 
     It sends its first word as soon as it is asked, so it has no time of its own to subtract, and

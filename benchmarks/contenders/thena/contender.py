@@ -17,6 +17,7 @@ from ...harness.workload import QUESTION, expect  # noqa: E402
 from ..setup import SETUP  # noqa: E402
 from .agents import WORKFLOW  # noqa: E402
 from .backlog import Backlog  # noqa: E402
+from .replaying import replay_first  # noqa: E402
 from .sleepers import add_sleepers  # noqa: E402
 from .visitor import Visitor  # noqa: E402
 
@@ -50,6 +51,9 @@ class Thena:
 
     async def add_sleepers(self, count: int) -> None:
         await database_call(add_sleepers, count)
+
+    async def replay(self, runs: int) -> dict[str, float]:
+        return await database_call(replay_first, runs)
 
     async def time_claims(self, claims: int, size: int) -> list[float]:
         return await database_call(self._backlog.time_claims, claims, size)
