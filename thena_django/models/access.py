@@ -123,9 +123,9 @@ def visible_to(user: Any, rows: RowsT) -> RowsT:
         return rows.filter(through(Run, "run_id") | through(EvalCase, "case_id"))
     if rows.model is Replay:
         results = ReplayResult.objects.filter(replay=OuterRef("pk"))
-        if is_restricted(user):  # It holds the text of its version, which may be a tenant's.
-            has_own_text = Q(version=None) | Q(version__tenant__in={"", *visible_tenants(user)})
-            rows = rows.filter(Q(Exists(results)) & has_own_text | Q(created_by=user.pk))
+        if is_restricted(user):  # It holds the text of its version, even once that is deleted.
+            may_read = through(PromptVersion, "version_id") | Q(change__prompts={})
+            rows = rows.filter(Q(Exists(results)) & may_read | Q(created_by=user.pk))
         return rows.exclude(Exists(results.exclude(through(ReplayResult, "pk"))))
     if rows.model is PromptVersion and is_restricted(user):
         own = Q(tenant__in=visible_tenants(user) - {""})

@@ -8,6 +8,7 @@ from django.utils import timezone
 from tests.execution.helpers import agent, echo
 from tests.execution.retention.test_erase import ANA, everything_stored, prune
 from thena_django import erase, export_person, run
+from thena_django.evals.replay.recording import Change, as_json
 from thena_django.models import (
     ContactId,
     Conversation,
@@ -20,6 +21,8 @@ from thena_django.models import (
 from thena_django.models.access import visible_to
 from thena_django.models.contact_columns import phone_key
 from thena_django.testing import scripted
+
+from .helpers import DRAFT
 
 PHONE = ANA["phone_number"]
 
@@ -37,7 +40,7 @@ def case(name, run=None, **who):
 
 
 def replay_of(label, *rows, **columns):
-    replay = Replay.objects.create(label=label, **columns)
+    replay = Replay.objects.create(label=label, **{"change": as_json(Change())} | columns)
     for row in rows:
         replay.results.create(**{"run" if isinstance(row, Run) else "case": row}, new=str(row))
     return replay
@@ -60,7 +63,10 @@ def test_staff_see_the_cases_and_replays_of_what_the_policy_shows_them(
     replay_of("emptied")
     replay_of("own and emptied", created_by=staff)
     version = PromptVersion.objects.create(agent="Desk", tenant="south", number=1, text="Secret")
-    replay_of("another's draft", north, version=version)
+    replay_of("another's draft", north, version=version, change=as_json(DRAFT))
+    replay_of("a deleted draft", north, change=as_json(DRAFT))
+    version = PromptVersion.objects.create(agent="Desk", tenant="north", number=2, text="Ours")
+    replay_of("own draft", north, version=version, change=as_json(DRAFT))
     configure(
         ACCESS_POLICY=lambda user, rows: rows if user.is_superuser else rows.filter(tenant="north")
     )
@@ -69,7 +75,7 @@ def test_staff_see_the_cases_and_replays_of_what_the_policy_shows_them(
         return visible_to(user, model.objects.all())
 
     assert set(map(str, seen(EvalCase))) == {"kept", "written"}
-    assert set(map(str, seen(Replay))) == {"own", "own and emptied"}
+    assert set(map(str, seen(Replay))) == {"own", "own and emptied", "own draft"}
     assert {each.run or each.case for each in seen(ReplayResult)} == {north, kept}
     for model in (EvalCase, Replay, ReplayResult):
         assert seen(model, admin_user).count() == model.objects.count()
