@@ -5,18 +5,23 @@ import threading
 from datetime import timedelta
 
 import pytest
+from django.db import transaction
 from django.utils import timezone
 
-from tests.execution.helpers import echo
+from tests.db.test_database_options import someone_waits_for_a_lock
+from tests.execution.helpers import echo, in_thread
 from tests.execution.retention.test_erase import ANA, everything_stored
+from tests.support.needs import need_postgresql
 from tests.support.waiting import PATIENCE, eventually
 from tests.support.workers import WorkerThread
 from thena_django import erase, start
+from thena_django.evals.cases import scorers
+from thena_django.evals.cases.keep import keep_case
 from thena_django.evals.jobs import attempt, queue
 from thena_django.evals.jobs.control import abort_replay
 from thena_django.evals.jobs.poller import ReplayJob
 from thena_django.execution.worker.worker import Worker
-from thena_django.models import Replay, ReplayResult
+from thena_django.models import EvalCase, Replay, ReplayResult
 from thena_django.runtime.poller import Poller
 from thena_django.testing import run_queued, scripted
 
@@ -115,13 +120,15 @@ def test_a_lost_workers_results_are_done_once_and_it_can_write_no_more():
     assert queue.claim(2, ["another"], is_idle=True) == []
     lose_workers()
     (taken,) = queue.claim(2, ["desk"], is_idle=True)
-    late = queue.Report({"status": "done", "new": "Late"})
-    queue.settle(lost[0], late)
+    late = queue.Report({"status": "done", "new": "Late"}, cost_usd=1)
+    for _ in range(2):  # As after a commit whose outcome was lost.
+        queue.settle(lost[0], late)
+    assert Replay.objects.get().cost_usd == 1
     assert queue.find_lost([*lost, taken]) == lost[:1]
     queue.settle(taken, queue.Report())
     with scripted(default=echo) as model:
         run_queued()
-    queue.settle(lost[1], late)
+    queue.settle(lost[1], queue.Report(late.columns))
     assert (sorted(asked(model)), ended(replay).status) == ([*"abc"], "completed")
     assert [each.new["reply"] for each in replay.results.order_by("pk")] == [
         f"Re: {message}" for message in "abc"
@@ -159,3 +166,35 @@ def test_a_slow_result_keeps_its_lease_and_an_endless_one_is_given_up(configure,
     with scripted(gate.then("Never")):
         run_queued()
     assert outcomes(replay) == ["It was given up after 0 minutes."]
+
+
+def test_a_scorer_that_hangs_is_cut_too(gate, monkeypatch):
+    async def hangs(recording, behaviour):
+        await gate.ahold()
+
+    monkeypatch.setitem(scorers.registered, "hangs", hangs)
+    monkeypatch.setattr(attempt, "GRACE_SECONDS", 0)
+    cases = [keep_case(each) for each in stored("a")]
+    EvalCase.objects.update(expectations=[{"kind": "scorer", "name": "hangs"}])
+    with scripted(default=echo), WorkerThread():
+        replay = replay_of(cases=cases)
+        gate.wait()
+    assert outcomes(replay) == ["queued"]
+
+
+def test_a_replay_that_starts_during_an_erase_leaves_the_person_out(gate):
+    need_postgresql()
+    runs = stored("I am Ana", **ANA) + stored("I am Bia")
+
+    @transaction.atomic
+    def erase_slowly():
+        erase(session_id="ana")
+        gate.hold()
+
+    erasing = in_thread(erase_slowly)
+    gate.wait()
+    starting = in_thread(replay_of, runs)
+    eventually(someone_waits_for_a_lock)
+    gate.open()
+    erasing.result(PATIENCE)
+    assert starting.result(PATIENCE).results.get().run == runs[1]

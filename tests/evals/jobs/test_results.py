@@ -6,6 +6,7 @@ import pytest
 from django.utils import timezone
 
 from tests.execution.helpers import agent, echo
+from tests.support.model_server import Reply
 from thena_django import ProviderError, tool
 from thena_django.evals.cases.keep import keep_case
 from thena_django.evals.jobs.summary import progress_of, summarise
@@ -91,3 +92,10 @@ def test_a_replay_waits_out_an_outage_and_blames_none_of_it_on_the_draft(db):
         run_queued()
     assert ended(replay).status == "stopped"
     assert outcomes(replay) == ["The model scripted was unavailable for 10 minutes."] * 2
+
+
+def test_a_refused_key_is_no_failure_of_the_drafts(db, model_server):
+    replay = replay_of(stored("a"))
+    model_server.script(Reply(status=401))
+    run_queued()
+    assert "refused the API key" in outcomes(replay)[0]

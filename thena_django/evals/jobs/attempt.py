@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from asyncio import FIRST_COMPLETED
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,7 +19,6 @@ from ...ledger.ceilings import is_sites_reason
 from ...models import ReplayResult
 from ...runtime.bridge import call_on
 from ...runtime.pools import replay_pool
-from ..cases.judge import JUDGE
 from ..cases.score import Score
 from ..cases.scoring import score
 from ..replay.compare import differences
@@ -34,6 +34,8 @@ Rank = ReplayResult.Rank
 
 #: A hook that never returns must not keep one of the few places for ever.
 MAX_MINUTES = 15
+#: How long a replay that was cut gets to clean up, and to say what it spent.
+GRACE_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,24 @@ class _Task:
 
 async def attempt(claim: Claim, cut: AbortSignal, report: Report) -> None:
     """Fill in `report`. If it is cut, the report has only what was spent."""
-    timed_out = Code.RESULT_TIMED_OUT(minutes=MAX_MINUTES)
-    timer = asyncio.get_running_loop().call_later(MAX_MINUTES * 60, cut.trigger, timed_out)
+    work = asyncio.ensure_future(_fill_in(claim, cut, report))
+    was_cut = asyncio.ensure_future(cut.wait())
+    try:
+        either = [work, was_cut]
+        done, _ = await asyncio.wait(either, timeout=MAX_MINUTES * 60, return_when=FIRST_COMPLETED)
+        if not done:
+            cut.trigger()
+        await asyncio.wait([work], timeout=GRACE_SECONDS)
+        if work.done():
+            work.result()
+    finally:
+        was_cut.cancel()
+        work.cancel()  # A scorer, for one, knows nothing of the signal.
+    if not (done or report.columns):
+        report.skip(Code.RESULT_TIMED_OUT(minutes=MAX_MINUTES))
+
+
+async def _fill_in(claim: Claim, cut: AbortSignal, report: Report) -> None:
     try:
         if task := await call_on(replay_pool, _load, claim):
             await _replay_and_score(task, cut, report)
@@ -59,12 +77,8 @@ async def attempt(claim: Claim, cut: AbortSignal, report: Report) -> None:
         report.outage = error.down
     except Exception as error:
         logger.warning("Result %s of a replay failed: %s", claim.result_id, locate_error(error))
-        if not is_transient(error):
+        if not is_transient(error):  # Otherwise it goes back to the queue.
             report.skip(Code.RESULT_ERROR(error=summarise_error(error, get_mask())))
-    finally:
-        timer.cancel()
-    if cut.reason is timed_out:
-        report.skip(timed_out)
 
 
 def _load(claim: Claim) -> _Task | None:
@@ -77,19 +91,16 @@ def _load(claim: Claim) -> _Task | None:
 
 
 async def _replay_and_score(task: _Task, cut: AbortSignal, report: Report) -> None:
-    with _control_under(cut) as control:
-        new = await replay_once(
-            task.recording, task.change, control=control, on_charges=report.charge
-        )
+    recording, charge = task.recording, report.charge
     scores: list[Score] = []
+    with _control_under(cut) as control:
+        new = await replay_once(recording, task.change, control=control, on_charges=charge)
     if task.expectations and not cut.aborted:
         with _control_under(cut) as control:
-            scored = await score(task.expectations, task.recording, new, control=control)
-        report.cost_usd += scored.cost_usd
-        report.unpriced += [] if scored.is_cost_whole else [JUDGE]
-        scores = scored.scores
+            scoring = score(task.expectations, recording, new, control=control, on_charges=charge)
+            scores = (await scoring).scores
     if not cut.aborted:
-        report.columns = await call_on(replay_pool, _columns_of, task.recording, new, scores)
+        report.columns = await call_on(replay_pool, _columns_of, recording, new, scores)
 
 
 @contextmanager

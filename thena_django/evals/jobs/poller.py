@@ -22,8 +22,6 @@ from .queue import Claim, Report
 
 #: Between claims. It bounds the share of a worker's time that replays take when the model is fast.
 REST_SECONDS = 0.05
-#: How long a result that was cut gets to say what it spent.
-HAND_BACK_SECONDS = 2.0
 
 
 def replay_poller(worker: Worker) -> Poller:
@@ -80,8 +78,7 @@ class ReplayJob:
             await asyncio.shield(work)
         except asyncio.CancelledError:
             cut.trigger()
-            await wait_through_cancellation([work], HAND_BACK_SECONDS)
-            work.cancel()
+            await wait_through_cancellation([work])
             await settle()
             raise
         else:

@@ -60,6 +60,8 @@ class Report:
     outage: ProviderDown | None = None
     #: Why no other result of the replay could do better.
     stop_reason: str = ""
+    #: `settle` has been given it, and may have committed.
+    was_sent: bool = False
 
     def charge(self, charges: Sequence[Charge]) -> None:
         for charge in charges:
@@ -153,6 +155,9 @@ def settle(claim: Claim, report: Report) -> None:
         return
     again = {"status": Status.QUEUED, "outages": F("outages") + (1 if report.outage else 0)}
     is_held = claim.row.update(lease_expires_at=None, **report.columns or again)
+    if report.was_sent and not is_held:
+        return
+    report.was_sent = True
     replay.cost_usd += report.cost_usd
     replay.unpriced_calls += len(report.unpriced)
     changed = ["cost_usd", "unpriced_calls"]
