@@ -62,3 +62,9 @@ class ThenaConfig(AppConfig):
             replay_poller(worker),
             *search_index_pollers(),
         ]
+
+    def work_off_replays(self) -> None:
+        """Do for `run_queued` what a worker does for replays, which lie in a layer above it."""
+        from .evals.jobs.poller import work_off_replays
+
+        work_off_replays()

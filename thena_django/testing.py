@@ -158,9 +158,10 @@ def run_queued(*, include_scheduled: bool = False) -> list[str]:
     Replays are worked off last.
     """
     # Here, so that a settings module can import this one to forbid real models.
+    from django.apps import apps
+
     from .db.clock import database_now
     from .db.transactions import writes
-    from .evals.jobs.poller import work_off_replays
     from .execution.client.inline import inline_name
     from .execution.client.run import execute_from_sync
     from .execution.files.move import move_to_storage
@@ -194,7 +195,8 @@ def run_queued(*, include_scheduled: bool = False) -> list[str]:
         if not claims:
             while settings.FILE_STORAGE and (remove_unused() or move_to_storage()):
                 pass
-            work_off_replays()
+            config: Any = apps.get_app_config("thena_django")
+            config.work_off_replays()
             return list(executed)
         attempts = execute_from_sync(claims, may_park=True)
         executed |= dict.fromkeys(attempt.run_id for attempt in attempts)
