@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from tests.admin.conversations.test_erasure import PERSON
 from tests.execution.helpers import agent, echo
 from tests.execution.retention.test_erase import ANA, everything_stored, prune
 from thena_django import erase, export_person, run
@@ -127,3 +128,11 @@ def test_pruning_takes_cases_unless_they_are_spared_and_then_they_can_be_erased(
     assert EvalCase.objects.count() == (3 if keeps else 1)
     erase(phone_number=PHONE)
     assert str(EvalCase.objects.get()) == "Written"
+
+
+def test_the_page_of_a_persons_data_lists_and_erases_a_case_that_is_all_that_is_left(admin_client):
+    case("Ana's <b>refund</b>", phone_number=PHONE)
+    shown = admin_client.post(PERSON, form := {"phone_number": PHONE})
+    assert "s &lt;b&gt;refund" in shown.text
+    admin_client.post(PERSON, form | {"erase": shown.context["holdings"].fingerprint})
+    assert not EvalCase.objects.exists()

@@ -87,7 +87,7 @@ def _load(claim: Claim) -> _Task | None:
     change = from_json(Change, result.replay.change)
     if case := result.case:
         return _Task(from_json(Recording, case.recording), change, case.expectations)
-    return result.run and _Task(recording_of(result.run), change, ())
+    return _Task(recording_of(result.run), change, ()) if result.run else None
 
 
 async def _replay_and_score(task: _Task, cut: AbortSignal, report: Report) -> None:
