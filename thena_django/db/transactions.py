@@ -1,8 +1,8 @@
 """Transactions that write, and that wait their turn on SQLite."""
 
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
@@ -88,6 +88,17 @@ def release_locks_if_frozen(seconds: float) -> None:
     """Have the database end this transaction if its process stops for longer than a lease."""
     if connection.vendor == "postgresql" and is_outermost_block():
         _send(f"SET LOCAL idle_in_transaction_session_timeout = {seconds * 1000:.0f}")
+
+
+@contextmanager
+def without_jit() -> Iterator[None]:
+    """Keep PostgreSQL from compiling a short query whose cost it overrates, and so doubling it."""
+    if connection.vendor != "postgresql":
+        yield
+        return
+    with transaction.atomic():
+        _send("SET LOCAL jit = off")
+        yield
 
 
 def give_up_waiting(seconds: float = SHORT_LOCK_SECONDS) -> None:

@@ -46,6 +46,11 @@ def visible_tenants(user: Any) -> set[str]:
     return {name for rows in seen for (name,) in rows.order_by().values_list("tenant").distinct()}
 
 
+def versions_for(tenants: set[str]) -> Q:
+    """Return the condition on the prompt versions that staff of these tenants may see."""
+    return Q(tenant__in=tenants - {""}) | Q(tenant="", published_at__isnull=False)
+
+
 def visible_to(user: Any, rows: RowsT) -> RowsT:
     """Return the `rows` that the policy lets through. Permissions are for the caller to check.
 
@@ -127,11 +132,8 @@ def visible_to(user: Any, rows: RowsT) -> RowsT:
             may_read = through(PromptVersion, "version_id") | Q(change__prompts={})
             rows = rows.filter(Q(Exists(results)) & may_read | Q(created_by=user.pk))
         return rows.exclude(Exists(results.exclude(through(ReplayResult, "pk"))))
-    if rows.model is PromptVersion and is_restricted(user):
-        own = Q(tenant__in=visible_tenants(user) - {""})
-        return rows.filter(own | Q(tenant="", published_at__isnull=False))
     if rows.model is PromptVersion:
-        return rows
+        return rows.filter(versions_for(visible_tenants(user))) if is_restricted(user) else rows
     if rows.model is NoticeDelivery:
         return rows.filter(through(Notice, "notice_id"))
     if rows.model is Notice and not is_restricted(user):

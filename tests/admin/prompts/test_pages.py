@@ -5,13 +5,16 @@ import re
 
 import pytest
 from django.contrib.admin.models import LogEntry
+from django.contrib.auth.models import User
 from django.test import Client
 
 from tests.admin.helpers import ADMIN, by_tenant, executed, make_user, queued, run_url, text_of
 from tests.execution.helpers import agent
 from tests.prompts.helpers import TWO_PROVIDERS, published, use_template
 from thena_django import prompts
+from thena_django.audit import prompts as audit
 from thena_django.models import PromptVersion
+from thena_django.models.access import visible_to
 from thena_django.prompts.versions import edit_draft
 
 VERSIONS = f"{ADMIN}/promptversion"
@@ -127,6 +130,19 @@ def test_nothing_is_published_rolled_back_or_deleted_that_the_page_did_not_show(
     assert live_text() == "Newer"
 
 
+def test_a_publication_in_the_instant_before_ones_own_is_not_replaced(desk, monkeypatch):
+    asked = desk.get(url(prompts.create_draft("Desk", "Mine"), "publish"))
+    publish = audit.publish
+
+    def be_overtaken(*arguments):
+        published("A colleague's")
+        publish(*arguments)
+
+    monkeypatch.setattr(audit, "publish", be_overtaken)
+    assert "Someone published or rolled back" in refused(submit(desk, asked))
+    assert live_text() == "A colleague's"
+
+
 def test_what_was_typed_survives_an_edit_a_publication_or_a_deletion_by_someone_else(desk):
     draft = prompts.create_draft("Desk", "First", tenant="north")
     form = desk.get(url(draft, "edit"))
@@ -239,6 +255,8 @@ def test_restricted_staff_change_only_their_tenants_versions(configure, desk_age
 
     for page in (f"{VERSIONS}/", HISTORY, url(site), url(ours)):
         assert not re.search("Secret|south", text_of(north.get(page)))
+    north_user = User.objects.get(last_name="north")
+    assert set(visible_to(north_user, PromptVersion.objects.all())) == {site, ours}
     hidden = [url(secret), url(secret, "publish"), url(south), f"{url(ours)}?with={south.pk}"]
     hidden += [f"{NEW}&source={south.pk}", f"{ROLL_BACK}&tenant=north&to={south.pk}"]
     assert {north.get(page).status_code for page in hidden} == {404}

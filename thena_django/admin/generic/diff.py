@@ -8,8 +8,8 @@ from typing import Literal
 
 #: Unchanged lines that stay in sight beside a change.
 _CONTEXT = 3
-#: Matching takes quadratic time. Past so many words, spaces and signs, none is marked.
-_MAX_MATCHED = 4_000
+#: Matching takes quadratic time. Past so many lines, or words and spaces, it is not tried.
+_MAX_MATCHED = 2_000
 #: Below this likeness a passage was rewritten, and the words that it shares are only noise.
 _MIN_LIKENESS = 0.4
 _WORD = re.compile(r"\w+|\s+|.")
@@ -30,6 +30,8 @@ def compare(old: str, new: str) -> list[Passage]:
     if old == new:
         return []
     before, after = (text.split("\n") if text else [] for text in (old, new))
+    if max(len(before), len(after)) > _MAX_MATCHED:
+        return list(_changed(before, after))
     changes = SequenceMatcher(None, before, after).get_opcodes()
     passages: list[Passage] = []
     for index, (tag, start, end, new_start, new_end) in enumerate(changes):

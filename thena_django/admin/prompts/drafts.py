@@ -20,7 +20,7 @@ from ..generic.model_admin import ThenaAdmin
 from .comparison import code_change, compare_versions
 from .form import DraftForm, content_of
 from .problems import has_code_changed
-from .scope import Scope, has_permission
+from .scope import Scope, has_permission, own_tenants
 from .version import version_or_code
 
 
@@ -52,9 +52,9 @@ def _tenants_to_offer(scope: Scope) -> set[str]:
     if not is_restricted(scope.request.user):
         with_versions = scope.visible.order_by().values_list("tenant", flat=True).distinct()
         return {*known_tenants(scope.request), *with_versions, scope.tenant}
-    if not scope.own_tenants:
+    if not (tenants := own_tenants(scope.request)):
         raise PermissionDenied
-    return scope.own_tenants
+    return tenants
 
 
 def _agent_of(scope: Scope) -> type[Agent]:

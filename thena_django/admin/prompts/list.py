@@ -4,22 +4,29 @@ from functools import partial
 from typing import Any
 
 from django.core.exceptions import PermissionDenied
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import URLPattern
 from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 
+from ...models.access import is_restricted, versions_for
 from ..generic.model_admin import ThenaAdmin
 from . import drafts, releases
 from .history import history_context
 from .overview import overview_context
 from .results import results_context
-from .scope import Scope
+from .scope import Scope, own_tenants
 from .version import version_context
 
 
 class PromptVersionAdmin(ThenaAdmin):
     actions = None
+
+    def restrict(self, request: HttpRequest, rows: QuerySet[Any]) -> QuerySet[Any]:
+        # As `visible_to` does, but with the tenants that the page needs again.
+        is_free = not is_restricted(request.user)
+        return rows if is_free else rows.filter(versions_for(own_tenants(request)))
 
     def get_own_urls(self) -> list[URLPattern]:
         views = {

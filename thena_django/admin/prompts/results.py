@@ -11,11 +11,12 @@ from django.utils.html import format_html
 from django.utils.translation import gettext as _
 from django.utils.translation import pgettext
 
+from ...db.transactions import without_jit
 from ...models import MissingAnswer, PromptVersion, Rating, Run, RunPrompt, Status, Step
 from ...models.access import is_restricted
 from ..generic import costs, display
 from .history import heading_context
-from .scope import Scope
+from .scope import Scope, own_tenants
 from .version import CODE
 
 #: A column covers only so many of its latest runs, so the page is as quick with millions.
@@ -52,7 +53,8 @@ def results_context(scope: Scope, runs: QuerySet[Run]) -> dict[str, Any]:
     asked = scope.request.GET.getlist("show")
     shown = [each for each in offered if _key(each) in asked] or offered[: 1 + _DEFAULT_VERSIONS]
     shown = sorted(shown[:MAX_COLUMNS], key=_age)
-    columns = [read_figures(scope, version, runs) for version in shown]
+    with without_jit():
+        columns = [read_figures(scope, version, runs) for version in shown]
     return heading_context(scope) | {
         "columns": [
             (scope.name_of(each), each and scope.url_of(each), each == scope.in_use, each)
@@ -81,7 +83,7 @@ def read_figures(scope: Scope, version: PromptVersion | None, runs: QuerySet[Run
     if scope.tenant:
         pins = pins.filter(tenant=scope.tenant)
     elif is_restricted(scope.request.user):  # Or others' runs would crowd theirs out.
-        pins = pins.filter(tenant__in=scope.own_tenants | {""})
+        pins = pins.filter(tenant__in=own_tenants(scope.request) | {""})
     # PostgreSQL reads the index in order only if the column that IS NULL comes first.
     latest = pins.order_by("-version_id", "-pk").values("run_id")[:MAX_RUNS]
     steps = Step.objects.filter(run=OuterRef("pk"))

@@ -34,8 +34,8 @@ class Scope:
         admin.require_view_permission(request)
         name, tenant = (clean_identifier(request.GET.get(key, "")) for key in ("agent", "tenant"))
         scope = cls(request, admin.get_queryset(request), name, tenant)
-        is_hidden = tenant and is_restricted(request.user) and tenant not in scope.own_tenants
-        if is_hidden or not (scope.agent or scope.versions.exists()):
+        is_hidden = tenant and is_restricted(request.user) and tenant not in own_tenants(request)
+        if is_hidden or not (scope.agent or scope.with_the_sites.exists()):
             raise Http404(_("There is no such %s.") % _("agent"))
         return scope
 
@@ -48,11 +48,6 @@ class Scope:
         if (version := find_version(visible, pk)) is None:
             raise Http404(_("There is no such %s.") % admin.opts.verbose_name)
         return cls(request, visible, version.agent, version.tenant), version
-
-    @cached_property
-    def own_tenants(self) -> set[str]:
-        """The tenants whose prompts a user under the access policy may change."""
-        return visible_tenants(self.request.user) - {""}
 
     @cached_property
     def agent(self) -> type[Agent] | None:
@@ -125,6 +120,16 @@ class Scope:
         """Return where to begin a draft, or "". The form offers the tenants that are the user's."""
         may_draft = self.agent and has_permission(self.request, "draft")
         return self.url("add", **more) if may_draft else ""
+
+
+def own_tenants(request: HttpRequest) -> set[str]:
+    """Return the tenants whose prompts a user under the access policy may change.
+
+    It is read once for a request, as it takes a pass over the runs.
+    """
+    if "_thena_tenants" not in vars(request):
+        vars(request)["_thena_tenants"] = visible_tenants(request.user) - {""}
+    return set(vars(request)["_thena_tenants"])
 
 
 def has_permission(request: HttpRequest, verb: str) -> bool:
