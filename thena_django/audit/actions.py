@@ -19,6 +19,7 @@ from ..execution.retention import erase as erasing
 from ..execution.retention.delete import Deleted, delete_conversations, delete_runs
 from ..execution.retention.export import export_holdings
 from ..execution.retention.person import Person, find_holdings
+from ..memory.case_facts import drop_from_cases
 from ..memory.entries import Changes, Expiry, edit_unchanged
 from ..messaging import staff
 from ..messaging.contacts.takeover import lock_conversation
@@ -44,6 +45,7 @@ def _delete_documents(documents: QuerySet[Document]) -> int:
 
 
 def _delete_entries(entries: QuerySet[MemoryEntry]) -> int:
+    drop_from_cases(MemoryEntry.objects.filter(pk__in=entries.values("pk")))
     # Deleting a document's passage is a correction, which `delete_entry` records.
     passages = entries.exclude(file="").exclude(dataset="")
     deleted = sum(memory.delete_entry(memory.MemoryScope.of(row), row.pk) for row in passages)

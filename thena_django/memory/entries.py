@@ -18,6 +18,7 @@ from ..engine.wording import Code
 from ..models import MemoryEntry, Run
 from ..models.contact_columns import MAX_LENGTH
 from ..models.memory_entry import MemoryEntryQuerySet
+from .case_facts import drop_from_cases
 from .corrections import drop_if_undone, record_correction
 from .embed import get_embedding
 from .facts import withdraw
@@ -80,6 +81,8 @@ def delete_entry(scope: MemoryScope, id: int) -> bool:
 def delete_entries(scope: MemoryScope, entries: MemoryEntryQuerySet) -> int:
     if scope.is_ambient:
         withdraw(entries.values_list("key", "text"))
+    if not scope.dataset:
+        drop_from_cases(entries)
     return entries.delete()[0]
 
 
@@ -107,6 +110,8 @@ def _edit(
         raise StaleEntry
     if (key := columns.get("key")) and scope.entries().filter(key=key).exclude(pk=id).exists():
         raise InvalidInput(Code.KEY_TAKEN(key=repr(key)))
+    if not scope.dataset and columns.get("text", entry.text) != entry.text:
+        drop_from_cases(scope.entries().filter(pk=id))
     record_correction(scope, entry)
     drop_if_undone(entry := _save(scope, entry, columns))
     return entry

@@ -10,6 +10,7 @@ from django.contrib.auth import get_user_model
 from django.core.management import call_command
 from django.utils import timezone
 
+from tests.admin.helpers import confirm
 from tests.evals.replay.helpers import Live, Replayed, all_rows, recorded
 from tests.execution.helpers import agent, workflow
 from thena_django import (
@@ -33,12 +34,22 @@ from thena_django import (
 from thena_django.engine.llm.cost import Bill
 from thena_django.engine.llm.request import LEFT_OUT, SUMMARY, WITH_STAFF
 from thena_django.engine.state.prompts import PromptChoice
+from thena_django.evals import keep_case
 from thena_django.evals.replay import approximations, history, load
 from thena_django.evals.replay.errors import CannotReplay
 from thena_django.evals.replay.recording import Change
 from thena_django.execution.retention.delete import delete_runs
 from thena_django.execution.summaries import store
-from thena_django.models import Approval, Conversation, MemoryEntry, Message, Run, RunSetup
+from thena_django.memory import MemoryScope, edit_entry
+from thena_django.models import (
+    Approval,
+    Conversation,
+    EvalCase,
+    MemoryEntry,
+    Message,
+    Run,
+    RunSetup,
+)
 from thena_django.testing import call, run_queued, scripted
 
 pytestmark = pytest.mark.django_db
@@ -133,6 +144,21 @@ def test_a_replaced_fact_is_as_it_was_until_it_is_forgotten_edited_or_pruned():
     assert "Old diet" in json.dumps(export_person(session_id="s1"))
     call_command("thena_prune", days=0)
     assert not is_stored("Old diet") and is_stored("New diet")
+
+
+def test_a_fact_that_is_forgotten_edited_or_deleted_leaves_its_cases(admin_client):
+    agent()
+    for session_id in ("s2", "s1"):
+        with ambient(session_id=session_id):
+            facts = [remember(*each) for each in [("Old", "time"), ("Two",), ("Three",), ("Four",)]]
+        keep_case(Run.objects.get(pk=Live("Oi", "Olá", session_id=session_id).run_id))
+    with ambient(session_id="s1"):
+        remember("New", "time")
+        forget("time")
+    edit_entry(MemoryScope(session_id="s1"), facts[1].pk, text="Private")
+    confirm(admin_client, "memoryentry", "delete", facts[2:3])
+    others, own = (each.recording for each in EvalCase.objects.order_by("pk"))
+    assert (own["facts"], own["approximations"]) == (others["facts"][3:], ["facts"])
 
 
 def test_a_replaced_summary_is_as_it_was_until_a_run_is_deleted(transactional_db):
