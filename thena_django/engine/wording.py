@@ -231,9 +231,7 @@ class Code(Enum):
         "The agent “%(agent)s” gets its provider from a factory, which may use each tenant's own "
         "account, so a replay cannot give it “%(alias)s”. Leave the provider as it is."
     )
-    REPLAY_UNKNOWN_PROVIDER = gettext_noop(
-        "A replay cannot use “%(alias)s”. The configured providers are: %(known)s."
-    )
+    REPLAY_UNKNOWN_PROVIDER = gettext_noop("No provider is configured as “%(alias)s”. %(hint)s")
     REPLAY_RUN_UNFINISHED = gettext_noop("The run has not ended. Replay it when it has.")
     REPLAY_RUN_UNBEGUN = gettext_noop("The run never began, or its message was deleted.")
     REPLAY_RUN_TOO_LARGE = gettext_noop(

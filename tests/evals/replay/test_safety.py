@@ -94,7 +94,7 @@ def test_the_refusal_names_the_sites_code(configure):
     with pytest.raises(CannotReplay, match="“Inner” gets its provider from a factory"):
         check_replayable("desk", Change(provider="default"))
     agent("plain", allow_replay=True)
-    with pytest.raises(CannotReplay, match="providers are: default"):
+    with pytest.raises(CannotReplay, match="Did you mean 'default'"):
         check_replayable("plain", Change(provider="defalt"))
     with pytest.raises(CannotReplay, match="No workflow is registered"):
         check_replayable("gone", Change())

@@ -3,7 +3,7 @@
 from ...conf import get_settings
 from ...engine.definition.registry import Registration, find_workflow
 from ...engine.definition.workflow import name_of
-from ...engine.errors import DefinitionError, UnknownWorkflow
+from ...engine.errors import DefinitionError, UnknownWorkflow, did_you_mean
 from ...engine.wording import Code
 from .errors import CannotReplay
 from .recording import Change
@@ -37,5 +37,5 @@ def _check_providers(registration: Registration, change: Change) -> None:
             raise CannotReplay(Code.REPLAY_HAS_FACTORY(agent=name_of(agent), alias=alias))
         if alias and alias not in configured:
             raise CannotReplay(
-                Code.REPLAY_UNKNOWN_PROVIDER(alias=alias, known=", ".join(configured))
+                Code.REPLAY_UNKNOWN_PROVIDER(alias=alias, hint=did_you_mean(alias, configured))
             )
