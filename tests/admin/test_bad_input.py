@@ -5,7 +5,7 @@ import pytest
 from .helpers import ADMIN, listed, waiting
 
 MODELS = ["run", "approval", "conversation", "message", "memoryentry", "worker", "apikey"]
-MODELS += ["inboundmessage", "outboundmessage"]
+MODELS += ["inboundmessage", "outboundmessage", "replay", "evalcase"]
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -13,6 +13,7 @@ from django.urls import resolve
 
 from tests.execution.helpers import agent
 from thena_django import notify_staff, prompts
+from thena_django.evals import keep_case
 from thena_django.memory import MemoryScope, add_document, add_entry
 from thena_django.memory.uploads.queue import version_of
 from thena_django.models import (
@@ -24,6 +25,7 @@ from thena_django.models import (
     OutboundMessage,
     Presence,
     PrivateNote,
+    Replay,
     Run,
     SavedReply,
     Worker,
@@ -80,6 +82,14 @@ PAGES = {
     "promptversion/{draft}/publish/": ACT,
     "promptversion/{draft}/delete/": ACT,
     "promptversion/{prompt}/review/": (FORBIDDEN, FORBIDDEN, 405, FORBIDDEN, 405),
+    "replay/": LIST,
+    "replay/add/": (FORBIDDEN, FORBIDDEN, OPEN, FORBIDDEN, OPEN),
+    "replay/{replay}/change/": ROW,
+    "replay/{replay}/delete/": ACT,
+    "evalcase/": LIST,
+    "evalcase/add/": (FORBIDDEN, FORBIDDEN, OPEN, FORBIDDEN, OPEN),
+    "evalcase/{case}/change/": ROW,
+    "evalcase/{case}/delete/": ACT,
     "inbox/": LIST,
     "inboundmessage/": LIST,
     "inboundmessage/{inbound}/change/": ROW,
@@ -117,6 +127,10 @@ BUTTONS = {
     "run/{run}/stop/": ACT,
     "run/{run}/wake/": ACT,
     "run/{failed}/retry/": ACT,
+    "run/{failed}/keep/": ACT,
+    "replay/{replay}/abort/": ACT,
+    "replay/{replay}/results/{result}/mark/worse/": ACT,
+    "evalcase/export/": ACT,
     "approval/{approval}/approve/": ACT,
     "approval/{approval}/reject/": ACT,
     "conversation/{conversation}/take_over/": ACT,
@@ -146,6 +160,11 @@ LIST_ACTIONS = [
     ("run", "wake", "run"),
     ("run", "retry", "failed"),
     ("run", "delete", "run"),
+    ("run", "keep", "failed"),
+    ("replay", "abort", "replay"),
+    ("replay", "delete", "replay"),
+    ("evalcase", "export", "case"),
+    ("evalcase", "delete", "case"),
     ("approval", "approve", "approval"),
     ("approval", "reject", "approval"),
     ("conversation", "delete", "conversation"),
@@ -164,7 +183,11 @@ LIST_ACTIONS = [
     ("apikey", "revoke", "key"),
     ("apikey", "delete", "key"),
 ]
+#: These only open a form.
+FORM_ACTIONS = [("run", "replay", "failed"), ("evalcase", "replay", "case")]
 SOCKETS = {
+    "replay/socket/": LIST,
+    "replay/{replay}/socket/": ROW,
     "dashboard/socket/": LIST,
     "run/socket/": LIST,
     "run/{run}/socket/": ROW,
@@ -218,7 +241,12 @@ def make_rows(users, actor):
     correction = document.corrections.create(entry_id=0, has_conflict=True)
     agent("edited", editable_prompt=True)
     prompts.publish(prompt := prompts.create_draft("Desk", "Greet Ana Souza", tenant="north"))
+    case = keep_case(failed(message="I am Ana Souza", **PATIENT))
+    replay = Replay.objects.create(change={"prompts": {}})
     rows = {
+        "case": case,
+        "replay": replay,
+        "result": replay.results.create(case=case, status="done", old={}, new={}),
         "prompt": prompt,
         "draft": prompts.create_draft("Desk", "Hi", tenant="north", note="For Ana Souza"),
         "document": document,
@@ -248,6 +276,7 @@ def make_rows(users, actor):
     Conversation.objects.filter(is_playground=True).update(held_at=run.created_at)
     Run.objects.filter(is_playground=True).update(status="waiting")
     played = Run.objects.get(is_playground=True)
+    Replay.objects.update(status="running", finished_at=None)
     for each in (run, played):
         each.waits.create(key="k", event_name="paid")
     return rows | {"chat": SimpleNamespace(pk=chat.url.split("/")[-2]), "played": played}
@@ -313,6 +342,9 @@ def test_list_actions(site):
                 lambda: confirm(client, model, action, [site.rows[row]], post="yes")  # noqa: B023
             )
             assert has_changed == (caller == "manager"), (caller, model, action)
+        for model, action, row in FORM_ACTIONS:
+            page = confirm(client, model, action, [site.rows[row]]).text
+            assert ("The selection (1)" in page) == (caller == "manager"), (caller, model)
 
 
 def test_sockets(transactional_db, site):
@@ -338,7 +370,8 @@ def test_the_tables_leave_nothing_out(site, rf, boss):
         if model._meta.app_label == "thena_django":
             own = {url.name for url in model_admin.get_own_urls()}
             assert {*own, model_admin._url_name("changelist")} <= tried
-            actions = {f"{a}_selected" for m, a, _ in LIST_ACTIONS if m == model._meta.model_name}
+            listed = LIST_ACTIONS + FORM_ACTIONS
+            actions = {f"{a}_selected" for m, a, _ in listed if m == model._meta.model_name}
             assert set(model_admin.get_actions(request)) == actions
 
 

@@ -8,6 +8,7 @@ from ..models import (
     Approval,
     Conversation,
     Document,
+    EvalCase,
     InboundMessage,
     LedgerEntry,
     MemoryEntry,
@@ -16,6 +17,7 @@ from ..models import (
     Notice,
     OutboundMessage,
     PromptVersion,
+    Replay,
     Run,
     SavedReply,
     Worker,
@@ -31,6 +33,8 @@ from .conversations.outbound import OutboundMessageAdmin
 from .dashboard.page import DashboardAdmin
 from .documents.datasets import DatasetAdmin
 from .documents.list import DocumentAdmin
+from .evals.cases.list import EvalCaseAdmin
+from .evals.replays.list import ReplayAdmin
 from .generic.model_admin import ThenaAdmin
 from .generic.pages import Dashboard, Dataset, Inbox, Playground
 from .memory import MemoryEntryAdmin
@@ -52,6 +56,7 @@ __all__ = [
     "Dataset",
     "DatasetAdmin",
     "DocumentAdmin",
+    "EvalCaseAdmin",
     "InboundMessageAdmin",
     "Inbox",
     "InboxAdmin",
@@ -64,6 +69,7 @@ __all__ = [
     "Playground",
     "PlaygroundAdmin",
     "PromptVersionAdmin",
+    "ReplayAdmin",
     "RunAdmin",
     "SavedReplyAdmin",
     "WorkerAdmin",
@@ -78,6 +84,7 @@ _ADMINS: dict[type[Model], type[ThenaAdmin]] = {
     Dashboard: DashboardAdmin,
     Dataset: DatasetAdmin,
     Document: DocumentAdmin,
+    EvalCase: EvalCaseAdmin,
     InboundMessage: InboundMessageAdmin,
     Inbox: InboxAdmin,
     LedgerEntry: LedgerAdmin,
@@ -88,6 +95,7 @@ _ADMINS: dict[type[Model], type[ThenaAdmin]] = {
     OutboundMessage: OutboundMessageAdmin,
     Playground: PlaygroundAdmin,
     PromptVersion: PromptVersionAdmin,
+    Replay: ReplayAdmin,
     Run: RunAdmin,
     SavedReply: SavedReplyAdmin,
     Worker: WorkerAdmin,

@@ -11,7 +11,7 @@ _APP = "thena_django"
 _PAGES = (
     *("Inbox", "Dashboard", "Approval", "Run", "Conversation", "Notice", "SavedReply"),
     *("Dataset", "Document", "MemoryEntry", "MissingAnswer", "Playground", "PromptVersion"),
-    *("LedgerEntry", "Worker", "ApiKey"),
+    *("Replay", "EvalCase", "LedgerEntry", "Worker", "ApiKey"),
 )
 
 

@@ -7,7 +7,7 @@ then nothing is logged.
 from collections.abc import Callable
 from typing import Any, Unpack
 
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
 from django.utils.translation import gettext as _
 
 from .. import memory
@@ -16,7 +16,13 @@ from ..execution.client import event
 from ..execution.client.handle import RunHandle
 from ..execution.control import describe_reason
 from ..execution.retention import erase as erasing
-from ..execution.retention.delete import Deleted, delete_conversations, delete_runs
+from ..execution.retention.delete import (
+    Deleted,
+    delete_cases,
+    delete_conversations,
+    delete_replays,
+    delete_runs,
+)
 from ..execution.retention.export import export_holdings
 from ..execution.retention.person import Person, find_holdings
 from ..memory.case_facts import drop_from_cases
@@ -28,11 +34,13 @@ from ..models import (
     Approval,
     Conversation,
     Document,
+    EvalCase,
     MemoryEntry,
     Message,
     Notice,
     NoticeDelivery,
     OutboundMessage,
+    Replay,
     Run,
     SavedReply,
 )
@@ -55,7 +63,9 @@ def _delete_entries(entries: QuerySet[MemoryEntry]) -> int:
 _DELETE: dict[type, Callable[[QuerySet[Any]], object]] = {
     Conversation: delete_conversations,
     Document: _delete_documents,
+    EvalCase: delete_cases,
     MemoryEntry: _delete_entries,
+    Replay: delete_replays,
     Run: delete_runs,
     SavedReply: lambda replies: replies.delete()[0],
 }
@@ -166,7 +176,7 @@ def revoke(by: Any, key: ApiKey) -> bool:
 
 
 @writes
-def delete(by: Any, row: Run | Conversation | Document | MemoryEntry | SavedReply) -> bool:
+def delete(by: Any, row: Model) -> bool:
     """Delete a row, and return whether it was there.
 
     Raises ProtectedError or RestrictedError if a row of the site's own depends on it.

@@ -13,11 +13,12 @@ from django.utils.safestring import SafeString
 
 register = template.Library()
 
-_STYLES = ("base", "lists", "transcript", "run", "dashboard", "inbox", "desk", "prompts")
+_STYLES = ("base", "lists", "transcript", "run", "dashboard", "inbox", "desk", "prompts", "evals")
 _SCRIPTS = ("morph", "live", "controls", "reason", "selection", "desk")
 
 # Django imports every tag library, also on a site that has no admin.
 if apps.is_installed("django.contrib.admin"):
+    from ..admin.evals.trials import read_trials
     from ..admin.generic import costs, display, forms, icons
     from ..admin.live import views
 
@@ -48,6 +49,11 @@ if apps.is_installed("django.contrib.admin"):
 @register.simple_tag(takes_context=True)
 def page_url(context: Any, row: Any) -> str:
     return display.page_url(context["request"], type(row), row.pk) if row else ""
+
+
+@register.simple_tag(takes_context=True)
+def trials_of(context: Any, version: Any) -> Any:
+    return read_trials(context["request"], version)
 
 
 @register.simple_tag

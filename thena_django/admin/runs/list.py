@@ -13,6 +13,8 @@ from django.utils.translation import gettext_lazy as _
 from django.utils.translation import ngettext
 
 from ...models import Run
+from ..evals.cases.keep import KEEP, keep_button
+from ..evals.replays.start import may_replay_runs, replay_selected
 from ..generic import costs, display, filters
 from ..generic.deletion import DeletingAdmin
 from ..generic.pagination import LookaheadList
@@ -42,7 +44,8 @@ class RunList(LookaheadList):
 
 
 class RunAdmin(DeletingAdmin):
-    row_actions = (ABORT, STOP, WAKE, RETRY, DELETE)
+    row_actions = (ABORT, STOP, WAKE, RETRY, KEEP, DELETE)
+    actions = [replay_selected]
     is_live = True
     list_display = ("contact", "state", "flow", "activity", "took", "cost")
     list_filter = (
@@ -69,6 +72,12 @@ class RunAdmin(DeletingAdmin):
 
     def has_retry_permission(self, request: HttpRequest) -> bool:
         return request.user.has_perm("thena_django.retry_run")
+
+    def has_keep_permission(self, request: HttpRequest) -> bool:
+        return request.user.has_perms(["thena_django.add_evalcase", "thena_django.view_run"])
+
+    def has_replay_permission(self, request: HttpRequest) -> bool:
+        return may_replay_runs(request)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
         runs = super().get_queryset(request)
@@ -163,8 +172,10 @@ class RunAdmin(DeletingAdmin):
         if request.method not in ("GET", "HEAD"):
             return HttpResponseNotAllowed(["GET", "HEAD"])
         offered = [action for action in actions_for(run) if self.may(request, action)]
+        case_id = run.cases.values_list("pk", flat=True).first()
         context = run_context(request, run) | {
             "buttons": self.buttons(request, run, offered, "thena-run-form"),
+            "keep_button": keep_button(request, run, case_id),
             "asks_reason": any(action.reason_help for action in offered),
             "socket_url": display.admin_url(request, Run, "socket", run.pk),
             "delete_url": self.has_delete_permission(request)

@@ -1,0 +1,1 @@
+"""Test cases: keeping, editing, importing and exporting them."""

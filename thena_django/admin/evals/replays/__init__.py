@@ -1,0 +1,1 @@
+"""Replays: starting one, and comparing its results with the originals."""

@@ -1,0 +1,69 @@
+"""What staff do to replays and test cases, each with its log entry, as in `actions`."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from django.db.models import QuerySet
+from django.utils.translation import gettext as _
+
+from ..db.transactions import writes
+from ..evals.cases.files import store_cases, write_cases
+from ..evals.cases.keep import keep_case
+from ..evals.jobs.control import abort_replay
+from ..evals.jobs.start import start_replay
+from ..models import EvalCase, Replay, ReplayResult, Run
+from . import log
+
+
+@writes
+def start(by: Any, **options: Any) -> Replay:
+    replay = start_replay(user=by, **options)
+    log.addition(by, replay)
+    return replay
+
+
+@writes
+def abort(by: Any, replay: Replay) -> bool:
+    if is_done := bool(abort_replay(replay)):
+        log.change(by, replay, _("Abort"))
+    return is_done
+
+
+@writes
+def mark(by: Any, result: ReplayResult, verdict: str) -> bool:
+    """Set a result's verdict, or clear it with ""."""
+    others = ReplayResult.objects.filter(pk=result.pk).exclude(verdict=verdict)
+    if is_done := bool(others.update(verdict=verdict, marked_by=by if verdict else None)):
+        label = ReplayResult.Verdict(verdict).label if verdict else _("Not marked")
+        log.change(by, result.replay, _("Mark result %s") % result.pk, str(label))
+    return is_done
+
+
+def keep(by: Any, run: Run) -> bool:
+    if is_new := not run.cases.exists():
+        writes(log.addition)(by, keep_case(run))
+    return is_new
+
+
+@writes
+def edit_case(by: Any, case: EvalCase, **changes: Any) -> bool:
+    """Edit a test case. False means that it has changed or gone since it was read."""
+    same = EvalCase.objects.filter(pk=case.pk)
+    stored = same.select_for_update(no_key=True).values_list("name", "expectations").first()
+    if is_done := stored == (case.name, case.expectations):
+        same.update(**changes)
+        log.edit(by, case, list(changes))
+    return is_done
+
+
+@writes
+def import_cases(by: Any, cases: Sequence[EvalCase]) -> int:
+    """Store the cases that are new, and return their count."""
+    if stored := len(store_cases(cases)):
+        log.unnamed_change(by, EvalCase, _("Test cases: %s") % stored, _("Import"))
+    return stored
+
+
+def export_cases(by: Any, cases: QuerySet[EvalCase]) -> Iterator[str]:
+    writes(log.unnamed_change)(by, EvalCase, _("Test cases: %s") % cases.count(), _("Export"))
+    return write_cases(cases.order_by("pk").iterator(100))
