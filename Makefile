@@ -24,7 +24,7 @@ help:
 demo: export DJANGO_SETTINGS_MODULE := project.settings
 demo: $(VENV)/.demo-installed
 	$(BIN)/python manage.py migrate --no-input --verbosity 0
-	$(BIN)/python manage.py seed_clinic --admin admin
+	$(BIN)/python manage.py seed_clinic --admin admin --history
 	@printf '\nChat:  http://127.0.0.1:$(PORT)/\nAdmin: http://127.0.0.1:$(PORT)/admin/\n\n'
 	$(BIN)/daphne --bind 127.0.0.1 --port $(PORT) $(ARGS) project.asgi:application
 

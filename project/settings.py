@@ -119,6 +119,7 @@ ANTHROPIC = {
 REAL_MODEL = ANTHROPIC if MODEL_API == "anthropic" else OPENAI
 THENA: dict[str, Any] = {
     "PROVIDERS": {"default": STAND_IN if CLINIC_USES_STAND_IN else REAL_MODEL},
+    "PRICES": {"stand-in": {"input": 0, "output": 0}},
     # In production, Daphne is behind the one proxy that ends TLS.
     "CHATS": {name: chat | {"TRUSTED_PROXIES": int(IS_PRODUCTION)} for name, chat in CHATS.items()},
     "INBOXES": {},

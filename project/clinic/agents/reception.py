@@ -21,6 +21,11 @@ from .tools import (
     list_my_appointments,
 )
 
+WITH_CHOICES = (
+    "Put what matters most in Markdown bold. The slots that you last listed go with your answer as "
+    "a list to tap. A message chosen from it, with the id slot-N, asks you to book slot N."
+)
+
 
 # Not allow_users: a user who starts a run over the API has no phone, and so is no patient.
 @register("clinic")
@@ -42,10 +47,15 @@ class Receptionist(Agent):
     ]
     budget = Budget(max_tool_calls=12, max_tokens=100_000)
     max_history = 40
+    editable_prompt = True
+    # The hook below and the approval's `when` only read, so a replay may call them.
+    allow_replay = True
 
     def get_prompt_context(self, ctx: Context) -> dict[str, object]:
+        """Staff's versions of the prompt run no template code, so each value is ready to show."""
+        doctors = (f"- {doctor.name} ({doctor.specialty})" for doctor in Doctor.objects.all())
         return {
-            "today": timezone.localdate(),
-            "doctors": Doctor.objects.all(),
-            "shows_choices": shows_choices(current_session()),
+            "today": f"{timezone.localdate():%A %Y-%m-%d}",
+            "doctors": "\n".join(doctors),
+            "style": WITH_CHOICES if shows_choices(current_session()) else "Write plain text.",
         }

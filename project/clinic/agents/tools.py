@@ -36,7 +36,7 @@ NO_PHONE = (
 )
 
 
-@tool(idempotent=True)
+@tool(idempotent=True, read_only=True)
 def list_free_slots(
     doctor: str = "",
     day: date | None = None,
@@ -112,7 +112,7 @@ def _book(slot: Slot, phone: str) -> Appointment:
     return appointment  # The same call again, as after a crash.
 
 
-@tool(idempotent=True)
+@tool(idempotent=True, read_only=True)
 def list_my_appointments() -> list[dict[str, object]]:
     """List the coming appointments of the patient who is writing."""
     return [_describe(appointment) for appointment in _own_appointments().active()]

@@ -8,7 +8,7 @@ from typing import Any
 
 from thena_django import ChatMessage, ToolCall
 
-from . import knowledge, preferences
+from . import instructions, knowledge, preferences
 from .dialogue import Answer, Dialogue
 from .phrases import WEEKDAYS
 from .wishes import NoSuchDay, doctors_in, read_choice, read_wish
@@ -36,7 +36,7 @@ ANY = r"any (time of day|doctor)|whenever|qualquer"
 
 
 def answer(dialogue: Dialogue) -> Answer:
-    decided = _decide(dialogue)
+    decided = instructions.obey(dialogue, _decide(dialogue))
     if isinstance(decided, str) and "Markdown" not in dialogue.prompt:
         return decided.replace("**", "")
     return decided
@@ -70,7 +70,8 @@ def call(pattern: str, tool: str) -> Rule:
 
 
 def transfer(dialogue: Dialogue) -> Answer | None:
-    if not dialogue.says(PERSON) or dialogue.says(rf"({NOT})( \w+){{0,3}} ({PERSON})"):
+    asks = dialogue.says(PERSON) and not dialogue.says(rf"({NOT})( \w+){{0,3}} ({PERSON})")
+    if not (asks or instructions.must_transfer(dialogue)):
         return None
     return ToolCall("transfer_to_human", {"reason": f"The patient wrote: {dialogue.message[:200]}"})
 

@@ -9,7 +9,9 @@ from django.core.management.base import BaseCommand, CommandParser
 from django.utils import timezone
 
 from thena_django.memory import MemoryScope
+from thena_django.models import Run
 
+from ...history import add_history
 from ...models import Doctor, Slot
 
 DAYS_AHEAD = 14
@@ -34,8 +36,13 @@ class Command(BaseCommand):
         parser.add_argument(
             "--admin", metavar="USERNAME", help="Also make this superuser, and print its password."
         )
+        parser.add_argument(
+            "--history",
+            action="store_true",
+            help="Also add a made-up week of conversations and test cases, if there are no runs.",
+        )
 
-    def handle(self, *args: Any, admin: str | None, **options: Any) -> None:
+    def handle(self, *args: Any, admin: str | None, history: bool, **options: Any) -> None:
         for name, (specialty, times) in DOCTORS.items():
             defaults = {"specialty": specialty, "about": ABOUT[name]}
             doctor, _ = Doctor.objects.get_or_create(name=name, defaults=defaults)
@@ -46,6 +53,8 @@ class Command(BaseCommand):
         call_command("thena_index", "clinic", verbosity=0)
         passages = MemoryScope(dataset="clinic").entries().count()
         self.stdout.write(f"Its knowledge base has {passages} passages.")
+        if history and not Run.objects.exists():
+            self.stdout.write(f"Its made-up week has {add_history()} runs.")
         if admin:
             self._add_admin(admin)
 
