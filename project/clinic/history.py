@@ -23,7 +23,12 @@ CONVERSATIONS = {
     "Lucas Moraes": ["Do I have an appointment?"],
 }
 THUMBS_DOWN = {"I was charged twice and I want a refund": "It ignored my question."}
-CASES = ["What are your prices?", "The fifth one", "Preciso de jejum?"]
+#: The name of each, by its message.
+CASES = {
+    "What are your prices?": "Looks up prices",
+    "The fifth one": "Books the slot that was chosen",
+    "Preciso de jejum?": "Looks up preparation, in Portuguese",
+}
 
 
 def add_history() -> int:
@@ -37,7 +42,7 @@ def add_history() -> int:
                 if message in THUMBS_DOWN:
                     rate(run_id, "down", comment=THUMBS_DOWN[message])
                 if message in CASES:
-                    keep_case(Run.objects.get(pk=run_id))
+                    keep_case(Run.objects.get(pk=run_id), CASES[message])
             added += len(messages)
             _backdate(f"sample-{number}", timedelta(len(CONVERSATIONS) + 1 - number))
     return added

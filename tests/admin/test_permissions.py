@@ -130,6 +130,7 @@ BUTTONS = {
     "run/{failed}/keep/": ACT,
     "replay/{replay}/abort/": ACT,
     "replay/{replay}/results/{result}/mark/worse/": ACT,
+    "replay/{replay}/results/{result}/keep/": ACT,
     "evalcase/export/": ACT,
     "approval/{approval}/approve/": ACT,
     "approval/{approval}/reject/": ACT,
@@ -246,7 +247,7 @@ def make_rows(users, actor):
     rows = {
         "case": case,
         "replay": replay,
-        "result": replay.results.create(case=case, status="done", old={}, new={}),
+        "result": replay.results.create(run=failed(**PATIENT), status="done", old={}, new={}),
         "prompt": prompt,
         "draft": prompts.create_draft("Desk", "Hi", tenant="north", note="For Ana Souza"),
         "document": document,

@@ -3,7 +3,7 @@
 import pytest
 
 from project.clinic.stand_in.phrases import WEEKDAYS
-from thena_django import Agent, RunFailed, register, run, start
+from thena_django import Agent, RunFailed, prompts, register, run, start
 from thena_django.models import Approval
 from thena_django.testing import run_queued
 
@@ -120,3 +120,8 @@ def test_it_says_that_it_cannot_play_an_agent_that_it_has_no_rules_for():
 
     with pytest.raises(RunFailed, match=r"no rules for the agent Poet.* set OPENAI_API_KEY"):
         run("poet", "Autumn")
+
+
+def test_it_ends_its_answers_as_a_published_prompt_says():
+    prompts.publish(prompts.create_draft("Receptionist", "end every answer with “See you!”"))
+    assert say("Thanks") == "You are welcome. Take care! See you!"

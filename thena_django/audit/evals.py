@@ -11,6 +11,7 @@ from ..evals.cases.files import store_cases, write_cases
 from ..evals.cases.keep import keep_case
 from ..evals.jobs.control import abort_replay
 from ..evals.jobs.start import start_replay
+from ..execution.transitions import lock_run
 from ..models import EvalCase, Replay, ReplayResult, Run
 from . import log
 
@@ -39,10 +40,17 @@ def mark(by: Any, result: ReplayResult, verdict: str) -> bool:
     return is_done
 
 
-def keep(by: Any, run: Run) -> bool:
-    if is_new := not run.cases.exists():
-        writes(log.addition)(by, keep_case(run))
-    return is_new
+@writes
+def keep(by: Any, run: Run, expectations: list[dict[str, Any]] | None = None) -> bool:
+    """Keep a run as a test case. With no `expectations`, it expects what the run did."""
+    # The lock makes a second click wait, and then find the first one's case.
+    if lock_run(run.pk).cases.exists():
+        return False
+    case = keep_case(run)
+    if expectations is not None:
+        EvalCase.objects.filter(pk=case.pk).update(expectations=expectations)
+    log.addition(by, case)
+    return True
 
 
 @writes

@@ -7,6 +7,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from tests.admin.helpers import ADMIN, UPDATE, make_user, text_of
+from thena_django import erase
 from thena_django.evals import keep_case
 from thena_django.models import EvalCase, PromptVersion, ReplayResult
 from thena_django.prompts import create_draft
@@ -82,6 +83,24 @@ def test_marks_are_counted_and_logged_and_move_nothing(desk, boss):
     assert desk.post(worse.replace("worse", "awful")).status_code == 404
 
 
+def test_a_result_is_kept_with_the_better_behaviour_and_erased_with_its_log(desk):
+    for text in ("Ana asks", "Ana thanks"):
+        asked(text, call("book", slot=3), "Done.", session_id="ana")
+    other = call("book", slot=4)
+    replay = replayed(desk, answering({"Ana asks": other, "Ana thanks": other}))
+    results = list(replay.results.order_by("run"))
+    desk.post(replay_url(replay, f"results/{results[1].pk}/mark/better"))
+    for result in (*results, *results):
+        desk.post(replay_url(replay, f"results/{result.pk}/keep"))
+    kept = EvalCase.objects.order_by("run")
+    assert [case.expectations[0]["arguments"] for case in kept] == [{"slot": 3}, {"slot": 4}]
+
+    assert LogEntry.objects.filter(object_repr__contains="Ana").count() == 2
+    erase(session_id="ana")
+    assert not LogEntry.objects.filter(object_repr__contains="Ana").exists()
+    assert "There are no results here." in text_of(desk.get(replay_url(replay)))
+
+
 def test_a_page_of_results_takes_as_many_queries_as_one_result(desk):
     def queries(replay, **query):
         desk.get(replay_url(replay))
@@ -113,6 +132,7 @@ def test_publishing_shows_how_the_draft_as_it_is_does_on_the_cases(desk):
 
     wavering = replayed(desk, waver, query, repeats=2)
     assert "Test cases passed: 0 of 1. Unsteady: 1." in publishing()
+    assert "Test cases that failed or changed: 1 of 1" in publishing()
     page = text_of(desk.get(replay_url(wavering)))
     assert "Unsteady 2" in page and "Passed 1 of 2" in page and "Publish…" in page
 

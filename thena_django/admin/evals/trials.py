@@ -66,10 +66,12 @@ def _describe_replays(
     request: HttpRequest, replays: list[Replay], version: PromptVersion
 ) -> list[dict[str, Any]]:
     done = ReplayResult.objects.filter(replay__in=replays, status=ReplayResult.Status.DONE)
+    has_changed = Q(rank__gt=ReplayResult.Rank.NOTHING)
     counts = done.values("replay").annotate(
-        done=Count("pk"),
-        cases=Count("case"),
-        changed=Count("pk", filter=Q(rank__gt=ReplayResult.Rank.NOTHING)),
+        runs=Count("run", distinct=True),
+        changed_runs=Count("run", distinct=True, filter=has_changed),
+        cases=Count("case", distinct=True),
+        changed_cases=Count("case", distinct=True, filter=has_changed),
         **{name: Count("pk", filter=Q(verdict=name)) for name in ReplayResult.Verdict.values},
     )
     by_replay = {row["replay"]: row for row in counts}

@@ -21,11 +21,26 @@ def known_tools(recording: Recording) -> dict[str, dict[str, Schema]]:
     tools: dict[str, dict[str, Schema]] = {}
     for call in recording.original.calls:
         tools.setdefault(call.name, {}).update({name: {} for name in call.arguments})
+    for offer in recording.toolsets.values():
+        for offered in offer.tools:
+            tools.setdefault(offered.name, {}).update(_parameters_in(offered.parameters))
     if registration := registry.get(recording.workflow):
         for agent in registration.outline.agents:
             for name, tool in tools_of(agent).items():
                 tools[name] = tool.full_schema.get("properties", {})
     return dict(sorted(tools.items()))
+
+
+def _parameters_in(text: str) -> dict[str, Schema]:
+    # A server or an imported file wrote it, so it may be anything.
+    try:
+        return {name: _plain(each) for name, each in json.loads(text)["properties"].items()}
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        return {}
+
+
+def _plain(schema: Schema) -> Schema:
+    return {key: schema[key] for key in ("type", "description") if isinstance(schema.get(key), str)}
 
 
 class ArgumentField(forms.CharField):

@@ -7,6 +7,7 @@ from django.core.exceptions import PermissionDenied
 from django.core.paginator import Paginator
 from django.db.models import Count, Max, Q, QuerySet, Sum
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseNotAllowed
+from django.shortcuts import get_object_or_404
 from django.urls import URLPattern
 from django.utils.html import format_html
 from django.utils.translation import gettext
@@ -18,10 +19,11 @@ from ....evals.jobs.summary import Summary, progress_of, summarise
 from ....models import PromptVersion, Replay, ReplayResult, Worker
 from ....models.access import visible_to
 from ...generic import display
-from ...generic.actions import Action, Outcome, report, return_url
+from ...generic.actions import Action, Outcome, act_and_report, report, return_url
 from ...generic.deletion import DeletingAdmin, delete_action
 from ...generic.pagination import LookaheadList
 from ...live.changes import ChangeToken
+from ..cases.keep import keep_action_for
 from ..trials import is_of_present_text
 from .results import DONE, SKIPPED, Rank, gravest_first, read_cards, read_tabs, readable_results
 from .start import may_replay_cases, may_replay_runs, start_view
@@ -78,10 +80,11 @@ class ReplayAdmin(DeletingAdmin):
         return request.user.has_perm("thena_django.abort_replay")
 
     def get_own_urls(self) -> list[URLPattern]:
-        mark = "<str:object_id>/results/<int:result_id>/mark/<str:verdict>/"
+        result = "<str:object_id>/results/<int:result_id>"
         return [
             self.socket_path("<int:replay_id>/socket/", self.page_token, "socket"),
-            self.view_path(mark, require_POST(self.mark_view), "mark"),
+            self.view_path(f"{result}/mark/<str:verdict>/", require_POST(self.mark_view), "mark"),
+            self.view_path(f"{result}/keep/", require_POST(self.keep_view), "keep"),
             *super().get_own_urls(),
         ]
 
@@ -187,15 +190,29 @@ class ReplayAdmin(DeletingAdmin):
     def mark_view(
         self, request: HttpRequest, object_id: str, result_id: int, verdict: str
     ) -> HttpResponse:
-        self.require_view_permission(request)
-        if not request.user.has_perm("thena_django.mark_replay"):
-            raise PermissionDenied
-        results = readable_results(request, self.get_object(request, object_id))
-        result = results.filter(pk=result_id, status=DONE).only("replay").first()
-        if result is None or verdict not in (*ReplayResult.Verdict.values, "none"):
+        result = self._get_result(request, object_id, result_id, "thena_django.mark_replay")
+        if result.status != DONE or verdict not in (*ReplayResult.Verdict.values, "none"):
             raise Http404
         evals.mark(request.user, result, "" if verdict == "none" else verdict)
-        return report(request, messages.SUCCESS, "", f"{return_url(request, self)}#r{result.pk}")
+        return report(request, messages.SUCCESS, "", self._place_of(request, result))
+
+    def keep_view(self, request: HttpRequest, object_id: str, result_id: int) -> HttpResponse:
+        result = self._get_result(request, object_id, result_id, "thena_django.add_evalcase")
+        if (run := result.run) is None:
+            raise Http404
+        about, place = run.contact_label or str(run), self._place_of(request, result)
+        return act_and_report(keep_action_for(result), request, run, about, place)
+
+    def _get_result(
+        self, request: HttpRequest, object_id: str, result_id: int, permission: str
+    ) -> ReplayResult:
+        if not (self.has_view_permission(request) and request.user.has_perm(permission)):
+            raise PermissionDenied
+        results = readable_results(request, self.get_object(request, object_id))
+        return get_object_or_404(results, pk=result_id)
+
+    def _place_of(self, request: HttpRequest, result: ReplayResult) -> str:
+        return f"{return_url(request, self)}#r{result.pk}"
 
 
 def _actions_for(replay: Replay) -> list[Action]:

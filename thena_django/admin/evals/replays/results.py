@@ -123,7 +123,8 @@ def read_cards(
         elif run := result.run:
             title, url = run.contact_label or str(run), page_url(request, Run, run.pk)
             said = excerpts.get(run.pk, Excerpt())
-            keep = keep_button(request, run, kept.get(run.pk))
+            keep_url = admin_url(request, Replay, "keep", result.replay_id, result.pk)
+            keep = keep_button(request, run, kept.get(run.pk), keep_url)
         else:
             continue
         differences = [from_json(Difference, each) for each in result.differences]
