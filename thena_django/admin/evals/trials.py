@@ -14,7 +14,7 @@ from ...models import EvalCase, PromptVersion, Replay, ReplayResult
 from ...models.access import visible_to
 from ...prompts.agents import workflows_of
 from ..generic.display import admin_url, badge, page_url
-from .replays.start import may_replay_cases, may_replay_runs
+from .permissions import may_replay_cases, may_replay_runs
 
 _LISTED_REPLAYS = 5
 _SEARCHED_REPLAYS = 50

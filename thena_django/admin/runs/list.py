@@ -13,8 +13,9 @@ from django.utils.translation import gettext_lazy as _
 from django.utils.translation import ngettext
 
 from ...models import Run
-from ..evals.cases.keep import KEEP, keep_button
-from ..evals.replays.start import may_replay_runs, replay_selected
+from ..evals.keep import KEEP, keep_button
+from ..evals.permissions import may_replay_runs
+from ..evals.replays.start import replay_selected
 from ..generic import costs, display, filters
 from ..generic.deletion import DeletingAdmin
 from ..generic.pagination import LookaheadList

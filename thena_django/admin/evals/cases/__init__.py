@@ -1,1 +1,1 @@
-"""Test cases: keeping, editing, importing and exporting them."""
+"""Test cases: editing, importing and exporting them."""

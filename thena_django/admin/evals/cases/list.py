@@ -21,7 +21,8 @@ from ...generic.deletion import DeletingAdmin, delete_action
 from ...generic.filters import TenantFilter, WorkflowFilter
 from ...generic.forms import posted
 from ..excerpts import excerpt_of_case
-from ..replays.start import may_replay_cases, replay_selected
+from ..permissions import may_replay_cases
+from ..replays.start import replay_selected
 from ..sides import read_side
 from .files import EXPORT_PERMISSIONS, ImportForm, export
 from .form import CaseForm

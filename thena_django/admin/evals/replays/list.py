@@ -23,10 +23,11 @@ from ...generic.actions import Action, Outcome, act_and_report, report, return_u
 from ...generic.deletion import DeletingAdmin, delete_action
 from ...generic.pagination import LookaheadList
 from ...live.changes import ChangeToken
-from ..cases.keep import keep_action_for
+from ..keep import keep_action_for
+from ..permissions import may_replay_cases, may_replay_runs
 from ..trials import is_of_present_text
 from .results import DONE, SKIPPED, Rank, gravest_first, read_cards, read_tabs, readable_results
-from .start import may_replay_cases, may_replay_runs, start_view
+from .start import start_view
 
 RESULTS_PER_PAGE = 25
 

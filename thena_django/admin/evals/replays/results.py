@@ -17,8 +17,8 @@ from ....evals.replay.recording import Behaviour, Difference, from_json
 from ....models import EvalCase, Replay, ReplayResult, Run, Status
 from ....models.access import visible_to
 from ...generic.display import admin_url, badge, compact, excerpt, page_url
-from ..cases.keep import keep_button
 from ..excerpts import Excerpt, excerpt_of_case, excerpts_of_runs
+from ..keep import keep_button
 from ..sides import Side, read_sides
 
 Rank, Verdict = ReplayResult.Rank, ReplayResult.Verdict

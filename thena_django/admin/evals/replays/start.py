@@ -18,6 +18,7 @@ from ....models import Replay, Run
 from ...generic.actions import MAX_ROWS
 from ...generic.display import admin_url, page_url, translated
 from ...generic.forms import AlreadySubmitted, acting_once, posted
+from ..permissions import may_replay_cases, may_replay_runs
 from .form import CeilingForm, IdsField, ReplayForm, suggested_ceiling
 from .plan import Plan
 
@@ -26,19 +27,6 @@ class PageRenderer(Protocol):
     def render_page(
         self, request: HttpRequest, template: str, title: str, context: dict[str, Any], /
     ) -> HttpResponse: ...
-
-
-def may_replay_runs(request: HttpRequest) -> bool:
-    return _may_replay(request, "thena_django.view_run")
-
-
-def may_replay_cases(request: HttpRequest) -> bool:
-    return _may_replay(request, "thena_django.view_evalcase")
-
-
-def _may_replay(request: HttpRequest, permission: str) -> bool:
-    is_allowed = request.user.has_perms(["thena_django.add_replay", permission])
-    return is_allowed and bool(admin_url(request, Replay, "add"))
 
 
 @admin.action(description=_("Replay selected %(verbose_name_plural)s"), permissions=["replay"])

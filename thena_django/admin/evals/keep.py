@@ -10,14 +10,14 @@ from django.utils.html import format_html
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from ....audit import evals
-from ....evals.cases.keep import starting_expectations
-from ....evals.replay.errors import CannotReplay
-from ....evals.replay.recording import Behaviour, from_json
-from ....models import EvalCase, ReplayResult, Run
-from ...generic.actions import Action, Outcome, button
-from ...generic.display import page_url, translated
-from ...generic.icons import icon
+from ...audit import evals
+from ...evals.cases.keep import starting_expectations
+from ...evals.replay.errors import CannotReplay
+from ...evals.replay.recording import Behaviour, from_json
+from ...models import EvalCase, ReplayResult, Run
+from ..generic.actions import Action, Outcome, button
+from ..generic.display import page_url, translated
+from ..generic.icons import icon
 
 
 def _keep(run: Run, reason: str, user: Any, expectations: Any = None) -> Outcome:
