@@ -36,9 +36,11 @@ def add_history() -> int:
     added = 0
     with use_provider(StandInModel()):
         for number, (name, messages) in enumerate(CONVERSATIONS.items(), 1):
-            contact = {"contact_name": name, "phone_number": f"{MADE_UP_PREFIX}{number:011}"}
+            session, phone = f"sample-{number}", f"{MADE_UP_PREFIX}{number:011}"
             for message in messages:
-                run_id = run("clinic", message, session_id=f"sample-{number}", **contact).run_id
+                run_id = run(
+                    "clinic", message, session_id=session, phone_number=phone, contact_name=name
+                ).run_id
                 if message in THUMBS_DOWN:
                     rate(run_id, "down", comment=THUMBS_DOWN[message])
                 if message in CASES:

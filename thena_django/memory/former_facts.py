@@ -48,14 +48,14 @@ def version_at(fact: MemoryEntry, moment: datetime) -> FactVersion | None:
 
 def drop_former_text(facts: MemoryEntryQuerySet, text: str) -> None:
     for pk, former in facts.filter(former__isnull=False).values_list("pk", "former"):
-        if any(each["text"] == text for each in former):
+        if any(each["text"] == text for each in former or ()):
             MemoryEntry.objects.filter(pk=pk).update(former=None)
 
 
 def drop_former_before(moment: datetime) -> None:
     facts = MemoryEntry.objects.filter(conversation__isnull=False, former__isnull=False)
     for pk, former in list(facts.values_list("pk", "former")):
-        if _until(former[0]) < as_aware(moment):
+        if former and _until(former[0]) < as_aware(moment):
             _trim(pk, as_aware(moment))
 
 

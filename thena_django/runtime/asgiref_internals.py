@@ -33,7 +33,7 @@ def own_sync_thread(at_the_end: Callable[[], object]) -> Iterator[None]:
 
     Unlike `ThreadSensitiveContext`, it does not wait for that thread.
     """
-    context = ThreadSensitiveContext()  # type: ignore[no-untyped-call]
+    context = ThreadSensitiveContext()
     token = SyncToAsync.thread_sensitive_context.set(context)
     try:
         yield

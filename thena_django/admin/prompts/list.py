@@ -47,7 +47,8 @@ class PromptVersionAdmin(ThenaAdmin):
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         self.require_view_permission(request)
         context = overview_context(request, self.get_queryset(request)) | (extra_context or {})
-        return self._render(request, "overview", capfirst(self.opts.verbose_name_plural), context)
+        title = str(capfirst(self.opts.verbose_name_plural))
+        return self._render(request, "overview", title, context)
 
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None

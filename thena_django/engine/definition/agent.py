@@ -105,7 +105,7 @@ def overrides(agent: Agent, hook: str) -> bool:
     return getattr(type(agent), hook) is not getattr(Agent, hook)
 
 
-def speaks_to_contact(agent: Agent) -> bool:
+def speaks_to_contact(agent: Agent | type[Agent]) -> bool:
     return not agent.internal and agent.output_type is None
 
 

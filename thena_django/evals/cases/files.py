@@ -144,8 +144,8 @@ def _parse(line: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise ValueError(_("It is not a JSON object.") + f" {way_out}")
     # With room for the keys that stand above a run's data or a call's arguments.
-    if problem := find_non_json(value, "", get_settings().MAX_JSON_DEPTH + 8):
-        raise ValueError(f"{problem}.")
+    if fault := find_non_json(value, "", get_settings().MAX_JSON_DEPTH + 8):
+        raise ValueError(f"{fault}.")
     parsed: dict[str, Any] = to_json(value)
     return parsed
 

@@ -1,6 +1,7 @@
 """Keeps a run as a test case."""
 
 from typing import Any
+from uuid import UUID
 
 from ...db.transactions import writes
 from ...engine.errors import UnknownRun
@@ -28,15 +29,15 @@ def keep_case(run: Run, name: str = "") -> EvalCase:
         recording=as_json(recording),
         expectations=starting_expectations(recording.original),
     )
-    return _store_once(case)
+    return _store_once(case, run.pk)
 
 
 @writes
-def _store_once(case: EvalCase) -> EvalCase:
+def _store_once(case: EvalCase, run_id: UUID) -> EvalCase:
     # The lock makes a second click wait for the first.
-    run = Run.objects.select_for_update(no_key=True).filter(pk=case.run_id).first()
+    run = Run.objects.select_for_update(no_key=True).filter(pk=run_id).first()
     if run is None:
-        raise UnknownRun(f"The run {case.run_id} has been deleted.")
+        raise UnknownRun(f"The run {run_id} has been deleted.")
     if kept := EvalCase.objects.filter(run=run).first():
         return kept
     for column in ContactColumns._meta.fields:

@@ -38,7 +38,9 @@ def scorer(
 
     It may be sync or async, and returns a bool or a `Score`.
     """
-    return partial(_register, name) if function is None else _register(name, function)
+    if function is None:
+        return lambda decorated: _register(name, decorated)
+    return _register(name, function)
 
 
 def _register(name: str, function: ScorerT) -> ScorerT:

@@ -16,6 +16,7 @@ from ...engine.definition.outline import Outline
 from ...engine.definition.workflow import name_of
 from ...engine.messages import ToolCall
 from ...engine.state.transcript import Entry
+from ...engine.waits import WaitOutcome
 from ...engine.wording import Code
 from ...execution.replay_data.capture import state_digest
 from ...memory.facts import notes_at
@@ -162,9 +163,9 @@ def _waits(run: Run, data: Data) -> Iterator[RecordedWait]:
     payloads: dict[str, deque[Any]] = defaultdict(deque)
     for name, payload in taken:
         payloads[name].append(payload)
-    for name, outcome in (
-        [(n, "event") for n, _ in taken] if data is None else data.get("waits", ())
-    ):
+    waits: Sequence[tuple[str, WaitOutcome]]
+    waits = [(name, "event") for name, _ in taken] if data is None else data.get("waits", ())
+    for name, outcome in waits:
         has_payload = outcome == "event" and payloads[name]
         payload = payloads[name].popleft() if has_payload else None
         yield RecordedWait(event=name, outcome=outcome, payload=payload)
@@ -193,10 +194,9 @@ def _later_states(run: Run) -> Iterator[dict[str, Any]]:
         replay_data__has_key="former_states",
     )
     for data in later.order_by("started_at").values_list("replay_data", flat=True)[:MAX_LATER_RUNS]:
-        yield from data["former_states"]
-    yield from ConversationState.objects.filter(pk=run.conversation_id or 0).values(
-        "values", "chains"
-    )
+        yield from (data or {})["former_states"]
+    present = ConversationState.objects.filter(pk=run.conversation_id or 0)
+    yield from map(dict, present.values("values", "chains"))
 
 
 def _setup(

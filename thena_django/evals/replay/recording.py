@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 from ...engine.messages import ToolCall
 from ...engine.state.prompts import PromptChoice
@@ -159,9 +159,10 @@ class Difference:
 
 
 def as_json(value: object) -> Any:
-    return adapter_for(type(value)).dump_python(value, mode="json")
+    kind: type = type(value)
+    return adapter_for(kind).dump_python(value, mode="json")
 
 
 def from_json(kind: type[T], stored: object) -> T:
-    value: T = adapter_for(kind).validate_python(stored)
+    value: T = adapter_for(cast(type, kind)).validate_python(stored)
     return value

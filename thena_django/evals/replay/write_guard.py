@@ -28,7 +28,7 @@ _LOCKING = ("FOR", "KEY")
 def writing_word(sql: str) -> str:
     """Return the word by which the SQL writes, or "" if it only reads."""
     first = previous = ""
-    for kind, text in lexer.tokenize(sql):
+    for kind, text in lexer.tokenize(sql):  # type: ignore[no-untyped-call]
         if kind in tokens.Comment or kind in tokens.Whitespace or text == "(":
             continue
         word = text.upper().split()[0] if text.strip() else ""

@@ -94,7 +94,8 @@ class Capture:
             packed = _storable(values, facts)
             if len(packed) < len(values):
                 self._data["has_other_variables"] = True
-            short, room = {}, MAX_INLINE_LENGTH
+            short: dict[str, Any] = {}
+            room = MAX_INLINE_LENGTH
             for name, each in sorted(packed.items(), key=lambda item: len(item[1][1])):
                 is_short = (room := room - len(name) - len(each[1])) >= 0
                 (short if is_short else long.setdefault(agent, {}))[name] = each

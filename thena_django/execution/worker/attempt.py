@@ -104,7 +104,7 @@ class Attempt:
                 await self._account.flush()
             else:
                 await self._announce_ending(outcome, receipt)
-                if captured.setup:
+                if captured.setup and self.run.setup_digest:
                     setup = RunSetup(self.run.setup_digest, captured.setup, self.run.pk)
                     await store_setup(setup, self._callers_thread)
         # Each leads back here, and a cycle would leave the whole run to the garbage collector.

@@ -14,7 +14,8 @@ def pass_on_or_delete(collector: Any, field: Any, setups: Any, using: str) -> No
         users = runs._base_manager.using(using).filter(setup_digest=setup.pk)
         newest = users.order_by("-pk").values_list("pk", flat=True)[: len(leaving) + 1]
         heir = next((pk for pk in newest if pk not in leaving), None)
-        (models.SET(heir) if heir else models.CASCADE)(collector, field, [setup], using)
+        on_delete: Any = models.SET(heir) if heir else models.CASCADE
+        on_delete(collector, field, [setup], using)
 
 
 class RunSetup(models.Model):

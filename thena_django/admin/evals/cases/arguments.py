@@ -49,7 +49,7 @@ class ArgumentField(forms.CharField):
     def __init__(self, name: str, schema: Schema, stored: dict[str, Any]) -> None:
         variants = [schema, *schema.get("anyOf", ())]
         self._types = {str(each["type"]) for each in variants if "type" in each} - {"null"}
-        self._items = next((each["items"] for each in variants if "items" in each), {})
+        self._items: Schema = next((each["items"] for each in variants if "items" in each), {})
         options = [value for each in variants for value in each.get("enum", ())]
         if self._types == {"boolean"}:
             options = [True, False]

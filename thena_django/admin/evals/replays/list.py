@@ -237,8 +237,8 @@ def _old_and_new(summary: Summary) -> dict[str, list[str]]:
 
 def _version_context(request: HttpRequest, replay: Replay) -> dict[str, Any]:
     """Return the links to the version that was tried, if the user may see it."""
-    versions = visible_to(request.user, PromptVersion.objects.filter(pk=replay.version_id))
-    version = versions.first() if replay.version_id else None
+    versions = visible_to(request.user, PromptVersion.objects.all())
+    version = versions.filter(pk=replay.version_id).first() if replay.version_id else None
     if not (version and (url := display.page_url(request, PromptVersion, version.pk))):
         return {}
     is_current = is_of_present_text(replay, version)
