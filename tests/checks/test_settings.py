@@ -102,6 +102,10 @@ SETTINGS = [
         "| Did you mean 'spare'?",
     ),
     (
+        {"PROVIDERS": {"judge": {"OPTIONS": LOCAL}}, "JUDGE_PROVIDER": "jugde"},
+        "E005 THENA['JUDGE_PROVIDER'] is 'jugde', which is no alias. | Did you mean 'judge'?",
+    ),
+    (
         {"PROVIDERS": {"a": {"OPTIONS": {"model": "large"}}}},
         "W001 THENA['PROVIDERS']['a']: There is no API key. | Give api_key, or leave base_url "
         "out and set the environment variable OPENAI_API_KEY.",

@@ -43,11 +43,10 @@ def _check_named_code(settings: Settings) -> Iterator[CheckMessage]:
 
 
 def _check_providers(settings: Settings) -> Iterator[CheckMessage]:
+    yield from _check_alias("THENA['JUDGE_PROVIDER']", settings.JUDGE_PROVIDER, settings)
     for alias, configured in settings.PROVIDERS.items():
         key = f"THENA['PROVIDERS'][{alias!r}]"
-        if configured.FALLBACK and configured.FALLBACK not in settings.PROVIDERS:
-            problem = f"{key}['FALLBACK'] is {configured.FALLBACK!r}, which is no alias."
-            yield report("E005", problem, did_you_mean(configured.FALLBACK, settings.PROVIDERS))
+        yield from _check_alias(f"{key}['FALLBACK']", configured.FALLBACK, settings)
         try:
             problems = build_provider(alias).check()
         except Exception as error:
@@ -56,6 +55,12 @@ def _check_providers(settings: Settings) -> Iterator[CheckMessage]:
         # Warnings: these values tend to come from the environment, which `migrate` may lack.
         for text in problems:
             yield report_text("W001", f"{key}: {text}", "Correct its OPTIONS.")
+
+
+def _check_alias(key: str, alias: str | None, settings: Settings) -> Iterator[CheckMessage]:
+    if alias and alias not in settings.PROVIDERS:
+        problem = f"{key} is {alias!r}, which is no alias."
+        yield report("E005", problem, did_you_mean(alias, settings.PROVIDERS))
 
 
 def _check_storage(settings: Settings) -> Iterator[CheckMessage]:
