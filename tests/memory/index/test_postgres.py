@@ -14,6 +14,7 @@ from tests.memory.helpers import found
 from tests.support.needs import need_pgvector, need_postgresql
 from tests.support.waiting import eventually
 from tests.support.workers import WorkerThread
+from thena_django.engine.replaying import replaying
 from thena_django.memory import MemoryScope, add_entry, delete_entry, edit_entry, search
 from thena_django.memory.index.checks import check_search, check_search_index
 from thena_django.memory.index.postgres import queue, schema
@@ -143,6 +144,8 @@ def test_searches_and_workers_empty_the_queue_and_pass_by_a_writer(
     monkeypatch.setattr("thena_django.memory.index.postgres.backend.MAX_QUEUED", 4)
     after_migrate()
     ids = [add_entry(FAQ, f"price {n}").pk for n in range(9)]
+    with replaying():
+        assert len(found("price", 9, dataset="faq")) == 4
     assert len(found("price", 9, dataset="faq")) == 7
     assert "wait to be indexed" in caplog.text
     assert len(found("price", 9, dataset="faq")) == 9

@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from ....db.psycopg_internals import sqlstate_of
 from ....db.transactions import in_transaction
+from ....engine.replaying import is_replay
 from ....models.memory_entry import MemoryEntryQuerySet
 from ...embed import Embedded
 from ...scope import MemoryScope
@@ -113,7 +114,8 @@ def _add_keywords(
 def _queued(scope: MemoryScope) -> list[int]:
     ids = queue.queued_ids(key_of(scope), MAX_QUEUED + 1)
     # For a site with no worker. In the caller's transaction the locks would last too long.
-    if len(ids) >= queue.BATCH and not in_transaction() and queue.index_batch(key_of(scope)):
+    may_write = not (in_transaction() or is_replay())
+    if len(ids) >= queue.BATCH and may_write and queue.index_batch(key_of(scope)):
         ids = queue.queued_ids(key_of(scope), MAX_QUEUED + 1)
     if len(ids) > MAX_QUEUED:
         logger.warning(
