@@ -93,8 +93,11 @@ def delete_runs(runs: QuerySet[Run], *, keep_cases: bool = False) -> Deleted:
     ids = _lock(runs)
     if cut := list(runs.filter(finished_at=None).values_list("pk", flat=True)):
         announce_erased(cut)
+    cases = EvalCase.objects.filter(run__in=runs)
     if keep_cases:
-        EvalCase.objects.filter(run__in=runs).update(run=None)
+        cases.update(run=None)
+    else:
+        _lock(cases)  # As in `delete_cases`.
     return delete_by_id(Run, ids)
 
 
