@@ -5,7 +5,7 @@ own short statements, and never a receiver, tool or hook of the site's.
 """
 
 from ..conf import get_settings
-from .threads import SitePool, ThreadPool
+from .threads import ReplayPool, SitePool, ThreadPool
 
 
 def _half_of_tool_threads() -> int:
@@ -42,8 +42,10 @@ mail_pool = ThreadPool("thena-mail", 8)
 #: Building a notice's webhook, whose links load the site's URLconf.
 notice_text_pool = ThreadPool("thena-notice-text", 1)
 
-#: The site's sync code in replays. A stuck thread is not replaced: MAX_STUCK_THREADS is for runs.
-replay_code_pool = ThreadPool("thena-replay-code", 4)
+#: Sync hooks, function steps, read-only tools and scorers in replays.
+replay_code_pool = ReplayPool(
+    "thena-replay-code", lambda: max(4, get_settings().MAX_CONCURRENT_REPLAYS)
+)
 #: A replay's own statements: its user, the ceilings and the ledger.
 replay_account_pool = ThreadPool("thena-replay-account", 1)
 

@@ -95,6 +95,12 @@ class ThreadPool:
             threading.Thread(target=self._work, name=self.name, daemon=True).start()
             queue.threads += 1
 
+    def _replace_thread(self, queue: _Queue, future: Future[Any]) -> None:
+        """Take its place from the thread of a running call. That thread leaves when it ends."""
+        queue.running.remove(future)
+        queue.threads -= 1
+        self._add_thread_if_needed(queue)
+
     def _work(self) -> None:
         _this_thread.is_reserved = self._is_reserved
         if self._is_reserved:
@@ -175,9 +181,7 @@ class SitePool(ThreadPool):
             for future in list(queue.running if is_stuck else queue.running & _abandoned()):
                 if len(_replaced()) < get_settings().MAX_STUCK_THREADS:
                     _replaced().add(future)
-                    queue.running.remove(future)
-                    queue.threads -= 1
-                    self._add_thread_if_needed(queue)
+                    self._replace_thread(queue, future)
 
     def _seconds_at_a_standstill(self) -> float:
         queue = self._queue()
@@ -200,6 +204,29 @@ class SitePool(ThreadPool):
             if not future.done():
                 _abandoned().add(future)
         self.relieve()
+
+
+class ReplayPool(ThreadPool):
+    """A pool for the site's code in replays. The thread of a call that is cut is replaced.
+
+    It counts those threads apart, as a worker leaves when its runs have too many that are stuck.
+    """
+
+    def __init__(self, name: str, size: int | Callable[[], int]) -> None:
+        super().__init__(name, size)
+        self._cut: Callable[[], set[Future[Any]]] = per_process(set)
+
+    async def __call__(self, function: Callable[[], T], /) -> T:
+        future, queue, cut = self.submit(function), self._queue(), self._cut()
+        try:
+            return await asyncio.wrap_future(future)
+        except asyncio.CancelledError:
+            with queue.has_job:
+                if future in queue.running and len(cut) < get_settings().MAX_STUCK_THREADS:
+                    cut.add(future)
+                    future.add_done_callback(cut.discard)
+                    self._replace_thread(queue, future)
+            raise
 
 
 def _run(future: Future[Any], function: Callable[[], Any]) -> None:

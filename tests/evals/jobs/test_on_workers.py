@@ -9,7 +9,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from tests.db.test_database_options import someone_waits_for_a_lock
-from tests.execution.helpers import echo, in_thread
+from tests.execution.helpers import agent, echo, in_thread
 from tests.execution.retention.test_erase import ANA, everything_stored
 from tests.support.needs import need_postgresql
 from tests.support.waiting import PATIENCE, eventually
@@ -21,8 +21,9 @@ from thena_django.evals.jobs import attempt, queue
 from thena_django.evals.jobs.control import abort_replay
 from thena_django.evals.jobs.poller import ReplayJob
 from thena_django.execution.worker.worker import Worker
-from thena_django.models import EvalCase, Replay, ReplayResult
+from thena_django.models import EvalCase, Replay, ReplayResult, Run
 from thena_django.runtime.poller import Poller
+from thena_django.runtime.threads import count_stuck
 from thena_django.testing import run_queued, scripted
 
 from .helpers import PRICES, asked, ended, outcomes, paid, replay_of, stored
@@ -198,3 +199,43 @@ def test_a_replay_that_starts_during_an_erase_leaves_the_person_out(gate):
     gate.open()
     erasing.result(PATIENCE)
     assert starting.result(PATIENCE).results.get().run == runs[1]
+
+
+def test_an_erase_waits_for_a_replay_of_the_persons_case_that_is_starting(gate):
+    need_postgresql()
+    cases = [keep_case(each) for each in stored("I am Ana", **ANA)]
+
+    @transaction.atomic
+    def start_slowly():
+        replay_of(cases=cases)
+        gate.hold()
+
+    starting = in_thread(start_slowly)
+    gate.wait()
+    erasing = in_thread(erase, session_id="ana")
+    eventually(someone_waits_for_a_lock)
+    gate.open()
+    starting.result(PATIENCE)
+    assert erasing.result(PATIENCE)["thena_django.ReplayResult"] == 1
+
+
+def test_hooks_that_never_return_do_not_stall_later_replays(gate):
+    runs, never = stored(*"abcd"), threading.Event()
+
+    def hang(self, ctx, prompt):
+        gate.hold()
+        never.wait()
+
+    agent("stuck", before_prompt=hang, allow_replay=True)
+    agent(before_prompt=lambda self, ctx, prompt: None, allow_replay=True)
+    Run.objects.update(workflow="stuck")
+    try:
+        with scripted(default=echo), WorkerThread():
+            stuck = replay_of(runs)
+            gate.wait(4)
+            abort_replay(stuck)
+            Run.objects.update(workflow="desk")
+            assert outcomes(ended(replay_of(runs))) == ["done"] * 4
+            assert count_stuck() == 0  # Those that make a worker leave are live runs'.
+    finally:
+        never.set()
