@@ -12,8 +12,8 @@ from ..engine.state.unanswered import note_unanswered
 from ..models import MemoryEntry, MissingAnswer, Run
 from ..runtime.asgiref_internals import is_called_from_sync
 from ..runtime.bridge import database_call
-from .entries import Expiry, add_entry, delete_entries, read_id, read_string
-from .former_facts import drop_former_text
+from .entries import Expiry, add_entry, delete_entries, delete_former_versions, read_id, read_string
+from .former_facts import that_once_said
 from .index.ranking import Hit
 from .rows.hits import search
 from .scope import MemoryScope
@@ -69,9 +69,10 @@ def forget(
         # An empty key is no key: it must not match every entry that has none.
         entries = entries.filter(key=read_string("key", key)).exclude(key="")
     elif text is not None:
-        if not scope.dataset:
-            drop_former_text(entries, read_string("text", text))
-        entries = entries.filter(text=read_string("text", text))
+        text = read_string("text", text)
+        if not scope.dataset and (replaced := that_once_said(entries, text)):
+            delete_former_versions(replaced)
+        entries = entries.filter(text=text)
     elif id is not None:
         entries = entries.filter(pk=read_id(id))
     return delete_entries(scope, entries)

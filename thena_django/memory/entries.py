@@ -87,6 +87,13 @@ def delete_entries(scope: MemoryScope, entries: MemoryEntryQuerySet) -> int:
 
 
 @writes
+def delete_former_versions(ids: list[int]) -> None:
+    facts = MemoryEntry.objects.filter(pk__in=ids)
+    drop_from_cases(facts)
+    facts.update(former=None)
+
+
+@writes
 def _add(scope: MemoryScope, columns: Columns) -> MemoryEntry:
     conversation = scope.lock()
     same = scope.entries().select_for_update().filter(key=columns["key"])

@@ -46,10 +46,9 @@ def version_at(fact: MemoryEntry, moment: datetime) -> FactVersion | None:
     return None
 
 
-def drop_former_text(facts: MemoryEntryQuerySet, text: str) -> None:
-    for pk, former in facts.filter(former__isnull=False).values_list("pk", "former"):
-        if any(each["text"] == text for each in former or ()):
-            MemoryEntry.objects.filter(pk=pk).update(former=None)
+def that_once_said(facts: MemoryEntryQuerySet, text: str) -> list[int]:
+    replaced = facts.filter(former__isnull=False).values_list("pk", "former")
+    return [pk for pk, former in replaced if any(each["text"] == text for each in former or ())]
 
 
 def drop_former_before(moment: datetime) -> None:
