@@ -1,6 +1,7 @@
 """A recording has what its run had then, and nothing that was since deleted on purpose."""
 
 import json
+from collections import UserDict
 from dataclasses import dataclass
 from datetime import date, timedelta
 from types import SimpleNamespace
@@ -50,6 +51,7 @@ from thena_django.models import (
     Run,
     RunSetup,
 )
+from thena_django.prompts import create_draft, publish
 from thena_django.testing import call, run_queued, scripted
 
 pytestmark = pytest.mark.django_db
@@ -150,15 +152,18 @@ def test_a_fact_that_is_forgotten_edited_or_deleted_leaves_its_cases(admin_clien
     agent()
     for session_id in ("s2", "s1"):
         with ambient(session_id=session_id):
-            facts = [remember(*each) for each in [("Old", "time"), ("Two",), ("Three",), ("Four",)]]
+            facts = [remember(*each) for each in [("Old", "time"), ("Two",), ("Three",)]]
+            remember("Vegan", "diet"), remember("Four")
         keep_case(Run.objects.get(pk=Live("Oi", "Olá", session_id=session_id).run_id))
     with ambient(session_id="s1"):
         remember("New", "time")
         forget("time")
+        remember("Eats fish", "diet")
+        forget(text="Vegan")
     edit_entry(MemoryScope(session_id="s1"), facts[1].pk, text="Private")
     confirm(admin_client, "memoryentry", "delete", facts[2:3])
     others, own = (each.recording for each in EvalCase.objects.order_by("pk"))
-    assert (own["facts"], own["approximations"]) == (others["facts"][3:], ["facts"])
+    assert (own["facts"], own["approximations"]) == (others["facts"][4:], ["facts"])
 
 
 def test_a_replaced_summary_is_as_it_was_until_a_run_is_deleted(transactional_db):
@@ -293,3 +298,17 @@ def test_a_run_that_has_not_ended_or_never_began_is_refused():
     handle.abort()
     with pytest.raises(CannotReplay, match="never began"):
         recorded(handle.run_id)
+
+
+def test_variables_may_be_a_mapping_that_queries_and_secrets_are_not_stored(transactional_db):
+    class Variables(UserDict):
+        def __getitem__(self, key):
+            return f"{self.data[key]} ({Run.objects.count()})"
+
+    values = {"day": "Monday", "api_key": "hunter2", "portal": "https://desk:hunter2@localhost"}
+    agent(editable_prompt=True, get_prompt_context=lambda self, ctx: Variables(values))
+    publish(create_draft("Desk", text="It is {{ day }}."))
+    live = Live("Oi", "Olá")
+    assert live.requests[0].messages[0].content == "It is Monday (1)."
+    assert list(live.recording.prompt_variables["Desk"]) == ["day"] and not is_stored("hunter2")
+    assert "prompt_variables" in live.recording.approximations

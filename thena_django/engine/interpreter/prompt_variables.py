@@ -16,6 +16,8 @@ async def prompt_variables(agent: Agent, scope: Scope) -> Any:
     values = await scope.call(agent.get_prompt_context, context_of(scope))
     if not isinstance(values, Mapping):
         return values
+    if type(values) is not dict:  # It may query as it is read.
+        values = await scope.call(dict, values)
     if name not in run.observations.prompt_variables:
         # They may come from an earlier agent's answer, which a replay must be free to change.
         is_derived = run.progress_reads > reads and scope.meter.chain[-1].chat_calls > 0

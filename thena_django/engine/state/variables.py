@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
-from typing import Any
+from typing import Any, NoReturn
 
 from ..support.values import find_non_json
 
@@ -24,9 +24,16 @@ def pack(value: object) -> list[str] | None:
         return [type(value).__name__, str(value)]
     # By its type: `isinstance` would load a lazy object, on the event loop.
     if value is None or issubclass(type(value), str | int | float | list | tuple | dict):
-        with suppress(Exception):  # One may lie inside.
-            return None if find_non_json(value, "") else ["json", json.dumps(value)]
+        with suppress(Exception):
+            text = json.dumps(value, allow_nan=False, default=_refuse)
+            # The first test is many times quicker, and the second lets tuples through.
+            if json.loads(text) == value or not find_non_json(value, ""):
+                return ["json", text]
     return None
+
+
+def _refuse(value: object) -> NoReturn:
+    raise TypeError  # The encoder's own error would load a lazy object, for its class.
 
 
 def is_time_of_day(value: object) -> bool:

@@ -27,6 +27,7 @@ from ...engine.definition.agent import OfferedByToolsets
 from ...engine.interpreter.run import StoredRun
 from ...engine.state.playback import Observations
 from ...engine.state.transcript import EARLIER
+from ...engine.support.secrets import mask_named_secrets, mask_secrets
 from ...engine.support.values import clean_text
 from ...memory.facts import text_of_note
 from ...models import Run
@@ -124,10 +125,16 @@ def _storable(values: Mapping[Any, list[str] | None], facts: Sequence[str]) -> d
     for name, each in values.items():
         if not (each and isinstance(name, str) and name == clean_text(name)):
             continue
-        # A copy of a fact could not be forgotten.
-        if len(each[1]) <= room and not any(fact in each[1] for fact in facts):
-            packed[name], room = each, room - len(each[1])
+        text = each[1]
+        quotes_fact = any(fact in text for fact in facts)  # A copy could not be forgotten.
+        if len(text) <= room and not (quotes_fact or _is_secret(name, text)):
+            packed[name], room = each, room - len(text)
     return packed
+
+
+def _is_secret(name: str, text: str) -> bool:
+    start = text[:MAX_INLINE_LENGTH]  # To search a long text would hold up the event loop.
+    return mask_named_secrets({name: mask_secrets(start)}) != {name: start}
 
 
 def _toolsets(offers: Mapping[str, OfferedByToolsets]) -> dict[str, Any]:
