@@ -1,7 +1,7 @@
 """The site whose database is dumped at each release. Its workflows never change shape."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 
 import dj_database_url
@@ -17,7 +17,9 @@ from thena_django import (
     parallel,
     register,
     route,
+    sleep,
     tool,
+    wait_for_event,
 )
 
 SECRET_KEY = "only for tests"
@@ -89,3 +91,45 @@ class Nested(Workflow):
     workflow_state_class = Rounds
     budget = Budget(max_chat_calls=20)
     steps = [loop(count, parallel(route(choose, {"manager": Manager})), max_iterations=1), report]
+
+
+def report_upload(ctx):
+    return ctx.output
+
+
+@register("onboarding")
+class Onboarding(Workflow):
+    steps = [wait_for_event("uploaded"), report_upload]
+
+
+def remind(ctx):
+    return "See you tomorrow."
+
+
+@register("reminder")
+class Reminder(Workflow):
+    steps = [sleep(10 * 365 * 24 * 3600), remind]
+
+
+@dataclass
+class Cart:
+    items: list[str] = field(default_factory=list)
+
+
+@tool
+def add_to_cart(ctx: Context, item: str) -> str:
+    ctx.conversation_state.items.append(item)
+    return " ".join(ctx.conversation_state.items)
+
+
+class Sales(Agent):
+    """Orders."""
+
+    editable_prompt = True
+    tools = [add_to_cart]
+
+
+@register("shop")
+class Triage(Agent):
+    conversation_state_class = Cart
+    transfers_to = [Sales]

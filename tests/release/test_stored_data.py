@@ -20,6 +20,11 @@ def sums(database, table, column):
     return database.query(f"SELECT sum({column}) FROM {rows} ORDER BY tenant, workflow")
 
 
+def spending(database, table):
+    calls = "chat_calls" if table == "run" else "calls"
+    return [sums(database, table, column) for column in (calls, "tokens", "cost_usd")]
+
+
 @pytest.fixture(params=[SQLite, PostgreSQL])
 def database(request):
     if request.param is PostgreSQL:
@@ -28,25 +33,32 @@ def database(request):
         yield database
 
 
-@pytest.mark.parametrize("release", ["0.1.0"])
+NEWER_RUNS = {
+    "shopping": ["completed", "tea rice"],
+    "onboarding": ["completed", {"file": 17}],
+    "reminder": ["completed", "See you tomorrow."],
+}
+NEWER = {"cart": "tea rice", "prompt": "Sell tea.", "replayed": [["done", [], True]]}
+
+
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
 def test_a_releases_database_opens_whole_and_its_runs_go_on(release, database):
     database.load(database.dump_of(release).read_text())
     assert set(database.query("SELECT status FROM thena_django_run")) == set(Status.values)
     before = row_counts(database)
+    spent = spending(database, "run" if release == "0.1.0" else "ledgerentry")
     database.visit("migrate")
     assert before
     assert before.items() <= row_counts(database).items()
-    for amount, of_runs in {
-        "calls": "chat_calls",
-        "tokens": "tokens",
-        "cost_usd": "cost_usd",
-    }.items():
-        assert sums(database, "ledgerentry", amount) == sums(database, "run", of_runs)
+    assert spending(database, "ledgerentry") == spent
     assert sum(sums(database, "ledgerentry", "tokens")) > 0
     assert set(database.query("SELECT model FROM thena_django_ledgerentry")) == {"scripted"}
     report = ["Round 1", ["Round 1"]]
+    newer, newer_runs = ({}, {}) if release == "0.1.0" else (NEWER, NEWER_RUNS)
     assert json.loads(database.visit("go-on")) == {
+        **newer,
         "runs": {
+            **newer_runs,
             "queued": ["completed", "Oi after Booked. True"],
             "scheduled": ["completed", "Oi"],
             "running": ["completed", ["The outcome of this call is unknown", *report, []]],
