@@ -1,5 +1,8 @@
 """The agents whose prompts staff may edit, and the prompts in their code."""
 
+import posixpath
+import re
+
 from django.conf import settings
 from django.template import TemplateDoesNotExist, TemplateSyntaxError
 from django.template.loader import get_template
@@ -9,6 +12,8 @@ from ..engine.definition.agent import Agent
 from ..engine.definition.outline import Outline
 from ..engine.definition.registry import registry
 from ..engine.definition.workflow import name_of
+
+_NAMED_TEMPLATE = re.compile(r"""\{%-?\s*(?:include|extends|import|from)\s+["']([^"']+)["']""")
 
 
 def editable_agents() -> dict[str, type[Agent]]:
@@ -39,6 +44,19 @@ def code_prompt(agent: type[Agent]) -> str:
         return tidy(_template_source(agent.prompt_template))
     with override(settings.LANGUAGE_CODE):  # A lazy one must not vary with who is looking.
         return tidy(str(agent.prompt))
+
+
+def base_text(agent: type[Agent]) -> str:
+    """Return the code's prompt, and then the source of each template that it names."""
+    parts = [code_prompt(agent)]
+    names = [agent.prompt_template] if agent.prompt_template else []
+    for name in names:  # It grows as it is read.
+        for named in _NAMED_TEMPLATE.findall(_template_source(name)):
+            folder = posixpath.dirname(name) if named.startswith(("./", "../")) else ""
+            if (path := posixpath.normpath(posixpath.join(folder, named))) not in names:
+                names.append(path)
+                parts.append(f"{{# {path} #}}\n{tidy(_template_source(path))}")
+    return "\n\n".join(parts)
 
 
 def _template_source(name: str) -> str:

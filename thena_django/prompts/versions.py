@@ -12,7 +12,7 @@ from ..engine.errors import InvalidInput, ThenaError
 from ..engine.support.values import clean_text
 from ..models import PromptRelease, PromptVersion
 from ..models.contact_columns import MAX_LENGTH
-from .agents import code_prompt, editable_agents, tidy
+from .agents import base_text, editable_agents, tidy
 from .validation import provider_problem, text_problem
 
 _LOCK = int.from_bytes(b"thena.pr")
@@ -39,7 +39,8 @@ def create_draft(
         tenant=tenant,
         number=last + 1,
         created_by=by,
-        **{"base_text": code_prompt(found), **content},
+        base_text=base_text(found),
+        **content,
     )
 
 
@@ -64,9 +65,7 @@ def publish(draft: PromptVersion, *, by: Any = None) -> None:
     stored = _unchanged(draft).get()
     _checked_content(agent, stored.text, stored.provider, stored.note)  # The code may have changed.
     previous = own_live_version(draft.agent, draft.tenant)
-    _change_draft(
-        draft, published_at=timezone.now(), previous=previous, base_text=code_prompt(agent)
-    )
+    _change_draft(draft, published_at=timezone.now(), previous=previous, base_text=base_text(agent))
     _make_live(draft.agent, draft.tenant, draft, Kind.PUBLISH, "", by)
 
 
@@ -104,9 +103,9 @@ def withdraw(agent: str, *, tenant: str = "", reason: str = "", by: Any = None) 
 
 
 @writes
-def set_base_text(version: PromptVersion, base_text: str) -> None:
+def set_base_text(version: PromptVersion, text: str) -> None:
     """Record the code's prompt as staff last saw it, beside this version's text."""
-    PromptVersion.objects.filter(pk=version.pk).update(base_text=base_text)
+    PromptVersion.objects.filter(pk=version.pk).update(base_text=text)
 
 
 def own_live_version(agent: str, tenant: str) -> PromptVersion | None:

@@ -271,3 +271,57 @@ def test_a_bad_address_is_not_found(desk):
         pages += [f"{ROLL_BACK}&to={bad}", f"{VERSIONS}/versions/?agent={bad}"]
         assert {desk.get(page).status_code for page in pages} == {404}
         assert desk.get(f"{HISTORY}&page={bad}&tenant={bad}").status_code == 200
+
+
+def test_restricted_staff_choose_only_a_provider_that_a_version_of_theirs_names(configure):
+    configure(ACCESS_POLICY=by_tenant)
+    queued(tenant="north")
+    published("Theirs", tenant="south", provider="cheap")
+    north, typed = staff("draft", tenant="north"), {"tenant": "north", "provider": "cheap"}
+    form = north.get(NEW)
+    assert "cheap" not in form.text
+    assert "Select a valid choice" in text_of(submit(north, form, **typed))
+    gone = north.post(f"{VERSIONS}/0/edit/?agent=Desk&tenant=north", typed)
+    assert "Select a valid choice" in refused(gone)
+
+    prompts.create_draft("Desk", "From a superuser", **typed)
+    submit(north, form, **typed)
+    assert PromptVersion.objects.filter(**typed).count() == 2
+
+
+def test_saving_a_draft_drops_a_provider_that_a_factory_has_overruled(desk, desk_agent):
+    draft = prompts.create_draft("Desk", "Mine", provider="cheap")
+    desk_agent.provider = lambda: "default"
+    submit(desk, desk.get(url(draft, "edit")), text="Mine")
+    assert submit(desk, desk.get(url(draft, "publish"))).status_code == 200
+    assert live_text() == "Mine"
+
+
+def test_a_change_in_an_included_or_extended_template_is_shown(desk, desk_agent, settings):
+    parts = {"a/base.txt": "{% include './rules.txt' %}", "a/rules.txt": "Be kind."}
+    source = '{% extends "a/base.txt" %}{% include "desk.txt" %}{% include "gone.txt" %}'
+    sources = use_template(settings, desk_agent, source, parts)
+    version = published("Mine")
+    assert "code's prompt has changed" not in text_of(desk.get(url(version)))
+    sources["a/rules.txt"] = "Be firm."
+    shown = desk.get(url(version))
+    assert "Be <mark>firm</mark>." in shown.text
+    assert "code's prompt has changed" not in text_of(submit(desk, shown))
+
+
+def test_a_tenants_staff_start_from_their_own_version(desk, configure):
+    configure(ACCESS_POLICY=by_tenant)
+    queued(tenant="north")
+    published("Site's"), published("Ours", tenant="north")
+    assert "Ours</textarea>" in staff("draft", tenant="north").get(NEW).text
+    assert f"{NEW}&amp;tenant=north" in desk.get(f"{VERSIONS}/").text
+
+
+def test_a_new_draft_warns_if_what_it_started_from_was_replaced_meanwhile(desk):
+    form = desk.get(NEW)
+    published("A colleague's")
+    form = submit(desk, form, text="Mine")
+    assert "changed after you opened this page" in text_of(form) and "Mine</textarea>" in form.text
+    assert PromptVersion.objects.count() == 1
+    submit(desk, form, text="Mine")
+    assert PromptVersion.objects.filter(text="Mine").count() == 1

@@ -34,7 +34,7 @@ def code_change(scope: Scope, version: PromptVersion) -> Comparison:
     return Comparison(
         _("The code's prompt then"),
         _("The code's prompt now"),
-        compare(version.base_text, scope.code),
+        compare(version.base_text, scope.base_text),
     )
 
 

@@ -1,5 +1,6 @@
 """The views that write, edit and delete a draft."""
 
+from dataclasses import replace
 from typing import Any
 
 from django.contrib import messages
@@ -20,7 +21,7 @@ from ..generic.model_admin import ThenaAdmin
 from .comparison import code_change, compare_versions
 from .form import DraftForm, content_of
 from .problems import has_code_changed
-from .scope import Scope, has_permission, own_tenants
+from .scope import Scope, allowed_providers, has_permission, own_tenants
 from .version import version_or_code
 
 
@@ -28,8 +29,10 @@ def add_draft(admin: ThenaAdmin, request: HttpRequest) -> HttpResponse:
     if not has_permission(request, "draft"):
         raise PermissionDenied
     scope, asked = Scope.asked_for(admin, request), request.GET.get("source")
+    if is_restricted(request.user) and len(tenants := own_tenants(request)) == 1:
+        scope = replace(scope, tenant=tenants.pop())  # To start from its version, if it has one.
     source = version_or_code(scope, asked) if asked else scope.in_use
-    form = _new_form(scope, source)
+    form = _new_form(scope, source, posted(request))
     if not form.is_valid():
         return _render(admin, scope, form, _("New draft"), source)
     try:
@@ -42,10 +45,11 @@ def add_draft(admin: ThenaAdmin, request: HttpRequest) -> HttpResponse:
     return _saved(scope, draft)
 
 
-def _new_form(scope: Scope, source: PromptVersion | None) -> DraftForm:
+def _new_form(scope: Scope, source: PromptVersion | None, data: Any) -> DraftForm:
     initial = {"tenant": scope.tenant, "text": scope.text_of(source), "note": ""}
     initial["provider"] = source.provider if source else ""
-    return DraftForm(posted(scope.request), _agent_of(scope), initial, _tenants_to_offer(scope))
+    providers, tenants = allowed_providers(scope.request), _tenants_to_offer(scope)
+    return DraftForm(data, _agent_of(scope), initial, providers, tenants)
 
 
 def _tenants_to_offer(scope: Scope) -> set[str]:
@@ -77,10 +81,12 @@ def edit_draft(admin: ThenaAdmin, request: HttpRequest, object_id: str) -> HttpR
         return _offer_as_new(admin, scope)
     if not draft.is_draft:
         return HttpResponseRedirect(scope.url("add", source=draft.pk))
-    form = DraftForm(posted(request), _agent_of(scope), content_of(draft), None)
+    form = DraftForm(
+        posted(request), _agent_of(scope), content_of(draft), allowed_providers(request)
+    )
     if form.is_valid():
         try:
-            if form.changes:
+            if form.content != content_of(draft):
                 audit.edit_draft(request.user, draft, **form.content)
         except PromptConflict:  # It has changed since it was read just above.
             return edit_draft(admin, request, object_id)
@@ -97,8 +103,8 @@ def _offer_as_new(admin: ThenaAdmin, scope: Scope) -> HttpResponse:
     """Answer the edit of a draft that was published or deleted, and keep what was typed."""
     data = scope.request.POST.copy()
     data["tenant"] = scope.tenant
-    initial = {"provider": data.get("provider", "")}
-    form = DraftForm(data, _agent_of(scope), initial, _tenants_to_offer(scope))
+    data.pop("version", None)  # It is of the draft that has gone.
+    form = _new_form(scope, scope.in_use, data)
     form.full_clean()
     more = {"action": scope.url("add"), "is_gone": True}
     response = _render(admin, scope, form, _("New draft"), None, **more)

@@ -37,7 +37,12 @@ class DraftForm(VersionedForm, WarningForm):
     note = forms.CharField(label=_("What changed, and why"), required=False, max_length=MAX_LENGTH)
 
     def __init__(
-        self, data: Any, agent: type[Agent], initial: dict[str, str], tenants: set[str] | None
+        self,
+        data: Any,
+        agent: type[Agent],
+        initial: dict[str, str],
+        providers: list[str],
+        tenants: set[str] | None = None,
     ) -> None:
         """`tenants` are those to choose from, where "" is the site. An edit has None."""
         if has_factory(agent):
@@ -45,22 +50,34 @@ class DraftForm(VersionedForm, WarningForm):
         super().__init__(data, initial=initial)
         self.agent = agent
         fields: Any = self.fields
+        self._has_new_source = False
         if tenants is None:
             del fields["tenant"]
         else:
-            self.is_stale = False  # A new draft overwrites nothing.
+            # A new draft overwrites nothing, so it has no conflict.
+            self._has_new_source, self.is_stale = self.is_stale, False
             choices = [(name, name or gettext("Whole site")) for name in sorted(tenants)]
             fields["tenant"].choices = choices
             fields["tenant"].required = "" not in tenants  # Or "" would pass as no choice at all.
             if tenants == {""}:
                 fields["tenant"].widget = forms.HiddenInput()
-        fields["provider"].choices = _provider_choices(initial["provider"])
+        fields["provider"].choices = _provider_choices(providers, initial["provider"])
         if has_factory(agent):
             fields["provider"].disabled, fields["provider"].help_text = True, factory_notice()
 
     @property
     def content(self) -> dict[str, str]:
         return {name: self.cleaned_data[name] for name in CONTENT}
+
+    def clean(self) -> dict[str, Any]:
+        if self._has_new_source:
+            self.warn(
+                gettext(
+                    "The prompt that you started from changed after you opened this page. Your "
+                    "text lacks that change."
+                )
+            )
+        return self.cleaned_data
 
     def clean_text(self) -> str:
         text = tidy(self.cleaned_data["text"])
@@ -81,9 +98,9 @@ def content_of(draft: PromptVersion) -> dict[str, str]:
     return {name: getattr(draft, name) for name in CONTENT}
 
 
-def _provider_choices(chosen: str) -> list[tuple[str, str]]:
+def _provider_choices(providers: list[str], chosen: str) -> list[tuple[str, str]]:
     # One that has left the settings stays, so that saving does not drop it unnoticed.
-    aliases = dict.fromkeys(filter(None, [*get_settings().PROVIDERS, chosen]))
+    aliases = dict.fromkeys(filter(None, [*providers, chosen]))
     return [("", gettext("As in the code")), *((alias, _with_model(alias)) for alias in aliases)]
 
 

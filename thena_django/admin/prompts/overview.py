@@ -49,6 +49,7 @@ def _row(
         "in_use_name": scope.name_of(in_use),
         "in_use_url": in_use and scope.url_of(in_use),
         "drafts": [(each, scope.url_of(each)) for each in versions if each.is_draft],
+        "draft_url": scope.tenant and scope.draft_url(),
         "history_url": scope.url("versions"),
         "results_url": results_url(scope),
     }

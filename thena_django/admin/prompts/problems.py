@@ -18,7 +18,7 @@ _MAX_ON_DASHBOARD = 3
 
 def has_code_changed(scope: Scope, version: PromptVersion) -> bool:
     # One with no text of its own follows the code.
-    return bool(scope.agent and version.text) and version.base_text != scope.code
+    return bool(scope.agent and version.text) and version.base_text != scope.base_text
 
 
 def provider_trouble(scope: Scope, version: PromptVersion) -> str:

@@ -176,7 +176,7 @@ def review(admin: ThenaAdmin, request: HttpRequest, object_id: str) -> HttpRespo
     scope.require("publish")
     if request.POST.get("code") != code_digest(scope):
         messages.warning(request, _("The code's prompt changed after you opened this page."))
-    elif version.base_text != scope.code:
-        audit.mark_reviewed(request.user, version, scope.code)
+    elif version.base_text != scope.base_text:
+        audit.mark_reviewed(request.user, version, scope.base_text)
         messages.success(request, _("The version stays as it is."))
     return HttpResponseRedirect(scope.url_of(version))

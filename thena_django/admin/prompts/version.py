@@ -50,7 +50,7 @@ def notices_context(scope: Scope, version: PromptVersion) -> dict[str, Any]:
 
 
 def code_digest(scope: Scope) -> str:
-    return hashlib.sha256(scope.code.encode()).hexdigest()
+    return hashlib.sha256(scope.base_text.encode()).hexdigest()
 
 
 def _buttons(scope: Scope, version: PromptVersion) -> dict[str, Any]:
