@@ -7,10 +7,10 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 
 from tests.admin.helpers import ADMIN, UPDATE, by_tenant, confirm, make_user, run_url, text_of
 from thena_django.evals import keep_case
-from thena_django.models import EvalCase
+from thena_django.models import EvalCase, Run
 from thena_django.testing import call
 
-from .helpers import asked, filled
+from .helpers import asked, filled, replay_url, replayed
 
 CASES = f"{ADMIN}/evalcase/"
 
@@ -36,6 +36,25 @@ def test_one_click_keeps_a_run_and_its_data_stays_hidden(desk):
     assert "book(slot=3)" in page and "s3cret" not in page and "Earlier" not in page
     assert desk.post(url, {"name": "Mine"}).status_code == 403
     assert desk.post(f"{CASES}export/").status_code == 403
+
+
+def test_a_case_does_not_show_earlier_messages_that_the_policy_hides(desk, configure):
+    hidden = asked("Confidential", "Noted.", session_id="ana")
+    case = keep_case(asked("Hi", "Hello.", session_id="ana"))
+    pages = [f"{CASES}{case.pk}/change/", replay_url(replayed(desk, "Oi.", "?cases=1"))]
+    viewing = ("evalcase", "replay", "conversation", "run_data")
+    desk.force_login(make_user("clerk", *(f"view_{name}" for name in viewing)))
+
+    def quoting():
+        answers = [*map(desk.get, pages), desk.post(f"{CASES}export/", follow=True)]
+        return [(each.status_code, "Confidential" in each.text) for each in answers]
+
+    configure(ACCESS_POLICY=lambda user, rows: rows)
+    assert quoting() == [(200, True)] * 3
+    configure(
+        ACCESS_POLICY=lambda _, rows: rows.exclude(pk=hidden.pk) if rows.model is Run else rows
+    )
+    assert quoting() == [(200, False)] * 3
 
 
 def test_expectations_are_edited_without_json(desk):

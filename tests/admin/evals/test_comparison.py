@@ -132,13 +132,16 @@ def test_publishing_shows_how_the_draft_as_it_is_does_on_the_cases(desk):
 
     wavering = replayed(desk, waver, query, repeats=2)
     assert "Test cases passed: 0 of 1. Unsteady: 1." in publishing()
-    assert "Test cases that failed or changed: 1 of 1" in publishing()
+    assert "Test cases that failed: 1 of 1" in publishing()
     page = text_of(desk.get(replay_url(wavering)))
     assert "Unsteady 2" in page and "Passed 1 of 2" in page and "Publish…" in page
 
     books = answering({"Books": call("book", slot=3)})
-    replayed(desk, books, query)
+    steady = replayed(desk, books, query, repeats=2)
     assert "Test cases passed: 1 of 1." in publishing()
+    assert "Test cases that failed: 0 of 1" in publishing()
+    steady.results.filter(repeat=2).update(status="skipped", has_passed=None)  # As by Abort.
+    assert "Test cases passed: 0 of 1. Unsteady: 1." in publishing()
     url = f"{ADMIN}/evalcase/{case.pk}/change/"
     desk.post(url, filled(desk.get(url)) | {"expectation-1-remove": "on"})
     assert "has not been tried on the test cases" in publishing()

@@ -7,6 +7,7 @@ from django.contrib.admin.models import LogEntry
 from django.utils import timezone
 
 from tests.admin.helpers import ADMIN, by_tenant, choose, executed, make_user, queued, text_of
+from tests.prompts.helpers import TWO_PROVIDERS
 from thena_django import Agent, rate, register
 from thena_django.evals import keep_case
 from thena_django.models import PromptVersion, Replay, Run
@@ -34,7 +35,7 @@ def test_each_source_chooses_its_runs(desk):
     assert chosen(estimated(desk)) == ids(disliked, latest)
     assert chosen(estimated(desk, days=9)) == ids(old, disliked, latest)
     assert chosen(estimated(desk, source="last", last=1)) == ids(latest)
-    assert chosen(estimated(desk, source="down")) == ids(disliked)
+    assert chosen(estimated(desk, source="down", days=0)) == ids(disliked)
     assert chosen(estimated(desk, "?cases=1")) == ids(case)
     assert chosen(estimated(desk, f"?case={case.pk}")) == ids(case)
 
@@ -81,7 +82,7 @@ def test_start_takes_what_was_estimated_once(desk, boss, configure):
 
 
 def test_staff_replay_only_what_they_see_and_a_tenants_draft_only_there(desk, configure):
-    configure(ACCESS_POLICY=by_tenant)
+    configure(ACCESS_POLICY=by_tenant, PROVIDERS=TWO_PROVIDERS)
     north, south = (asked("Hi", "Hello.", tenant=name) for name in ("north", "south"))
     executed("Another agent.", tenant="south")
     theirs, sites = create_draft("Diary", "Oi.", tenant="south"), create_draft("Diary", "Hi.")
@@ -93,7 +94,9 @@ def test_staff_replay_only_what_they_see_and_a_tenants_draft_only_there(desk, co
     desk.force_login(make_user("clerk", *permissions, tenant="north"))
     assert "Select a valid choice" in text_of(estimated(desk, version=theirs.pk))
     assert "Select a valid choice" in text_of(estimated(desk, source="cases"))
-    page = estimated(desk)
+    assert "Select a valid choice" in text_of(estimated(desk, provider="cheap"))
+    create_draft("Diary", "", tenant="north", provider="cheap")
+    page = estimated(desk, provider="cheap")
     assert chosen(page) == ids(north)
     desk.post(NEW, filled(page) | {"ids": " ".join(ids(north, south))})
     assert Replay.objects.get().results.get().run == north

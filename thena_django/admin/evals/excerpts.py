@@ -4,11 +4,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from uuid import UUID
 
-from django.db.models import OuterRef, Subquery
+from django.db.models import Exists, OuterRef, QuerySet, Subquery
 from django.http import HttpRequest
 
 from ...models import EvalCase, Message, Run
-from ...models.access import visible_to
+from ...models.access import is_restricted, visible_to
 
 EARLIER_MESSAGES = 4
 
@@ -20,13 +20,32 @@ class Excerpt:
     earlier: tuple[tuple[str, str], ...] = ()
 
 
-def excerpt_of_case(request: HttpRequest, case: EvalCase, limit: int = EARLIER_MESSAGES) -> Excerpt:
-    history = case.recording.get("history", ())
-    if case.session_id and not _may_see_history(request):
-        history = ()
-    said = [(each["role"], each.get("content", "")) for each in history]
-    shown = [(role, text) for role, text in said if text and role in ("user", "assistant")]
-    return Excerpt(case.recording["message"], tuple(shown[-limit:]))
+def excerpts_of_cases(
+    request: HttpRequest, cases: Collection[EvalCase], limit: int = EARLIER_MESSAGES
+) -> dict[int, Excerpt]:
+    if _may_see_history(request):
+        rows = EvalCase.objects.filter(pk__in=[case.pk for case in cases])
+        hidden = set(with_hidden_history(request, rows).values_list("pk", flat=True))
+    else:
+        hidden = {case.pk for case in cases if case.session_id}
+    excerpts = {}
+    for case in cases:
+        history = () if case.pk in hidden else case.recording.get("history", ())
+        said = [(each["role"], each.get("content", "")) for each in history]
+        shown = [(role, text) for role, text in said if text and role in ("user", "assistant")]
+        excerpts[case.pk] = Excerpt(case.recording["message"], tuple(shown[-limit:]))
+    return excerpts
+
+
+def with_hidden_history(request: HttpRequest, cases: QuerySet[EvalCase]) -> QuerySet[EvalCase]:
+    """Return the cases whose run came after a message that the access policy hides."""
+    if not is_restricted(request.user):
+        return cases.none()
+    is_visible = Exists(visible_to(request.user, Message.objects.filter(pk=OuterRef("pk"))))
+    earlier = Message.objects.filter(
+        conversation=OuterRef("run__conversation"), exchange__lt=OuterRef("run__exchange")
+    )
+    return cases.filter(Exists(earlier.exclude(is_visible)))
 
 
 def excerpts_of_runs(request: HttpRequest, run_ids: Collection[UUID]) -> dict[UUID, Excerpt]:

@@ -71,7 +71,7 @@ def _describe_replays(
         runs=Count("run", distinct=True),
         changed_runs=Count("run", distinct=True, filter=has_changed),
         cases=Count("case", distinct=True),
-        changed_cases=Count("case", distinct=True, filter=has_changed),
+        failed_cases=Count("case", distinct=True, filter=Q(rank=ReplayResult.Rank.FAILURE)),
         **{name: Count("pk", filter=Q(verdict=name)) for name in ReplayResult.Verdict.values},
     )
     by_replay = {row["replay"]: row for row in counts}
@@ -103,7 +103,12 @@ def _standing(request: HttpRequest, version: PromptVersion, replays: list[Replay
         .annotate(passes=Count("pk", filter=Q(has_passed=True)), tries=Count("pk"))
         .order_by("replay", "case")
     )
-    latest = {case: rest for case, *rest in tallies}
+    latest = {
+        case: (name, pk, passes, tries)
+        for case, name, pk, passes, tries in tallies
+        # One that has passed so far may yet fail in a repeat that was not scored.
+        if passes < tries or tries == fitting[pk].repeats
+    }
     failed = [(name, pk, passes) for name, pk, passes, tries in latest.values() if passes < tries]
     return Standing(
         total=cases.count(),

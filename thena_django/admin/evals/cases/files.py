@@ -3,8 +3,9 @@
 from typing import Any
 
 from django import forms
+from django.contrib import messages
 from django.db.models import QuerySet
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
@@ -14,7 +15,9 @@ from ....evals.cases.files import MAX_FILE_BYTES, BadCaseFile, read_cases
 from ....models import EvalCase
 from ....models.access import is_restricted, visible_tenants
 from ...generic.choices import known_tenants, label_tenants
+from ...generic.display import page_url
 from ...generic.forms import posted
+from ..excerpts import with_hidden_history
 
 #: A file holds each case's hidden data and history.
 EXPORT_PERMISSIONS = tuple(
@@ -26,6 +29,10 @@ _HIDDEN_KEYS = ("data", "conversation_state")
 def export(request: HttpRequest, cases: QuerySet[EvalCase]) -> HttpResponse:
     if not cases.exists():
         raise Http404
+    if hidden := with_hidden_history(request, cases).only("name").first():
+        problem = gettext("Nothing was exported: “%s” holds earlier messages that you may not see.")
+        messages.error(request, problem % hidden.name)
+        return HttpResponseRedirect(page_url(request, EvalCase))
     lines = evals.export_cases(request.user, cases)
     response = HttpResponse(lines, content_type="application/jsonl; charset=utf-8")
     response["Content-Disposition"] = 'attachment; filename="cases.jsonl"'

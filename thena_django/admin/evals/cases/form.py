@@ -19,8 +19,8 @@ from .arguments import ArgumentField, Schema, known_tools
 _TITLES = {
     "calls": pgettext_lazy("expectation", "Calls"),
     "never_calls": _("Never calls"),
-    "hands_off": _("Hands off to a person"),
-    "never_hands_off": _("Does not hand off"),
+    "hands_off": _("Hands off to staff"),
+    "never_hands_off": _("Never hands off to staff"),
     "says": _("Says"),
     "never_says": _("Never says"),
     "rubric": _("Meets a rubric (model-judged)"),

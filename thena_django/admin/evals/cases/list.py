@@ -20,7 +20,7 @@ from ...generic import display
 from ...generic.deletion import DeletingAdmin, delete_action
 from ...generic.filters import TenantFilter, WorkflowFilter
 from ...generic.forms import posted
-from ..excerpts import excerpt_of_case
+from ..excerpts import excerpts_of_cases
 from ..permissions import may_replay_cases
 from ..replays.start import replay_selected
 from ..sides import read_side
@@ -136,7 +136,7 @@ class EvalCaseAdmin(DeletingAdmin):
             "case": case,
             "form": form,
             "expected": _in_words(case),
-            "excerpt": excerpt_of_case(request, case, _HISTORY_SHOWN),
+            "excerpt": excerpts_of_cases(request, [case], _HISTORY_SHOWN)[case.pk],
             "original": read_side(recording.original),
             "data": recording.data,
             "may_view_data": request.user.has_perm("thena_django.view_run_data"),

@@ -10,7 +10,6 @@ from django.http import HttpRequest
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from ....conf import get_settings
 from ....engine.definition.registry import registry
 from ....evals.jobs.start import MAX_REPEATS
 from ....models import EvalCase, PromptVersion, Run
@@ -18,6 +17,7 @@ from ....models.access import visible_to
 from ....prompts.agents import editable_agents
 from ...generic.actions import MAX_ROWS
 from ...generic.display import count, excerpt
+from ...prompts.scope import allowed_providers
 
 _MAX_VERSIONS = 100
 _DEFAULTS = {"days": 7, "last": 50, "repeats": 1}
@@ -77,7 +77,7 @@ class ReplayForm(forms.Form):
             ("", gettext("The prompts in use")),
             *((pk, _label(version)) for pk, version in self._versions.items()),
         ]
-        fields["provider"].choices = _named(gettext("Unchanged"), get_settings().PROVIDERS)
+        fields["provider"].choices = _named(gettext("Unchanged"), allowed_providers(request))
         fields["workflow"].choices = _named(gettext("All"), registry)
 
     def clean_version(self) -> PromptVersion | None:
@@ -85,8 +85,11 @@ class ReplayForm(forms.Form):
 
     def clean(self) -> dict[str, Any]:
         values = self.cleaned_data
-        if (source := values.get("source")) in ("days", "last") and values.get(source, 0) is None:
-            self.add_error(source, self.fields[source].error_messages["required"])
+        for amount in ("days", "last"):
+            if amount != values.get("source"):  # Its field is out of sight.
+                self.errors.pop(amount, None)
+            elif values.get(amount, 0) is None:
+                self.add_error(amount, self.fields[amount].error_messages["required"])
         return values
 
 

@@ -179,7 +179,7 @@ class ReplayAdmin(DeletingAdmin):
             **_version_context(request, replay),
         }
         template = "admin/thena_django/evals/replay.html"
-        title = self.describe(replay)
+        title = gettext("Replay: %s") % self.describe(replay)
         return self.render_page(request, template, title, context | (extra_context or {}))
 
     def page_token(self, request: HttpRequest, replay_id: int) -> ChangeToken:

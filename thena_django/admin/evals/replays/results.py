@@ -17,7 +17,7 @@ from ....evals.replay.recording import Behaviour, Difference, from_json
 from ....models import EvalCase, Replay, ReplayResult, Run, Status
 from ....models.access import visible_to
 from ...generic.display import admin_url, badge, compact, excerpt, page_url
-from ..excerpts import Excerpt, excerpt_of_case, excerpts_of_runs
+from ..excerpts import Excerpt, excerpts_of_cases, excerpts_of_runs
 from ..keep import keep_button
 from ..sides import Side, read_sides
 
@@ -113,16 +113,17 @@ def read_cards(
     request: HttpRequest, results: Sequence[ReplayResult], summary: Summary
 ) -> list[Card]:
     run_ids = {result.run_id for result in results if result.run_id}
-    excerpts = excerpts_of_runs(request, run_ids)
+    of_runs = excerpts_of_runs(request, run_ids)
+    of_cases = excerpts_of_cases(request, {result.case for result in results if result.case})
     kept = dict(EvalCase.objects.filter(run__in=run_ids).values_list("run", "pk"))
     cards = []
     for result in results:
         if case := result.case:
             title, url = case.name, page_url(request, EvalCase, case.pk)
-            said, keep = excerpt_of_case(request, case), ""
+            said, keep = of_cases[case.pk], ""
         elif run := result.run:
             title, url = run.contact_label or str(run), page_url(request, Run, run.pk)
-            said = excerpts.get(run.pk, Excerpt())
+            said = of_runs.get(run.pk, Excerpt())
             keep_url = admin_url(request, Replay, "keep", result.replay_id, result.pk)
             keep = keep_button(request, run, kept.get(run.pk), keep_url)
         else:
