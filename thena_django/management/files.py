@@ -47,6 +47,6 @@ def read_bytes(path: str, limit: int) -> bytes:
 def read_case_file(path: str, workflow: str, tenant: str) -> list[EvalCase]:
     try:
         with translation.override(None):  # The commands speak English.
-            return read_cases(read_bytes(path, MAX_FILE_BYTES), workflow, tenant)
+            return read_cases(read_bytes(path, MAX_FILE_BYTES), workflow, tenant, with_users=True)
     except BadCaseFile as error:
         raise refusal(f"{path}: {error}") from None

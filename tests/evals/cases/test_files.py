@@ -2,15 +2,18 @@
 
 import json
 import re
+from dataclasses import dataclass
 
 import pytest
 from openai.types.chat import ChatCompletionMessageParam
 from pydantic import TypeAdapter
 
 from tests.engine.test_docs import DOCS, code_in
-from thena_django import run
+from tests.execution.helpers import agent
+from thena_django import erase, run
 from thena_django.evals import BadCaseFile, evaluate, keep_case, read_cases, write_cases
 from thena_django.evals.cases import files
+from thena_django.memory.facts import as_note
 from thena_django.models import EvalCase, Run
 from thena_django.testing import call, scripted
 
@@ -39,9 +42,78 @@ def test_export_and_import_lose_nothing(clinic, tmp_path, admin_user):
     assert command("thena_cases", "export", path).status == 2
     assert command("thena_cases", "import", path).out == "Cases imported: 2.\n"
     for old, new in zip(kept, EvalCase.objects.order_by("pk"), strict=True):
-        assert new.recording == old.recording | {"user_id": ""}
+        assert (new.recording, new.user) == (old.recording, admin_user)
         assert (new.name, new.expectations, new.session_id) == (old.name, old.expectations, "s")
     assert exported(command("thena_cases", "export", "-").out.encode()) == exported(text.encode())
+    assert erase(user=admin_user)["thena_django.EvalCase"] == 2
+
+
+def test_a_file_chooses_a_user_only_if_it_is_trusted_and_the_user_is_here(clinic, admin_user):
+    lines = as_lines(*({"message": "Hi", "username": name} for name in ("admin", "nobody")))
+    cases = read_cases(lines, "clinic", with_users=True) + read_cases(lines, "clinic")
+    users = [(c.user, c.recording["user_id"], c.recording["approximations"]) for c in cases]
+    assert users == [(admin_user, str(admin_user.pk), []), *[(None, "", ["user"])] * 3]
+
+
+def test_an_export_masks_the_secrets_in_hidden_data(clinic):
+    data = {"account": 7, "crm": {"api_key": "hunter2"}, "url": "https://a:hunter2@localhost"}
+    line = exported(as_lines({"message": "Hi", "data": data}))
+    assert "hunter2" not in line and json.loads(line)["data"]["account"] == 7
+
+
+def test_an_edited_case_is_not_imported_as_a_second_one(clinic, tmp_path):
+    def imported(lines, *options):
+        (path := tmp_path / "cases.jsonl").write_bytes(as_lines(*lines))
+        return command("thena_cases", "import", path, "--workflow", "clinic", *options).out
+
+    def stored():
+        cases = EvalCase.objects.order_by("name", "pk")
+        return [(c.name, [each["kind"] for each in c.expectations], c.run) for c in cases]
+
+    with scripted("Hello"):
+        run("clinic", "123", session_id="s", data={"token": "hunter2"})
+    kept = keep_case(Run.objects.get(), "Kept")
+    lines = [json.loads(*write_cases([kept])), SHORT | {"name": "A"}, SHORT | {"name": "B"}]
+    assert imported(lines) == "Cases imported: 2. Stored already: 1.\n"
+    EvalCase.objects.filter(name="A").update(name="Renamed")
+    lines[0]["expectations"] = [{"kind": "hands_off"}]
+    lines.append(SHORT | {"name": "B", "expectations": []})
+    assert imported(lines).splitlines() == [
+        "Cases imported: 1. Stored already: 1.",
+        "Left as they are stored, though the file differs: 2. Give --replace to take the file's.",
+    ]
+    both = [("B", ["says"], None), ("B", [], None)]
+    assert stored() == [*both, ("Kept", ["never_hands_off"], kept.run), ("Renamed", ["says"], None)]
+    assert imported(lines, "--replace") == "Cases imported: 0. Stored already: 2. Replaced: 2.\n"
+    assert stored() == [("A", ["says"], None), *both, ("Kept", ["hands_off"], kept.run)]
+    assert kept.run.cases.get().recording == kept.recording
+
+
+def test_state_and_facts_that_are_written_by_hand_reach_the_model_as_a_runs_do(db):
+    @dataclass
+    class Cart:
+        items: int = 0
+
+    def before_prompt(self, ctx, prompt):
+        return f"Items: {ctx.conversation_state.items}"
+
+    agent(conversation_state_class=Cart, before_prompt=before_prompt, allow_replay=True)
+    line = {"message": "Hi", "conversation_state": {"items": 2}, "facts": ["Likes tea"]}
+    (case,) = read_cases("".join(write_cases(read_cases(as_lines(line), "desk"))).encode())
+    with scripted(lambda request: request.messages[0].content):
+        prompt = evaluate(case).behaviour.reply
+    assert prompt.startswith("Items: 2") and prompt.endswith(as_note("", "Likes tea"))
+
+
+def test_a_recorded_hand_off_that_is_repeated_is_no_difference(clinic):
+    asked = {"name": "transfer_to_human", "arguments": {"reason": "Asked"}}
+    messages = [USER, {"role": "assistant", "function_call": asked}]
+    messages += [{"role": "function", "content": "Done"}, {"role": "assistant", "content": "Bye"}]
+    calls = [{"name": "book", "hands_off": True}]
+    lines = {"messages": messages}, {"message": "Hi", "original": {"calls": calls, "reply": "Bye"}}
+    with scripted(call("transfer_to_human", reason="Asked"), "Bye", call("book"), "Bye"):
+        results = [evaluate(case) for case in read_cases(as_lines(*lines), "clinic")]
+    assert [(each.behaviour.hands_off, each.differences) for each in results] == [(True, [])] * 2
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
@@ -110,6 +182,7 @@ def test_a_bad_line_is_refused_with_its_number_and_cause(clinic):
     def expecting(expectation):
         return {"message": "Hi", "expectations": [expectation]}
 
+    image, offered = {"content_type": "image/png", "base64": "x"}, {"name": "a", "parameters": "{"}
     for line, cause in [
         (b'{"message": "Hi"},', "not JSON at column 18"),
         (b"[" * 100_000, "nested too deeply"),
@@ -123,6 +196,11 @@ def test_a_bad_line_is_refused_with_its_number_and_cause(clinic):
         ({"message": "Hi", "workflow": "clinc"}, "Did you mean 'clinic'?"),
         ({"message": "Hi", "tenant": "t" * 256}, "tenant has 256 characters"),
         ({"message": "Hi", "original": {"answer": "x"}}, "original.answer"),
+        ({"message": "Hi", "original": {"status": "done"}}, "original.status"),
+        ({"message": "Hi", "budget": {"tokens": 1}}, "budget: "),
+        ({"message": "Hi", "conversation_state": {"items": 1}}, "no conversation_state_class"),
+        ({"message": "Hi", "inputs": [USER | {"files": [image]}]}, "base64: "),
+        ({"message": "Hi", "toolsets": {"Desk": {"tools": [offered]}}}, "parameters: "),
         (expecting({"kind": "said"}), "Expectation 1: It must be an object whose “kind”"),
         (expecting({"kind": "never_says", "text": " "}), "“text” must be text"),
         (expecting({"kind": "calls", "tool": "x", "args": {}}), "no key “args”"),

@@ -5,25 +5,29 @@ import json
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import fields, replace
+from functools import cache
 from typing import Any
 
+from django.contrib.auth import get_user_model
+from django.core import exceptions
 from django.utils.translation import gettext as _
 from pydantic import ValidationError
 
 from ...conf import get_settings
-from ...db.transactions import writes
-from ...engine.definition.registry import find_workflow
+from ...conf.functions import get_mask
 from ...engine.errors import InvalidInput, did_you_mean
 from ...engine.support.pydantic_types import adapter_for
-from ...engine.support.values import describe_invalid, find_non_json, in_jsonb_order, to_json
+from ...engine.support.secrets import mask_named_secrets
+from ...engine.support.values import describe_invalid, find_non_json, to_json
 from ...execution.intake.request import read_label, read_message
 from ...memory.readers.passages import Unreadable
 from ...memory.readers.text import decode
 from ...models import EvalCase
 from ...models.contact_columns import MAX_LENGTH, phone_key
 from ..replay.compare import UNRECORDED
-from ..replay.recording import Behaviour, Recording, from_json
+from ..replay.recording import Behaviour, Recording, as_json, from_json
 from .expectations import read_expectations
+from .imported import completed
 from .keep import name_for
 from .openai_format import recordings_in
 
@@ -34,9 +38,9 @@ MAX_EXPANDED_LENGTH = 200_000_000
 
 _CONTACT_KEYS = ("tenant", "session_id", "phone_number", "contact_name")
 _OF_ONE_TURN = ("message", "inputs", "history", "original")
-#: Not `user_id`: in another database it is someone else's, and a file must not choose a user.
+#: Not `user_id`: in another database it is someone else's.
 _RECORDED_KEYS = tuple(each.name for each in fields(Recording) if each.name != "user_id")
-_KEYS = ("name", *_RECORDED_KEYS, "expectations")
+_KEYS = ("name", *_RECORDED_KEYS, "username", "expectations")
 
 
 class BadCaseFile(InvalidInput):
@@ -50,18 +54,25 @@ class BadCaseFile(InvalidInput):
         self.line = line
 
 
-def read_cases(content: bytes, workflow: str = "", tenant: str = "") -> list[EvalCase]:
+def read_cases(
+    content: bytes, workflow: str = "", tenant: str = "", *, with_users: bool = False
+) -> list[EvalCase]:
     """Read unsaved cases from JSON Lines. `workflow` and `tenant` are for lines that name none.
 
-    A line is a case, or a conversation in OpenAI's message format.
+    A line is a case, or a conversation in OpenAI's message format. `with_users` gives a case the
+    user whom its line names, and so lets the file's author read what that user may.
     """
     cases: list[EvalCase] = []
-    length = 0
+    length, find_user = 0, cache(_find_user)
     for number, line in enumerate(_decode(content).split("\n"), 1):
         if not line.strip() or line.startswith("```"):  # The fence of lines copied from a chat.
             continue
         try:
-            for case in _cases_in(_parse(line), {"workflow": workflow, "tenant": tenant}):
+            parsed = _parse(line)
+            username = read_label(parsed.get("username"), "username")
+            for case in _cases_in(parsed, {"workflow": workflow, "tenant": tenant}):
+                if username:
+                    _give_user(case, find_user(username) if with_users else None)
                 cases.append(case)
                 length += len(json.dumps(case.recording))
                 if len(cases) > MAX_CASES or length > MAX_EXPANDED_LENGTH:
@@ -76,36 +87,25 @@ def read_cases(content: bytes, workflow: str = "", tenant: str = "") -> list[Eva
 def write_cases(cases: Iterable[EvalCase]) -> Iterator[str]:
     """Yield a line of JSON for each case, with its line break."""
     for case in cases:
-        recording = from_json(Recording, case.recording)
-        # The columns, and not the recording, follow a contact whose number changes.
-        contact = {key: getattr(case, key) for key in _CONTACT_KEYS}
-        recording = replace(recording, user_id="", **contact)
-        plain = adapter_for(Recording).dump_python(recording, mode="json", exclude_defaults=True)
-        # With no status, one that said nothing would be read as unrecorded.
-        plain["original"] = {"status": recording.original.status, **plain.get("original", {})}
-        if recording.original == Behaviour(status=UNRECORDED):
-            del plain["original"]
-        whole = {"name": case.name, **plain, "expectations": case.expectations}
+        whole = as_line(case) | ({"username": str(case.user.get_username())} if case.user else {})
         line = json.dumps(whole, ensure_ascii=False)
         # Reading tidies spaces and accents, and a terminal obeys controls. Escapes pass both.
         is_plain = line.isprintable() and unicodedata.is_normalized("NFC", line)
         yield (line if is_plain else json.dumps(whole)) + "\n"
 
 
-@writes
-def store_cases(cases: Iterable[EvalCase]) -> list[EvalCase]:
-    """Save the cases that are not stored already, so that a file can be imported again."""
-    cases = list(cases)
-    stored = EvalCase.objects.filter(workflow__in={case.workflow for case in cases})
-    names = {case.name for case in cases}
-    alike = [pk for pk, name in stored.values_list("pk", "name") if name in names]
-    known = {_identity(case) for case in stored.in_bulk(alike).values()}
-    new = [case for case in cases if _identity(case) not in known]
-    return EvalCase.objects.bulk_create(new, batch_size=100)
-
-
-def _identity(case: EvalCase) -> str:
-    return json.dumps(in_jsonb_order(json.loads(next(write_cases([case])))))
+def as_line(case: EvalCase) -> dict[str, Any]:
+    """Return what a file has of the case, but for its user."""
+    recording = replace(from_json(Recording, case.recording), user_id="")
+    plain = adapter_for(Recording).dump_python(recording, mode="json", exclude_defaults=True)
+    # Only what no model reads, so that a replay of the file makes the same calls.
+    for key in plain.keys() & {"data", "conversation_state"}:
+        plain[key] = to_json(mask_named_secrets(plain[key]), get_mask())
+    # With no status, one that said nothing would be read as unrecorded.
+    plain["original"] = {"status": recording.original.status, **plain.get("original", {})}
+    if recording.original == Behaviour(status=UNRECORDED):
+        del plain["original"]
+    return {"name": case.name, **plain, "expectations": case.expectations}
 
 
 def _decode(content: bytes) -> str:
@@ -207,18 +207,32 @@ def _read_recording(line: dict[str, Any]) -> Recording:
         recording: Recording = adapter_for(Recording).validate_python(given, extra="forbid")
     except ValidationError as error:
         raise ValueError(f"{describe_invalid(error)}.") from None
-    if not isinstance(recording.data, dict):
-        raise ValueError(_("“%s” must be a JSON object.") % "data")
-    find_workflow(recording.workflow)
     return recording
 
 
 def _build_case(name: str, recording: Recording, expectations: list[dict[str, Any]]) -> EvalCase:
+    recording = completed(recording)
     return EvalCase(
         name=name,
         workflow=recording.workflow,
-        recording=adapter_for(Recording).dump_python(recording, mode="json"),
+        recording=as_json(recording),
         expectations=expectations,
         phone_key=phone_key(recording.phone_number),
         **{key: getattr(recording, key) for key in _CONTACT_KEYS},
     )
+
+
+def _find_user(username: str) -> Any:
+    model: Any = get_user_model()
+    try:
+        users = list(model._default_manager.filter(**{model.USERNAME_FIELD: username})[:2])
+    except (ValueError, exceptions.ValidationError):  # Here the field is of another kind.
+        return None
+    return users[0] if len(users) == 1 else None
+
+
+def _give_user(case: EvalCase, user: Any) -> None:
+    if user:
+        case.user, case.recording["user_id"] = user, str(user.pk)
+    else:
+        case.recording["approximations"] = sorted({*case.recording["approximations"], "user"})

@@ -26,6 +26,7 @@ _TEXTS = {
     "left_line": _(
         "The run waited. What others said or changed in the meantime is not part of the replay."
     ),
+    "user": _("It was imported without its user, and is replayed with none."),
     "cut_short": _("The run did not complete, so its recording ends early."),
 }
 
