@@ -165,3 +165,13 @@ def test_a_run_that_aborts_itself_fails_and_the_rest_go_on(db):
     with scripted(default=echo, by_agent={"rubric_judge": [{"reason": "Yes", "passed": True}]}):
         done = command("thena_eval", "clinic")
     assert "The replay failed: Rude" in done.out and "1 of 2 passed, 1 failed" in done.out
+
+
+def test_it_warns_of_a_misspelt_tool_that_is_never_to_be_called(clinic):
+    never = [{"kind": "never_calls", "tool": name} for name in ("book", "bok")]
+    store({"message": "Hi", "expectations": never})
+    with scripted("Hello"):
+        done = command("thena_eval", "clinic", "--verbosity", 0)
+    assert done.err == (
+        "clinic has no tool 'bok', so its never_calls tests nothing. Did you mean 'book'?\n"
+    )

@@ -1,11 +1,16 @@
 """What a test case may expect of its replay, and how that is read from JSON."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from django.utils.translation import gettext as _
 
+from ...engine.definition.agent import tools_of, toolsets_of
+from ...engine.definition.outline import Outline
+from ...engine.definition.team import transfer_tool_name
+from ...engine.errors import did_you_mean
 from ...engine.support.values import find_non_json, to_json
 from ...engine.wording import Code, Sentence, translate
 
@@ -96,3 +101,13 @@ def _read_text(given: object, key: str) -> str:
         problem = _("“%(key)s” has more than %(limit)s characters.")
         raise ValueError(problem % {"key": key, "limit": MAX_TEXT_LENGTH})
     return text
+
+
+def unknown_tools(stored: Iterable[dict[str, Any]], outline: Outline) -> dict[str, str]:
+    """Return a hint for each tool that must never be called, and that no agent has to call."""
+    if any(map(toolsets_of, outline.agents)):  # Their tools are known only in a run.
+        return {}
+    known = [name for agent in outline.agents for name in tools_of(agent)]
+    known += map(transfer_tool_name, outline.agents)
+    named = {str(each.get("tool")) for each in stored if each.get("kind") == "never_calls"}
+    return {name: did_you_mean(name, known) for name in sorted(named.difference(known))}

@@ -11,9 +11,11 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 from django.utils import translation
 
+from ...engine.definition.registry import find_workflow
 from ...engine.errors import ThenaError
 from ...engine.support.values import clean_identifier
 from ...evals.cases.evaluation import build_change, choose_agent, run_from_sync
+from ...evals.cases.expectations import unknown_tools
 from ...evals.cases.files import MAX_CASES, read_text
 from ...evals.cases.suite import Result, Suite
 from ...evals.replay.recording import Change
@@ -80,6 +82,7 @@ class Command(BaseCommand):
             max_cost_usd=options["max_cost"] and Decimal(str(options["max_cost"])),
             fails_on_difference=options["fail_on_difference"],
         )
+        self._warn_of_unknown_tools(workflow, [result.source for result in suite.results])
         _write_junit(options["junit"], b"")  # A bad path is refused before anything is spent.
         self._done, self._is_quiet = 0, not options["verbosity"]
         with _aborting_on_signals(suite):
@@ -128,6 +131,12 @@ class Command(BaseCommand):
             whose = "" if tenant is None else f" for the tenant {tenant!r}"
             raise refusal(f"{what} of {workflow}{whose}, so there is nothing to run.")
         return sources
+
+    def _warn_of_unknown_tools(self, workflow: str, sources: Sequence[EvalCase | Run]) -> None:
+        expected = [e for each in sources if isinstance(each, EvalCase) for e in each.expectations]
+        for name, hint in unknown_tools(expected, find_workflow(workflow).outline).items():
+            text = f"{workflow} has no tool {name!r}, so its never_calls tests nothing. {hint}"
+            self.stderr.write(printable(text), self.style.WARNING)
 
     def _show_progress(self, total: int, result: Result) -> None:
         self._done += 1
