@@ -15,7 +15,7 @@ from tests.support.waiting import eventually, reaches
 from tests.support.workers import WorkerThread
 from thena_django import Budget, Context, Middleware, RunHandle, erase, export_person, start, tool
 from thena_django.admin.dashboard.statistics import read_tools
-from thena_django.engine.state.reopening import MAX_FAILED_ATTEMPTS
+from thena_django.engine.state.steps.reopening import MAX_FAILED_ATTEMPTS
 from thena_django.execution.retention.delete import delete_runs, old_runs
 from thena_django.models import FailedAttempt, Message, Run, Step
 from thena_django.runtime.pools import tool_pool

@@ -3,7 +3,7 @@
 from ..engine.ambient import current_session
 from ..engine.definition.tool import tool
 from ..engine.errors import ContextUnavailable, InvalidInput, ToolError
-from ..engine.state.reply_extras import Attached
+from ..engine.state.reply.extras import Attached
 from ..engine.state.scope import current_scope
 from ..transports.content import Buttons, Menu
 from ..transports.inboxes import get_inbox, inbox_names

@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 
 from ..conf import from_settings
 from ..engine.citations import StoredCitation
-from ..engine.state.reply_extras import ReplyExtras
+from ..engine.state.reply.extras import ReplyExtras
 from ..runtime.pools import transport_pool
 from ..transports.citations import as_text
 from ..transports.inboxes import Inbox, fault_of, get_inbox, inbox_names

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from ..engine.state.reply_extras import InterimText
+from ..engine.state.reply.extras import InterimText
 from ..models import OutboundMessage, Run
 
 

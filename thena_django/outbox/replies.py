@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from uuid import UUID
 
 from ..conf import get_settings
-from ..engine.state.reply_extras import InterimText, ReplyExtras
+from ..engine.state.reply.extras import InterimText, ReplyExtras
 from ..engine.state.transcript import AFTER_THE_RUN
 from ..engine.support.secrets import locate_error
 from ..models import Conversation, InboundMessage, Message, OutboundMessage, Run, Status

@@ -10,7 +10,7 @@ from ..engine.errors import ProviderError
 from ..engine.llm.cost import current_tally, note_for_staff
 from ..engine.llm.whole_answer import token_limit_in
 from ..engine.provider import ChatRequest, ChatResponse, TextSink
-from ..engine.state.reopening import RETRY_NOTE
+from ..engine.state.steps.reopening import RETRY_NOTE
 from .guard import real_models
 from .openai_chat.response import rejected_call
 from .shaping.advice import advice_for

@@ -9,7 +9,7 @@ from typing import Any
 from ..conf import get_settings
 from ..engine.interpreter.run import Outcome, StoredRun
 from ..engine.llm.cost import chat_observer
-from ..engine.state.observer import step_observer
+from ..engine.state.steps.observer import step_observer
 from ..models import Run, Status
 from .model_calls import observe_chat
 from .runs import attributes_of, count_end

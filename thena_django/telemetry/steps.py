@@ -6,7 +6,7 @@ from typing import Any
 from django.utils import timezone
 
 from ..engine.messages import ToolCall
-from ..engine.state.trace import Node
+from ..engine.state.steps.trace import Node
 from ..models import Run
 from . import content
 from .instruments import MAX_VALUE_LENGTH, OTHER

@@ -13,7 +13,7 @@ from django.utils.translation import ngettext
 
 from ...conf import get_settings
 from ...db.clock import as_stored
-from ...engine.state.reopening import RETRY_NOTE, WORKING_KINDS
+from ...engine.state.steps.reopening import RETRY_NOTE, WORKING_KINDS
 from ...execution.record import halt_steps
 from ...models import Run, Step, Wait
 from ..generic.display import (

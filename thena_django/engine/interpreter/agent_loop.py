@@ -25,12 +25,12 @@ from ..llm.outages import WatchedProvider
 from ..llm.text_calls.reader import rescue_calls, unfence
 from ..messages import ChatMessage, Reasoning, ToolCall, TurnInfo
 from ..provider import ChatResponse
-from ..state.citable import citable_in, cited_by
 from ..state.confirmations import covered_by_answer
 from ..state.context import context_of
 from ..state.position import Frame
+from ..state.reply.citable import citable_in, cited_by
 from ..state.scope import Scope
-from ..state.trace import Node
+from ..state.steps.trace import Node
 from ..state.unanswered import without_uncited
 from ..support.pydantic_types import adapter_for
 from ..support.secrets import summarise_error

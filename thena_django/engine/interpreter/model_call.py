@@ -22,7 +22,7 @@ from ..provider import ChatRequest, ChatResponse, Provider
 from ..state.context import context_of
 from ..state.prompts import PLACEHOLDER, PromptChoice, fill_placeholders
 from ..state.scope import Scope
-from ..state.trace import Node
+from ..state.steps.trace import Node
 from ..state.transcript import Entry
 from ..support.pydantic_types import json_schema_of
 from ..support.values import clean_text, to_str

@@ -22,11 +22,11 @@ from ..state.host import Host, OutageWatch, RunStore
 from ..state.playback import Observations
 from ..state.position import Frame, dump_position, load_typed
 from ..state.prompts import PromptChoice
-from ..state.reply_extras import ReplyExtras
+from ..state.reply.extras import ReplyExtras
 from ..state.run import Attributes, Control, Decision, RunState, Strand, WorkflowState
 from ..state.scope import Scope
+from ..state.steps.trace import Trace
 from ..state.suspects import Suspects, Trials
-from ..state.trace import Trace
 from ..state.transcript import Entry, History, Transcript
 from ..state.unanswered import without_uncited
 from ..state.user_code import call_user_code

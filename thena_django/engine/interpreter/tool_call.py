@@ -22,16 +22,16 @@ from ..errors import (
 )
 from ..events import StepOutcome
 from ..messages import NOT_GIVEN, ChatMessage, ToolCall, ToolResult
-from ..state.citable import cited_by
 from ..state.confirmations import confirming
 from ..state.context import context_of
 from ..state.files import Part, by_kind, checked_files, current_limits
 from ..state.late_result import watched
-from ..state.observer import step_observer
 from ..state.position import Frame
+from ..state.reply.citable import cited_by
 from ..state.scope import Scope
+from ..state.steps.observer import step_observer
+from ..state.steps.trace import Node
 from ..state.suspects import has_begun
-from ..state.trace import Node
 from ..state.user_code import is_async
 from ..support.expansion import EndlessValue
 from ..support.secrets import format_traceback, locate_error

@@ -12,7 +12,7 @@ from ..definition.workflow import SubWorkflow, name_of
 from ..errors import DefinitionError, MissingAmbientValue, ToolsetUnavailable
 from ..state.context import context_of
 from ..state.scope import Scope
-from ..state.trace import Node
+from ..state.steps.trace import Node
 from ..support.tasks import run_together
 from ..support.values import clean_text, shorten
 from ..wording import Code, encode, keep_code, text_of

@@ -16,7 +16,7 @@ from ..events import now
 from ..state.context import context_of
 from ..state.position import Frame
 from ..state.scope import Scope
-from ..state.trace import Node
+from ..state.steps.trace import Node
 from ..waits import PendingWait, WaitResult
 
 RunSequence = Callable[[Sequence[Step], Scope, Frame], Awaitable[None]]

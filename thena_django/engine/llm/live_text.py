@@ -1,8 +1,8 @@
 """Shows an answer to viewers while the model writes it."""
 
 from ..citations import MarkerGate
-from ..state.observer import step_observer
-from ..state.trace import Node
+from ..state.steps.observer import step_observer
+from ..state.steps.trace import Node
 from ..support.values import clean_text
 from .text_calls.gate import CallGate
 

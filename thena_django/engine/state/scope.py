@@ -13,12 +13,12 @@ from ..events import StepKind
 from ..support.secrets import summarise_error
 from ..support.values import find_non_json
 from .cleanups import Cleanups
-from .observer import step_observer
 from .position import Frame
-from .reply_extras import Attached
+from .reply.extras import Attached
 from .run import RunState, Strand
+from .steps.observer import step_observer
+from .steps.trace import Node, Trace
 from .suspects import Activity, has_begun
-from .trace import Node, Trace
 from .user_code import call_user_code, is_async
 
 T = TypeVar("T")

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ...engine.llm.request import NO_RESULT
 from ...engine.messages import ChatMessage, File, Image, ToolCall, without_files
-from ...engine.state.citable import CITABLE
 from ...engine.state.files import PDF, by_kind
+from ...engine.state.reply.citable import CITABLE
 from ...engine.state.transcript import Entry, sequence_of
 from .recording import Call, PastMessage, RecordedFile, Recording
 

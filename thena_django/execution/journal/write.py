@@ -15,7 +15,7 @@ from ...db.transactions import release_locks_if_frozen, writes
 from ...engine.citations import StoredCitation
 from ...engine.interpreter.run import Snapshot
 from ...engine.messages import ApprovalRequest
-from ...engine.state.reply_extras import ReplyExtras
+from ...engine.state.reply.extras import ReplyExtras
 from ...engine.state.transcript import Entry
 from ...engine.waits import PendingWait
 from ...engine.wording import encode

@@ -18,8 +18,8 @@ from ...engine.interpreter.run import Execution, Outcome
 from ...engine.state.host import Host, Listener, Offload
 from ...engine.state.position import NotJson
 from ...engine.state.run import Control
+from ...engine.state.steps.trace import tell_listeners
 from ...engine.state.suspects import Trials
-from ...engine.state.trace import tell_listeners
 from ...engine.support.secrets import format_traceback, locate_error, mask_secrets, summarise_error
 from ...engine.support.values import find_non_json, to_json
 from ...models import RunSetup, Status

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from typing import Any
 
-from ..events import ExecutionEvent, StepKind, StepOutcome, StepRecord, now
-from ..support.secrets import mask_named_secrets, trace_without_text
-from ..support.values import clean_text, shorten, to_json, to_text
-from .host import Host, RunStore
-from .late_result import Return, Work, watched
+from ...events import ExecutionEvent, StepKind, StepOutcome, StepRecord, now
+from ...support.secrets import mask_named_secrets, trace_without_text
+from ...support.values import clean_text, shorten, to_json, to_text
+from ..host import Host, RunStore
+from ..late_result import Return, Work, watched
 from .reopening import reopened
 
 logger = logging.getLogger("thena_django")

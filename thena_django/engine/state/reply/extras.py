@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..citations import StoredCitation, marker_of
-from ..messages import ChatMessage
+from ...citations import StoredCitation, marker_of
+from ...messages import ChatMessage
+from ..files import Part, by_kind
+from ..transcript import History, Transcript, sequence_of
 from .citable import CITABLE
-from .files import Part, by_kind
-from .transcript import History, Transcript, sequence_of
 
 #: Under a call's result, and after every message of a sub-workflow that the call ran.
 _UNDER_A_RESULT = 999_999

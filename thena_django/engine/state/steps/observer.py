@@ -3,7 +3,7 @@
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Protocol
 
-from ..messages import ToolCall
+from ...messages import ToolCall
 
 if TYPE_CHECKING:
     from .trace import Node

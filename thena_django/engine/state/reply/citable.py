@@ -3,8 +3,8 @@
 Each is stored in the `rich` of the message that brought it, so it lasts as that message does.
 """
 
-from ..citations import StoredCitation, cited_ids
-from .transcript import History
+from ...citations import StoredCitation, cited_ids
+from ..transcript import History
 
 CITABLE = "citable"
 MAX_CITATIONS = 10

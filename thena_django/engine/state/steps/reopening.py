@@ -6,7 +6,7 @@ The step keeps its row and number, by which followers know its text.
 from dataclasses import replace
 from typing import Any
 
-from ..events import StepRecord, now
+from ...events import StepRecord, now
 
 #: Steps that do work of their own. The others would only repeat their children's errors.
 WORKING_KINDS = ("model", "tool", "function")

@@ -1,0 +1,1 @@
+"""What goes with a reply beside its text: sources, files and choices."""

@@ -1,0 +1,1 @@
+"""A run's tree of steps, as it is recorded and observed."""
