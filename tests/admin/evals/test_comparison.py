@@ -150,7 +150,7 @@ def test_publishing_shows_how_the_draft_as_it_is_does_on_the_cases(desk):
     verdict = {"passed": True, "reason": "It is."}
     judged = replayed(desk, lambda each: books(each) if each.agent == "Diary" else verdict, query)
     assert "model-judged" in text_of(desk.get(replay_url(judged)))
-    assert "Test cases passed: 1 of 1." in publishing()
+    assert "Test cases passed: 1 of 1. model-judged: 1" in publishing()
 
     PromptVersion.objects.update(text="Be long.")
     assert "has not been tried on the test cases" in publishing()

@@ -31,6 +31,8 @@ class Standing:
     failures: list[tuple[str, str]]
     #: They passed in some repeats only. They are among the failures.
     unsteady: int
+    #: Of those that were tried, how many have a rubric.
+    model_judged: int
 
     @property
     def untried(self) -> int:
@@ -110,11 +112,13 @@ def _standing(request: HttpRequest, version: PromptVersion, replays: list[Replay
         if passes < tries or tries == fitting[pk].repeats
     }
     failed = [(name, pk, passes) for name, pk, passes, tries in latest.values() if passes < tries]
+    expected = EvalCase.objects.filter(pk__in=latest).values_list("expectations", flat=True)
     return Standing(
         total=cases.count(),
         passed=len(latest) - len(failed),
         failures=[(name, page_url(request, Replay, pk)) for name, pk, _ in failed],
         unsteady=sum(passes > 0 for _, _, passes in failed),
+        model_judged=sum(any(each["kind"] == "rubric" for each in row) for row in expected),
     )
 
 
