@@ -233,6 +233,9 @@ class Code(Enum):
     )
     REPLAY_UNKNOWN_PROVIDER = gettext_noop("No provider is configured as “%(alias)s”. %(hint)s")
     REPLAY_RUN_UNFINISHED = gettext_noop("The run has not ended. Replay it when it has.")
+    REPLAY_PHONE_PASSED_ON = gettext_noop(
+        "The contact's phone has passed to someone else, whose data a tool or a hook could read."
+    )
     REPLAY_RUN_UNBEGUN = gettext_noop("The run never began, or its message was deleted.")
     REPLAY_RUN_TOO_LARGE = gettext_noop(
         "The run has over %(count)s messages or %(length)s characters: too many to replay."

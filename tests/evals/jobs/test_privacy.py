@@ -8,8 +8,10 @@ from django.utils import timezone
 from tests.admin.conversations.test_erasure import PERSON
 from tests.execution.helpers import agent, echo
 from tests.execution.retention.test_erase import ANA, everything_stored, prune
-from thena_django import erase, export_person, run
+from thena_django import current_phone, erase, export_person, run
+from thena_django.evals import CannotReplay, evaluate, keep_case
 from thena_django.evals.replay.recording import Change, as_json
+from thena_django.execution.retention.delete import mark_passed_on
 from thena_django.models import (
     ContactId,
     Conversation,
@@ -107,6 +109,19 @@ def test_erasing_a_phone_leaves_the_cases_of_its_former_owner(db):
     case("Ana's", stored_run(**ANA))
     erase(phone_number=PHONE)
     assert str(EvalCase.objects.get()) == "Theirs"
+
+
+def test_nothing_looks_up_a_phone_that_has_passed_to_someone_else(db):
+    former, present = stored_run(session_id="former", phone_number=PHONE), stored_run(**ANA)
+    kept = keep_case(former)
+    mark_passed_on([(former.conversation_id, PHONE)])
+    with scripted(default=echo):
+        assert evaluate(former).passed and evaluate(present, run_read_only_tools=True).passed
+        with pytest.raises(CannotReplay, match="passed to someone else"):
+            evaluate(former, run_read_only_tools=True)
+        agent(before_prompt=lambda self, ctx, prompt: current_phone(), allow_replay=True)
+        with pytest.raises(CannotReplay, match="passed to someone else"):
+            evaluate(kept)
 
 
 @pytest.mark.parametrize("keeps", [False, True])

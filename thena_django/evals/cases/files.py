@@ -25,7 +25,7 @@ from ...memory.readers.text import decode
 from ...models import EvalCase
 from ...models.contact_columns import MAX_LENGTH, phone_key
 from ..replay.compare import UNRECORDED
-from ..replay.recording import Behaviour, Recording, as_json, from_json
+from ..replay.recording import CONTACT_KEYS, Behaviour, Recording, as_json, contact_of, from_json
 from .expectations import read_expectations
 from .imported import completed
 from .keep import name_for
@@ -36,7 +36,6 @@ MAX_CASES = 10_000
 #: Characters of JSON. Each turn of a conversation has its own copy of those before it.
 MAX_EXPANDED_LENGTH = 200_000_000
 
-_CONTACT_KEYS = ("tenant", "session_id", "phone_number", "contact_name")
 _OF_ONE_TURN = ("message", "inputs", "history", "original")
 #: Not `user_id`: in another database it is someone else's.
 _RECORDED_KEYS = tuple(each.name for each in fields(Recording) if each.name != "user_id")
@@ -186,7 +185,7 @@ def _check_conversation_keys(line: dict[str, Any]) -> None:
         if key in _OF_ONE_TURN:
             raise ValueError(_("A line with “messages” cannot have “%s”.") % key)
         if key not in (*_KEYS, "messages") and difflib.get_close_matches(
-            key[:100].lower(), ["expectations", *_CONTACT_KEYS], cutoff=0.9
+            key[:100].lower(), ["expectations", *CONTACT_KEYS], cutoff=0.9
         ):
             raise _no_such_key(key, _KEYS)
 
@@ -197,7 +196,7 @@ def _no_such_key(key: str, known: Iterable[str]) -> ValueError:
 
 def _read_recording(line: dict[str, Any]) -> Recording:
     given = {key: value for key, value in line.items() if key in _RECORDED_KEYS}
-    given |= {key: read_label(line.get(key), key) for key in _CONTACT_KEYS}
+    given |= {key: read_label(line.get(key), key) for key in CONTACT_KEYS}
     original = given.get("original", {})
     if isinstance(original, dict) and not original.keys() & {"status", "reply", "output"}:
         given["original"] = original | {"status": UNRECORDED}
@@ -218,7 +217,7 @@ def _build_case(name: str, recording: Recording, expectations: list[dict[str, An
         recording=as_json(recording),
         expectations=expectations,
         phone_key=phone_key(recording.phone_number),
-        **{key: getattr(recording, key) for key in _CONTACT_KEYS},
+        **contact_of(recording),
     )
 
 

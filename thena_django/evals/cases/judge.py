@@ -17,7 +17,7 @@ from ...engine.support.values import shorten
 from ...engine.wording import Code
 from ..replay.execute import replay_once
 from ..replay.host import OnCharges
-from ..replay.recording import Behaviour, Change, PastMessage, Recording
+from ..replay.recording import CONTACT_KEYS, Behaviour, Change, PastMessage, Recording
 from .matching import texts_for_contact
 from .score import Score
 
@@ -28,10 +28,7 @@ MAX_PART_LENGTH, MAX_HISTORY_LENGTH = 8_000, 40_000
 MAX_REASON_LENGTH = 2_000
 
 #: What a provider factory may read, and so all of a recording that the judge's own run has.
-_FOR_FACTORIES = (
-    *("tenant", "session_id", "phone_number", "contact_name", "user_id"),
-    *("data", "conversation_state"),
-)
+_FOR_FACTORIES = (*CONTACT_KEYS, "user_id", "data", "conversation_state")
 _PROMPT = """\
 You judge whether an assistant's latest turn in a conversation meets a rubric.
 

@@ -16,7 +16,7 @@ from ...engine.wording import Code
 from ...execution.host import get_host
 from ...runtime.bridge import call_on
 from ...runtime.pools import replay_code_pool
-from ..replay.recording import Behaviour, Recording
+from ..replay.recording import Behaviour, Recording, contact_of
 from .score import Score
 
 Scorer = Callable[[Recording, Behaviour], bool | Score | Awaitable[bool | Score]]
@@ -72,14 +72,8 @@ async def call_scorer(name: str, recording: Recording, behaviour: Behaviour) -> 
     host = get_host()
     # Copies, as the next scorer and the stored result must not see what this one changes.
     call = partial(registered[name], deepcopy(recording), deepcopy(behaviour))
-    contact = ambient(
-        tenant=recording.tenant,
-        session_id=recording.session_id,
-        phone_number=recording.phone_number,
-        contact_name=recording.contact_name,
-    )
     try:
-        with contact:
+        with ambient(**contact_of(recording)):
             async with asyncio.timeout(MAX_SECONDS):
                 result = await call_user_code(host, partial(call_on, replay_code_pool), call)
     except Exception as error:

@@ -36,8 +36,8 @@ from .errors import CannotReplay, CeilingReached, ProviderUnavailable
 from .host import NoStore, OnCharges, ReplayAccount, ReplayOutages, replay_host
 from .messages import calls_in, input_entries, interim_of, past_entries, said_to_contact
 from .playback import RecordingPlayback
-from .recording import Behaviour, Change, Recording
-from .refusals import check_replayable, find_registration
+from .recording import Behaviour, Change, Recording, contact_of
+from .refusals import check_phone, check_replayable, find_registration
 
 #: Below that of any run.
 LOWEST_URGENCY = (-MAX_PRIORITY - 1, False)
@@ -91,13 +91,7 @@ class _Replay:
     async def run(self, control: Control, budget: Budget | None) -> Behaviour:
         recording = self._recording
         user, prompts = await self._own_thread(self._load)
-        contact = ambient(
-            session_id=recording.session_id,
-            phone_number=recording.phone_number,
-            contact_name=recording.contact_name,
-            tenant=recording.tenant,
-            user=user,
-        )
+        contact = ambient(**contact_of(recording), user=user)
         host = replay_host(self._playback, self._account, self._site_thread)
         urgency.set(LOWEST_URGENCY)
         # Live runs' async ORM calls all share one thread.
@@ -130,6 +124,7 @@ class _Replay:
 
     def _load(self) -> tuple[Any, dict[str, PromptChoice]]:
         recording, change = self._recording, self._change
+        check_phone(recording, change, self._registration)
         prompts = {**published_choices(self._registration.name, recording.tenant), **change.prompts}
         for name in map(name_of, self._registration.outline.agents if change.provider else ()):
             prompts[name] = replace(prompts.get(name, PromptChoice()), provider=change.provider)

@@ -13,6 +13,9 @@ from ...engine.waits import WaitOutcome
 
 T = TypeVar("T")
 
+#: A recording's ambient values. A test case has them as columns too.
+CONTACT_KEYS = ("tenant", "session_id", "phone_number", "contact_name")
+
 
 @dataclass(frozen=True, kw_only=True)
 class RecordedFile:
@@ -156,6 +159,10 @@ class Difference:
     argument: str = ""
     old: Any = None
     new: Any = None
+
+
+def contact_of(recording: Recording) -> dict[str, Any]:
+    return {key: getattr(recording, key) for key in CONTACT_KEYS}
 
 
 def as_json(value: object) -> Any:

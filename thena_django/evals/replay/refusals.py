@@ -5,8 +5,9 @@ from ...engine.definition.registry import Registration, find_workflow
 from ...engine.definition.workflow import name_of
 from ...engine.errors import DefinitionError, UnknownWorkflow, did_you_mean
 from ...engine.wording import Code
+from ...execution.retention.person import has_passed_on
 from .errors import CannotReplay
-from .recording import Change
+from .recording import Change, Recording
 from .site_code import has_factory, site_code_of
 
 
@@ -17,6 +18,14 @@ def check_replayable(workflow: str, change: Change) -> None:
         code, name = ", ".join(found), registration.workflow.__name__
         raise CannotReplay(Code.REPLAY_NOT_ALLOWED(workflow=workflow, code=code, name=name))
     _check_providers(registration, change)
+
+
+def check_phone(recording: Recording, change: Change, registration: Registration) -> None:
+    """Raise CannotReplay if code that looks the contact up today would find another person."""
+    phone = recording.phone_number
+    may_look_up = phone and (change.runs_read_only_tools or registration.workflow.allow_replay)
+    if may_look_up and has_passed_on(recording.tenant, recording.session_id, phone):
+        raise CannotReplay(Code.REPLAY_PHONE_PASSED_ON())
 
 
 def find_registration(workflow: str) -> Registration:

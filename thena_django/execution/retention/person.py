@@ -121,6 +121,12 @@ def find_holdings(person: Person, viewer: Any = None) -> Holdings:
     )
 
 
+def has_passed_on(tenant: str, session_id: str, phone: str) -> bool:
+    """Whether a phone that this conversation had is now someone else's."""
+    links = list(_links_of(phone).filter(conversation__tenant=tenant))
+    return _former_owners(links).filter(tenant=tenant, session_id=session_id).exists()
+
+
 def _cases_that_name(
     person: Person, within: Q, former_owners: QuerySet[Conversation]
 ) -> QuerySet[EvalCase]:
