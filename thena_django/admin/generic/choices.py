@@ -1,4 +1,4 @@
-"""The tenants and datasets that a form offers, so that nobody has to spell one."""
+"""The tenants, datasets and providers that a form offers, so that nobody has to spell one."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 
 from ...conf import get_settings
 from ...memory.tools import declared_datasets
-from ...models import Conversation, Document, MemoryEntry, Run
+from ...models import Conversation, Document, MemoryEntry, PromptVersion, Run
 from ...models.access import is_restricted, visible_to
 
 #: No index has a run's tenant, so only the latest runs are read.
@@ -47,6 +47,20 @@ def known_datasets(request: HttpRequest) -> set[str]:
     return declared_datasets.union(
         *(r.values_list("dataset", flat=True).distinct() for r in visible)
     )
+
+
+def allowed_providers(request: HttpRequest) -> list[str]:
+    """Return the aliases that the user may choose for a version or a replay.
+
+    An alias may hold another tenant's key, and the policy cannot judge one. So a user under it
+    gets only those that a version in their reach names already, which a superuser chose first.
+    """
+    aliases = list(get_settings().PROVIDERS)
+    if not is_restricted(request.user):
+        return aliases
+    versions = visible_to(request.user, PromptVersion.objects.all())
+    named = set(versions.values_list("provider", flat=True))
+    return [alias for alias in aliases if alias in named]
 
 
 def look_alike(name: str, known: set[str]) -> str:

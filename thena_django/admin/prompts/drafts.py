@@ -14,14 +14,14 @@ from ...models import PromptVersion
 from ...models.access import is_restricted
 from ...prompts import PromptConflict
 from ...prompts.placeholders import as_placeholders, known_placeholders, template_code
-from ..generic.choices import known_tenants
+from ..generic.choices import allowed_providers, known_tenants
 from ..generic.display import admin_url
 from ..generic.forms import AlreadySubmitted, acting_once, posted
 from ..generic.model_admin import ThenaAdmin
 from .comparison import code_change, compare_versions
 from .form import DraftForm, content_of
 from .problems import has_code_changed
-from .scope import Scope, allowed_providers, has_permission, own_tenants
+from .scope import Scope, has_permission, own_tenants
 from .version import version_or_code
 
 

@@ -10,11 +10,10 @@ from django.db.models import QuerySet
 from django.http import Http404, HttpRequest
 from django.utils.translation import gettext as _
 
-from ...conf import get_settings
 from ...engine.definition.agent import Agent
 from ...engine.support.values import clean_identifier
 from ...models import PromptVersion
-from ...models.access import is_restricted, versions_for, visible_tenants
+from ...models.access import is_restricted, visible_tenants
 from ...prompts.agents import base_text, code_prompt, editable_agents
 from ...prompts.published import live_version
 from ..generic import display
@@ -135,20 +134,6 @@ def own_tenants(request: HttpRequest) -> set[str]:
     if "_thena_tenants" not in vars(request):
         vars(request)["_thena_tenants"] = visible_tenants(request.user) - {""}
     return set(vars(request)["_thena_tenants"])
-
-
-def allowed_providers(request: HttpRequest) -> list[str]:
-    """Return the aliases that the user may choose for a version or a replay.
-
-    An alias may hold another tenant's key, and the policy cannot judge one. So a user under it
-    gets only those that a version in their reach names already, which a superuser chose first.
-    """
-    aliases = list(get_settings().PROVIDERS)
-    if not is_restricted(request.user):
-        return aliases
-    versions = PromptVersion.objects.filter(versions_for(own_tenants(request)))
-    named = set(versions.values_list("provider", flat=True))
-    return [alias for alias in aliases if alias in named]
 
 
 def has_permission(request: HttpRequest, verb: str) -> bool:

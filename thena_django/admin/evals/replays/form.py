@@ -16,8 +16,8 @@ from ....models import EvalCase, PromptVersion, Run
 from ....models.access import visible_to
 from ....prompts.agents import editable_agents
 from ...generic.actions import MAX_ROWS
+from ...generic.choices import allowed_providers
 from ...generic.display import count, excerpt
-from ...prompts.scope import allowed_providers
 
 _MAX_VERSIONS = 100
 _DEFAULTS = {"days": 7, "last": 50, "repeats": 1}
