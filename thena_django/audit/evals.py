@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 from ..db.transactions import writes
 from ..evals.cases.files import write_cases
 from ..evals.cases.keep import keep_case
-from ..evals.cases.store import store_cases
+from ..evals.cases.store import Imported, store_cases
 from ..evals.jobs.control import abort_replay
 from ..evals.jobs.start import start_replay
 from ..execution.transitions import lock_run
@@ -66,11 +66,11 @@ def edit_case(by: Any, case: EvalCase, **changes: Any) -> bool:
 
 
 @writes
-def import_cases(by: Any, cases: Sequence[EvalCase]) -> int:
-    """Store the cases that are new, and return their count."""
-    if stored := store_cases(cases).added:
-        log.unnamed_change(by, EvalCase, _("Test cases: %s") % stored, _("Import"))
-    return stored
+def import_cases(by: Any, cases: Sequence[EvalCase]) -> Imported:
+    """Store the cases that are new."""
+    if (imported := store_cases(cases)).added:
+        log.unnamed_change(by, EvalCase, _("Test cases: %s") % imported.added, _("Import"))
+    return imported
 
 
 def export_cases(by: Any, cases: QuerySet[EvalCase]) -> Iterator[str]:

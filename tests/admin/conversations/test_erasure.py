@@ -14,7 +14,8 @@ from tests.admin.test_browser import STRICT, wsgi_server
 from tests.messaging.helpers import everything_stored, exchange
 from tests.messaging.payloads import ANA, BIA, BIA_ID, meta, text
 from tests.support.browser import expect, sign_in
-from thena_django.models import Conversation, InboundMessage, Run
+from thena_django.evals import keep_case
+from thena_django.models import Conversation, InboundMessage, Replay, Run
 
 PERSON = f"{ADMIN}/conversation/person/"
 PHONE = {"phone_number": f"+{ANA}"}
@@ -130,6 +131,21 @@ def test_erasing_and_exporting_each_take_their_permissions(client, db, granted, 
     assert shown.status_code == 200 and f'name="{refused}"' not in shown.text
     form = PHONE | {refused: shown.context["holdings"].fingerprint}
     assert client.post(PERSON, form).status_code == 403
+
+
+def test_an_export_with_test_cases_or_replays_takes_the_permission_to_view_them(client, db):
+    def is_exported(*more):
+        client.force_login(make_user(f"clerk {len(tries)}", "view_conversation", *READING, *more))
+        tries.append(answer := client.post(PERSON, PHONE | {"export": ""}))
+        return "Content-Disposition" in answer
+
+    tries, run = [], executed("Hi", **PHONE)
+    assert is_exported()
+    keep_case(run)
+    Replay.objects.create(change={}).results.create(run=run)
+    assert not is_exported("view_evalcase") and not is_exported("view_replay")
+    assert "Nothing was exported" in text_of(tries[-1])
+    assert is_exported("view_evalcase", "view_replay")
 
 
 def test_bad_input_is_named(desk):

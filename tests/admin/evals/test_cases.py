@@ -106,6 +106,8 @@ def test_an_export_imports_again_and_a_bad_file_is_refused_whole(desk):
     assert "Imported: 1. Stored already: 0." in upload(desk, line)
     chat = {"messages": [{"role": "user", "content": "Hi"}]}
     assert "Imported: 1. Stored already: 1." in upload(desk, line, chat, workflow="diary")
+    edited = json.loads(line) | {"expectations": []}
+    assert "Left as they are stored, though the file differs: 1." in upload(desk, edited)
     assert EvalCase.objects.get(name="Olá", tenant="north").expectations == case.expectations
     assert "No answer was recorded." in text_of(
         desk.get(f"{CASES}{EvalCase.objects.get(name='Hi').pk}/change/")
@@ -126,5 +128,10 @@ def test_staff_import_only_into_their_tenants_and_as_nobody(client, db, configur
     assert "Select a valid choice" in upload(client, line, tenant="south")
     assert "names a contact" in upload(client, line | {"contact_name": "Ana"}, tenant="north")
     assert not EvalCase.objects.exists()
-    upload(client, line, tenant="north")
-    assert EvalCase.objects.get(tenant="north").recording["tenant"] == "north"
+    upload(client, line | {"username": "clerk"}, tenant="north")
+    assert EvalCase.objects.get(tenant="north", user=None).recording["tenant"] == "north"
+
+
+def test_a_superuser_imports_a_case_with_its_user(desk, boss):
+    upload(desk, {"workflow": "diary", "message": "Hi", "username": boss.username})
+    assert EvalCase.objects.get().user == boss

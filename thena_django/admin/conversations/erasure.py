@@ -18,7 +18,7 @@ from ...audit import actions
 from ...conf import get_settings
 from ...execution.retention.delete import cases_of, list_cascade
 from ...execution.retention.person import Holdings, Person, find_holdings
-from ...models import ChatVisitor, Conversation, EvalCase, InboundMessage, Run
+from ...models import ChatVisitor, Conversation, EvalCase, InboundMessage, ReplayResult, Run
 from ...models.access import is_restricted
 from ...models.contact_columns import MAX_LENGTH, phone_key
 from ..generic import display
@@ -33,6 +33,8 @@ _TO_EXPORT = (
     *("view_conversation", "view_run", "view_run_data"),
     *("view_attachment", "view_inboundmessage", "view_memoryentry", "view_notice"),
 )
+#: These are needed only if the person has such rows.
+_TO_EXPORT_ROWS = {EvalCase: "view_evalcase", ReplayResult: "view_replay"}
 #: Begins a tenant in the form, as "" is a tenant too.
 _ONLY = "="
 
@@ -120,8 +122,8 @@ def person_view(
     context: dict[str, Any] = {"form": form, "form_url": person_url(request)}
     if form.is_valid():
         person = Person(**form.cleaned_data)
-        if "export" in request.POST:
-            return _export(request, person)
+        if "export" in request.POST and (file := _export(request, person)):
+            return file
         if "erase" in request.POST and (done := _erase(request, person)):
             return done
         context |= _preview(request, person)
@@ -163,9 +165,17 @@ def _as_form_data(person: Person) -> dict[str, Any]:
     }
 
 
-def _export(request: HttpRequest, person: Person) -> HttpResponse:
+def _export(request: HttpRequest, person: Person) -> HttpResponse | None:
     if not may_export(request):
         raise PermissionDenied
+    held = list_cascade(find_holdings(person, request.user).by_model(), within_app=True)
+    needed = [f"thena_django.{name}" for model, name in _TO_EXPORT_ROWS.items() if model in held]
+    if not request.user.has_perms(needed):
+        text = gettext(
+            "Nothing was exported: this person is in test cases or replays that you may not view."
+        )
+        messages.error(request, text)
+        return None
     return JsonResponse(
         actions.export(request.user, person),
         json_dumps_params={"ensure_ascii": False, "indent": 2},

@@ -64,9 +64,11 @@ class ImportForm(forms.Form):
         values = self.cleaned_data
         if self.errors:
             return values
+        content = values["file"].read(MAX_FILE_BYTES + 1)  # One more, for `read_cases` to refuse.
+        # A case runs as its user, who may read more than whoever imports it.
+        is_superuser = getattr(self._user, "is_superuser", False)
         try:
-            # One byte more, for `read_cases` to refuse.
-            cases = read_cases(values["file"].read(MAX_FILE_BYTES + 1), values["workflow"])
+            cases = read_cases(content, values["workflow"], with_users=is_superuser)
         except BadCaseFile as error:
             raise forms.ValidationError(str(error)) from None
         for case in cases:

@@ -108,9 +108,14 @@ class EvalCaseAdmin(DeletingAdmin):
         if not form.is_valid():
             template = "admin/thena_django/evals/case_import.html"
             return self.render_page(request, template, gettext("Import test cases"), {"form": form})
-        cases = form.cleaned_data["cases"]
-        new = evals.import_cases(request.user, cases)
-        counts = {"new": display.count(new), "old": display.count(len(cases) - new)}
+        imported = evals.import_cases(request.user, form.cleaned_data["cases"])
+        if imported.edited:
+            text = gettext(
+                "Left as they are stored, though the file differs: %s. To take the file's, delete "
+                "them and import again."
+            )
+            messages.warning(request, text % display.count(imported.edited))
+        counts = {"new": display.count(imported.added), "old": display.count(imported.same)}
         return self._done(request, gettext("Imported: %(new)s. Stored already: %(old)s.") % counts)
 
     # The page
