@@ -259,3 +259,11 @@ def test_a_case_with_results_but_no_reply_is_compared_by_its_calls(clinic):
     with scripted(call("free_slots", day="Mon"), lambda request: request.messages[-1].content):
         result = evaluate(case)
     assert (result.behaviour.reply, result.differences) == ("9:00", [])
+
+
+def test_the_model_reads_an_opening_message_from_the_assistant(clinic):
+    line = {"messages": [{"role": "assistant", "content": "Can you come on Monday?"}, USER]}
+    (case,) = read_cases(exported(as_lines(line)).encode())
+    with scripted("Booked") as model:
+        evaluate(case)
+    assert [each.role for each in model.requests[0].messages[1:]] == ["user", "assistant", "user"]

@@ -16,9 +16,10 @@ from ...memory.facts import LABEL
 from ...messaging.handoff import transfer_to_human
 from ...models import Status
 from ..replay.compare import UNRECORDED
-from ..replay.recording import Behaviour, Recording
+from ..replay.recording import Behaviour, PastMessage, Recording
 
 _STATUSES = (Status.COMPLETED, Status.STOPPED, Status.FAILED, Status.ABORTED, UNRECORDED)
+_WROTE_FIRST = "You began this conversation."
 
 
 def completed(recording: Recording) -> Recording:
@@ -36,6 +37,7 @@ def completed(recording: Recording) -> Recording:
             raise ValueError(f"{key}: {error}") from None
     return replace(
         recording,
+        history=_with_opening(recording.history),
         facts=tuple(LABEL + fact.removeprefix(LABEL) for fact in recording.facts),
         conversation_state=_as_stored(recording.conversation_state, registration),
         original=_with_hand_off(recording.original, registration),
@@ -49,6 +51,13 @@ def _encoded_parts(recording: Recording) -> Iterator[tuple[str, Callable[[], obj
         yield from (("base64", partial(base64.b64decode, each.base64)) for each in message.files)
     for offer in recording.toolsets.values():
         yield from (("parameters", partial(json.loads, each.parameters)) for each in offer.tools)
+
+
+def _with_opening(history: tuple[PastMessage, ...]) -> tuple[PastMessage, ...]:
+    """A model is shown no history that the assistant begins, so `send` adds such a note too."""
+    if history and history[0].role == "assistant" and not history[0].exchange:
+        return (PastMessage(role="system", content=_WROTE_FIRST), *history)
+    return history
 
 
 def _as_stored(state: dict[str, Any] | None, registration: Registration) -> dict[str, Any] | None:

@@ -11,10 +11,10 @@ from ...engine.budget import Budget
 from ...engine.definition.agent import Agent, speaks_to_contact
 from ...engine.definition.registry import Registration, find_workflow
 from ...engine.interpreter.model_call import declared_provider
-from ...engine.provider import Provider
 from ...engine.state.run import Control
 from ...engine.support.values import shorten
 from ...engine.wording import Code
+from ...prompts.validation import has_factory
 from ..replay.execute import replay_once
 from ..replay.host import OnCharges
 from ..replay.recording import CONTACT_KEYS, Behaviour, Change, PastMessage, Recording
@@ -100,7 +100,7 @@ def choose_provider(judged: Registration) -> Any:
     """A factory comes before the setting: it decides where a tenant's conversations may go."""
     agents = sorted(judged.outline.agents, key=lambda agent: not speaks_to_contact(agent))
     own = [declared_provider(agent) for agent in agents]
-    factories = [each for each in own if not isinstance(each, str | Provider)]
+    factories = map(declared_provider, filter(has_factory, agents))
     return next(filter(None, [*factories, get_settings().JUDGE_PROVIDER, *own]), "default")
 
 

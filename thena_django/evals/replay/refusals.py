@@ -6,9 +6,10 @@ from ...engine.definition.workflow import name_of
 from ...engine.errors import DefinitionError, UnknownWorkflow, did_you_mean
 from ...engine.wording import Code
 from ...execution.retention.person import has_passed_on
+from ...prompts.validation import has_factory
 from .errors import CannotReplay
 from .recording import Change, Recording
-from .site_code import has_factory, site_code_of
+from .site_code import site_code_of
 
 
 def check_replayable(workflow: str, change: Change) -> None:

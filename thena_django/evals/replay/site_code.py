@@ -9,9 +9,9 @@ from ...engine.definition.outline import Outline
 from ...engine.definition.toolset import toolset_name
 from ...engine.definition.workflow import name_of, until_answered
 from ...engine.interpreter.model_call import declared_provider
-from ...engine.provider import Provider
 from ...mcp import MCPServer
 from ...messaging.handoff import hand_off_expired
+from ...prompts.validation import has_factory
 
 HOOKS = (
     *("__init__", "get_prompt_context", "before_prompt", "before_tool"),
@@ -28,10 +28,6 @@ def site_code_of(outline: Outline) -> list[str]:
     if settings.RUN_SCOPE:
         found.append(f"{name_in_settings(settings.RUN_SCOPE)} (RUN_SCOPE)")
     return list(dict.fromkeys(found))
-
-
-def has_factory(agent: type[Agent]) -> bool:
-    return not isinstance(declared_provider(agent), str | Provider)
 
 
 def reads_the_present(outline: Outline) -> bool:
