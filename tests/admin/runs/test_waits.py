@@ -40,7 +40,9 @@ def test_waking_takes_its_own_permission_and_is_logged(client, asleep):
 
 
 def test_sleeping_runs_are_kept_apart_from_those_that_need_a_person(admin_client, asleep):
-    assert b"thena-waiting thena-urgent" not in admin_client.get(f"{ADMIN}/dashboard/").content
+    dashboard = admin_client.get(f"{ADMIN}/dashboard/")
+    assert b"thena-waiting thena-urgent" not in dashboard.content
+    assert "Waiting 1 Workers alive" in text_of(dashboard)
     asking = waiting()
     dashboard = admin_client.get(f"{ADMIN}/dashboard/")
     assert "Waiting 2 for approval: 1" in text_of(dashboard)
