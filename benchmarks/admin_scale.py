@@ -33,6 +33,7 @@ RUNS_PER_CONVERSATION = 10
 DAYS = 90
 WITH_STEPS = 100_000
 PROMPTS = "promptversion/results/?agent=Desk"
+REPLAY = "replay/1/change/"
 
 FILL = """
 INSERT INTO thena_django_conversation {conversation}
@@ -56,6 +57,10 @@ INSERT INTO thena_django_rating {rating} FROM thena_django_run WHERE exchange %%
 
 INSERT INTO thena_django_promptversion {promptversion} FROM generate_series(1, 3) n;
 INSERT INTO thena_django_runprompt {runprompt} FROM thena_django_run ORDER BY id;
+
+INSERT INTO thena_django_replay {replay};
+INSERT INTO thena_django_replayresult {replayresult}
+FROM thena_django_run WHERE tenant = 'small' LIMIT 1000;
 """
 CONTACT = {
     # One tenant in a thousand is small, which is the hard case for an access policy.
@@ -108,6 +113,9 @@ COLUMNS = {
         "tenant": "tenant",
         "version_id": "NULLIF((exchange - 1) * 4 / %(runs)s, 0)",
     },
+    "Replay": {"id": "1", "version_id": "3", "status": "'completed'", "finished_at": "now()"},
+    "ReplayResult": {"replay_id": "1", "run_id": "id", "status": "'done'", "repeat": "1"}
+    | dict.fromkeys(["old", "new"], "jsonb_build_object('status', 'completed', 'reply', reply)"),
     "Step": {
         "run_id": "id",
         "number": "n",
@@ -175,6 +183,7 @@ def pages():
         "Dashboard, 24 hours": "dashboard/",
         "Dashboard, 30 days": "dashboard/?period=month",
         "Four prompts side by side": PROMPTS,
+        "A replay of 1,000 runs": REPLAY,
     }
 
 
@@ -233,8 +242,10 @@ def measure(repeats):
             client.force_login(boss)
             for name, path in pages().items():
                 report(name, *time_page(server, client, path, repeats))
-            client.force_login(make_user("clerk", "view_run", "view_promptversion", tenant="small"))
-            own = {"Run list": "run/", "Dashboard": "dashboard/", "Prompts side by side": PROMPTS}
+            permissions = "view_run", "view_promptversion", "view_replay"
+            client.force_login(make_user("clerk", *permissions, tenant="small"))
+            own = {"Run list": "run/", "Dashboard": "dashboard/"}
+            own |= {"Prompts side by side": PROMPTS, "A replay": REPLAY}
             for name, path in own.items():
                 report(f"{name}, a small tenant", *time_page(server, client, path, repeats))
             for name, url_of in {

@@ -1,5 +1,8 @@
 """`THENA["ACCESS_POLICY"]`: which rows a member of staff may reach."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from django.db.models import Exists, OuterRef, Q, QuerySet, TextField, Value
@@ -33,6 +36,8 @@ from .run import Run
 
 RowsT = TypeVar("RowsT", bound=QuerySet[Any])
 
+_tenants_by_user: ContextVar[dict[Any, set[str]] | None] = ContextVar("tenants", default=None)
+
 
 def is_restricted(user: Any) -> bool:
     """Return whether the user is kept from what no policy can judge, such as stray items."""
@@ -42,6 +47,24 @@ def is_restricted(user: Any) -> bool:
 
 def visible_tenants(user: Any) -> set[str]:
     """Return the tenants of which the policy shows the user a run or a conversation."""
+    if (known := _tenants_by_user.get()) is None:
+        return _read_tenants(user)
+    if user not in known:
+        known[user] = _read_tenants(user)
+    return set(known[user])
+
+
+@contextmanager
+def reading_tenants_once() -> Iterator[None]:
+    """Keep what `visible_tenants` finds until the block ends, as it takes a pass over the runs."""
+    token = _tenants_by_user.set({})
+    try:
+        yield
+    finally:
+        _tenants_by_user.reset(token)
+
+
+def _read_tenants(user: Any) -> set[str]:
     seen = visible_to(user, Run.objects.all()), visible_to(user, Conversation.objects.all())
     return {name for rows in seen for (name,) in rows.order_by().values_list("tenant").distinct()}
 

@@ -4,6 +4,8 @@ import json
 
 from django.contrib.admin.models import LogEntry
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from tests.admin.helpers import ADMIN, UPDATE, by_tenant, confirm, make_user, run_url, text_of
 from thena_django.evals import keep_case
@@ -135,3 +137,17 @@ def test_staff_import_only_into_their_tenants_and_as_nobody(client, db, configur
 def test_a_superuser_imports_a_case_with_its_user(desk, boss):
     upload(desk, {"workflow": "diary", "message": "Hi", "username": boss.username})
     assert EvalCase.objects.get().user == boss
+
+
+def test_a_page_reads_the_tenants_of_restricted_staff_once_and_the_next_reads_them_again(
+    desk, configure
+):
+    keep_case(asked("Hi", "Hello.", tenant="north"))
+    url = replay_url(replayed(desk, "Oi.", "?cases=1"))
+    configure(ACCESS_POLICY=by_tenant)
+    desk.force_login(make_user("clerk", "view_evalcase", "view_replay", tenant="north"))
+    for _ in range(2):
+        with CaptureQueriesContext(connection) as queries:
+            assert "Oi." in desk.get(url).text
+        passes = [each for each in queries if 'DISTINCT "thena_django_run"."tenant"' in each["sql"]]
+        assert len(passes) == 1

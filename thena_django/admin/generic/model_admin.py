@@ -19,7 +19,7 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 
 from ...models import Run
-from ...models.access import visible_to
+from ...models.access import reading_tenants_once, visible_to
 from ..live.changes import ChangeToken
 from ..live.views import is_update, socket_path
 from .actions import Action, act_on_one, buttons, list_action
@@ -121,7 +121,7 @@ class ThenaAdmin(ModelAdmin):
         urls = [*self.get_own_urls(), *super().get_urls()]
         for url in urls:
             # A request's transaction would hold each run's lock until a whole list was done.
-            transaction.non_atomic_requests(url.callback)
+            url.callback = transaction.non_atomic_requests(reading_tenants_once()(url.callback))
         return urls
 
     def get_own_urls(self) -> list[URLPattern]:

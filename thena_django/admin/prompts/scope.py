@@ -127,13 +127,8 @@ class Scope:
 
 
 def own_tenants(request: HttpRequest) -> set[str]:
-    """Return the tenants whose prompts a user under the access policy may change.
-
-    It is read once for a request, as it takes a pass over the runs.
-    """
-    if "_thena_tenants" not in vars(request):
-        vars(request)["_thena_tenants"] = visible_tenants(request.user) - {""}
-    return set(vars(request)["_thena_tenants"])
+    """Return the tenants whose prompts a user under the access policy may change."""
+    return visible_tenants(request.user) - {""}
 
 
 def has_permission(request: HttpRequest, verb: str) -> bool:
