@@ -28,6 +28,13 @@ def pages(desk, run):
     return [text_of(desk.get(url)) for url in (LIST, run_url(run), DASHBOARD)]
 
 
+def test_a_call_in_flight_raises_no_warning(desk):
+    run = executed(answer("paid"))
+    Run.objects.update(status="running", finished_at=None, unpriced_calls=1)
+    page = text_of(desk.get(run_url(run)))
+    assert "Cost $0.015+" in page and "Leaves out" not in page
+
+
 def test_a_cost_that_is_not_known_never_reads_as_zero(desk):
     listed, page, dashboard = pages(desk, executed(answer("local")))
     assert "Unknown 1,500 tokens" in listed

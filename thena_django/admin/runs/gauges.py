@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 
 from ...engine.budget import Budget
 from ...engine.definition.registry import registry
-from ...models import Run
+from ...models import Run, Status
 from ..generic.costs import cost_figure, cost_notes, token_figure
 from ..generic.display import count, duration, money, share
 
@@ -29,12 +29,14 @@ def read_gauges(run: Run) -> list[Gauge]:
     limits = _limits(run)
     tokens = gauge_of(_("Tokens"), run.tokens, limits.get("max_tokens"), count)
     cost = gauge_of(_("Cost"), run.cost_usd, limits.get("max_cost_usd"), money)
+    # A call in flight has no cost yet, so every running run would carry a warning.
+    notes = [] if run.status == Status.RUNNING else cost_notes(run)
     return [
         gauge_of(_("Working time"), run.elapsed, limits.get("max_duration"), duration),
         gauge_of(_("Model calls"), run.chat_calls, limits.get("max_chat_calls"), count),
         gauge_of(_("Tool calls"), run.tool_calls, limits.get("max_tool_calls"), count),
         replace(tokens, used=token_figure(run)),
-        replace(cost, used=cost_figure(run), notes=cost_notes(run)),
+        replace(cost, used=cost_figure(run), notes=notes),
     ]
 
 
