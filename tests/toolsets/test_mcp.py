@@ -255,6 +255,26 @@ def test_a_timeout_cancels_the_call_on_the_server(model, shop):
     eventually(partial(shop.pids_of, "cancelled 3"))
 
 
+def test_a_replay_has_the_servers_tools_and_never_reaches_it(shop, monkeypatch):
+    from thena_django.mcp.pool import pool
+
+    agent(tools=[shop(tools=["orders"])])
+    live = Live("Oi", call("orders", customer="Ana"), "One")
+    assert not live.recording.original.calls[0].is_error
+    reached = []
+    for method in ("list_tools", "call_tool"):
+        monkeypatch.setattr(type(pool()), method, lambda *given: reached.append(given))
+    assert live.is_replayed_exactly()
+    change = Change(runs_read_only_tools=True)
+    other = Replayed(live.recording, call("orders", customer="Bia"), "One", change=change)
+    assert other.new.calls[0].source == "not_made"
+    RunSetup.objects.all().delete()
+    assert live.recording.approximations == ("toolsets",)
+    (guessed,) = Replayed(live.recording, "One").requests[0].tools
+    assert (guessed.name, [*guessed.parameters["properties"]]) == ("orders", ["customer"])
+    assert reached == []
+
+
 @pytest.mark.parametrize(("idempotent", "times"), [([], 1), (["refund"], 2)])
 def test_only_the_site_makes_a_call_repeatable_after_its_worker_dies(shop, idempotent, times):
     desk(shop(idempotent=idempotent))
@@ -316,22 +336,3 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
     with pytest.raises(DefinitionError, match=r"pip install 'thena-django\[mcp\]'"):
         MCPServer(command=COMMAND)
-
-
-def test_a_replay_has_the_servers_tools_and_never_reaches_it(shop, monkeypatch):
-    from thena_django.mcp.pool import pool
-
-    agent(tools=[shop(tools=["orders"])])
-    live = Live("Oi", call("orders", customer="Ana"), "One")
-    reached = []
-    for method in ("list_tools", "call_tool"):
-        monkeypatch.setattr(type(pool()), method, lambda *given: reached.append(given))
-    assert live.is_replayed_exactly()
-    change = Change(runs_read_only_tools=True)
-    other = Replayed(live.recording, call("orders", customer="Bia"), "One", change=change)
-    assert other.new.calls[0].source == "not_made"
-    RunSetup.objects.all().delete()
-    assert live.recording.approximations == ("toolsets",)
-    (guessed,) = Replayed(live.recording, "One").requests[0].tools
-    assert (guessed.name, [*guessed.parameters["properties"]]) == ("orders", ["customer"])
-    assert reached == []

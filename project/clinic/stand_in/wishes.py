@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass
 from datetime import date, datetime, time, timedelta
 from typing import Any
 
+from django.utils import timezone
+
 from .dialogue import Dialogue, simplify
 from .phrases import WEEKDAYS
 
@@ -118,7 +120,8 @@ def _doctor(dialogue: Dialogue) -> str | None:
 
 
 def _day(dialogue: Dialogue) -> date | None:
-    today = date.fromisoformat(re.findall(r"\d{4}-\d\d-\d\d", dialogue.prompt)[0])
+    told = re.search(r"\d{4}-\d\d-\d\d", dialogue.prompt)  # Staff's version may have no date.
+    today = date.fromisoformat(told[0]) if told else timezone.localdate()
     try:
         if written := _written_date(dialogue.text, today):
             return written
