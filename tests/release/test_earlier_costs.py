@@ -3,14 +3,13 @@
 from decimal import Decimal
 
 import pytest
-from django.core.management import call_command
 from django.db import connection
-from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.loader import MigrationLoader
 from django.utils import timezone
 
 from thena_django.models import Run
 
-BEFORE = ("thena_django", "0002_reasoning_cuts_and_cost")
+MIGRATION = ("thena_django", "0003_unknown_cost_of_earlier_calls")
 PAID, UNPRICED = (10, "0.5", "completed"), (10, "0", "completed")
 CACHED, REFUSED, ABORTED = (0, "0", "completed"), (0, "0", "failed"), (0, "0", "aborted")
 #: The model calls of a run, and which of them have a cost that is not known.
@@ -28,8 +27,8 @@ def used(calls):
     return {"chat_calls": len(calls), "tokens": sum(each[0] for each in calls), "cost_usd": cost}
 
 
-def store(apps, name, calls, *, with_steps=True):
-    run = apps.get_model("thena_django", "Run").objects.create(workflow=name, **used(calls))
+def store(name, calls, *, with_steps=True):
+    run = Run.objects.create(workflow=name, **used(calls))
     steps = [("workflow", None, calls, "completed"), ("agent", 1, calls, "completed")]
     steps += [("model", 2, [each], each[2]) for each in calls]
     for number, (kind, parent, own, status) in enumerate(steps if with_steps else [], 1):
@@ -39,13 +38,14 @@ def store(apps, name, calls, *, with_steps=True):
 
 @pytest.mark.django_db(transaction=True)
 def test_calls_that_were_stored_as_free_become_unknown():
-    try:
-        apps = MigrationExecutor(connection).migrate([BEFORE]).apps
-        for name, (calls, _) in CASES.items():
-            store(apps, name, calls)
-        store(apps, "no steps", [UNPRICED], with_steps=False)
-    finally:
-        call_command("migrate", verbosity=0)
+    for name, (calls, _) in CASES.items():
+        store(name, calls)
+    store("no steps", [UNPRICED], with_steps=False)
+    # It changes only rows, and no column ever goes, so it can be applied to today's tables.
+    loader = MigrationLoader(connection)
+    with connection.schema_editor() as editor:
+        before = loader.project_state(MIGRATION, at_end=False)
+        loader.get_migration(*MIGRATION).apply(before, editor)
     for name, (calls, unknown) in CASES.items():
         run = Run.objects.get(workflow=name)
         steps = list(run.steps.order_by("number").values_list("unpriced_calls", flat=True))
