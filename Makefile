@@ -28,9 +28,9 @@ demo: $(VENV)/.demo-installed
 	@printf '\nChat:  http://127.0.0.1:$(PORT)/\nAdmin: http://127.0.0.1:$(PORT)/admin/\n\n'
 	$(BIN)/daphne --bind 127.0.0.1 --port $(PORT) $(ARGS) project.asgi:application
 
-# With no ARGS it takes a process for each core, but no more than PostgreSQL has connections for.
+# Three processes keep two cores busy while tests wait, and PostgreSQL has connections for no more.
 test: install
-	$(BIN)/python -m pytest --ds tests.settings $(or $(ARGS),--numprocesses auto --maxprocesses 3)
+	$(BIN)/python -m pytest --ds tests.settings $(or $(ARGS),--numprocesses 3)
 
 lint: install
 	$(BIN)/ruff check .

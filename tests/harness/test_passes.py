@@ -1,8 +1,9 @@
 import os
+from types import SimpleNamespace
 
 import pytest
 
-from tests.support.passes import POSTGRESQL, SQLITE, passes_of, this_pass
+from tests.support.passes import NEWEST_DJANGO, POSTGRESQL, SQLITE, passes_of, this_pass
 
 
 @pytest.fixture
@@ -46,6 +47,20 @@ def test_a_test_that_could_ask_for_a_database_runs_on_both(passes, request):
 
 def test_a_test_whose_fixture_could_ask_for_one_runs_on_both(passes, asking):
     assert passes() == {SQLITE, POSTGRESQL}
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        ("execution/worker/test_load.py", {SQLITE, NEWEST_DJANGO}),
+        ("execution/journal/test_statement_counts.py", {SQLITE, POSTGRESQL, NEWEST_DJANGO}),
+        ("admin/test_menu.py", {POSTGRESQL}),
+        ("admin/dashboard/test_dashboard.py", {SQLITE, POSTGRESQL}),
+    ],
+)
+def test_a_layer_has_its_passes(path, expected):
+    test = SimpleNamespace(nodeid=f"tests/{path}::test_it", fixturenames=["django_db_setup"])
+    assert passes_of(test) == expected
 
 
 def test_a_misspelt_pass_does_not_leave_every_test_out(monkeypatch):

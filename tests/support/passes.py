@@ -1,16 +1,31 @@
 """Which of CI's passes a test runs in. THENA_TEST_PASS names the pass; without it, all run.
 
-Every test runs in at least one, and on both databases if that could change its outcome.
+Every test runs in at least one. Those of the code that stores and locks run on both databases.
 """
 
 import os
 
-#: The last has a server of its own, so the second shows that nothing else needs the extension.
-SQLITE, POSTGRESQL, PGVECTOR = "sqlite", "postgresql", "pgvector"
+SQLITE, POSTGRESQL = "sqlite", "postgresql"
+#: It has a server of its own, so the other passes show that nothing else needs the extension.
+PGVECTOR = "pgvector"
+#: On PostgreSQL and Redis, of the code that uses Django's internals.
+NEWEST_DJANGO = "newest-django"
+PASSES = (SQLITE, POSTGRESQL, PGVECTOR, NEWEST_DJANGO)
+
+_USES_INTERNALS = ("tests/db/", "tests/runtime/", "tests/execution/")
+#: These store through the layers beneath, and PostgreSQL is the stricter with what they pass on.
+_UPPER_LAYERS = ("tests/admin/", "tests/api/", "tests/chat/", "tests/demo/")
+#: Those among them whose sums, dates, searches or errors differ on SQLite.
+_OWN_SQL = (
+    "tests/admin/dashboard/",
+    "tests/admin/prompts/",
+    "tests/admin/runs/test_list.py",
+    "tests/admin/test_bad_input.py",
+    "tests/api/test_limits.py",
+    "tests/demo/test_tools.py",
+)
 #: These use a database only to hold a run while they test something else, or bring their own.
 _ANY_DATABASE = (
-    "tests/api/test_openapi.py",
-    "tests/chat/front_ends/test_real_clients.py",
     "tests/engine/definition/",
     "tests/engine/llm/",
     "tests/providers/",
@@ -25,17 +40,26 @@ _ANY_DATABASE = (
 
 def this_pass():
     name = os.environ.get("THENA_TEST_PASS")
-    if name not in (None, SQLITE, POSTGRESQL, PGVECTOR):
-        raise ValueError(f"THENA_TEST_PASS is {name!r}. Use {SQLITE}, {POSTGRESQL} or {PGVECTOR}.")
+    if name not in (None, *PASSES):
+        raise ValueError(f"THENA_TEST_PASS is {name!r}. Use one of {', '.join(PASSES)}.")
     return name
 
 
 def passes_of(test):
     if _needs_pgvector(test):
         return {PGVECTOR}
+    if test.nodeid.startswith("tests/execution/") and "/journal/" not in test.nodeid:
+        return {SQLITE, NEWEST_DJANGO}  # Between them, both databases and both Djangos.
+    newest = {NEWEST_DJANGO} if test.nodeid.startswith(_USES_INTERNALS) else set()
+    return _databases_of(test) | newest
+
+
+def _databases_of(test):
     if "chromium" in test.fixturenames:
         # The demo's own database is SQLite, and it has no channel layer.
         return {SQLITE} if test.nodeid.startswith("tests/demo/") else {POSTGRESQL}
+    if test.nodeid.startswith(_UPPER_LAYERS) and not test.nodeid.startswith(_OWN_SQL):
+        return {POSTGRESQL}
     if _uses_database(test) and not test.nodeid.startswith(_ANY_DATABASE):
         return {SQLITE, POSTGRESQL}
     return {POSTGRESQL}

@@ -294,7 +294,10 @@ def test_only_the_site_makes_a_call_repeatable_after_its_worker_dies(shop, idemp
 
 @pytest.mark.parametrize("transports", [["stdio"], ["mcp", "old"]], ids=["stdio", "http"])
 def test_a_call_whose_server_is_killed_is_not_repeated(shop, worker, transports):
-    """Over /old the client tries to resume the stream, and cannot connect."""
+    """Over /old the client tries to resume the stream, and cannot connect.
+
+    It kills the module's HTTP server, so no later test can use `shop`.
+    """
     desk(*(shop(each, prefix=f"{each}_") for each in transports))
     hanging = [call(f"{each}_refund", amount=9, hang=True) for each in transports]
     with scripted(hanging, call(f"{transports[0]}_refund", amount=8), "Done.") as model:
