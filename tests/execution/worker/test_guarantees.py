@@ -89,14 +89,16 @@ def test_the_heartbeat_cuts_the_model_call_of_a_run_that_another_holds(gate, con
         assert was_cut.wait(PATIENCE)
 
 
-def test_a_commit_that_is_heard_of_after_a_freeze_lets_nothing_start(monkeypatch):
-    clock = SimpleNamespace(now=10.0 * LONG, has_frozen=False)
+@pytest.mark.parametrize("freezes", [1, 2])  # The second is in the commit that checks on the first.
+def test_a_commit_that_is_heard_of_after_a_freeze_lets_nothing_start(monkeypatch, freezes):
+    clock = SimpleNamespace(now=10.0 * LONG, freezes=freezes)
 
     def store_and_freeze(batch, lease, spent):
         receipts = write.store(batch, lease, spent)
-        if not clock.has_frozen:
-            clock.now, clock.has_frozen = clock.now + lease, True
-            take_over()
+        if clock.freezes:
+            clock.now, clock.freezes = clock.now + lease, clock.freezes - 1
+            if not clock.freezes:
+                take_over()
         return receipts
 
     monkeypatch.setattr(group_commit, "time", SimpleNamespace(monotonic=lambda: clock.now))

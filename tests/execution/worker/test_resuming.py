@@ -302,7 +302,8 @@ def test_a_job_that_keeps_failing_does_not_put_off_recovery(gate, configure, mon
             assert handle.result(PATIENCE).reply == "Hello"
 
 
-def test_a_crash_after_progress_does_not_count_towards_the_three(gate):
+def test_a_crash_after_progress_does_not_count_towards_the_limit(gate, monkeypatch):
+    monkeypatch.setattr("thena_django.execution.queue.MAX_LOST_WORKERS", 3)
     agent(tools=[tool(name="look")(lambda: "Seen")])
     with scripted(call("look"), *[gate.then("Never")] * 3, "Hello"):
         handle = start("desk", "Oi")
