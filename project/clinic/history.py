@@ -46,7 +46,7 @@ def add_history() -> int:
                 if message in CASES:
                     keep_case(Run.objects.get(pk=run_id), CASES[message])
             added += len(messages)
-            _backdate(f"sample-{number}", timedelta(len(CONVERSATIONS) + 1 - number))
+            _backdate(session, timedelta(len(CONVERSATIONS) + 1 - number))
     return added
 
 

@@ -4,8 +4,8 @@ from typing import Any
 from uuid import UUID
 
 from ...db.transactions import writes
-from ...engine.errors import UnknownRun
 from ...engine.support.values import clean_text
+from ...execution.transitions import lock_run
 from ...models import EvalCase, Run
 from ...models.contact_columns import MAX_LENGTH, ContactColumns
 from ..replay.load import recording_of
@@ -35,9 +35,7 @@ def keep_case(run: Run, name: str = "") -> EvalCase:
 @writes
 def _store_once(case: EvalCase, run_id: UUID) -> EvalCase:
     # The lock makes a second click wait for the first.
-    run = Run.objects.select_for_update(no_key=True).filter(pk=run_id).first()
-    if run is None:
-        raise UnknownRun(f"The run {run_id} has been deleted.")
+    run = lock_run(run_id)
     if kept := EvalCase.objects.filter(run=run).first():
         return kept
     for column in ContactColumns._meta.fields:
